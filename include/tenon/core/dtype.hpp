@@ -1,0 +1,141 @@
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tenon/core/half.hpp>
+#include <tuple>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define TENON_FN __host__ __device__
+#else
+/// Marks a function that device code may call too.
+#define TENON_FN
+#endif
+
+namespace tenon {
+
+using c64 = std::complex<float>;
+using c128 = std::complex<double>;
+
+// clang-format off
+enum class DType : std::uint8_t {
+  boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128
+};
+
+namespace detail {
+
+// Both in the order of DType.
+using Elements = std::tuple<
+    bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t,
+    std::uint32_t, std::uint64_t, f16, bf16, float, double, c64, c128>;
+inline constexpr std::string_view dtype_names[] = {
+    "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
+    "f16", "bf16", "f32", "f64", "c64", "c128"};
+// clang-format on
+
+inline constexpr int dtype_count = std::tuple_size_v<Elements>;
+
+constexpr std::optional<DType> find_dtype(std::string_view name) {
+  for (int i = 0; i < dtype_count; ++i) {
+    if (dtype_names[i] == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+template <class T, class... All>
+constexpr int position_among(std::tuple<All...>* /*all*/) {
+  int position = 0;
+  (void)((std::is_same_v<T, All> || (++position, false)) || ...);
+  return position;
+}
+
+template <class T>
+inline constexpr int element_index = position_among<T>(static_cast<Elements*>(nullptr));
+
+}  // namespace detail
+
+/// A C++ type that tensors can hold.
+template <class T>
+concept Element = detail::element_index<T> < detail::dtype_count;
+
+template <Element T>
+inline constexpr DType dtype_of = static_cast<DType>(detail::element_index<T>);
+
+template <DType D>
+using element_t = std::tuple_element_t<static_cast<int>(D), detail::Elements>;
+
+/// Calls `f(std::type_identity<T>{})` for the C++ type that stores `dtype`.
+template <int First = 0, class F>
+constexpr decltype(auto) visit(DType dtype, const F& f) {
+  constexpr auto candidate = static_cast<DType>(First);
+  if constexpr (First + 1 < detail::dtype_count) {
+    if (dtype != candidate) return visit<First + 1>(dtype, f);
+  }
+  return f(std::type_identity<element_t<candidate>>{});
+}
+
+constexpr int size_of(DType dtype) {
+  return visit(dtype, []<class T>(std::type_identity<T>) { return int{sizeof(T)}; });
+}
+constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
+constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
+constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
+
+inline std::string to_string(DType dtype) {
+  return std::string(detail::dtype_names[static_cast<int>(dtype)]);
+}
+
+namespace detail {
+
+template <class T>
+concept Complex = std::is_same_v<T, c64> || std::is_same_v<T, c128>;
+template <class T>
+concept Half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
+
+/// The type of each part of a complex number; any other type is its own.
+constexpr DType real_type(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::c64 ? DType::f32 : DType::f64;
+}
+
+/// The type that arithmetic on `dtype` runs in. Having few of them keeps the kernels small.
+constexpr DType compute_type(DType dtype) {
+  if (dtype == DType::f16 || dtype == DType::bf16) return DType::f32;
+  return dtype < DType::u64 ? DType::i64 : dtype;
+}
+
+/// `static_cast`, defined for every value: reals saturate at 64 bits on their way to an integer,
+/// NaN gives 0, and integers wrap.
+template <class To, class From>
+constexpr To convert(From value) {
+  if constexpr (Complex<From> && Complex<To>) {
+    return To(value);
+  } else if constexpr (Complex<From>) {
+    return convert<To>(value.real());
+  } else if constexpr (Complex<To>) {
+    return To(convert<typename To::value_type>(value));
+  } else if constexpr (Half<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (Half<To>) {
+    return To(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    using Wide = std::conditional_t<std::is_same_v<To, std::uint64_t>, To, std::int64_t>;
+    constexpr Wide low = std::numeric_limits<Wide>::min();
+    constexpr Wide high = std::numeric_limits<Wide>::max();
+    if (value >= static_cast<From>(high)) return static_cast<To>(high);
+    if (value > static_cast<From>(low)) return static_cast<To>(static_cast<Wide>(value));
+    return static_cast<To>(value < 0 ? low : 0);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <concepts>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace tenon {
+
+/// Every refusal: a bad file, a graph that cannot be typed, inputs that do not fit a program.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+/// The shortest text that reads back as the same number.
+std::string number_text(float value);
+std::string number_text(double value);
+
+template <class Part>
+void append(std::string& text, const Part& part) {
+  if constexpr (std::convertible_to<const Part&, std::string_view>) {
+    text += std::string_view(part);
+  } else if constexpr (std::floating_point<Part>) {
+    text += number_text(part);
+  } else {
+    using std::to_string;
+    text += to_string(part);
+  }
+}
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  (append(text, parts), ...);
+  return text;
+}
+
+template <class Range, class Show>
+std::string join(const Range& items, std::string_view separator, Show show) {
+  std::string text;
+  std::string_view gap;
+  for (const auto& item : items) {
+    text += gap;
+    append(text, show(item));
+    gap = separator;
+  }
+  return text;
+}
+
+template <class Range>
+std::string join(const Range& items, std::string_view separator) {
+  return join(items, separator, [](const auto& item) { return item; });
+}
+
+/// Runs `work`, and puts `place()` in front of any Error that leaves it.
+template <class Place, class Work>
+decltype(auto) within(const Place& place, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(concat(place(), ": ", error.what()));
+  }
+}
+
+}  // namespace detail
+
+/// Throws an Error whose message joins the parts: text, numbers and anything with a `to_string`.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  throw Error(detail::concat(parts...));
+}
+
+template <class... Parts>
+constexpr void require(bool condition, const Parts&... parts) {
+  if (!condition) fail(parts...);
+}
+
+}  // namespace tenon

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tenon/core/dtype.hpp>
+#include <tenon/core/list.hpp>
+#include <vector>
+
+namespace tenon {
+
+/// What is known of one axis: its size, its name, both or neither.
+class Dim {
+ public:
+  Dim() = default;
+  template <std::integral Size>
+  Dim(Size size) : size_(static_cast<std::int64_t>(size)) {
+    require(size_ >= 0, "a dimension cannot be ", size_);
+  }
+  Dim(const char* name) : Dim(std::string(name)) {}
+  Dim(std::string name, std::optional<std::int64_t> size = {});
+
+  bool known() const { return size_ >= 0; }
+  /// Throws if the size is unknown.
+  std::int64_t size() const;
+  bool is(std::int64_t size) const { return known() && size_ == size; }
+  std::string_view name() const { return name_ ? *name_ : std::string_view(); }
+
+  /// Whether both could describe the same axis.
+  bool admits(const Dim& other) const { return !known() || !other.known() || size_ == other.size_; }
+  /// Adds what `other` knows, and says whether that was news. It must be admitted.
+  bool refine(const Dim& other);
+
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.size_ == b.size_ && a.name() == b.name();
+  }
+
+ private:
+  std::int64_t size_ = -1;
+  std::shared_ptr<const std::string> name_;
+};
+
+/// What is known of a tensor's axes. `Shape{}` is a scalar; `Shape::unknown()` has no rank.
+class Shape {
+ public:
+  Shape() = default;
+  Shape(std::initializer_list<Dim> dims) : Shape(std::vector<Dim>(dims)) {}
+  Shape(const Ints& sizes) : dims_(sizes.begin(), sizes.end()) {}
+  explicit Shape(std::vector<Dim> dims);
+
+  static Shape unknown();
+  /// `rank` unknown dimensions.
+  static Shape of_rank(int rank);
+
+  bool has_rank() const { return has_rank_; }
+  /// Throws if the rank is unknown.
+  int rank() const;
+  /// Whether the rank and every size are known.
+  bool is_static() const;
+  /// Throws unless the shape is static.
+  Ints sizes() const;
+  std::int64_t element_count() const { return detail::product(sizes()); }
+
+  /// A negative axis counts from the end. All of these throw if it is out of range.
+  int axis(std::int64_t axis) const;
+  const Dim& operator[](std::int64_t i) const { return dims_[axis(i)]; }
+  Dim& operator[](std::int64_t i) { return dims_[axis(i)]; }
+
+  auto begin() const { return dims_.begin(); }
+  auto end() const { return dims_.end(); }
+  void push_back(Dim dim);
+  Shape slice(int first, int last) const;
+
+  bool admits(const Shape& other) const;
+  bool refine(const Shape& other);
+
+  friend Shape operator+(Shape front, const Shape& rest);
+  friend bool operator==(const Shape&, const Shape&) = default;
+
+ private:
+  std::vector<Dim> dims_;
+  bool has_rank_ = true;
+};
+
+/// NumPy's rule. Throws if the shapes cannot meet.
+Shape broadcast(const Shape& a, const Shape& b);
+
+/// What is known of a tensor.
+struct TensorType {
+  std::optional<DType> dtype{};
+  Shape shape = Shape::unknown();
+
+  bool is_static() const { return dtype && shape.is_static(); }
+  /// The dtype. Throws if it is unknown.
+  DType element() const;
+  std::int64_t byte_size() const;
+
+  bool admits(const TensorType& other) const;
+  bool refine(const TensorType& other);
+
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+std::string to_string(const Dim& dim);
+std::string to_string(const Shape& shape);
+std::string to_string(const TensorType& type);
+
+namespace detail {
+
+/// The listed axes of `shape`, counted from its start. An empty list means all of them.
+Ints resolve_axes(const Shape& shape, const Ints& axes);
+
+}  // namespace detail
+}  // namespace tenon

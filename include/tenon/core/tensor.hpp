@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <tenon/core/shape.hpp>
+#include <vector>
+
+namespace tenon {
+
+/// A dense, row-major array in host memory. Copies share their elements; `clone` does not.
+class Tensor {
+ public:
+  /// No tensor at all, which tests false.
+  Tensor() = default;
+  /// Filled with zeros.
+  Tensor(DType dtype, const Ints& shape);
+
+  static Tensor uninitialised(DType dtype, const Ints& shape);
+  /// Uses the caller's memory, which must outlive the tensor unless `owner` keeps it alive.
+  static Tensor borrow(DType dtype, const Ints& shape, void* data,
+                       const std::shared_ptr<const void>& owner = {});
+  static Tensor full(DType dtype, const Ints& shape, double value);
+  /// Normally distributed for real and complex types, 0 or 1 for the others. A seed gives the same
+  /// values on every platform, up to rounding.
+  static Tensor random(DType dtype, const Ints& shape, std::uint64_t seed, double deviation = 1);
+
+  template <Element T>
+  static Tensor of(const Ints& shape, const std::vector<T>& values) {
+    Tensor tensor = uninitialised(dtype_of<T>, shape);
+    require(tensor.size() == std::ssize(values), "shape ", shape, " needs ", tensor.size(),
+            " values, got ", values.size());
+    std::copy(values.begin(), values.end(), tensor.values<T>().begin());
+    return tensor;
+  }
+  template <Element T>
+  static Tensor scalar(T value) {
+    return of<T>({}, {value});
+  }
+
+  explicit operator bool() const { return size_ >= 0; }
+  DType dtype() const { return dtype_; }
+  const Ints& shape() const { return shape_; }
+  TensorType type() const { return {dtype_, shape_}; }
+  std::int64_t size() const { return std::max<std::int64_t>(size_, 0); }
+  std::int64_t byte_size() const { return size() * size_of(dtype_); }
+  std::byte* data() const { return data_.get(); }
+  /// What keeps the elements alive; it has no use count if they are only borrowed.
+  const std::shared_ptr<std::byte>& storage() const { return data_; }
+
+  /// Throws unless the tensor holds `T`.
+  template <Element T>
+  std::span<T> values() const {
+    require(dtype_ == dtype_of<T>, "the tensor holds ", dtype_, ", not ", dtype_of<T>);
+    return {reinterpret_cast<T*>(data()), static_cast<std::size_t>(size())};
+  }
+  /// A copy of the elements, converted to `T`.
+  template <Element T>
+  std::vector<T> to_vector() const {
+    std::vector<T> result(size());
+    visit(dtype_, [&]<class From>(std::type_identity<From>) {
+      const auto source = values<From>();
+      std::transform(source.begin(), source.end(), result.begin(), detail::convert<T, From>);
+    });
+    return result;
+  }
+
+  Tensor clone() const;
+  /// The same elements under another shape.
+  Tensor reshaped(const Ints& shape) const;
+
+  /// Equal in type, shape and every bit.
+  friend bool operator==(const Tensor& a, const Tensor& b);
+
+ private:
+  std::shared_ptr<std::byte> data_;
+  Ints shape_;
+  std::int64_t size_ = -1;
+  DType dtype_ = DType::f32;
+};
+
+namespace detail {
+
+/// Of tensors that Tenon allocates, and of offsets in an arena: one cache line.
+inline constexpr std::int64_t alignment = 64;
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,110 @@
+#pragma once
+
+/// What operators lower to. A call is plain parameters: it knows no graph and no operator.
+///
+/// A call's output has at least one element, though its inputs may have none. Outputs overlap no
+/// input unless the call says so. Reduce, MatMul, Conv and Pool calls get operands of one
+/// `compute_type`, dense unless they say otherwise.
+
+#include <array>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "engine/formula.hpp"
+#include "engine/operand.hpp"
+
+namespace tenon::detail {
+
+/// Runs a formula at every index. All operands have the same shape, any strides and any real type.
+/// An output may be exactly the same elements as an input.
+struct MapCall {
+  Formula formula;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+};
+
+/// Moves elements between two views of one shape and type.
+struct CopyCall {
+  Operand from;
+  Operand to;
+};
+
+/// `y[o, j, i] = x[o, indices[j], i]`, all dense. Indices are i64 and count from the end when
+/// negative; one that is out of range throws an Error.
+struct GatherCall {
+  Operand x;
+  Operand indices;
+  Operand y;
+};
+
+/// Combines the middle axis of `x[outer, n, inner]` into `y[outer, inner]`. `min` and `max` pass
+/// NaN on and are never complex. With n = 0 the result is the identity (an infinity, or the
+/// extreme integer); the mean is then NaN, or 0 for integers.
+struct ReduceCall {
+  enum class Kind : std::uint8_t { sum, mean, product, min, max };
+
+  Kind kind;
+  Operand x;
+  Operand y;
+};
+
+/// `y[..., m, n] = a[..., m, k] b[..., k, n]`. The leading axes have equal sizes, and in `a` and
+/// `b` any strides, so that they can broadcast. Each matrix is dense.
+struct MatMulCall {
+  Operand a;
+  Operand b;
+  Operand y;
+  /// To be run after the product. Its input 0 and its one output are both the elements of `y`,
+  /// perhaps under another shape; its other inputs overlap neither.
+  std::optional<MapCall> epilogue{};
+};
+
+/// A sliding window over depth, height and width. Along each, output `o` and tap `t` read input
+/// `o * stride + t * dilation - pad_begin`, which may be out of range.
+struct Window {
+  using Triple = std::array<std::int64_t, 3>;
+
+  Triple taps{1, 1, 1};
+  Triple stride{1, 1, 1};
+  Triple dilation{1, 1, 1};
+  Triple pad_begin{};
+  Triple pad_end{};
+};
+
+/// Cross-correlation with zero padding, in f32 or f64.
+struct ConvCall {
+  /// [batch, depth, height, width, input channels]
+  Operand x;
+  /// [output channels, depth, height, width, input channels / groups]
+  Operand weights;
+  /// [output channels]
+  std::optional<Operand> bias;
+  /// [batch, depth, height, width, output channels]
+  Operand y;
+  Window window;
+  std::int64_t groups = 1;
+  /// As in MatMulCall.
+  std::optional<MapCall> epilogue{};
+};
+
+/// `x` and `y` are laid out as in ConvCall, in any real compute type.
+struct PoolCall {
+  enum class Kind : std::uint8_t {
+    /// Of the taps inside `x`, passing NaN on. Without any it is ReduceCall's identity.
+    max,
+    /// Divides by the number of taps inside `x`. Without any it is 0.
+    mean,
+    /// Divides by the number of taps inside `x` or its padding; a last window may reach past both.
+    mean_with_padding
+  };
+
+  Kind kind;
+  Operand x;
+  Operand y;
+  Window window;
+};
+
+using Call = std::variant<MapCall, CopyCall, GatherCall, ReduceCall, MatMulCall, ConvCall, PoolCall>;
+
+}  // namespace tenon::detail

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <tenon/core/shape.hpp>
+
+namespace tenon {
+namespace {
+
+void check_rank(std::size_t rank) {
+  require(rank <= max_rank, "a tensor has at most ", max_rank, " axes, not ", rank);
+}
+
+Dim broadcast(Dim a, const Dim& b) {
+  if (a.is(1) != b.is(1)) return a.is(1) ? b : a;
+  if (a.known() && b.known()) {
+    a.refine(b);
+    return a;
+  }
+  // An unknown size may be 1, so its name cannot pass to the result.
+  if (a.known() || b.known()) return a.known() ? a : b;
+  return a == b ? a : Dim();
+}
+
+}  // namespace
+
+Dim::Dim(std::string name, std::optional<std::int64_t> size) : size_(size ? Dim(*size).size_ : -1) {
+  if (!name.empty()) name_ = std::make_shared<const std::string>(std::move(name));
+}
+
+std::int64_t Dim::size() const {
+  require(known(), "the size of dimension ", *this, " is not known");
+  return size_;
+}
+
+bool Dim::refine(const Dim& other) {
+  const bool learns_size = !known() && other.known();
+  const bool learns_name = !name_ && other.name_;
+  if (learns_size) size_ = other.size_;
+  if (learns_name) name_ = other.name_;
+  return learns_size || learns_name;
+}
+
+Shape::Shape(std::vector<Dim> dims) : dims_(std::move(dims)) { check_rank(dims_.size()); }
+
+Shape Shape::unknown() {
+  Shape shape;
+  shape.has_rank_ = false;
+  return shape;
+}
+
+Shape Shape::of_rank(int rank) {
+  check_rank(rank);
+  return Shape(std::vector<Dim>(rank));
+}
+
+int Shape::rank() const {
+  require(has_rank_, "the rank of a tensor is not known");
+  return static_cast<int>(dims_.size());
+}
+
+bool Shape::is_static() const { return has_rank_ && std::ranges::all_of(dims_, &Dim::known); }
+
+Ints Shape::sizes() const {
+  require(is_static(), "shape ", *this, " is not fully known");
+  Ints sizes;
+  for (const Dim& dim : dims_) sizes.push_back(dim.size());
+  return sizes;
+}
+
+int Shape::axis(std::int64_t axis) const {
+  require(axis >= -rank() && axis < rank(), "axis ", axis, " is out of range for rank ", rank());
+  return static_cast<int>(axis < 0 ? axis + rank() : axis);
+}
+
+void Shape::push_back(Dim dim) {
+  check_rank(rank() + 1);
+  dims_.push_back(std::move(dim));
+}
+
+Shape Shape::slice(int first, int last) const {
+  require(first >= 0 && first <= last && last <= rank(), "shape ", *this, " has no axes ", first,
+          " to ", last);
+  return Shape(std::vector<Dim>(begin() + first, begin() + last));
+}
+
+bool Shape::admits(const Shape& other) const {
+  return !has_rank_ || !other.has_rank_ || std::ranges::equal(dims_, other.dims_, &Dim::admits);
+}
+
+bool Shape::refine(const Shape& other) {
+  if (!other.has_rank_) return false;
+  if (!has_rank_) {
+    *this = other;
+    return true;
+  }
+  bool learnt = false;
+  for (std::size_t i = 0; i < dims_.size(); ++i) learnt |= dims_[i].refine(other.dims_[i]);
+  return learnt;
+}
+
+Shape operator+(Shape front, const Shape& rest) {
+  if (!front.has_rank_ || !rest.has_rank_) return Shape::unknown();
+  for (const Dim& dim : rest) front.push_back(dim);
+  return front;
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  if (!a.has_rank() || !b.has_rank()) return Shape::unknown();
+  Shape result = a.rank() >= b.rank() ? a : b;
+  for (int i = -std::min(a.rank(), b.rank()); i < 0; ++i) {
+    require(a[i].admits(b[i]) || a[i].is(1) || b[i].is(1), "shapes ", a, " and ", b,
+            " do not broadcast");
+    result[i] = broadcast(a[i], b[i]);
+  }
+  return result;
+}
+
+DType TensorType::element() const {
+  if (!dtype) fail("the element type of a tensor is not known");
+  return *dtype;
+}
+
+std::int64_t TensorType::byte_size() const {
+  return detail::checked_multiply(shape.element_count(), size_of(element()));
+}
+
+bool TensorType::admits(const TensorType& other) const {
+  return (!dtype || !other.dtype || dtype == other.dtype) && shape.admits(other.shape);
+}
+
+bool TensorType::refine(const TensorType& other) {
+  const bool learns_dtype = !dtype && other.dtype;
+  if (learns_dtype) dtype = other.dtype;
+  return shape.refine(other.shape) || learns_dtype;
+}
+
+std::string to_string(const Dim& dim) {
+  if (!dim.known()) return dim.name().empty() ? "?" : std::string(dim.name());
+  return detail::concat(dim.name(), dim.name().empty() ? "" : "=", dim.size());
+}
+
+std::string to_string(const Shape& shape) {
+  return shape.has_rank() ? "[" + detail::join(shape, ",") + "]" : "[...]";
+}
+
+std::string to_string(const TensorType& type) {
+  return (type.dtype ? to_string(*type.dtype) : "") + to_string(type.shape);
+}
+
+Ints detail::resolve_axes(const Shape& shape, const Ints& axes) {
+  if (axes.empty()) return iota(shape.rank());
+  Ints resolved;
+  for (const std::int64_t axis : axes) {
+    require(!resolved.contains(shape.axis(axis)), "axes ", axes, " name one axis twice");
+    resolved.push_back(shape.axis(axis));
+  }
+  return resolved;
+}
+
+}  // namespace tenon

@@ -1,0 +1,73 @@
+#include <cmath>
+#include <new>
+#include <numbers>
+#include <random>
+#include <tenon/core/tensor.hpp>
+
+namespace tenon {
+
+Tensor::Tensor(DType dtype, const Ints& shape) : Tensor(uninitialised(dtype, shape)) {
+  std::fill_n(data(), byte_size(), std::byte{0});
+}
+
+Tensor Tensor::uninitialised(DType dtype, const Ints& shape) {
+  static constexpr std::align_val_t alignment{detail::alignment};
+  void* memory = ::operator new(TensorType{dtype, shape}.byte_size(), alignment);
+  const std::shared_ptr<void> owner(memory, [](void* p) { ::operator delete(p, alignment); });
+  return borrow(dtype, shape, memory, owner);
+}
+
+Tensor Tensor::borrow(DType dtype, const Ints& shape, void* data,
+                      const std::shared_ptr<const void>& owner) {
+  require(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }), "shape ", shape,
+          " has a negative size");
+  Tensor tensor;
+  tensor.data_ = std::shared_ptr<std::byte>(owner, static_cast<std::byte*>(data));
+  tensor.shape_ = shape;
+  tensor.size_ = detail::product(shape);
+  tensor.dtype_ = dtype;
+  return tensor;
+}
+
+Tensor Tensor::full(DType dtype, const Ints& shape, double value) {
+  Tensor tensor = uninitialised(dtype, shape);
+  visit(dtype, [&]<class T>(std::type_identity<T>) {
+    std::ranges::fill(tensor.values<T>(), detail::convert<T>(value));
+  });
+  return tensor;
+}
+
+Tensor Tensor::random(DType dtype, const Ints& shape, std::uint64_t seed, double deviation) {
+  // Box and Muller's method, since the standard distributions differ between libraries.
+  std::mt19937_64 bits(seed);
+  const auto uniform = [&] { return static_cast<double>((bits() >> 11U) + 1) * 0x1p-53; };
+  const auto draw = [&]() -> c128 {
+    if (!is_float(dtype) && !is_complex(dtype)) return static_cast<double>(bits() & 1U);
+    const double radius = std::abs(deviation) * std::sqrt(-2 * std::log(uniform()));
+    return std::polar(radius, 2 * std::numbers::pi * uniform());
+  };
+  Tensor tensor = uninitialised(dtype, shape);
+  visit(dtype, [&]<class T>(std::type_identity<T>) {
+    for (T& value : tensor.values<T>()) value = detail::convert<T>(draw());
+  });
+  return tensor;
+}
+
+Tensor Tensor::clone() const {
+  if (!*this) return {};
+  Tensor copy = uninitialised(dtype_, shape_);
+  std::copy_n(data(), byte_size(), copy.data());
+  return copy;
+}
+
+Tensor Tensor::reshaped(const Ints& shape) const {
+  require(detail::product(shape) == size_, "cannot reshape ", shape_, " to ", shape);
+  return borrow(dtype_, shape, data(), data_);
+}
+
+bool operator==(const Tensor& a, const Tensor& b) {
+  return a.size_ == b.size_ && a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
+         (a.data() == b.data() || std::equal(a.data(), a.data() + a.byte_size(), b.data()));
+}
+
+}  // namespace tenon
