@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string>
+
 #include <tenon/core/error.hpp>
 
 namespace tenon {
@@ -67,7 +68,9 @@ struct List {
     for (int i = 0; equal && i < a.count; ++i) equal = a[i] == b[i];
     return equal;
   }
-  friend std::string to_string(const List& list) { return "[" + detail::join(list, ",") + "]"; }
+  friend std::string to_string(const List& list) {
+    return detail::concat("[", detail::join(list, ","), "]");
+  }
 };
 
 inline constexpr int max_rank = 16;
