@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+
 #include <tenon/core/isa.hpp>
 
 #include "engine/engines.hpp"

@@ -1,0 +1,143 @@
+#include "cpu/copy.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "cpu/walk.hpp"
+
+namespace tenon::detail::kernels {
+namespace {
+
+/// Strides count bytes.
+struct Axis {
+  std::int64_t size = 1;
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+};
+
+/// In the order that writes memory forwards, with neighbours merged where both views allow.
+std::vector<Axis> merged_axes(const CopyCall& call) {
+  const int bytes = size_of(call.to.dtype);
+  std::vector<Axis> axes;
+  for (int i = 0; i < call.to.shape.size(); ++i) {
+    if (call.to.shape[i] == 1) continue;
+    axes.push_back({call.to.shape[i], call.from.strides[i] * bytes, call.to.strides[i] * bytes});
+  }
+  std::ranges::sort(axes, std::greater{}, [](const Axis& axis) { return std::abs(axis.to); });
+  std::vector<Axis> merged;
+  for (const Axis& axis : axes) {
+    if (!merged.empty() && merged.back().from == axis.size * axis.from &&
+        merged.back().to == axis.size * axis.to) {
+      merged.back() = {merged.back().size * axis.size, axis.from, axis.to};
+    } else {
+      merged.push_back(axis);
+    }
+  }
+  return merged;
+}
+
+template <int Bytes>
+void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  const bool contiguous = columns.from == Bytes && columns.to == Bytes && columns.size > 4;
+  // A loop over three colours would spend its time starting and stopping.
+  if (!contiguous && columns.size < 8 && rows.size > columns.size) std::swap(rows, columns);
+  for (std::int64_t i = 0; i < rows.size; ++i) {
+    const std::byte* source = from + i * rows.from;
+    std::byte* target = to + i * rows.to;
+    if (contiguous) {
+      std::memcpy(target, source, columns.size * Bytes);
+      continue;
+    }
+#pragma GCC unroll 4
+    for (std::int64_t j = 0; j < columns.size; ++j) {
+      std::memcpy(target + j * columns.to, source + j * columns.from, Bytes);
+    }
+  }
+}
+
+/// Calls `f(std::integral_constant<int, size_of(dtype)>{})`.
+template <class F>
+auto visit_size(DType dtype, const F& f) {
+  return visit(dtype, [&]<class T>(std::type_identity<T>) {
+    return f(std::integral_constant<int, sizeof(T)>{});
+  });
+}
+
+}  // namespace
+
+/// Copies tiles whose columns are the axis written fastest and whose rows are the remaining axis
+/// read fastest, so that a transpose uses all of each cache line on both sides.
+Step prepare_copy(const CopyCall& call, const Workers& workers) {
+  std::vector<Axis> axes = merged_axes(call);
+  while (axes.size() < 2) axes.insert(axes.begin(), Axis{});
+  const Axis columns = axes.back();
+  axes.pop_back();
+  const auto nearest = std::ranges::min_element(axes, {}, [](const Axis& axis) {
+    return axis.from == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(axis.from);
+  });
+  const Axis rows = *nearest;
+  axes.erase(nearest);
+
+  constexpr std::int64_t tile_size = 4096;
+  const bool transposes = rows.from != 0 && std::abs(rows.from) < std::abs(columns.from);
+  const std::int64_t widest = transposes ? std::max<std::int64_t>(32, 512 / rows.size) : tile_size;
+  const std::int64_t width = std::min(columns.size, widest);
+  const std::int64_t height = std::min(rows.size, tile_size / width);
+  const std::int64_t across = ceil_div(columns.size, width);
+  const std::int64_t down = ceil_div(rows.size, height);
+
+  Ints shape, from_strides, to_strides;
+  for (const Axis& axis : axes) {
+    shape.push_back(axis.size);
+    from_strides.push_back(axis.from);
+    to_strides.push_back(axis.to);
+  }
+  const Ints tiles = shape + Ints{down, across};
+  const Walk sources(tiles, from_strides + Ints{height * rows.from, width * columns.from});
+  const Walk targets(tiles, to_strides + Ints{height * rows.to, width * columns.to});
+  const auto copy = visit_size(call.to.dtype, [](auto bytes) { return &copy_tile<bytes()>; });
+
+  return [=, from = call.from.address, to = call.to.address,
+          team = workers.for_cost(call.to.size())](const Frame& frame) {
+    team.parallel_ranges(sources.size(), width * height, [&](auto first, auto last, int) {
+      for (std::int64_t tile = first; tile < last; ++tile) {
+        const std::int64_t rows_left = rows.size - tile / across % down * height;
+        const std::int64_t columns_left = columns.size - tile % across * width;
+        copy(frame.at(from) + sources.offset(tile), frame.at(to) + targets.offset(tile),
+             {std::min(height, rows_left), rows.from, rows.to},
+             {std::min(width, columns_left), columns.from, columns.to});
+      }
+    });
+  };
+}
+
+Step prepare_gather(const GatherCall& call, const Workers& workers) {
+  const Workers team = workers.for_cost(call.y.size());
+  return visit_size(call.y.dtype, [&](auto bytes) -> Step {
+    return [call, team](const Frame& frame) {
+      constexpr std::int64_t element = decltype(bytes)::value;
+      const std::int64_t extent = call.x.shape[1];
+      const std::int64_t picks = call.y.shape[1];
+      const std::int64_t inner = call.y.shape[2];
+      const std::byte* x = frame.at(call.x.address);
+      const auto* indices = frame.at<const std::int64_t>(call.indices.address);
+      std::byte* y = frame.at(call.y.address);
+      team.parallel_ranges(call.y.shape[0] * picks, inner, [=](auto first, auto last, int) {
+        for (std::int64_t row = first; row < last; ++row) {
+          const std::int64_t index = indices[row % picks];
+          require(index >= -extent && index < extent, "index ", index,
+                  " is out of range for an axis of size ", extent);
+          const std::int64_t source = row / picks * extent + (index < 0 ? index + extent : index);
+          if (inner == 1) {
+            std::memcpy(y + row * element, x + source * element, element);
+          } else {
+            std::memcpy(y + row * inner * element, x + source * inner * element, inner * element);
+          }
+        }
+      });
+    };
+  });
+}
+
+}  // namespace tenon::detail::kernels

@@ -1,0 +1,98 @@
+#include "cpu/cpu.hpp"
+
+#include <utility>
+
+#include "cpu/copy.hpp"
+#include "cpu/map.hpp"
+#include "portable/portable.hpp"
+#include "simd/simd.hpp"
+
+namespace tenon::detail {
+namespace kernels {
+namespace {
+
+/// Null for the portable kernels.
+const simd::InnerLoops* inner_loops(Isa isa) {
+  switch (isa) {
+#if defined(__x86_64__)
+    case Isa::baseline: return &simd::baseline_loops;
+    case Isa::avx2: return &simd::avx2_loops;
+    case Isa::avx512: return &simd::avx512_loops;
+#elif defined(__aarch64__)
+    case Isa::neon: return &simd::baseline_loops;
+#endif
+    default: return nullptr;
+  }
+}
+
+class CpuEngines final : public Engines {
+ public:
+  CpuEngines(Isa isa, int threads)
+      : isa_(isa), workers_(threads), inner_(inner_loops(isa)), loops_(portable::block_loops()) {
+    if (inner_ == nullptr) return;
+    loops_.f32 = inner_->map_f32;
+    loops_.f64 = inner_->map_f64;
+  }
+
+  std::string description() const override {
+    return concat("cpu, ", isa_, ", ", workers_.count(),
+                  workers_.count() == 1 ? " thread" : " threads");
+  }
+
+  Step prepare(const Call& call, Scratch& scratch) const override {
+    return std::visit([this, &scratch](const auto& kind) { return this->step(kind, scratch); },
+                      call);
+  }
+
+ private:
+  Step step(const MapCall& call, Scratch& scratch) const {
+    return prepare_map(call, loops_, workers_, scratch);
+  }
+  Step step(const CopyCall& call, Scratch& /*scratch*/) const {
+    return prepare_copy(call, workers_);
+  }
+  Step step(const GatherCall& call, Scratch& /*scratch*/) const {
+    return prepare_gather(call, workers_);
+  }
+
+  template <class Arithmetic>
+  Step step(Arithmetic call, Scratch& scratch) const {
+    if (inner_ != nullptr && call.y.dtype == DType::f32 && !reads_nothing(call)) {
+      return simd::prepare(call, {*inner_, loops_, workers_, packings_}, scratch);
+    }
+    if constexpr (requires { call.epilogue; }) {
+      if (call.epilogue) {
+        Step epilogue = step(*std::exchange(call.epilogue, std::nullopt), scratch);
+        return [product = portable::prepare(call, workers_, scratch),
+                epilogue = std::move(epilogue)](const Frame& frame) {
+          product(frame);
+          epilogue(frame);
+        };
+      }
+    }
+    return portable::prepare(call, workers_, scratch);
+  }
+
+  /// Leaving empty inputs to the portable kernels spares the tuned ones that case.
+  static bool reads_nothing(const MatMulCall& call) { return call.a.size() == 0; }
+  static bool reads_nothing(const auto& call) { return call.x.size() == 0; }
+
+  Isa isa_;
+  Workers workers_;
+  const simd::InnerLoops* inner_;
+  BlockLoops loops_;
+  mutable simd::PackingCache packings_;
+};
+
+}  // namespace
+}  // namespace kernels
+
+std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads) {
+  const std::vector<Isa> supported = supported_isas();
+  require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
+          " kernels; it runs ", join(supported, ", "));
+  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
+  return std::make_shared<kernels::CpuEngines>(isa, threads);
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,188 @@
+#include "cpu/map.hpp"
+
+#include "engine/registers.hpp"
+
+namespace tenon::detail::kernels {
+namespace {
+
+/// In elements. A dozen live blocks of floats fit the smallest L1 cache in use.
+constexpr std::int64_t largest_block = 512;
+
+template <class T>
+concept Lane = compute_type(dtype_of<T>) == dtype_of<T> && !Complex<T>;
+
+template <class From, class To>
+void convert_run(const std::byte* from, std::int64_t from_stride, std::byte* to,
+                 std::int64_t to_stride, std::int64_t count) {
+  const auto* x = reinterpret_cast<const From*>(from);
+  auto* y = reinterpret_cast<To*>(to);
+  if (from_stride == 1 && to_stride == 1) {
+    for (std::int64_t i = 0; i < count; ++i) y[i] = convert<To>(x[i]);
+  } else if (from_stride == 0 && to_stride == 1) {
+    std::fill_n(y, count, convert<To>(*x));
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) y[i * to_stride] = convert<To>(x[i * from_stride]);
+  }
+}
+
+auto find_conversion(DType from, DType to) {
+  using Function = decltype(&convert_run<float, float>);
+  return visit(from, [&]<class From>(std::type_identity<From>) {
+    return visit(to, [&]<class To>(std::type_identity<To>) -> Function {
+      if constexpr ((Lane<From> && !Complex<To>) || (Lane<To> && !Complex<From>)) {
+        return convert_run<From, To>;
+      } else {
+        fail("a formula cannot convert ", from, " to ", to);
+      }
+    });
+  });
+}
+
+BlockLoop loop_for(const BlockLoops& loops, DType lane) {
+  switch (lane) {
+    case DType::f32: return loops.f32;
+    case DType::f64: return loops.f64;
+    case DType::i64: return loops.i64;
+    case DType::u64: return loops.u64;
+    default: fail("a formula cannot compute in ", lane);
+  }
+}
+
+}  // namespace
+
+MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                               Scratch& scratch)
+    : block_(std::min(largest_block, round_up(call.outputs.front().size(), 16))) {
+  const auto& [code, results] = call.formula;
+  const Registers registers(call.formula);
+  // One line more than a block, or all registers would compete for the same cache sets.
+  const std::int64_t register_bytes = block_ * size_of(DType::f64) + alignment;
+  const auto in_register = [&](int number, DType dtype) {
+    return Place{Place::Kind::in_register, dtype, number * register_bytes};
+  };
+  const int spare_register = registers.count;
+  registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
+  const auto literals = std::ranges::count(code, Primitive::literal, &Instruction::primitive);
+  literals_ = Tensor::uninitialised(DType::f64, {literals, block_});
+
+  std::vector<Place> places(code.size());
+  for (int i = 0; i < std::ssize(code); ++i) {
+    if (registers.of[i] == Registers::dead) continue;
+    const Instruction& instruction = code[i];
+    const Place own = in_register(registers.of[i], instruction.lane);
+    if (instruction.primitive == Primitive::literal) {
+      places[i] = add_literal(instruction);
+    } else if (instruction.primitive == Primitive::load) {
+      const Place input = add_view(call.inputs[instruction.arguments[0]]);
+      // A result must outlast the store of another output, which may overwrite this input.
+      const bool in_place = input.kind == Place::Kind::dense_view && input.dtype == own.dtype &&
+                            std::ranges::count(results, i) == 0;
+      places[i] = in_place ? input : add_conversion(input, own);
+    } else if (instruction.primitive == Primitive::cast) {
+      Place value = places[instruction.arguments[0]];
+      if (instruction.through != value.dtype && instruction.through != own.dtype) {
+        value = add_conversion(value, in_register(spare_register, instruction.through));
+      }
+      places[i] = add_conversion(value, own);
+    } else {
+      Operation operation{own, {}, instruction.primitive, loop_for(loops, instruction.lane)};
+      operation.from.fill(places[instruction.arguments[0]]);
+      std::ranges::transform(arguments_of(instruction), operation.from.begin(),
+                             [&](int argument) { return places[argument]; });
+      operations_.push_back(operation);
+      places[i] = own;
+    }
+  }
+
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Place output = add_view(call.outputs[i]);
+    const Place& value = places[results[i]];
+    const bool store_directly = results.size() == 1 && value.kind == Place::Kind::in_register &&
+                                output.kind == Place::Kind::dense_view &&
+                                output.dtype == value.dtype;
+    if (store_directly) {
+      operations_.back().to = output;
+    } else {
+      add_conversion(value, output);
+    }
+  }
+}
+
+MapInterpreter::Place MapInterpreter::add_view(const Operand& operand) {
+  views_.push_back({operand.address, Walk(operand)});
+  return {views_.back().walk.is_dense() ? Place::Kind::dense_view : Place::Kind::strided_view,
+          operand.dtype, std::ssize(views_) - 1};
+}
+
+MapInterpreter::Place MapInterpreter::add_literal(const Instruction& instruction) {
+  const Place place{Place::Kind::literal, instruction.lane, literal_bytes_};
+  const int size = size_of(instruction.lane);
+  for (std::int64_t i = 0; i < block_; ++i, literal_bytes_ += size) {
+    std::memcpy(literals_.data() + literal_bytes_, &instruction.bits, size);
+  }
+  return place;
+}
+
+MapInterpreter::Place MapInterpreter::add_conversion(const Place& from, const Place& to) {
+  operations_.push_back(
+      {.to = to, .from = {from}, .conversion = find_conversion(from.dtype, to.dtype)});
+  return to;
+}
+
+void MapInterpreter::run(const Frame& frame, std::int64_t first, std::int64_t last,
+                         int worker) const {
+  std::byte* registers = registers_.at(frame, worker);
+  for (; first < last; first += block_) {
+    run_block(frame, first, std::min(block_, last - first), registers);
+  }
+}
+
+void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int64_t count,
+                               std::byte* registers) const {
+  const auto element = [&](const Place& place, std::int64_t offset) {
+    return frame.at(views_[place.index].address) + offset * size_of(place.dtype);
+  };
+  const auto block = [&](const Place& place) {
+    if (place.kind == Place::Kind::in_register) return registers + place.index;
+    if (place.kind == Place::Kind::literal) return literals_.data() + place.index;
+    return element(place, first);
+  };
+
+  for (const Operation& operation : operations_) {
+    const Place& to = operation.to;
+    const Place& from = operation.from[0];
+    if (operation.loop != nullptr) {
+      operation.loop(operation.primitive, block(to), block(from), block(operation.from[1]),
+                     block(operation.from[2]), count);
+    } else if (from.kind == Place::Kind::strided_view) {
+      const Walk& walk = views_[from.index].walk;
+      walk.for_each_run(first, count, [&](auto offset, auto done, auto length) {
+        operation.conversion(element(from, offset), walk.run_stride(),
+                             block(to) + done * size_of(to.dtype), 1, length);
+      });
+    } else if (to.kind == Place::Kind::strided_view) {
+      const Walk& walk = views_[to.index].walk;
+      walk.for_each_run(first, count, [&](auto offset, auto done, auto length) {
+        operation.conversion(block(from) + done * size_of(from.dtype), 1, element(to, offset),
+                             walk.run_stride(), length);
+      });
+    } else {
+      operation.conversion(block(from), 1, block(to), 1, count);
+    }
+  }
+}
+
+Step prepare_map(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                 Scratch& scratch) {
+  const std::int64_t size = call.outputs.front().size();
+  const std::int64_t block_cost = largest_block * ceil_div(std::ssize(call.formula.code), 4);
+  const std::int64_t blocks = ceil_div(size, largest_block);
+  const Workers team = workers.for_cost(blocks * block_cost);
+  return [=, interpreter = MapInterpreter(call, loops, team, scratch)](const Frame& frame) {
+    team.parallel_ranges(blocks, block_cost, [&](auto first, auto last, int worker) {
+      interpreter.run(frame, first * largest_block, std::min(size, last * largest_block), worker);
+    });
+  };
+}
+
+}  // namespace tenon::detail::kernels

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+
+#include "engine/operand.hpp"
+
+namespace tenon::detail::kernels {
+
+/// The offsets of a view's elements in row-major order, over as few axes as describe them.
+class Walk {
+ public:
+  Walk() = default;
+  Walk(const Ints& shape, const Ints& strides) {
+    for (int i = 0; i < shape.size(); ++i) {
+      if (shape[i] == 1) continue;
+      if (shape_.back() == 1 || strides_.back() == shape[i] * strides[i]) {
+        shape_.back() *= shape[i];
+        strides_.back() = strides[i];
+      } else {
+        shape_.push_back(shape[i]);
+        strides_.push_back(strides[i]);
+      }
+    }
+  }
+  explicit Walk(const Operand& operand) : Walk(operand.shape, operand.strides) {}
+
+  /// Over the matrices that the last two axes hold.
+  static Walk over_matrices(const Operand& operand) {
+    return {operand.shape.slice(0, operand.shape.size() - 2), operand.strides};
+  }
+
+  std::int64_t size() const { return product(shape_); }
+  std::int64_t run_stride() const { return strides_.back(); }
+  bool is_dense() const { return shape_.size() == 1 && run_stride() == 1; }
+
+  std::int64_t offset(std::int64_t index) const {
+    std::int64_t offset = 0;
+    for (int axis = shape_.size() - 1; axis > 0; --axis) {
+      offset += index % shape_[axis] * strides_[axis];
+      index /= shape_[axis];
+    }
+    return offset + index * strides_[0];
+  }
+
+  /// Calls `f(offset, done, length)` for the runs along the last axis that make up `count` elements
+  /// from `first`. `done` counts the elements in earlier runs.
+  template <class F>
+  void for_each_run(std::int64_t first, std::int64_t count, const F& f) const {
+    const int last = shape_.size() - 1;
+    std::int64_t index[max_rank];
+    std::int64_t start = 0;
+    for (int axis = last; axis >= 0; --axis) {
+      index[axis] = first % shape_[axis];
+      first /= shape_[axis];
+      start += index[axis] * strides_[axis];
+    }
+    for (std::int64_t done = 0; done < count;) {
+      const std::int64_t length = std::min(count - done, shape_[last] - index[last]);
+      f(start, done, length);
+      done += length;
+      index[last] += length;
+      start += length * strides_[last];
+      for (int axis = last; axis > 0 && index[axis] == shape_[axis]; --axis) {
+        start += strides_[axis - 1] - shape_[axis] * strides_[axis];
+        index[axis] = 0;
+        ++index[axis - 1];
+      }
+    }
+  }
+
+  friend bool operator==(const Walk&, const Walk&) = default;
+
+ private:
+  Ints shape_{1};
+  Ints strides_{1};
+};
+
+}  // namespace tenon::detail::kernels

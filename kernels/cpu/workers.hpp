@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "engine/engines.hpp"
+
+namespace tenon::detail::kernels {
+
+class ThreadPool;
+
+/// The threads that a step runs on: the caller, who is worker 0, and perhaps a shared pool.
+class Workers {
+ public:
+  Workers() = default;
+  explicit Workers(int threads);
+
+  int count() const { return count_; }
+
+  /// The caller alone, if `cost` would not repay a hand-over. Its unit is about one cycle: a float
+  /// read and written, or a vector multiply-add.
+  Workers for_cost(std::int64_t cost) const { return cost < 2 * task_cost ? Workers() : *this; }
+
+  /// Calls `f(task, worker)` for each task. An exception from any worker reaches the caller.
+  template <class F>
+  void parallel_for(std::int64_t tasks, const F& f) const {
+    if (pool_ && tasks > 1) {
+      share({tasks, &f, [](const void* closure, std::int64_t task, int worker) {
+               (*static_cast<const F*>(closure))(task, worker);
+             }});
+    } else {
+      for (std::int64_t task = 0; task < tasks; ++task) f(task, 0);
+    }
+  }
+
+  /// Calls `f(first, last, worker)` on ranges that cover `items` things of `cost` each.
+  template <class F>
+  void parallel_ranges(std::int64_t items, std::int64_t cost, const F& f) const {
+    const std::int64_t length = std::max(ceil_div(task_cost, std::max<std::int64_t>(cost, 1)),
+                                         items / (std::int64_t{16} * count_));
+    parallel_for(ceil_div(items, length), [&](std::int64_t task, int worker) {
+      f(task * length, std::min(items, (task + 1) * length), worker);
+    });
+  }
+
+  struct Job {
+    std::int64_t tasks;
+    const void* closure;
+    void (*call)(const void* closure, std::int64_t task, int worker);
+  };
+
+ private:
+  /// The least that is worth a task of its own.
+  static constexpr std::int64_t task_cost = 16384;
+
+  void share(const Job& job) const;
+
+  std::shared_ptr<ThreadPool> pool_;
+  int count_ = 1;
+};
+
+/// An array in scratch for each worker, no two on one cache line.
+template <class T>
+class PerWorker {
+ public:
+  PerWorker() = default;
+  PerWorker(Scratch& scratch, const Workers& workers, std::int64_t size)
+      : bytes_(round_up(checked_multiply(size, sizeof(T)), alignment)),
+        first_(scratch.allocate(checked_multiply(bytes_, workers.count()))) {}
+
+  T* at(const Frame& frame, int worker) const {
+    return reinterpret_cast<T*>(frame.at(first_) + worker * bytes_);
+  }
+
+ private:
+  std::int64_t bytes_ = 0;
+  Address first_;
+};
+
+}  // namespace tenon::detail::kernels

@@ -1,0 +1,107 @@
+/// Matrix products and convolutions.
+
+#include <numeric>
+
+#include <tenon/core/xtensor.hpp>
+
+#include "cpu/sliding.hpp"
+#include "cpu/walk.hpp"
+#include "portable/portable.hpp"
+
+namespace tenon::detail::kernels::portable {
+namespace {
+
+template <class T>
+void matmul(const MatMulCall& call, const Workers& workers, const Frame& frame) {
+  const std::int64_t m = call.y.shape[call.y.shape.size() - 2];
+  const std::int64_t k = call.a.shape.back();
+  const std::int64_t n = call.y.shape.back();
+  const Walk a_matrices = Walk::over_matrices(call.a);
+  const Walk b_matrices = Walk::over_matrices(call.b);
+  auto y = adapt<2>(frame.at<T>(call.y.address), {call.y.size() / n, n});
+
+  workers.parallel_ranges(call.y.size() / n, k * n, [&](auto first, auto last, int) {
+    for (std::int64_t row = first; row < last; ++row) {
+      const auto a =
+          adapt<2>(frame.at<const T>(call.a.address) + a_matrices.offset(row / m), {m, k});
+      const auto b =
+          adapt<2>(frame.at<const T>(call.b.address) + b_matrices.offset(row / m), {k, n});
+      std::fill_n(&y(row, 0), n, T{});
+      for (std::int64_t i = 0; i < k; ++i) {
+        const T factor = a(row % m, i);
+        for (std::int64_t j = 0; j < n; ++j) y(row, j) += factor * b(i, j);
+      }
+    }
+  });
+}
+
+/// Independent partial sums let the compiler use vectors without reordering anything.
+template <class T>
+T dot(const T* a, const T* b, std::int64_t size) {
+  constexpr std::int64_t ways = 16;
+  const std::int64_t whole = size / ways * ways;
+  const T rest = std::inner_product(a + whole, a + size, b + whole, T{});
+  if (whole == 0) return rest;
+  std::array<T, ways> sums{};
+  for (std::int64_t i = 0; i < whole; i += ways) {
+    for (std::int64_t j = 0; j < ways; ++j) sums[j] += a[i + j] * b[i + j];
+  }
+  return std::accumulate(sums.begin(), sums.end(), rest);
+}
+
+/// Gathers what the window covers, group by group, and multiplies that by each filter.
+template <class T>
+void conv(const ConvCall& call, const Workers& workers, const PerWorker<T>& patches,
+          const Frame& frame) {
+  const Sliding sliding(call.window, call.x.shape, call.y.shape);
+  const std::int64_t filters = call.y.shape.back();
+  const std::int64_t group_filters = filters / call.groups;
+  const std::int64_t channels = call.weights.shape.back();
+  const std::int64_t depth = sliding.taps() * channels;
+  const auto x = adapt<3>(frame.at<const T>(call.x.address),
+                          {product(call.x.shape.slice(0, 4)), call.groups, channels});
+  const T* weights = frame.at<const T>(call.weights.address);
+  const T* bias = call.bias ? frame.at<const T>(call.bias->address) : nullptr;
+  auto y = adapt<2>(frame.at<T>(call.y.address), {sliding.pixels(), filters});
+
+  workers.parallel_ranges(
+      sliding.pixels(), filters * depth, [&](auto first, auto last, int worker) {
+        auto patch = adapt<3>(patches.at(frame, worker), {call.groups, sliding.taps(), channels});
+        for (std::int64_t pixel = first; pixel < last; ++pixel) {
+          patch.fill(T{});
+          sliding.for_each_tap(sliding.position(pixel), [&](std::int64_t tap, std::int64_t source) {
+            for (std::int64_t c = 0; c < channels; ++c) {
+              for (std::int64_t g = 0; g < call.groups; ++g) patch(g, tap, c) = x(source, g, c);
+            }
+          });
+          for (std::int64_t f = 0; f < filters; ++f) {
+            const T sum = dot(patch.data() + f / group_filters * depth, weights + f * depth, depth);
+            y(pixel, f) = bias != nullptr ? sum + bias[f] : sum;
+          }
+        }
+      });
+}
+
+}  // namespace
+
+Step prepare(const MatMulCall& call, const Workers& workers, Scratch& /*scratch*/) {
+  const Workers team = workers.for_cost(checked_multiply(call.y.size(), call.a.shape.back()));
+  // Unsigned arithmetic gives the same bits as signed, and its overflow is defined.
+  const DType dtype = call.y.dtype == DType::i64 ? DType::u64 : call.y.dtype;
+  return for_type<float, double, std::uint64_t, c64, c128>(
+      dtype, "matrix product", [&]<class T>(std::type_identity<T>) -> Step {
+        return [call, team](const Frame& frame) { matmul<T>(call, team, frame); };
+      });
+}
+
+Step prepare(const ConvCall& call, const Workers& workers, Scratch& scratch) {
+  const std::int64_t depth = call.weights.size() / call.y.shape.back();
+  const Workers team = workers.for_cost(checked_multiply(call.y.size(), depth));
+  return for_type<float, double>(
+      call.y.dtype, "convolution", [&]<class T>(std::type_identity<T>) -> Step {
+        const PerWorker<T> patches(scratch, team, call.groups * depth);
+        return [call, team, patches](const Frame& frame) { conv<T>(call, team, patches, frame); };
+      });
+}
+
+}  // namespace tenon::detail::kernels::portable

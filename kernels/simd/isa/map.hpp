@@ -1,0 +1,135 @@
+#pragma once
+
+/// The block loops of the floating-point lanes.
+
+#include "simd/isa/vector.hpp"
+
+namespace tenon::detail::kernels::simd::TENON_ISA {
+
+template <class T>
+TENON_INLINE Vector<T> with_sign_of(Vector<T> x, Vector<T> magnitude) {
+  return magnitude | (x & Vector<T>(T{-0.0}));
+}
+
+/// Takes `fast` in the lanes that are `trusted`, and asks the portable `evaluate` about the rest.
+/// xsimd's functions go wrong near overflow, on subnormals and on non-finite values, which are all
+/// rare. A lane's result never depends on its neighbours.
+template <class T>
+TENON_INLINE Vector<T> or_exactly(Primitive primitive, xsimd::batch_bool<T> trusted, Vector<T> fast,
+                                  Vector<T> a, Vector<T> b) {
+  if (xsimd::all(trusted)) [[likely]]
+    return fast;
+  T keep[Vector<T>::size], y[Vector<T>::size], first[Vector<T>::size], second[Vector<T>::size];
+  store(keep, xsimd::select(trusted, Vector<T>(1), Vector<T>(0)));
+  store(y, fast);
+  store(first, a);
+  store(second, b);
+  for (std::size_t i = 0; i < Vector<T>::size; ++i) {
+    if (keep[i] == 0) y[i] = evaluate_exactly(primitive, first[i], second[i]);
+  }
+  return load(y);
+}
+
+/// A function of one argument that xsimd computes well between `low` and `high`.
+template <class T, class F>
+TENON_INLINE Vector<T> between(Primitive primitive, T low, T high, Vector<T> x, const F& f) {
+  const auto trusted = (x >= Vector<T>(low)) & (x <= Vector<T>(high));
+  return or_exactly(primitive, trusted, f(xsimd::select(trusted, x, Vector<T>(1))), x, x);
+}
+
+template <Primitive P, class T>
+TENON_INLINE Vector<T> transcendental(Vector<T> x) {
+  using V = Vector<T>;
+  using enum Primitive;
+  constexpr bool single = sizeof(T) == 4;
+  constexpr T exp_limit = single ? 86 : 707;
+  constexpr T tiny = single ? 1e-37 : 1e-307;
+  constexpr T huge = single ? 1e38 : 1e308;
+  // xsimd loses the sign of zero in odd functions.
+  const auto keep_zero = [x](V y) { return xsimd::select(x == V(0), x, y); };
+
+  if constexpr (P == exp) {
+    // Masked scores make underflow to zero too common to leave to the slow path.
+    const auto vanishes = x < V(single ? -104 : -746);
+    const V y = between(P, -exp_limit, exp_limit, xsimd::select(vanishes, V(0), x),
+                        [](V v) { return xsimd::exp(v); });
+    return xsimd::select(vanishes, V(0), y);
+  } else if constexpr (P == expm1) {
+    return keep_zero(between(P, -exp_limit, exp_limit, x, [](V v) { return xsimd::expm1(v); }));
+  } else if constexpr (P == log) {
+    return between(P, tiny, huge, x, [](V v) { return xsimd::log(v); });
+  } else if constexpr (P == log1p) {
+    return keep_zero(between(P, T(-0.999), huge, x, [](V v) { return xsimd::log1p(v); }));
+  } else if constexpr (P == sin || P == cos) {
+    const auto moderate = xsimd::abs(x) < V(1e4);
+    const V angle = xsimd::select(moderate, x, V(1));
+    const V y = P == sin ? xsimd::sin(angle) : xsimd::cos(angle);
+    // Near a zero, the error of reducing the angle would swamp the result.
+    return or_exactly(P, moderate & (xsimd::abs(y) > xsimd::abs(x) * V(1e-6)), y, x, x);
+  } else if constexpr (P == erf && !single) {
+    // xsimd's is wrong in its last six bits.
+    return or_exactly(P, xsimd::batch_bool<T>(false), x, x, x);
+  } else {
+    // Both have reached 1 well before 20.
+    const V magnitude = lesser(V(20), xsimd::abs(x));
+    const V y = P == tanh ? xsimd::tanh(magnitude) : xsimd::erf(magnitude);
+    return xsimd::select(xsimd::isnan(x), x, with_sign_of(x, y));
+  }
+}
+
+template <Primitive P, class T>
+TENON_INLINE Vector<T> to_integer(Vector<T> x) {
+  using V = Vector<T>;
+  V y = xsimd::nearbyint(x);
+  if constexpr (P == Primitive::floor) y -= xsimd::select(y > x, V(1), V(0));
+  if constexpr (P == Primitive::ceil) y += xsimd::select(y < x, V(1), V(0));
+  return with_sign_of(x, xsimd::abs(y));
+}
+
+template <Primitive P, class T>
+TENON_INLINE Vector<T> apply(Vector<T> a, Vector<T> b, Vector<T> c) {
+  using V = Vector<T>;
+  using enum Primitive;
+  const auto truth = [](auto holds) { return xsimd::select(holds, V(1), V(0)); };
+  if constexpr (P == neg) return a ^ V(T{-0.0});
+  if constexpr (P == abs) return xsimd::abs(a);
+  if constexpr (P == floor || P == ceil || P == round) return to_integer<P>(a);
+  if constexpr (P == sqrt) return xsimd::sqrt(a);
+  if constexpr (P >= exp && P <= erf) return transcendental<P>(a);
+  if constexpr (P == add || P == mul || P == min || P == max) return combine<P>(a, b);
+  if constexpr (P == sub) return a - b;
+  if constexpr (P == div) return a / b;
+  // As exp(b log a), a power would lose digits in proportion to its exponent.
+  if constexpr (P == pow) return or_exactly(P, b == V(2), a * a, a, b);
+  if constexpr (P == less) return truth(a < b);
+  if constexpr (P == less_equal) return truth(a <= b);
+  if constexpr (P == equal) return truth(a == b);
+  if constexpr (P == where) return xsimd::select(a == V(0), c, b);
+}
+
+template <Primitive P, class T>
+[[gnu::noinline]] void apply_to_block(T* y, const T* a, const T* b, const T* c,
+                                      std::int64_t count) {
+  constexpr std::int64_t lanes = Vector<T>::size;
+  std::int64_t i = 0;
+  for (; i + lanes <= count; i += lanes)
+    store(y + i, apply<P>(load(a + i), load(b + i), load(c + i)));
+  if (const std::int64_t rest = count - i; rest > 0) {
+    store(y + i, apply<P>(load(a + i, rest), load(b + i, rest), load(c + i, rest)), rest);
+  }
+}
+
+template <class T>
+void block_loop(Primitive primitive, void* y, const void* a, const void* b, const void* c,
+                std::int64_t count) {
+  // The arithmetic primitives are those after `cast`.
+  constexpr int before = static_cast<int>(Primitive::cast);
+  constexpr int total = static_cast<int>(Primitive::where) - before;
+  with_constant<total>(static_cast<int>(primitive) - before, [&]<int Number>() {
+    apply_to_block<static_cast<Primitive>(before + Number)>(
+        static_cast<T*>(y), static_cast<const T*>(a), static_cast<const T*>(b),
+        static_cast<const T*>(c), count);
+  });
+}
+
+}  // namespace tenon::detail::kernels::simd::TENON_ISA

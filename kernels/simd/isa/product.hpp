@@ -1,0 +1,104 @@
+#pragma once
+
+/// The micro-kernel of matrix products and convolutions.
+
+#include "simd/isa/vector.hpp"
+
+namespace tenon::detail::kernels::simd::TENON_ISA {
+
+inline constexpr int panel_vectors = register_count / 8;
+
+/// The sums, one row of the panel and two temporaries fill the vector registers. More than eight
+/// row pointers would not fit the general ones.
+template <int Vectors>
+inline constexpr int tallest_tile = smaller(8, (register_count - Vectors - 2) / Vectors);
+
+template <int Rows, int Vectors>
+TENON_INLINE void add_outer_product(Floats (&sums)[Rows][Vectors], const float* (&rows)[Rows],
+                                    std::int64_t k, const float* panel) {
+  Floats weights[Vectors];
+  TENON_UNROLL
+  for (int v = 0; v < Vectors; ++v) weights[v] = Floats::load_aligned(panel + v * width);
+  TENON_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Floats value(rows[r][k]);
+    TENON_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = xsimd::fma(value, weights[v], sums[r][v]);
+  }
+}
+
+template <int Rows, int Vectors>
+TENON_INLINE void start_sums(Floats (&sums)[Rows][Vectors], const ProductBlock& block,
+                             std::int64_t at, std::int64_t last_count) {
+  const Output& output = block.output;
+  TENON_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    const std::int64_t count = v + 1 < Vectors ? width : last_count;
+    if (block.resumes) {
+      TENON_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        sums[r][v] = load(output.y + at + r * output.stride + v * width, count);
+      }
+    } else {
+      const Floats bias = output.bias ? load(output.bias + v * width, count) : Floats(0.0F);
+      TENON_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
+    }
+  }
+}
+
+/// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
+template <int Rows, int Vectors>
+[[gnu::noinline]] void multiply_tile(const ProductBlock& block, std::int64_t first,
+                                     std::uintptr_t ahead, std::int64_t pace) {
+  // Narrow vectors do too little in one step to carry a prefetch and the loop's own counting.
+  constexpr int unroll = width < 16 ? 4 : 1;
+  constexpr std::int64_t panel_width = Vectors * width;
+  const std::int64_t last_count = block.columns - (Vectors - 1) * width;
+  const std::int64_t at = first * block.output.stride;
+  const std::int64_t length = block.segment_length;
+  Floats sums[Rows][Vectors];
+  start_sums(sums, block, at, last_count);
+
+  const float* panel = block.panel;
+  for (std::int64_t segment = 0; segment < block.segments; ++segment) {
+    const float* rows[Rows];
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      rows[r] = block.starts[(first + r) * block.starts_stride + segment];
+    }
+    std::int64_t k = block.skip;
+    const std::int64_t end = k + length;
+    for (; k + unroll <= end; k += unroll, ahead += unroll * pace) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights.
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      TENON_UNROLL
+      for (int u = 0; u < unroll; ++u, panel += panel_width) {
+        add_outer_product(sums, rows, k + u, panel);
+      }
+    }
+    if constexpr (unroll > 1) {
+      for (; k < end; ++k, panel += panel_width) add_outer_product(sums, rows, k, panel);
+    }
+  }
+  finish(sums, block.output, at, last_count);
+}
+
+/// Weights come from main memory in a whole network, so the tiles share the work of prefetching
+/// the next slice while they use this one.
+inline void multiply(const ProductBlock& block) {
+  with_constant<panel_vectors>((block.columns + width - 1) / width, [&]<int Vectors>() {
+    constexpr int tallest = tallest_tile<Vectors>;
+    constexpr std::int64_t row_bytes = Vectors * sizeof(Floats);
+    const std::int64_t depth = block.segments * block.segment_length;
+    const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
+    const std::int64_t pace = (row_bytes + tiles - 1) / tiles;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(block.panel) + depth * row_bytes;
+    for_each_tile<tallest>(block.rows, [&]<int Rows>(std::int64_t first) {
+      multiply_tile<Rows, Vectors>(block, first, ahead, pace);
+      ahead += depth * pace;
+    });
+  });
+}
+
+}  // namespace tenon::detail::kernels::simd::TENON_ISA

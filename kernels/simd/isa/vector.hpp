@@ -1,0 +1,156 @@
+#pragma once
+
+/// The vectors of the instruction set being compiled, and what xsimd lacks for them.
+
+#if defined(__AVX512F__) && !defined(__clang__)
+// g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include <cstdint>
+
+#include <xsimd/xsimd.hpp>
+
+#include "simd/inner_loops.hpp"
+
+/// Loops over accumulators must be unrolled early, or the compiler keeps them in memory.
+#define TENON_UNROLL _Pragma("GCC unroll 16")
+#define TENON_INLINE [[gnu::always_inline]] inline
+
+namespace tenon::detail::kernels::simd::TENON_ISA {
+
+template <class T>
+using Vector = xsimd::batch<T>;
+using Floats = Vector<float>;
+
+inline constexpr std::int64_t width = Floats::size;
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int register_count = 32;
+#else
+inline constexpr int register_count = 16;
+#endif
+
+template <class T>
+inline constexpr T infinity = __builtin_inff();
+
+TENON_INLINE constexpr std::int64_t smaller(std::int64_t a, std::int64_t b) {
+  return a < b ? a : b;
+}
+
+#if defined(__AVX512F__)
+TENON_INLINE __mmask16 first_lanes(std::int64_t count) { return (1U << count) - 1; }
+#elif defined(__AVX2__)
+TENON_INLINE __m256i first_lanes(std::int64_t count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
+/// Reads `count` elements or a whole vector, whichever is less. Other lanes are zero.
+template <class T>
+TENON_INLINE Vector<T> load(const T* from, std::int64_t count = Vector<T>::size) {
+  if (count >= std::int64_t{Vector<T>::size}) [[likely]]
+    return Vector<T>::load_unaligned(from);
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return _mm512_maskz_loadu_ps(first_lanes(count), from);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_maskload_ps(from, first_lanes(count));
+#endif
+  T lanes[Vector<T>::size]{};
+  TENON_UNROLL
+  for (std::int64_t i = 0; i < std::int64_t{Vector<T>::size} - 1; ++i) {
+    if (i < count) lanes[i] = from[i];
+  }
+  return Vector<T>::load_unaligned(lanes);
+}
+
+/// Writes `count` elements or a whole vector, whichever is less.
+template <class T>
+TENON_INLINE void store(T* to, Vector<T> value, std::int64_t count = Vector<T>::size) {
+  if (count >= std::int64_t{Vector<T>::size}) [[likely]]
+    return value.store_unaligned(to);
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_ps(to, first_lanes(count), value);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_maskstore_ps(to, first_lanes(count), value);
+#endif
+  TENON_UNROLL
+  for (std::int64_t i = 0; i < std::int64_t{Vector<T>::size} - 1; ++i) {
+    if (i < count) to[i] = value.data[i];
+  }
+}
+
+// What xsimd's min and max do with NaN depends on its version and on the processor. These give
+// their second argument if either is NaN, and are one instruction on x86.
+template <class T>
+TENON_INLINE Vector<T> lesser(Vector<T> a, Vector<T> b) {
+  return a.data < b.data ? a.data : b.data;
+}
+template <class T>
+TENON_INLINE Vector<T> greater(Vector<T> a, Vector<T> b) {
+  return a.data > b.data ? a.data : b.data;
+}
+
+/// The primitives that reductions are made of, as `evaluate` defines them.
+template <Primitive P, class T>
+TENON_INLINE Vector<T> combine(Vector<T> a, Vector<T> b) {
+  if constexpr (P == Primitive::add) return a + b;
+  if constexpr (P == Primitive::mul) return a * b;
+  return xsimd::select(xsimd::isnan(a), a, P == Primitive::min ? lesser(a, b) : greater(a, b));
+}
+
+template <Primitive P>
+inline constexpr float identity = P == Primitive::add   ? 0
+                                  : P == Primitive::mul ? 1
+                                  : P == Primitive::min ? infinity<float>
+                                                        : -infinity<float>;
+
+/// Finishes and stores a tile of sums whose corner is `at` floats into the output.
+template <int Rows, int Vectors>
+TENON_INLINE void finish(Floats (&sums)[Rows][Vectors], const Output& output, std::int64_t at,
+                         std::int64_t last_count) {
+  // A vector store may alias anything, so the fields are read before the first one.
+  const auto [y, stride, bias, residual, clamps, low, high] = output;
+  TENON_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    TENON_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const std::int64_t count = v + 1 < Vectors ? width : last_count;
+      const std::int64_t offset = at + r * stride + v * width;
+      Floats value = sums[r][v];
+      if (residual != nullptr) value += load(residual + offset, count);
+      if (clamps) value = lesser(Floats(high), greater(Floats(low), value));
+      store(y + offset, value, count);
+    }
+  }
+}
+
+/// Calls `f.operator()<count>()`, for a count from 1 to `Most`.
+template <int Most, class F>
+TENON_INLINE void with_constant(std::int64_t count, const F& f) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_constant<Most - 1>(count, f);
+  }
+  f.template operator()<Most>();
+}
+
+/// Covers `rows` with as few tiles of at most `Tallest` as possible, and calls
+/// `f.operator()<height>(first)` for each. Heights are balanced, since a very short tile cannot
+/// hide the latency of its additions: 13 rows are 5 + 4 + 4, not 6 + 6 + 1.
+template <int Tallest, class F>
+TENON_INLINE void for_each_tile(std::int64_t rows, const F& f) {
+  const std::int64_t tiles = (rows + Tallest - 1) / Tallest;
+  const std::int64_t shortest = rows / tiles;
+  const std::int64_t taller = rows % tiles;
+  for (std::int64_t tile = 0, first = 0; tile < tiles; ++tile) {
+    const std::int64_t height = shortest + (tile < taller ? 1 : 0);
+    with_constant<Tallest>(height, [&]<int Height>() { f.template operator()<Height>(first); });
+    first += height;
+  }
+}
+
+}  // namespace tenon::detail::kernels::simd::TENON_ISA

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "cpu/walk.hpp"
+#include "cpu/workers.hpp"
+
+namespace tenon::detail::kernels::simd {
+
+/// How matrices of `depth` by `columns` are cut into panels of whole vectors. A packed matrix is
+/// its panels one after another, each row-major and padded with zeros.
+struct Packing {
+  /// Of the source, in floats.
+  Walk matrices;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+  std::int64_t depth;
+  std::int64_t columns;
+  std::int64_t vector_width;
+  std::int64_t panel_vectors;
+
+  std::int64_t vectors() const { return ceil_div(columns, vector_width); }
+  std::int64_t panels() const { return ceil_div(vectors(), panel_vectors); }
+  /// Widths are balanced, since a narrow panel loads more for each multiplication.
+  std::int64_t first_column(std::int64_t panel) const {
+    return ceil_div(panel * vectors(), panels()) * vector_width;
+  }
+  std::int64_t matrix_size() const { return depth * vectors() * vector_width; }
+  std::int64_t size() const { return checked_multiply(matrices.size(), matrix_size()); }
+
+  void pack(const float* source, float* packed, const Workers& workers) const;
+
+  friend bool operator==(const Packing&, const Packing&) = default;
+};
+
+/// Lets the plans of a model share one packing of each constant. It keeps nothing alive.
+class PackingCache {
+ public:
+  std::shared_ptr<std::byte> packed(const Address& constant, const Packing& packing,
+                                    const Workers& workers);
+
+ private:
+  struct Entry {
+    Packing packing;
+    /// Once this expires, the address may belong to other weights.
+    std::weak_ptr<std::byte> source;
+    std::weak_ptr<std::byte> packed;
+  };
+
+  std::mutex mutex_;
+  std::multimap<const float*, Entry> entries_;
+};
+
+/// Weights in panels: packed once if they are constant, and otherwise into scratch at each run.
+class PackedWeights {
+ public:
+  PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
+                const Workers& workers, Scratch& scratch);
+
+  const Packing& packing() const { return packing_; }
+  const float* fetch(const Frame& frame, const Workers& workers) const;
+
+ private:
+  Packing packing_;
+  /// Empty for a constant, which may then be freed.
+  std::optional<Address> source_;
+  Address packed_;
+};
+
+}  // namespace tenon::detail::kernels::simd

@@ -1,0 +1,226 @@
+/// Matrix products and convolutions, which differ only in where their rows are.
+
+#include "simd/epilogue.hpp"
+#include "simd/rows.hpp"
+#include "simd/simd.hpp"
+
+namespace tenon::detail::kernels::simd {
+namespace {
+
+/// In floats. A slice of a panel stays in cache while every row of a task passes over it.
+constexpr std::int64_t slice_size = 32768;
+/// In floats. Weights up to this size stay in the L2 cache from one task to the next.
+constexpr std::int64_t resident_weights = 100000;
+
+/// The independent products of a call: the batch of a matrix product, or a convolution's groups.
+struct Batch {
+  std::int64_t rows;
+  /// For each product, which packed matrix it uses.
+  Walk weights;
+  /// From the output of one product to the next.
+  std::int64_t row_step;
+  std::int64_t column_step;
+};
+
+/// A part of the depth: some whole segments, or part of one.
+struct Slice {
+  std::int64_t first_segment;
+  std::int64_t segments;
+  std::int64_t skip;
+  std::int64_t length;
+};
+
+std::vector<Slice> cut_depth(std::int64_t segments, std::int64_t length, std::int64_t limit) {
+  std::vector<Slice> slices;
+  const std::int64_t part = ceil_div(length, ceil_div(length, limit));
+  const std::int64_t together =
+      ceil_div(segments, ceil_div(segments, std::max<std::int64_t>(1, limit / length)));
+  for (std::int64_t segment = 0; segment < segments; segment += together) {
+    for (std::int64_t skip = 0; skip < length; skip += part) {
+      slices.push_back(
+          {segment, std::min(together, segments - segment), skip, std::min(part, length - skip)});
+    }
+  }
+  return slices;
+}
+
+/// How each product is cut into tasks.
+struct Grid {
+  std::int64_t row_blocks;
+  std::int64_t panel_groups;
+};
+
+/// Small weights stay in cache while short blocks of rows pass by. Large ones are read only once,
+/// a panel at a time, against a tall block of rows.
+Grid choose_grid(const Batch& batch, const Packing& packing, const Epilogue& epilogue,
+                 int workers) {
+  const bool resident = packing.matrix_size() <= resident_weights;
+  Grid grid{ceil_div(batch.rows, resident ? 48 : 256), 1};
+  if (workers == 1 && (resident || !epilogue.has_rest())) return grid;
+
+  // The interpreter needs long rows to be efficient.
+  const std::int64_t most_groups = epilogue.has_rest()
+                                       ? std::min(packing.panels(), ceil_div(packing.columns, 256))
+                                       : packing.panels();
+  const std::int64_t wanted = ceil_div(std::int64_t{4} * workers, batch.weights.size());
+  grid.panel_groups =
+      resident ? std::min(most_groups, ceil_div(wanted, grid.row_blocks)) : most_groups;
+  if (grid.row_blocks * grid.panel_groups < wanted) {
+    grid.row_blocks =
+        std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), batch.rows / 24));
+  }
+  return grid;
+}
+
+template <class Rows>
+class Product {
+ public:
+  Product(Address x, Rows rows, const Batch& batch, PackedWeights weights, Epilogue epilogue,
+          const InnerLoops& inner, Workers workers, Scratch& scratch)
+      : x_(std::move(x)),
+        rows_(std::move(rows)),
+        batch_(batch),
+        weights_(std::move(weights)),
+        epilogue_(std::move(epilogue)),
+        multiply_(inner.multiply),
+        workers_(std::move(workers)),
+        slices_(cut_depth(rows_.segments(), rows_.segment_length(),
+                          slice_size / weights_.packing().first_column(1))),
+        grid_(choose_grid(batch, weights_.packing(), epilogue_, workers_.count())) {
+    const std::int64_t tallest = ceil_div(batch.rows, grid_.row_blocks);
+    starts_ = {scratch, workers_, tallest * rows_.segments()};
+    patches_ = {scratch, workers_, tallest * rows_.patch_size()};
+  }
+
+  void operator()(const Frame& frame) const {
+    const float* packed = weights_.fetch(frame, workers_);
+    const std::int64_t tasks = grid_.row_blocks * grid_.panel_groups;
+    workers_.parallel_for(batch_.weights.size() * tasks, [&](std::int64_t task, int worker) {
+      run(frame, packed, task / tasks, task % tasks / grid_.panel_groups, task % grid_.panel_groups,
+          worker);
+    });
+  }
+
+ private:
+  void run(const Frame& frame, const float* packed, std::int64_t product, std::int64_t row_block,
+           std::int64_t group, int worker) const {
+    const Packing& packing = weights_.packing();
+    const std::int64_t top = row_block * batch_.rows / grid_.row_blocks;
+    const std::int64_t height = (row_block + 1) * batch_.rows / grid_.row_blocks - top;
+    const std::int64_t first_panel = group * packing.panels() / grid_.panel_groups;
+    const std::int64_t last_panel = (group + 1) * packing.panels() / grid_.panel_groups;
+    const std::int64_t y_row = product * batch_.row_step + top;
+    const std::int64_t y_column = product * batch_.column_step;
+
+    const float** starts = starts_.at(frame, worker);
+    rows_.locate(frame.at<const float>(x_), product, top, height, starts,
+                 patches_.at(frame, worker));
+
+    const std::int64_t first_column = packing.first_column(first_panel);
+    const float* weights = packed + batch_.weights.offset(product) * packing.matrix_size() +
+                           first_column * packing.depth;
+    std::int64_t left = first_column;
+    for (std::int64_t panel = first_panel; panel < last_panel; ++panel) {
+      const std::int64_t width = packing.first_column(panel + 1) - left;
+      const std::int64_t columns = std::min(width, packing.columns - left);
+      const Output finished = epilogue_.output(frame, y_row, y_column + left);
+      Output partial = finished;
+      partial.residual = nullptr;
+      partial.clamps = false;
+      for (const Slice& slice : slices_) {
+        multiply_({.starts = starts + slice.first_segment,
+                   .starts_stride = rows_.segments(),
+                   .skip = slice.skip,
+                   .segments = slice.segments,
+                   .segment_length = slice.length,
+                   .rows = height,
+                   .columns = columns,
+                   .panel = weights,
+                   .resumes = &slice != &slices_.front(),
+                   .output = &slice == &slices_.back() ? finished : partial});
+        weights += slice.segments * slice.length * width;
+      }
+      left += columns;
+    }
+    epilogue_.run_rest(frame, y_row, height, y_column + first_column, left - first_column, worker);
+  }
+
+  Address x_;
+  Rows rows_;
+  Batch batch_;
+  PackedWeights weights_;
+  Epilogue epilogue_;
+  void (*multiply_)(const ProductBlock&);
+  Workers workers_;
+  std::vector<Slice> slices_;
+  Grid grid_;
+  PerWorker<const float*> starts_;
+  PerWorker<float> patches_;
+};
+
+Workers team_for(const Target& target, const Operand& y, const Packing& packing) {
+  const std::int64_t multiplications = checked_multiply(y.size(), packing.depth);
+  return target.workers.for_cost(multiplications / target.inner.width + packing.size());
+}
+
+/// Whether output pixel `i` reads input pixel `i` and no other.
+bool is_pointwise(const ConvCall& call) {
+  constexpr Window plain;
+  return call.window.taps == plain.taps && call.window.stride == plain.stride &&
+         call.window.pad_begin == plain.pad_begin &&
+         call.x.shape.slice(0, 4) == call.y.shape.slice(0, 4);
+}
+
+}  // namespace
+
+Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
+  const int leading = call.y.shape.size() - 2;
+  const std::int64_t m = call.y.shape[leading];
+  const std::int64_t k = call.a.shape.back();
+  const std::int64_t n = call.y.shape.back();
+
+  // A matrix that is broadcast is packed only once.
+  const Ints products = call.y.shape.slice(0, leading);
+  Ints distinct = products;
+  for (int i = 0; i < leading; ++i) distinct[i] = call.b.strides[i] == 0 ? 1 : products[i];
+  Ints packed_strides = dense_strides(distinct);
+  for (int i = 0; i < leading; ++i) packed_strides[i] *= distinct[i] == 1 ? 0 : 1;
+
+  const Packing packing{Walk(distinct, call.b.strides), n, 1, k, n, target.inner.width,
+                        target.inner.panel_vectors};
+  const bool is_one_product = product(distinct) == 1 && call.a.is_dense();
+  const Batch batch = is_one_product ? Batch{call.y.size() / n, Walk(), 0, 0}
+                                     : Batch{m, Walk(products, packed_strides), m, 0};
+  const Workers team = team_for(target, call.y, packing);
+  PackedWeights weights(call.b.address, packing, target.packings, team, scratch);
+  Epilogue epilogue(call.y, std::nullopt, call.epilogue, target.loops, team, scratch);
+  return Product(call.a.address, MatrixRows{Walk::over_matrices(call.a), k, k}, batch,
+                 std::move(weights), std::move(epilogue), target.inner, team, scratch);
+}
+
+Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
+  const std::int64_t channels = call.weights.shape.back();
+  const std::int64_t filters = call.y.shape.back() / call.groups;
+  if (channels == 1 && filters == 1) return prepare_depthwise(call, target, scratch);
+
+  const std::int64_t depth = call.weights.size() / call.y.shape.back();
+  const Packing packing{Walk({call.groups}, {filters * depth}),
+                        1,
+                        depth,
+                        depth,
+                        filters,
+                        target.inner.width,
+                        target.inner.panel_vectors};
+  const Batch batch{call.y.size() / call.y.shape.back(), Walk({call.groups}, {1}), 0, filters};
+  const Workers team = team_for(target, call.y, packing);
+  PackedWeights weights(call.weights.address, packing, target.packings, team, scratch);
+  Epilogue epilogue(call.y, call.bias, call.epilogue, target.loops, team, scratch);
+  const auto over = [&](auto rows) -> Step {
+    return Product(call.x.address, std::move(rows), batch, std::move(weights), std::move(epilogue),
+                   target.inner, team, scratch);
+  };
+  if (!is_pointwise(call)) return over(WindowRows(call));
+  return over(MatrixRows{Walk({call.groups}, {channels}), channels, call.x.shape.back()});
+}
+
+}  // namespace tenon::detail::kernels::simd

@@ -1,0 +1,61 @@
+#pragma once
+
+/// The left side of a product. Each kind fills a table with the start of every segment of some
+/// rows, so that the micro-kernel reads the input where it lies.
+
+#include <vector>
+
+#include "cpu/sliding.hpp"
+#include "cpu/walk.hpp"
+
+namespace tenon::detail::kernels::simd {
+
+/// Rows that are rows in memory too.
+struct MatrixRows {
+  Walk matrices;
+  std::int64_t length;
+  std::int64_t stride;
+
+  static std::int64_t segments() { return 1; }
+  std::int64_t segment_length() const { return length; }
+  static std::int64_t patch_size() { return 0; }
+
+  void locate(const float* x, std::int64_t matrix, std::int64_t first, std::int64_t count,
+              const float** starts, float* /*patches*/) const {
+    x += matrices.offset(matrix);
+    for (std::int64_t i = 0; i < count; ++i) starts[i] = x + (first + i) * stride;
+  }
+};
+
+/// A row is what a window covers of one group's channels, and a segment is a tap. Padding points
+/// at zeros.
+///
+/// With few channels a tap is too short to repay its pointer, so a segment is all the taps along
+/// the width. One that crosses the edge is then put together in a patch.
+class WindowRows {
+ public:
+  explicit WindowRows(const ConvCall& call);
+
+  std::int64_t segments() const { return std::ssize(offsets_); }
+  std::int64_t segment_length() const { return std::ssize(zeros_); }
+  /// The floats of `patches` that a row may use.
+  std::int64_t patch_size() const { return merged_taps_ > 1 ? segments() * segment_length() : 0; }
+
+  void locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
+              const float** starts, float* patches) const;
+
+ private:
+  bool is_interior(const Sliding::Position& position) const;
+  void locate_border(const float* x, const Sliding::Position& position, const float** starts,
+                     float* patch) const;
+
+  Sliding sliding_;
+  std::int64_t pixel_stride_;
+  std::int64_t group_channels_;
+  std::int64_t merged_taps_;
+  /// Of each segment from the corner of its window.
+  std::vector<std::int64_t> offsets_;
+  std::vector<float> zeros_;
+};
+
+}  // namespace tenon::detail::kernels::simd
