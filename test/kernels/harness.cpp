@@ -1,0 +1,177 @@
+#include "harness.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <numeric>
+
+namespace {
+
+std::atomic<std::int64_t> allocations = 0;
+
+void* allocate(std::size_t bytes, std::size_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, std::max(alignment, sizeof memory), bytes) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+
+}  // namespace
+
+// Not inlined, or g++ takes the pairing of `new` and `free` for a mistake.
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  return allocate(bytes, alignof(std::max_align_t));
+}
+[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return allocate(bytes, static_cast<std::size_t>(alignment));
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
+  std::free(memory);
+}
+
+namespace tenon::detail::test {
+namespace {
+
+/// As a float this is NaN, which no arithmetic can hide.
+void spoil(const Tensor& tensor) {
+  std::fill_n(tensor.data(), tensor.byte_size(), std::byte{0xff});
+}
+
+}  // namespace
+
+const std::vector<std::shared_ptr<const Engines>>& back_ends() {
+  static const auto all = [] {
+    std::vector<std::shared_ptr<const Engines>> engines;
+    for (const Isa isa : supported_isas()) {
+      for (const int threads : {1, 2, 3}) engines.push_back(cpu_engines(isa, threads));
+    }
+    return engines;
+  }();
+  return all;
+}
+
+Operand Memory::variable(const Tensor& tensor) {
+  buffers_.push_back(tensor);
+  return {{.buffer = static_cast<int>(buffers_.size()) - 1}, tensor.dtype(), tensor.shape()};
+}
+
+Operand Memory::constant(const Tensor& tensor) {
+  return {{.constant = tensor.storage()}, tensor.dtype(), tensor.shape()};
+}
+
+void Memory::run(const Engines& engines, const Call& call) {
+  Scratch scratch(0);
+  const Step step = engines.prepare(call, scratch);
+  run(step, scratch.end());
+}
+
+void Memory::run(const Step& step, std::int64_t scratch_bytes) {
+  buffers_.front() = Tensor::uninitialised(DType::u8, {scratch_bytes});
+  spoil(buffers_.front());
+  std::vector<std::byte*> pointers(buffers_.size());
+  std::ranges::transform(buffers_, pointers.begin(), &Tensor::data);
+  const std::int64_t before = allocations;
+  step({pointers.data()});
+  const std::int64_t allocated = allocations - before;
+  CHECK(allocated == 0);
+}
+
+void Memory::check_everywhere(const Call& call, const Operand& y, const Tensor& expected) {
+  for (const auto& engines : back_ends()) {
+    INFO(engines->description(), ": ", to_string(y.dtype), to_string(y.shape));
+    spoil((*this)[y]);
+    run(*engines, call);
+    REQUIRE(first_difference((*this)[y], expected) == -1);
+  }
+}
+
+std::int64_t first_difference(const Tensor& a, const Tensor& b) {
+  return visit(a.dtype(), [&]<class T>(std::type_identity<T>) -> std::int64_t {
+    const auto x = a.values<T>();
+    const auto y = b.values<T>();
+    const auto is_nan = [](T value) { return std::isnan(convert<double>(value)); };
+    const auto [left, right] =
+        std::ranges::mismatch(x, y, [&](T p, T q) { return p == q || (is_nan(p) && is_nan(q)); });
+    return left == x.end() && right == y.end() ? -1 : left - x.begin();
+  });
+}
+
+Tensor tensor_of(DType dtype, const Ints& shape, const std::vector<c128>& values) {
+  Tensor tensor(dtype, shape);
+  visit(dtype, [&]<class T>(std::type_identity<T>) {
+    std::ranges::transform(values, tensor.values<T>().begin(), convert<T, c128>);
+  });
+  return tensor;
+}
+
+Tensor Random::integers(DType dtype, const Ints& shape) {
+  const int lowest = dtype >= DType::u8 && dtype <= DType::u64 ? 0 : -3;
+  const auto draw = [&] { return static_cast<double>(between(lowest, 3)); };
+  std::vector<c128> values(product(shape));
+  for (c128& value : values) value = {draw(), is_complex(dtype) ? draw() : 0};
+  return tensor_of(dtype, shape, values);
+}
+
+Operand Random::view(Memory& memory, DType dtype, const Ints& shape, bool may_repeat) {
+  if (one_in(3)) return memory.variable(integers(dtype, shape));
+  Ints order = iota(shape.size());
+  for (int i = 1; i < order.size(); ++i) std::swap(order[i], order[between(0, i)]);
+  Ints strides = shape;
+  std::int64_t size = 1;
+  std::int64_t start = 0;
+  for (const std::int64_t axis : order) {
+    const std::int64_t step = may_repeat && one_in(4) ? 0 : among({1, 1, 1, 2, -1});
+    strides[axis] = step * size;
+    if (step < 0) start += (shape[axis] - 1) * size;
+    if (step != 0) size *= std::abs(step) * shape[axis];
+  }
+  Address address = memory.variable(integers(dtype, {size})).address;
+  address.offset = start * size_of(dtype);
+  return {address, dtype, shape, strides};
+}
+
+Window Random::window(Ints& x, Ints& y, std::int64_t channels, std::int64_t filters) {
+  const std::int64_t images = between(1, 2);
+  x = {images, 1, 1, 1, channels};
+  y = {images, 1, 1, 1, filters};
+  Window window;
+  const int first_axis = among({0, 1, 1, 1, 2});
+  const bool pointwise = one_in(6);
+  for (int axis = first_axis; axis < 3; ++axis) {
+    if (!pointwise) {
+      window.taps[axis] = between(1, axis == 2 ? 5 : 3);
+      window.stride[axis] = among({1, 1, 2, 3});
+      window.dilation[axis] = among({1, 1, 1, 2});
+      window.pad_begin[axis] = between(0, 2);
+      window.pad_end[axis] = between(0, 2);
+    }
+    const std::int64_t reach = (window.taps[axis] - 1) * window.dilation[axis] + 1;
+    const std::int64_t padding = window.pad_begin[axis] + window.pad_end[axis];
+    x[axis + 1] = std::max(between(1, axis == 2 ? 20 : 5), reach - padding);
+    // Rounding up lets the last window reach past the padding.
+    const std::int64_t rounding = one_in(3) ? window.stride[axis] - 1 : 0;
+    y[axis + 1] = (x[axis + 1] + padding - reach + rounding) / window.stride[axis] + 1;
+  }
+  return window;
+}
+
+Ints unravel(std::int64_t position, const Ints& shape) {
+  Ints index = shape;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    index[axis] = position % shape[axis];
+    position /= shape[axis];
+  }
+  return index;
+}
+
+std::int64_t dot(const Ints& index, const Ints& strides) {
+  return std::inner_product(index.begin(), index.end(), strides.begin(), std::int64_t{0});
+}
+
+}  // namespace tenon::detail::test

@@ -1,0 +1,17 @@
+kernel_tests = executable(
+  'kernel_tests',
+  'contract_test.cpp',
+  'copy_test.cpp',
+  'fold_test.cpp',
+  'harness.cpp',
+  'map_test.cpp',
+  'primitive_test.cpp',
+  'workers_test.cpp',
+  dependencies: [tenon_internal, doctest_main, cuda_kernels],
+)
+test('kernels', kernel_tests, timeout: 300)
+
+nm = find_program('nm', required: false)
+if nm.found()
+  test('instruction sets share no symbol', find_program('isa_symbols.sh'), args: [nm.full_path(), kernel_libraries])
+endif
