@@ -140,7 +140,7 @@ void MapInterpreter::run(const Frame& frame, std::int64_t first, std::int64_t la
 void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int64_t count,
                                std::byte* registers) const {
   const auto element = [&](const Place& place, std::int64_t offset) {
-    return frame.at(views_[place.index].address) + offset * size_of(place.dtype);
+    return frame.at(views_[place.index].address) + offset * place.element_bytes;
   };
   const auto block = [&](const Place& place) {
     if (place.kind == Place::Kind::in_register) return registers + place.index;
@@ -158,12 +158,12 @@ void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int6
       const Walk& walk = views_[from.index].walk;
       walk.for_each_run(first, count, [&](auto offset, auto done, auto length) {
         operation.conversion(element(from, offset), walk.run_stride(),
-                             block(to) + done * size_of(to.dtype), 1, length);
+                             block(to) + done * to.element_bytes, 1, length);
       });
     } else if (to.kind == Place::Kind::strided_view) {
       const Walk& walk = views_[to.index].walk;
       walk.for_each_run(first, count, [&](auto offset, auto done, auto length) {
-        operation.conversion(block(from) + done * size_of(from.dtype), 1, element(to, offset),
+        operation.conversion(block(from) + done * from.element_bytes, 1, element(to, offset),
                              walk.run_stride(), length);
       });
     } else {

@@ -36,6 +36,7 @@ class MapInterpreter {
     DType dtype = DType::f32;
     /// A byte offset into the registers or the literals, or a position among the views.
     std::int64_t index = 0;
+    int element_bytes = size_of(dtype);
   };
 
   /// Either a loop or a conversion. Only a conversion touches a strided view, and at most one.

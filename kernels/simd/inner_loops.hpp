@@ -25,22 +25,28 @@ struct Output {
   float high;
 };
 
+/// Memory to prefetch, at an even pace. An unmapped address is harmless but slow, even with no
+/// bytes.
+struct Upcoming {
+  std::uintptr_t address;
+  std::int64_t bytes;
+};
+
 /// Some rows of the left matrix times a slice of one panel of the right. A row is made of segments
 /// that lie anywhere: for a convolution, one for each tap.
 struct ProductBlock {
-  /// Segment `s` of row `r` starts at `starts[r * starts_stride + s] + skip`.
+  /// Segment `s` of row `r` starts at `starts[s * rows + r] + skip`.
   const float* const* starts;
-  std::int64_t starts_stride;
   std::int64_t skip;
   std::int64_t segments;
   std::int64_t segment_length;
   std::int64_t rows;
   std::int64_t columns;
-  /// [segments, segment_length, columns rounded up to whole vectors]. As much again after its end
-  /// is prefetched, since that is the next slice.
+  /// [segments, segment_length, columns rounded up to whole vectors]
   const float* panel;
   /// Whether to go on from the sums in `y` instead of starting from the bias.
   bool resumes;
+  Upcoming upcoming;
   Output output;
 };
 

@@ -54,21 +54,28 @@ struct Grid {
 /// a panel at a time, against a tall block of rows.
 Grid choose_grid(const Batch& batch, const Packing& packing, const Epilogue& epilogue,
                  int workers) {
-  const bool resident = packing.matrix_size() <= resident_weights;
-  Grid grid{ceil_div(batch.rows, resident ? 48 : 256), 1};
-  if (workers == 1 && (resident || !epilogue.has_rest())) return grid;
+  constexpr std::int64_t short_block = 48;
+  constexpr std::int64_t tall_block = 256;
+  // The interpreter needs long rows to repay its dispatch.
+  constexpr std::int64_t interpreted_columns = 256;
+  // A few tasks each let workers even out their speeds.
+  const std::int64_t wanted =
+      ceil_div(workers == 1 ? 1 : std::int64_t{4} * workers, batch.weights.size());
 
-  // The interpreter needs long rows to be efficient.
-  const std::int64_t most_groups = epilogue.has_rest()
-                                       ? std::min(packing.panels(), ceil_div(packing.columns, 256))
-                                       : packing.panels();
-  const std::int64_t wanted = ceil_div(std::int64_t{4} * workers, batch.weights.size());
-  grid.panel_groups =
-      resident ? std::min(most_groups, ceil_div(wanted, grid.row_blocks)) : most_groups;
-  if (grid.row_blocks * grid.panel_groups < wanted) {
-    grid.row_blocks =
-        std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), batch.rows / 24));
+  const bool resident = packing.matrix_size() <= resident_weights;
+  Grid grid{ceil_div(batch.rows, resident ? short_block : tall_block), packing.panels()};
+  const auto limit_groups = [&](std::int64_t most) {
+    grid.panel_groups = std::min(grid.panel_groups, most);
+  };
+  if (epilogue.has_rest()) {
+    limit_groups(ceil_div(packing.columns, interpreted_columns));
+  } else if (workers == 1) {
+    limit_groups(1);
   }
+  if (resident) limit_groups(ceil_div(wanted, grid.row_blocks));
+  const std::int64_t most_blocks = batch.rows / (short_block / 2);
+  grid.row_blocks =
+      std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), most_blocks));
   return grid;
 }
 
@@ -117,8 +124,18 @@ class Product {
                  patches_.at(frame, worker));
 
     const std::int64_t first_column = packing.first_column(first_panel);
-    const float* weights = packed + batch_.weights.offset(product) * packing.matrix_size() +
-                           first_column * packing.depth;
+    const float* matrix = packed + batch_.weights.offset(product) * packing.matrix_size();
+    const float* weights = matrix + first_column * packing.depth;
+    const bool rows_follow = grid_.panel_groups == 1 && row_block + 1 < grid_.row_blocks;
+    // Weights are cold in a whole network, so each slice fetches the next. The last one has none,
+    // and fetches the next task's rows.
+    const auto upcoming = [&](const float* next, std::int64_t size) {
+      const std::int64_t unread = matrix + packing.matrix_size() - next;
+      if (unread == 0 && rows_follow) return rows_.following(starts, height);
+      return Upcoming{reinterpret_cast<std::uintptr_t>(unread > 0 ? next : matrix),
+                      std::min(size, unread) * float_bytes};
+    };
+
     std::int64_t left = first_column;
     for (std::int64_t panel = first_panel; panel < last_panel; ++panel) {
       const std::int64_t width = packing.first_column(panel + 1) - left;
@@ -128,8 +145,8 @@ class Product {
       partial.residual = nullptr;
       partial.clamps = false;
       for (const Slice& slice : slices_) {
-        multiply_({.starts = starts + slice.first_segment,
-                   .starts_stride = rows_.segments(),
+        const std::int64_t size = slice.segments * slice.length * width;
+        multiply_({.starts = starts + slice.first_segment * height,
                    .skip = slice.skip,
                    .segments = slice.segments,
                    .segment_length = slice.length,
@@ -137,8 +154,9 @@ class Product {
                    .columns = columns,
                    .panel = weights,
                    .resumes = &slice != &slices_.front(),
+                   .upcoming = upcoming(weights + size, size),
                    .output = &slice == &slices_.back() ? finished : partial});
-        weights += slice.segments * slice.length * width;
+        weights += size;
       }
       left += columns;
     }

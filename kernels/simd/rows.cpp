@@ -16,47 +16,53 @@ WindowRows::WindowRows(const ConvCall& call)
   }
 }
 
-bool WindowRows::is_interior(const Sliding::Position& position) const {
-  for (int axis = 2; axis >= 0; --axis) {
+std::int64_t WindowRows::interior_run(const Sliding::Position& position) const {
+  const auto room = [&](int axis) {
     const std::int64_t at = position.at[axis];
-    if (sliding_.source(axis, at) < 0 ||
-        sliding_.source(axis, at, sliding_.window.taps[axis] - 1) >= sliding_.input[axis]) {
-      return false;
-    }
-  }
-  return true;
+    if (sliding_.source(axis, at) < 0) return std::int64_t{0};
+    return sliding_.input[axis] - sliding_.source(axis, at, sliding_.window.taps[axis] - 1);
+  };
+  if (room(0) <= 0 || room(1) <= 0 || room(2) <= 0) return 0;
+  return std::min(ceil_div(room(2), sliding_.window.stride[2]),
+                  sliding_.output[2] - position.at[2]);
 }
 
 void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
                         const float** starts, float* patches) const {
   x += group * group_channels_;
+  const std::int64_t step = sliding_.window.stride[2] * pixel_stride_;
   Sliding::Position position = sliding_.position(first);
-  for (std::int64_t row = 0; row < count; ++row, starts += segments()) {
-    if (is_interior(position)) {
-      const float* corner = x + sliding_.source(position) * pixel_stride_;
-      std::ranges::transform(offsets_, starts,
-                             [&](std::int64_t offset) { return corner + offset; });
-    } else {
-      locate_border(x, position, starts, patches + row * patch_size());
+  for (std::int64_t row = 0; row < count; sliding_.advance(position)) {
+    const std::int64_t run = std::min(interior_run(position), count - row);
+    if (run == 0) {
+      locate_border(x, position, starts + row, count, patches + row * patch_size());
+      ++row;
+      continue;
     }
-    sliding_.advance(position);
+    const float* corner = x + sliding_.source(position) * pixel_stride_;
+    for (std::int64_t s = 0; s < segments(); ++s) {
+      const float* start = corner + offsets_[s];
+      for (std::int64_t i = 0; i < run; ++i) starts[s * count + row + i] = start + i * step;
+    }
+    row += run;
+    position.at[2] += run - 1;
   }
 }
 
 void WindowRows::locate_border(const float* x, const Sliding::Position& position,
-                               const float** starts, float* patch) const {
-  if (merged_taps_ == 1) {
-    std::fill_n(starts, segments(), zeros_.data());
-    sliding_.for_each_tap(position, [&](std::int64_t tap, std::int64_t pixel) {
-      starts[tap] = x + pixel * pixel_stride_;
-    });
-    return;
-  }
+                               const float** starts, std::int64_t stride, float* patch) const {
+  const bool patched = merged_taps_ > 1;
   std::fill_n(patch, patch_size(), 0.0F);
+  for (std::int64_t s = 0; s < segments(); ++s) {
+    starts[s * stride] = patched ? patch + s * segment_length() : zeros_.data();
+  }
   sliding_.for_each_tap(position, [&](std::int64_t tap, std::int64_t pixel) {
-    std::copy_n(x + pixel * pixel_stride_, pixel_stride_, patch + tap * pixel_stride_);
+    if (patched) {
+      std::copy_n(x + pixel * pixel_stride_, pixel_stride_, patch + tap * pixel_stride_);
+    } else {
+      starts[tap * stride] = x + pixel * pixel_stride_;
+    }
   });
-  for (std::int64_t s = 0; s < segments(); ++s) starts[s] = patch + s * segment_length();
 }
 
 }  // namespace tenon::detail::kernels::simd

@@ -7,8 +7,11 @@
 
 #include "cpu/sliding.hpp"
 #include "cpu/walk.hpp"
+#include "simd/inner_loops.hpp"
 
 namespace tenon::detail::kernels::simd {
+
+inline constexpr std::int64_t float_bytes = sizeof(float);
 
 /// Rows that are rows in memory too.
 struct MatrixRows {
@@ -24,6 +27,12 @@ struct MatrixRows {
               const float** starts, float* /*patches*/) const {
     x += matrices.offset(matrix);
     for (std::int64_t i = 0; i < count; ++i) starts[i] = x + (first + i) * stride;
+  }
+
+  /// As many rows again, after those located.
+  Upcoming following(const float* const* starts, std::int64_t count) const {
+    return {reinterpret_cast<std::uintptr_t>(starts[count - 1] + length),
+            count * stride * float_bytes};
   }
 };
 
@@ -43,11 +52,16 @@ class WindowRows {
 
   void locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
               const float** starts, float* patches) const;
+  /// Windows overlap, so little of what follows is new.
+  static Upcoming following(const float* const* starts, std::int64_t /*count*/) {
+    return {reinterpret_cast<std::uintptr_t>(starts[0]), 0};
+  }
 
  private:
-  bool is_interior(const Sliding::Position& position) const;
+  /// How many windows, from this one along the width, lie wholly inside the input.
+  std::int64_t interior_run(const Sliding::Position& position) const;
   void locate_border(const float* x, const Sliding::Position& position, const float** starts,
-                     float* patch) const;
+                     std::int64_t stride, float* patch) const;
 
   Sliding sliding_;
   std::int64_t pixel_stride_;

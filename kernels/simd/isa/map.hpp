@@ -112,8 +112,10 @@ template <Primitive P, class T>
                                       std::int64_t count) {
   constexpr std::int64_t lanes = Vector<T>::size;
   std::int64_t i = 0;
-  for (; i + lanes <= count; i += lanes)
+#pragma GCC unroll 2
+  for (; i + lanes <= count; i += lanes) {
     store(y + i, apply<P>(load(a + i), load(b + i), load(c + i)));
+  }
   if (const std::int64_t rest = count - i; rest > 0) {
     store(y + i, apply<P>(load(a + i, rest), load(b + i, rest), load(c + i, rest)), rest);
   }

@@ -6,6 +6,8 @@
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
 
+/// Floats in a cache line.
+inline constexpr int line = 16;
 inline constexpr int panel_vectors = register_count / 8;
 
 /// The sums, one row of the panel and two temporaries fill the vector registers. More than eight
@@ -47,6 +49,16 @@ TENON_INLINE void start_sums(Floats (&sums)[Rows][Vectors], const ProductBlock& 
   }
 }
 
+/// Fetches a tile of the output or the residual while its sums are computed.
+template <int Rows, int Vectors>
+TENON_INLINE void prefetch_tile(const float* corner, std::int64_t stride) {
+  TENON_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    TENON_UNROLL
+    for (int j = 0; j < Vectors * width; j += line) __builtin_prefetch(corner + r * stride + j);
+  }
+}
+
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
 template <int Rows, int Vectors>
 [[gnu::noinline]] void multiply_tile(const ProductBlock& block, std::int64_t first,
@@ -59,19 +71,22 @@ template <int Rows, int Vectors>
   const std::int64_t length = block.segment_length;
   Floats sums[Rows][Vectors];
   start_sums(sums, block, at, last_count);
+  prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
+  if (block.output.residual != nullptr) {
+    prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
+  }
 
   const float* panel = block.panel;
   for (std::int64_t segment = 0; segment < block.segments; ++segment) {
     const float* rows[Rows];
     TENON_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      rows[r] = block.starts[(first + r) * block.starts_stride + segment];
+      rows[r] = block.starts[segment * block.rows + first + r];
     }
     std::int64_t k = block.skip;
     const std::int64_t end = k + length;
     for (; k + unroll <= end; k += unroll, ahead += unroll * pace) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      prefetch(ahead);
       TENON_UNROLL
       for (int u = 0; u < unroll; ++u, panel += panel_width) {
         add_outer_product(sums, rows, k + u, panel);
@@ -84,16 +99,13 @@ template <int Rows, int Vectors>
   finish(sums, block.output, at, last_count);
 }
 
-/// Weights come from main memory in a whole network, so the tiles share the work of prefetching
-/// the next slice while they use this one.
 inline void multiply(const ProductBlock& block) {
   with_constant<panel_vectors>((block.columns + width - 1) / width, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
-    constexpr std::int64_t row_bytes = Vectors * sizeof(Floats);
     const std::int64_t depth = block.segments * block.segment_length;
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
-    const std::int64_t pace = (row_bytes + tiles - 1) / tiles;
-    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(block.panel) + depth * row_bytes;
+    const std::int64_t pace = (block.upcoming.bytes + tiles * depth - 1) / (tiles * depth);
+    std::uintptr_t ahead = block.upcoming.address;
     for_each_tile<tallest>(block.rows, [&]<int Rows>(std::int64_t first) {
       multiply_tile<Rows, Vectors>(block, first, ahead, pace);
       ahead += depth * pace;

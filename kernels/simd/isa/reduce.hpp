@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "simd/isa/vector.hpp"
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
@@ -7,24 +9,15 @@ namespace tenon::detail::kernels::simd::TENON_ISA {
 /// Enough independent vectors to hide the latency of an addition.
 inline constexpr int strip_vectors = 4;
 
-template <int Vectors>
-struct Strip {
-  Floats at[Vectors];
-};
-
-/// Combines `n` rows, of which the last vector has `last_count` elements. Halving long runs makes
-/// the rounding error of a sum grow with the logarithm of `n`.
 template <Primitive P, int Vectors>
-Strip<Vectors> fold_rows(const float* x, std::int64_t n, std::int64_t stride,
-                         std::int64_t last_count) {
-  Strip<Vectors> totals;
-  if (n > 64) {
-    const std::int64_t half = n / 2;
-    totals = fold_rows<P, Vectors>(x, half, stride, last_count);
-    const auto rest = fold_rows<P, Vectors>(x + half * stride, n - half, stride, last_count);
-    for (int v = 0; v < Vectors; ++v) totals.at[v] = combine<P>(totals.at[v], rest.at[v]);
-    return totals;
-  }
+[[gnu::noinline]] void fold_halves(Floats (&totals)[Vectors], const float* x, std::int64_t n,
+                                   std::int64_t stride, std::int64_t last_count);
+
+/// Combines `n` rows, of which the last vector has `last_count` elements.
+template <Primitive P, int Vectors>
+TENON_INLINE void fold_rows(Floats (&totals)[Vectors], const float* x, std::int64_t n,
+                            std::int64_t stride, std::int64_t last_count) {
+  if (n > 64) return fold_halves<P>(totals, x, n, stride, last_count);
   Floats sums[Vectors];
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) sums[v] = Floats(identity<P>);
@@ -36,41 +29,47 @@ Strip<Vectors> fold_rows(const float* x, std::int64_t n, std::int64_t stride,
     }
   }
   TENON_UNROLL
-  for (int v = 0; v < Vectors; ++v) totals.at[v] = sums[v];
-  return totals;
+  for (int v = 0; v < Vectors; ++v) totals[v] = sums[v];
 }
 
-template <Primitive P>
-TENON_INLINE float combine_scalars(float a, float b) {
-  if constexpr (P == Primitive::add) return a + b;
-  if constexpr (P == Primitive::mul) return a * b;
-  return (P == Primitive::min ? a < b : a > b) || __builtin_isnan(a) ? a : b;
+/// Halving makes the rounding error of a sum grow with the logarithm of `n`.
+template <Primitive P, int Vectors>
+void fold_halves(Floats (&totals)[Vectors], const float* x, std::int64_t n, std::int64_t stride,
+                 std::int64_t last_count) {
+  const std::int64_t half = n / 2;
+  Floats rest[Vectors];
+  fold_rows<P>(totals, x, half, stride, last_count);
+  fold_rows<P>(rest, x + half * stride, n - half, stride, last_count);
+  for (int v = 0; v < Vectors; ++v) totals[v] = combine<P>(totals[v], rest[v]);
 }
 
-template <Primitive P>
-float fold_contiguous(const float* x, std::int64_t n) {
+template <Primitive P, int Distance = width / 2, int... Lane>
+TENON_INLINE float fold_lanes(Floats x, std::integer_sequence<int, Lane...> lanes) {
+  if constexpr (Distance == 0) {
+    return x.data[0];
+  } else {
+    const Floats swapped = __builtin_shufflevector(x.data, x.data, (Lane ^ Distance)...);
+    return fold_lanes<P, Distance / 2>(combine<P>(x, swapped), lanes);
+  }
+}
+
+template <Primitive P, int... Lane>
+TENON_INLINE float fold_contiguous(const float* x, std::int64_t n,
+                                   std::integer_sequence<int, Lane...> lanes) {
   constexpr std::int64_t strip = strip_vectors * width;
   Floats total(identity<P>);
   if (n >= strip) {
-    const auto totals = fold_rows<P, strip_vectors>(x, n / strip, strip, width);
-    for (const Floats& part : totals.at) total = combine<P>(total, part);
-  }
-  std::int64_t i = n / strip * strip;
-  for (; i + width <= n; i += width) total = combine<P>(total, load(x + i));
-
-  float result = identity<P>;
-  if (i > 0) {
-    float lanes[width];
-    store(lanes, total);
+    Floats totals[strip_vectors];
+    fold_rows<P>(totals, x, n / strip, strip, width);
     TENON_UNROLL
-    for (std::int64_t half = width / 2; half > 0; half /= 2) {
-      for (std::int64_t j = 0; j < half; ++j)
-        lanes[j] = combine_scalars<P>(lanes[j], lanes[j + half]);
-    }
-    result = lanes[0];
+    for (const Floats& part : totals) total = combine<P>(total, part);
   }
-  for (; i < n; ++i) result = combine_scalars<P>(result, x[i]);
-  return result;
+  for (std::int64_t i = n / strip * strip; i < n; i += width) {
+    constexpr float numbers[]{Lane...};
+    const auto exists = load(numbers) < Floats(static_cast<float>(n - i));
+    total = xsimd::select(exists, combine<P>(total, load(x + i, n - i)), total);
+  }
+  return fold_lanes<P>(total, lanes);
 }
 
 template <Primitive P>
@@ -78,10 +77,10 @@ void fold_columns(const ReduceBlock& block, const float* x, float* y) {
   for (std::int64_t left = 0; left < block.columns; left += strip_vectors * width) {
     const std::int64_t columns = smaller(block.columns - left, strip_vectors * width);
     with_constant<strip_vectors>((columns + width - 1) / width, [&]<int Vectors>() {
-      const auto totals =
-          fold_rows<P, Vectors>(x + left, block.n, block.inner, columns - (Vectors - 1) * width);
+      Floats totals[Vectors];
+      fold_rows<P>(totals, x + left, block.n, block.inner, columns - (Vectors - 1) * width);
       for (int v = 0; v < Vectors; ++v) {
-        store(y + left + v * width, totals.at[v] / Floats(block.divisor), columns - v * width);
+        store(y + left + v * width, totals[v] / Floats(block.divisor), columns - v * width);
       }
     });
   }
@@ -92,7 +91,8 @@ void reduce_with(const ReduceBlock& block) {
   for (std::int64_t o = 0; o < block.outer; ++o) {
     const float* x = block.x + o * block.n * block.inner;
     if (block.inner == 1) {
-      block.y[o] = fold_contiguous<P>(x, block.n) / block.divisor;
+      block.y[o] =
+          fold_contiguous<P>(x, block.n, std::make_integer_sequence<int, width>{}) / block.divisor;
     } else {
       fold_columns<P>(block, x, block.y + o * block.inner);
     }

@@ -41,6 +41,15 @@ TENON_INLINE constexpr std::int64_t smaller(std::int64_t a, std::int64_t b) {
   return a < b ? a : b;
 }
 
+TENON_INLINE std::uintptr_t address_of(const float* x) {
+  return reinterpret_cast<std::uintptr_t>(x);
+}
+
+/// Into the L2 cache. The address is an integer because it may lie outside any array.
+TENON_INLINE void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-no-int-to-ptr)
+}
+
 #if defined(__AVX512F__)
 TENON_INLINE __mmask16 first_lanes(std::int64_t count) { return (1U << count) - 1; }
 #elif defined(__AVX2__)

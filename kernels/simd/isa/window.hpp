@@ -19,6 +19,12 @@ TENON_INLINE void filter_channels(const WindowRun& run, std::int64_t first, std:
   for (int p = 0; p < Pixels; ++p) sums[p][0] = start;
 
   const float* x = run.x + first * run.x_stride + channel;
+  if (run.tap_count > 0) {
+    // Only the last tap reads a row that earlier windows have not brought into cache.
+    const std::uintptr_t last = address_of(x + run.taps[run.tap_count - 1].x);
+    TENON_UNROLL
+    for (int p = Pixels; p < 2 * Pixels; ++p) prefetch(last + p * run.x_stride * sizeof(float));
+  }
   for (const Tap* tap = run.taps; tap != run.taps + run.tap_count; ++tap) {
     Floats weight(0.0F);
     if constexpr (F == Filter::weighted) {
