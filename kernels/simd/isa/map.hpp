@@ -94,11 +94,11 @@ TENON_INLINE Vector<T> apply(Vector<T> a, Vector<T> b, Vector<T> c) {
   if constexpr (P == neg) return a ^ V(T{-0.0});
   if constexpr (P == abs) return xsimd::abs(a);
   if constexpr (P == floor || P == ceil || P == round) return to_integer<P>(a);
-  if constexpr (P == sqrt) return xsimd::sqrt(a);
+  if constexpr (P == sqrt) return square_root(a);
   if constexpr (P >= exp && P <= erf) return transcendental<P>(a);
   if constexpr (P == add || P == mul || P == min || P == max) return combine<P>(a, b);
   if constexpr (P == sub) return a - b;
-  if constexpr (P == div) return a / b;
+  if constexpr (P == div) return quotient(a, b);
   // As exp(b log a), a power would lose digits in proportion to its exponent.
   if constexpr (P == pow) return or_exactly(P, b == V(2), a * a, a, b);
   if constexpr (P == less) return truth(a < b);

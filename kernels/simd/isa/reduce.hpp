@@ -80,7 +80,8 @@ void fold_columns(const ReduceBlock& block, const float* x, float* y) {
       Floats totals[Vectors];
       fold_rows<P>(totals, x + left, block.n, block.inner, columns - (Vectors - 1) * width);
       for (int v = 0; v < Vectors; ++v) {
-        store(y + left + v * width, totals[v] / Floats(block.divisor), columns - v * width);
+        store(y + left + v * width, quotient(totals[v], Floats(block.divisor)),
+              columns - v * width);
       }
     });
   }

@@ -2,24 +2,28 @@
 
 /// The vectors of the instruction set being compiled, and what xsimd lacks for them.
 
-#if defined(__AVX512F__) && !defined(__clang__)
-// g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#endif
-
 #include <cstdint>
 
+// g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
 
 #include "simd/inner_loops.hpp"
 
-/// Loops over accumulators must be unrolled early, or the compiler keeps them in memory.
+// Code that touches accumulators must be inlined and unrolled early, or the compiler keeps them in
+// memory. With the address sanitiser they are there anyway, and it would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define TENON_UNROLL
+#define TENON_INLINE inline
+#else
 #define TENON_UNROLL _Pragma("GCC unroll 16")
 #define TENON_INLINE [[gnu::always_inline]] inline
+#endif
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
 
@@ -102,6 +106,19 @@ TENON_INLINE Vector<T> lesser(Vector<T> a, Vector<T> b) {
 template <class T>
 TENON_INLINE Vector<T> greater(Vector<T> a, Vector<T> b) {
   return a.data > b.data ? a.data : b.data;
+}
+
+// On NEON, xsimd 8 only estimates these two in single precision.
+template <class T>
+TENON_INLINE Vector<T> quotient(Vector<T> a, Vector<T> b) {
+  return a.data / b.data;
+}
+template <class T>
+TENON_INLINE Vector<T> square_root(Vector<T> x) {
+#ifdef __aarch64__
+  if constexpr (sizeof(T) == 4) return vsqrtq_f32(x);
+#endif
+  return xsimd::sqrt(x);
 }
 
 /// The primitives that reductions are made of, as `evaluate` defines them.

@@ -41,7 +41,7 @@ TENON_INLINE void filter_channels(const WindowRun& run, std::int64_t first, std:
   }
   if constexpr (F == Filter::mean) {
     TENON_UNROLL
-    for (int p = 0; p < Pixels; ++p) sums[p][0] /= Floats(run.divisor);
+    for (int p = 0; p < Pixels; ++p) sums[p][0] = quotient(sums[p][0], Floats(run.divisor));
   }
   finish(sums, run.output, first * run.output.stride + channel, count);
 }
