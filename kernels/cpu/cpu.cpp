@@ -1,7 +1,5 @@
 #include "cpu/cpu.hpp"
 
-#include <utility>
-
 #include "cpu/copy.hpp"
 #include "cpu/map.hpp"
 #include "portable/portable.hpp"
@@ -23,6 +21,13 @@ const simd::InnerLoops* inner_loops(Isa isa) {
 #endif
     default: return nullptr;
   }
+}
+
+Step in_sequence(Step first, Step second) {
+  return [first = std::move(first), second = std::move(second)](const Frame& frame) {
+    first(frame);
+    second(frame);
+  };
 }
 
 class CpuEngines final : public Engines {
@@ -56,21 +61,15 @@ class CpuEngines final : public Engines {
   }
 
   template <class Arithmetic>
-  Step step(Arithmetic call, Scratch& scratch) const {
+  Step step(const Arithmetic& call, Scratch& scratch) const {
     if (inner_ != nullptr && call.y.dtype == DType::f32 && !reads_nothing(call)) {
       return simd::prepare(call, {*inner_, loops_, workers_, packings_}, scratch);
     }
+    Step kernel = portable::prepare(call, workers_, scratch);
     if constexpr (requires { call.epilogue; }) {
-      if (call.epilogue) {
-        Step epilogue = step(*std::exchange(call.epilogue, std::nullopt), scratch);
-        return [product = portable::prepare(call, workers_, scratch),
-                epilogue = std::move(epilogue)](const Frame& frame) {
-          product(frame);
-          epilogue(frame);
-        };
-      }
+      if (call.epilogue) return in_sequence(std::move(kernel), step(*call.epilogue, scratch));
     }
-    return portable::prepare(call, workers_, scratch);
+    return kernel;
   }
 
   /// Leaving empty inputs to the portable kernels spares the tuned ones that case.

@@ -49,6 +49,11 @@ T dot(const T* a, const T* b, std::int64_t size) {
   return std::accumulate(sums.begin(), sums.end(), rest);
 }
 
+template <class T>
+const T* elements_or_null(const std::optional<Operand>& operand, const Frame& frame) {
+  return operand ? frame.at<const T>(operand->address) : nullptr;
+}
+
 /// Gathers what the window covers, group by group, and multiplies that by each filter.
 template <class T>
 void conv(const ConvCall& call, const Workers& workers, const PerWorker<T>& patches,
@@ -61,7 +66,7 @@ void conv(const ConvCall& call, const Workers& workers, const PerWorker<T>& patc
   const auto x = adapt<3>(frame.at<const T>(call.x.address),
                           {product(call.x.shape.slice(0, 4)), call.groups, channels});
   const T* weights = frame.at<const T>(call.weights.address);
-  const T* bias = call.bias ? frame.at<const T>(call.bias->address) : nullptr;
+  const T* bias = elements_or_null<T>(call.bias, frame);
   auto y = adapt<2>(frame.at<T>(call.y.address), {sliding.pixels(), filters});
 
   workers.parallel_ranges(

@@ -23,7 +23,7 @@ class Epilogue {
                 std::int64_t columns, int worker) const;
 
  private:
-  /// Returns the instruction whose value the kernel will store, or -1 if nothing was peeled.
+  /// Returns the instruction whose value the kernel will store, or -1 if none holds the sums alone.
   int peel(const MapCall& map);
   bool absorb(const MapCall& map, const Instruction& instruction, int value);
   bool absorb_addend(const Operand& addend);
