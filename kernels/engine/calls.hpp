@@ -105,6 +105,7 @@ struct PoolCall {
   Window window;
 };
 
-using Call = std::variant<MapCall, CopyCall, GatherCall, ReduceCall, MatMulCall, ConvCall, PoolCall>;
+using Call =
+    std::variant<MapCall, CopyCall, GatherCall, ReduceCall, MatMulCall, ConvCall, PoolCall>;
 
 }  // namespace tenon::detail

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <cstring>
-#include <tenon/core/primitive.hpp>
 #include <vector>
+
+#include <tenon/core/primitive.hpp>
 
 namespace tenon::detail {
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+
 #include <tenon/core/tensor.hpp>
 
 namespace tenon::detail {

@@ -1,5 +1,6 @@
 #include <array>
 #include <charconv>
+
 #include <tenon/core/error.hpp>
 
 namespace tenon::detail {

@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include <tenon/core/permutation.hpp>
 
 namespace tenon {

@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include <tenon/core/shape.hpp>
 
 namespace tenon {
@@ -26,7 +27,7 @@ Dim::Dim(std::string name, std::optional<std::int64_t> size) : size_(size ? Dim(
 }
 
 std::int64_t Dim::size() const {
-  require(known(), "the size of dimension ", *this, " is not known");
+  if (!known()) throw NotKnown("the size of dimension " + to_string(*this) + " is not known");
   return size_;
 }
 
@@ -52,14 +53,14 @@ Shape Shape::of_rank(int rank) {
 }
 
 int Shape::rank() const {
-  require(has_rank_, "the rank of a tensor is not known");
+  if (!has_rank_) throw NotKnown("the rank of a tensor is not known");
   return static_cast<int>(dims_.size());
 }
 
 bool Shape::is_static() const { return has_rank_ && std::ranges::all_of(dims_, &Dim::known); }
 
 Ints Shape::sizes() const {
-  require(is_static(), "shape ", *this, " is not fully known");
+  if (!is_static()) throw NotKnown("shape " + to_string(*this) + " is not fully known");
   Ints sizes;
   for (const Dim& dim : dims_) sizes.push_back(dim.size());
   return sizes;
@@ -114,7 +115,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
 }
 
 DType TensorType::element() const {
-  if (!dtype) fail("the element type of a tensor is not known");
+  if (!dtype) throw NotKnown("the element type of a tensor is not known");
   return *dtype;
 }
 

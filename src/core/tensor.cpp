@@ -2,6 +2,9 @@
 #include <new>
 #include <numbers>
 #include <random>
+
+#include <sys/mman.h>
+
 #include <tenon/core/tensor.hpp>
 
 namespace tenon {
@@ -11,9 +14,16 @@ Tensor::Tensor(DType dtype, const Ints& shape) : Tensor(uninitialised(dtype, sha
 }
 
 Tensor Tensor::uninitialised(DType dtype, const Ints& shape) {
-  static constexpr std::align_val_t alignment{detail::alignment};
-  void* memory = ::operator new(TensorType{dtype, shape}.byte_size(), alignment);
-  const std::shared_ptr<void> owner(memory, [](void* p) { ::operator delete(p, alignment); });
+  // Huge pages spare large arenas and weights most of their TLB misses.
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+  const std::int64_t bytes = TensorType{dtype, shape}.byte_size();
+  const auto alignment =
+      static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : detail::alignment);
+  void* memory = ::operator new(bytes, alignment);
+  const std::shared_ptr<void> owner(memory, [=](void* p) { ::operator delete(p, alignment); });
+#ifdef MADV_HUGEPAGE
+  if (bytes >= huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
   return borrow(dtype, shape, memory, owner);
 }
 
@@ -58,6 +68,15 @@ Tensor Tensor::clone() const {
   Tensor copy = uninitialised(dtype_, shape_);
   std::copy_n(data(), byte_size(), copy.data());
   return copy;
+}
+
+Tensor Tensor::cast(DType dtype) const {
+  Tensor result = uninitialised(dtype, shape_);
+  const std::vector<c128> wide = to_vector<c128>();
+  visit(dtype, [&]<class T>(std::type_identity<T>) {
+    std::ranges::transform(wide, result.values<T>().begin(), detail::convert<T, c128>);
+  });
+  return result;
 }
 
 Tensor Tensor::reshaped(const Ints& shape) const {

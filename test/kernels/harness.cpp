@@ -1,39 +1,8 @@
 #include "harness.hpp"
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
 #include <numeric>
 
-namespace {
-
-std::atomic<std::int64_t> allocations = 0;
-
-void* allocate(std::size_t bytes, std::size_t alignment) {
-  ++allocations;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(alignment, sizeof memory), bytes) != 0)
-    throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-// Not inlined, or g++ takes the pairing of `new` and `free` for a mistake.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  return allocate(bytes, alignof(std::max_align_t));
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  return allocate(bytes, static_cast<std::size_t>(alignment));
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept {
-  std::free(memory);
-}
-[[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-  std::free(memory);
-}
+#include "../allocations.hpp"
 
 namespace tenon::detail::test {
 namespace {
@@ -76,9 +45,9 @@ void Memory::run(const Step& step, std::int64_t scratch_bytes) {
   spoil(buffers_.front());
   std::vector<std::byte*> pointers(buffers_.size());
   std::ranges::transform(buffers_, pointers.begin(), &Tensor::data);
-  const std::int64_t before = allocations;
+  const std::int64_t before = tenon::test::allocation_count();
   step({pointers.data()});
-  const std::int64_t allocated = allocations - before;
+  const std::int64_t allocated = tenon::test::allocation_count() - before;
   CHECK(allocated == 0);
 }
 

@@ -6,9 +6,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tenon/core/half.hpp>
 #include <tuple>
 #include <type_traits>
+
+#include <tenon/core/half.hpp>
 
 #ifdef __CUDACC__
 #define TENON_FN __host__ __device__

@@ -13,6 +13,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A file that may well be valid, but needs something that Tenon or the registry does not have.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
 namespace detail {
 
 /// The shortest text that reads back as the same number.
@@ -60,6 +66,8 @@ template <class Place, class Work>
 decltype(auto) within(const Place& place, const Work& work) {
   try {
     return work();
+  } catch (const Unsupported& error) {
+    throw Unsupported(concat(place(), ": ", error.what()));
   } catch (const Error& error) {
     throw Error(concat(place(), ": ", error.what()));
   }

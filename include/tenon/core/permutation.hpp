@@ -18,6 +18,8 @@ class Permutation {
   static Permutation channels_last(int rank);
 
   bool is_identity() const { return axes_.empty(); }
+  /// 0 for the identity.
+  int rank() const { return axes_.size(); }
   int operator[](std::int64_t i) const { return static_cast<int>(is_identity() ? i : axes_[i]); }
   /// Throws if the permutation is for another rank.
   Ints axes(int rank) const;

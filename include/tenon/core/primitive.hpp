@@ -2,8 +2,9 @@
 
 #include <cmath>
 #include <cstdint>
-#include <tenon/core/dtype.hpp>
 #include <type_traits>
+
+#include <tenon/core/dtype.hpp>
 
 namespace tenon::detail {
 

@@ -5,11 +5,19 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <tenon/core/dtype.hpp>
-#include <tenon/core/list.hpp>
 #include <vector>
 
+#include <tenon/core/dtype.hpp>
+#include <tenon/core/list.hpp>
+
 namespace tenon {
+
+/// Thrown on asking for a size, rank or type that is not known yet. It merely ends a shape rule or
+/// postpones a composition, so those need not test before they ask.
+class NotKnown : public Error {
+ public:
+  using Error::Error;
+};
 
 /// What is known of one axis: its size, its name, both or neither.
 class Dim {

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <tenon/core/shape.hpp>
 #include <vector>
+
+#include <tenon/core/shape.hpp>
 
 namespace tenon {
 
@@ -67,6 +68,8 @@ class Tensor {
   }
 
   Tensor clone() const;
+  /// A copy with its elements converted. They pass through double precision.
+  Tensor cast(DType dtype) const;
   /// The same elements under another shape.
   Tensor reshaped(const Ints& shape) const;
 

@@ -15,6 +15,7 @@
 #endif
 
 #include <array>
+
 #include <tenon/core/tensor.hpp>
 
 namespace tenon {

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tenon/graph/typing.hpp>
+#include <tenon/op/registry.hpp>
+
+namespace tenon {
+
+/// A computation on tensors. Nodes are only ever added; a pass builds a new graph.
+///
+/// Reads and writes of a variable take effect in the order in which their nodes were added.
+class Graph {
+ public:
+  struct Output {
+    std::string name;
+    Entry entry;
+  };
+  /// One input of one node.
+  struct Reader {
+    NodeId node;
+    int input;
+  };
+
+  Graph() : Graph(Registry()) {}
+  /// The registry supplies properties, and operators by name.
+  explicit Graph(Registry registry);
+  Graph(const Graph& other);
+  Graph(Graph&& other) noexcept;
+  Graph& operator=(Graph other) noexcept;
+  ~Graph();
+
+  // Building. Each function throws, and changes nothing, if the result could not be typed.
+
+  AnyValue input(std::string name, TensorType type);
+  AnyValue constant(const Tensor& value);
+  AnyValue variable(std::string name, const Tensor& initial);
+
+  template <Element T>
+  Value<T> input(std::string name, Shape shape) {
+    return input(std::move(name), {dtype_of<T>, std::move(shape)}).template as<T>();
+  }
+  template <Element T>
+  Value<T> constant(const Tensor& value) {
+    return constant(value).template as<T>();
+  }
+  template <Element T>
+  Value<T> variable(std::string name, const Tensor& initial) {
+    return variable(std::move(name), initial).template as<T>();
+  }
+
+  /// Applies an operator, checking at compile time whatever the arguments' types tell.
+  /// `Chosen` are the output types that no input fixes, as in `add<double>(Cast{}, x)`.
+  /// Returns a value for each output port (a vector for a variadic one, a tuple for several),
+  /// or the node's id if there is none.
+  template <Element... Chosen, class D, class... Args>
+  auto add(const D& op, const Args&... args) {
+    using Call = detail::Application<D, detail::chosen<Chosen...>, Args...>;
+    if constexpr (Call::check()) {
+      std::vector<AnyValue> inputs;
+      (detail::collect(inputs, args), ...);
+      const NodeId id = add_node(Op(op).with_types(detail::chosen<Chosen...>), inputs);
+      return Call::results(id, values(id));
+    } else {
+      return detail::Refused{};
+    }
+  }
+
+  /// Checks the attributes' bounds at compile time too: `add<Elu{.alpha = 0.5f}>(x)`.
+  template <auto Operator, Element... Chosen, class... Args>
+  auto add(const Args&... args) {
+    static_assert(detail::attributes_in_bounds(Operator),
+                  "an attribute of this operator is outside its declared bounds");
+    return add<Chosen...>(Operator, args...);
+  }
+
+  /// Applies an operator that was chosen at run time. An empty name gets an automatic one.
+  NodeId add_node(const Op& op, const std::vector<AnyValue>& inputs, std::string name = {});
+  /// Adds a node of another graph on new inputs, keeping its name and trusting its types.
+  NodeId copy_node(const Node& node, const std::vector<AnyValue>& inputs);
+
+  /// A variable as an output gives its value at the end of the run.
+  void output(std::string name, AnyValue value);
+  /// Makes `later` wait for `earlier`.
+  void control_edge(NodeId earlier, NodeId later);
+  /// Adds knowledge of a tensor. The `infer` pass spreads it. Throws on a contradiction.
+  bool refine(Entry entry, const TensorType& type);
+
+  // Reading. References to nodes stay valid as others are added.
+
+  const Registry& registry() const;
+  int size() const;
+  const Node& operator[](NodeId id) const;
+  const TensorType& type(Entry entry) const { return (*this)[entry.node].outputs.at(entry.index); }
+  Ports ports(NodeId id) const;
+  AnyValue value(Entry entry);
+  std::vector<AnyValue> values(NodeId id);
+
+  const std::vector<NodeId>& inputs() const;
+  const std::vector<NodeId>& variables() const;
+  const std::vector<Output>& outputs() const;
+  std::vector<Reader> readers(Entry entry) const;
+  /// Whether it has effects or a control edge. No pass merges, moves or rewrites such a node.
+  bool is_pinned(NodeId id) const;
+  /// The number of writes to a variable so far.
+  int version(NodeId variable) const;
+
+  /// A schedule that obeys data, control edges and writes, and otherwise keeps the order of
+  /// adding. Throws if control edges form a cycle.
+  std::vector<NodeId> order() const;
+
+  /// A dense numbering of all nodes' outputs, for tables.
+  int entry_count() const;
+  int entry_index(Entry entry) const;
+
+  // Analyses: one value of any type, dropped when the graph changes.
+
+  template <class Analysis>
+  void attach(Analysis analysis) {
+    attach(&detail::type_tag<Analysis>, std::make_shared<Analysis>(std::move(analysis)));
+  }
+  /// Throws, naming `Analysis::provider`, if there is none.
+  template <class Analysis>
+  const Analysis& analysis() const {
+    const void* found = find_analysis(&detail::type_tag<Analysis>);
+    require(found != nullptr, "this needs the ", Analysis::provider,
+            " pass to have run just before");
+    return *static_cast<const Analysis*>(found);
+  }
+
+ private:
+  void attach(const void* tag, std::shared_ptr<const void> analysis);
+  const void* find_analysis(const void* tag) const;
+  Entry entry_of(AnyValue value) const;
+  Node draft(const Op& op, const std::vector<AnyValue>& inputs, std::string name) const;
+
+  std::unique_ptr<detail::GraphState> state_;
+};
+
+/// One line for each node, with its attributes and types.
+std::string to_string(const Graph& graph);
+/// For Graphviz.
+std::string to_dot(const Graph& graph);
+
+}  // namespace tenon

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+
+/// A tree of operators to look for. A bare name stands for any value, or for an optional input that
+/// was left out; where a name recurs, so must the value.
+struct Pattern {
+  Pattern(const char* name) : name(name) {}
+
+  /// A `D` whose first inputs match `inputs`, in either order if it is commutative.
+  template <Descriptor D, class... Inputs>
+  static Pattern of(const Inputs&... inputs) {
+    Pattern pattern("");
+    pattern.op = &detail::type_tag<D>;
+    pattern.inputs = {Pattern(inputs)...};
+    return pattern;
+  }
+  /// A value that is computed from constants alone.
+  static Pattern constant(const char* name) {
+    Pattern pattern(name);
+    pattern.must_be_constant = true;
+    return pattern;
+  }
+
+  [[nodiscard]] Pattern named(const char* new_name) const {
+    Pattern pattern = *this;
+    pattern.name = new_name;
+    return pattern;
+  }
+  /// Lets this node match although others read it too. It then stays in the graph for them.
+  [[nodiscard]] Pattern shared() const {
+    Pattern pattern = *this;
+    pattern.may_be_shared = true;
+    return pattern;
+  }
+
+  std::string name;
+  const void* op = nullptr;
+  std::vector<Pattern> inputs;
+  bool must_be_constant = false;
+  bool may_be_shared = false;
+};
+
+/// The values that a pattern's names stand for.
+class Match {
+ public:
+  Match(AnyValue root, std::map<std::string, AnyValue, std::less<>> named)
+      : root_(root), named_(std::move(named)) {}
+
+  /// The value to be replaced.
+  AnyValue root() const { return root_; }
+  Graph& graph() const { return root_.graph(); }
+
+  AnyValue operator[](std::string_view name) const {
+    const auto found = named_.find(name);
+    require(found != named_.end(), "the pattern has no name \"", name, "\"");
+    return found->second;
+  }
+  /// The descriptor of a named node.
+  template <Descriptor D>
+  const D& op(std::string_view name) const {
+    const D* descriptor = (*this)[name].node().op.as<D>();
+    require(descriptor != nullptr, "\"", name, "\" is not a ", D::sig.name);
+    return *descriptor;
+  }
+
+ private:
+  AnyValue root_;
+  std::map<std::string, AnyValue, std::less<>> named_;
+};
+
+/// An equation between graphs, applied from left to right. The driver sees to other readers,
+/// variables and control edges.
+struct Rule {
+  std::string name;
+  Pattern pattern;
+  /// Optional. Asking for a shape that is not known counts as false.
+  std::function<bool(const Match&)> when{};
+  std::function<AnyValue(const Match&)> replace;
+};
+
+}  // namespace tenon

@@ -1,0 +1,128 @@
+#pragma once
+
+/// The compile-time half of `Graph::add`: it checks the arguments and types the results.
+
+#include <tuple>
+
+#include <tenon/graph/value.hpp>
+#include <tenon/op/binding.hpp>
+
+namespace tenon::detail {
+
+/// Stands in for the result of a call that was refused, so that its one error stays the only one.
+struct Refused : AnyValue {
+  template <class T>
+  operator Value<T>() const {
+    return {};
+  }
+};
+
+/// What the compiler knows of one argument.
+struct Argument {
+  bool is_value = false;
+  bool is_list = false;
+  std::optional<DType> dtype{};
+};
+
+template <class A>
+inline constexpr Argument argument{};
+template <>
+inline constexpr Argument argument<AnyValue>{.is_value = true};
+template <class T>
+inline constexpr Argument argument<Value<T>>{.is_value = true, .dtype = dtype_of<T>};
+template <class V>
+inline constexpr Argument argument<std::vector<V>>{argument<V>.is_value, true, argument<V>.dtype};
+
+template <class... Types>
+inline constexpr List<DType, Signature::max_types> chosen{dtype_of<Types>...};
+
+template <class D, auto Chosen, class... Args>
+struct Application {
+  static constexpr std::array<Argument, sizeof...(Args)> arguments{argument<Args>...};
+  static constexpr int count = sizeof...(Args);
+
+  static constexpr TypeBinding binding() {
+    TypeBinding result(D::sig, Chosen);
+    for (int i = 0; i < count; ++i) result.bind(D::sig.input(i), arguments[i].dtype);
+    return result;
+  }
+
+  static constexpr bool lists_are_variadic() {
+    for (int i = 0; i < count; ++i) {
+      if (arguments[i].is_list && D::sig.input(i).arity != Port::Arity::variadic) return false;
+    }
+    return true;
+  }
+
+  static constexpr bool check_arity() {
+    constexpr bool all_values = (argument<Args>.is_value && ...);
+    static_assert(all_values, "an operator's inputs must be values of a graph");
+    constexpr bool enough = count >= D::sig.required_inputs();
+    static_assert(enough, "too few inputs for this operator");
+    constexpr bool accepted = !enough || D::sig.accepts_input_count(count);
+    static_assert(accepted, "too many inputs for this operator");
+    constexpr bool lists_fit = !accepted || lists_are_variadic();
+    static_assert(lists_fit, "only a variadic port takes a vector of values");
+    return all_values && enough && accepted && lists_fit;
+  }
+
+  static constexpr bool check_types() {
+    using enum TypeBinding::Fault;
+    constexpr TypeBinding::Fault fault = binding().fault();
+    static_assert(fault != not_allowed, "this operator does not take this element type");
+    static_assert(fault != inconsistent,
+                  "inputs that share a type variable must have the same element type");
+    static_assert(fault != unchosen, "choose this operator's output type, as in add<float>(...)");
+    static_assert(fault != surplus_choice, "this operator's output type cannot be chosen");
+    return fault == none;
+  }
+
+  static constexpr bool check() {
+    if constexpr (check_descriptor<D>() && (!std::is_same_v<Args, Refused> && ...)) {
+      if constexpr (check_arity()) return check_types();
+    }
+    return false;
+  }
+
+  template <int Output>
+  static auto typed(AnyValue value) {
+    constexpr std::optional<DType> dtype = binding().type(D::sig.output(Output));
+    if constexpr (dtype.has_value()) {
+      return value.as<element_t<*dtype>>();
+    } else {
+      return value;
+    }
+  }
+
+  template <int Output>
+  static auto port(const std::vector<AnyValue>& values) {
+    if constexpr (D::sig.output(Output).arity == Port::Arity::variadic) {
+      std::vector<decltype(typed<Output>({}))> rest(values.size() - Output);
+      std::transform(values.begin() + Output, values.end(), rest.begin(), typed<Output>);
+      return rest;
+    } else {
+      return typed<Output>(values[Output]);
+    }
+  }
+
+  static auto results(NodeId node, const std::vector<AnyValue>& values) {
+    constexpr int ports = D::sig.outputs.size();
+    if constexpr (ports == 0) {
+      return node;
+    } else if constexpr (ports == 1) {
+      return port<0>(values);
+    } else {
+      return [&]<int... I>(std::integer_sequence<int, I...>) {
+        return std::tuple(port<I>(values)...);
+      }(std::make_integer_sequence<int, ports>{});
+    }
+  }
+};
+
+inline void collect(std::vector<AnyValue>& all, AnyValue one) { all.push_back(one); }
+template <class V>
+void collect(std::vector<AnyValue>& all, const std::vector<V>& several) {
+  all.insert(all.end(), several.begin(), several.end());
+}
+
+}  // namespace tenon::detail

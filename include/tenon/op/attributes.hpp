@@ -1,0 +1,150 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <boost/hana/basic_tuple.hpp>
+
+#include <tenon/core/tensor.hpp>
+
+namespace tenon {
+
+class Graph;
+
+/// A graph held by an attribute. Its inputs receive the last inputs of the node that holds it.
+using Subgraph = std::shared_ptr<const Graph>;
+
+/// An attribute whose C++ type is not known to the code at hand. An enumerator is its name.
+using AttributeValue =
+    std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>,
+                 std::vector<double>, Tensor, Subgraph>;
+
+std::string to_string(const AttributeValue& value);
+
+struct FieldOptions {
+  /// Inclusive bounds on a number, or on each number of a list.
+  double min = -std::numeric_limits<double>::infinity();
+  double max = std::numeric_limits<double>::infinity();
+  /// For an enumeration: the names of 0, 1, 2..., as in `"constant|edge|reflect"`.
+  std::string_view choices{};
+  std::string_view doc{};
+};
+
+namespace detail {
+
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+template <class T>
+concept NumberList = !std::is_same_v<T, std::string> && requires(T list) {
+  requires Number<std::remove_cvref_t<decltype(*list.begin())>>;
+  list.push_back({});
+};
+template <class T>
+concept AttributeType =
+    Number<T> || NumberList<T> || std::is_enum_v<T> || std::is_same_v<T, std::string> ||
+    std::is_same_v<T, Tensor> || std::is_same_v<T, Subgraph>;
+
+constexpr int choice_count(std::string_view choices) {
+  return choices.empty() ? 0
+                         : 1 + static_cast<int>(std::count(choices.begin(), choices.end(), '|'));
+}
+std::string choice_name(std::string_view choices, std::int64_t index);
+int choice_index(std::string_view choices, std::string_view name);
+
+template <class Owner, class T>
+struct Field {
+  using Type = T;
+
+  std::string_view name;
+  T Owner::* member;
+  FieldOptions options;
+
+  constexpr bool in_bounds(const Owner& owner) const {
+    const auto fits = [&](auto number) {
+      const auto value = static_cast<double>(number);
+      return value >= options.min && value <= options.max;
+    };
+    const T& value = owner.*member;
+    if constexpr (std::is_enum_v<T>) {
+      return static_cast<int>(value) >= 0 &&
+             static_cast<int>(value) < choice_count(options.choices);
+    } else if constexpr (Number<T>) {
+      return !is_bounded() || fits(value);
+    } else if constexpr (NumberList<T>) {
+      return !is_bounded() || std::all_of(value.begin(), value.end(), fits);
+    } else {
+      return true;
+    }
+  }
+
+  constexpr bool is_bounded() const {
+    return options.min != FieldOptions{}.min || options.max != FieldOptions{}.max;
+  }
+};
+
+template <class T>
+using Widened = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
+
+template <class T>
+AttributeValue to_attribute(const T& value, const FieldOptions& options) {
+  if constexpr (std::is_enum_v<T>) {
+    return choice_name(options.choices, static_cast<std::int64_t>(value));
+  } else if constexpr (Number<T> && !std::is_same_v<T, bool>) {
+    return static_cast<Widened<T>>(value);
+  } else if constexpr (NumberList<T>) {
+    using Item = std::remove_cvref_t<decltype(*value.begin())>;
+    return std::vector<Widened<Item>>(value.begin(), value.end());
+  } else {
+    return value;
+  }
+}
+
+template <class T, class Wide>
+T narrow(Wide value) {
+  const auto result = static_cast<T>(value);
+  if constexpr (std::is_integral_v<T>) {
+    require(static_cast<Wide>(result) == value && (value >= 0 || std::is_signed_v<T>), value,
+            " is out of range");
+  }
+  return result;
+}
+
+/// The inverse of `to_attribute`. `value` already has the right alternative.
+template <class T>
+T from_attribute(const AttributeValue& value, const FieldOptions& options) {
+  if constexpr (std::is_enum_v<T>) {
+    return static_cast<T>(choice_index(options.choices, std::get<std::string>(value)));
+  } else if constexpr (Number<T> && !std::is_same_v<T, bool>) {
+    return narrow<T>(std::get<Widened<T>>(value));
+  } else if constexpr (NumberList<T>) {
+    T list;
+    using Item = std::remove_cvref_t<decltype(*list.begin())>;
+    for (const auto item : std::get<std::vector<Widened<Item>>>(value)) {
+      list.push_back(narrow<Item>(item));
+    }
+    return list;
+  } else {
+    return std::get<T>(value);
+  }
+}
+
+}  // namespace detail
+
+/// Declares a data member of a descriptor as an attribute. Its initialiser is the default.
+template <class Owner, class T>
+constexpr auto field(std::string_view name, T Owner::* member, const FieldOptions& options = {}) {
+  static_assert(detail::AttributeType<T>,
+                "an attribute must be a bool, a number, an enumeration, a list of numbers, a "
+                "string, a Tensor or a Subgraph");
+  return detail::Field<Owner, T>{name, member, options};
+}
+
+template <class... Fields>
+constexpr auto fields(const Fields&... each) {
+  return boost::hana::make_basic_tuple(each...);
+}
+
+}  // namespace tenon

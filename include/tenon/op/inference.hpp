@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <tenon/core/shape.hpp>
+
+namespace tenon {
+
+/// What is known of the tensors around one node.
+class Ports {
+ public:
+  /// An optional input that was left out has no type.
+  Ports(std::vector<std::optional<TensorType>> inputs, std::vector<TensorType> outputs)
+      : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  bool has_input(int i) const { return i < input_count() && inputs_[i].has_value(); }
+
+  const TensorType& input_type(int i) const;
+  const TensorType& output_type(int i) const { return outputs_.at(i); }
+  const Shape& input(int i) const { return input_type(i).shape; }
+  const Shape& output(int i) const { return output_type(i).shape; }
+
+  bool inputs_have_ranks() const;
+
+ protected:
+  std::vector<std::optional<TensorType>> inputs_;
+  std::vector<TensorType> outputs_;
+};
+
+/// What a descriptor's `infer` is handed. Any shape may be partial; the rule adds what it can tell,
+/// in either direction, and is called again when its neighbours have learnt more. Refining with
+/// something that contradicts what is known throws.
+class Inference : public Ports {
+ public:
+  using Ports::Ports;
+
+  void refine_input(int i, const Shape& shape) { refine_input_type(i, {{}, shape}); }
+  void refine_output(int i, const Shape& shape) { refine_output_type(i, {{}, shape}); }
+  void refine_input_type(int i, const TensorType& type);
+  void refine_output_type(int i, const TensorType& type);
+
+  /// States that the input and the output have equal ranks, and returns whether it is known.
+  bool same_rank(int input, int output);
+  /// States that they have equal shapes.
+  void same_shape(int input, int output);
+
+  std::vector<TensorType> take_outputs() && { return std::move(outputs_); }
+};
+
+}  // namespace tenon

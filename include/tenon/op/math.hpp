@@ -1,0 +1,97 @@
+#pragma once
+
+/// The functions that a formula may call, beside the arithmetic, comparison and logical operators.
+/// Each works on plain numbers and on the symbolic scalar that Tenon traces formulas with.
+
+#include <tenon/op/traced.hpp>
+
+namespace tenon {
+namespace detail {
+
+template <class T>
+TENON_FN T primitive(Primitive p, const T& a, const T& b = {}) {
+  if constexpr (std::is_same_v<T, Traced>) {
+    return Traced::record(p, a, b);
+  } else {
+    return evaluate<T>(p, a, b);
+  }
+}
+
+}  // namespace detail
+
+namespace math {
+
+// clang-format off
+template <class T> TENON_FN T floor(T x) { return detail::primitive(detail::Primitive::floor, x); }
+template <class T> TENON_FN T ceil(T x) { return detail::primitive(detail::Primitive::ceil, x); }
+/// To nearest, ties to even.
+template <class T> TENON_FN T round(T x) { return detail::primitive(detail::Primitive::round, x); }
+template <class T> TENON_FN T abs(T x) { return detail::primitive(detail::Primitive::abs, x); }
+template <class T> TENON_FN T sqrt(T x) { return detail::primitive(detail::Primitive::sqrt, x); }
+template <class T> TENON_FN T exp(T x) { return detail::primitive(detail::Primitive::exp, x); }
+template <class T> TENON_FN T expm1(T x) { return detail::primitive(detail::Primitive::expm1, x); }
+template <class T> TENON_FN T log(T x) { return detail::primitive(detail::Primitive::log, x); }
+template <class T> TENON_FN T log1p(T x) { return detail::primitive(detail::Primitive::log1p, x); }
+template <class T> TENON_FN T sin(T x) { return detail::primitive(detail::Primitive::sin, x); }
+template <class T> TENON_FN T cos(T x) { return detail::primitive(detail::Primitive::cos, x); }
+template <class T> TENON_FN T tanh(T x) { return detail::primitive(detail::Primitive::tanh, x); }
+template <class T> TENON_FN T erf(T x) { return detail::primitive(detail::Primitive::erf, x); }
+
+template <class T> std::complex<T> exp(std::complex<T> z) { return std::exp(z); }
+template <class T> T abs(std::complex<T> z) { return std::abs(z); }
+// clang-format on
+
+template <class Base, class Exponent>
+TENON_FN auto pow(Base base, Exponent exponent) {
+  return detail::primitive<std::common_type_t<Base, Exponent>>(detail::Primitive::pow, base,
+                                                               exponent);
+}
+
+/// `min` and `max` give NaN if either argument is NaN.
+template <class T>
+TENON_FN T min(T a, std::type_identity_t<T> b) {
+  return detail::primitive(detail::Primitive::min, a, b);
+}
+template <class T>
+TENON_FN T max(T a, std::type_identity_t<T> b) {
+  return detail::primitive(detail::Primitive::max, a, b);
+}
+template <class T>
+TENON_FN T clamp(T x, std::type_identity_t<T> low, std::type_identity_t<T> high) {
+  return math::min(math::max(x, low), high);
+}
+
+/// The only way for a formula to branch. Both `a` and `b` are computed.
+template <class Condition, class A, class B>
+TENON_FN auto where(Condition condition, A a, B b) {
+  if constexpr (std::is_same_v<Condition, detail::Traced>) {
+    return detail::Traced::where(condition, a, b);
+  } else {
+    using T = std::common_type_t<A, B>;
+    return condition ? T(a) : T(b);
+  }
+}
+
+template <class T>
+auto complex(T re, std::type_identity_t<T> im) {
+  if constexpr (std::is_same_v<T, detail::Traced>) {
+    return detail::Traced::complex(re, im);
+  } else {
+    return std::complex<T>(re, im);
+  }
+}
+template <class T>
+auto real(T z) {
+  return z.real();
+}
+template <class T>
+auto imag(T z) {
+  return z.imag();
+}
+template <class T>
+T conj(T z) {
+  return math::complex(z.real(), -z.imag());
+}
+
+}  // namespace math
+}  // namespace tenon

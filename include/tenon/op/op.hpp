@@ -1,0 +1,148 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <tenon/core/permutation.hpp>
+#include <tenon/op/attributes.hpp>
+#include <tenon/op/axes.hpp>
+#include <tenon/op/inference.hpp>
+#include <tenon/op/signature.hpp>
+
+namespace tenon {
+
+class AnyValue;
+struct Relayout;
+struct Rule;
+
+/// A type that describes an operator.
+template <class D>
+concept Descriptor = std::is_same_v<decltype(D::sig), const Signature>;
+
+namespace detail {
+
+class Lowering;
+class Traced;
+
+/// Identifies a type by address, without RTTI and without linking anything of it. It is writable
+/// so that no linker merges two of them.
+template <class T>
+inline constinit char type_tag = 0;
+
+/// A tensor as a kernel-form body receives it. An input that was left out has no shape.
+struct RawTensor {
+  void* data;
+  const Ints* shape;
+  DType dtype;
+};
+using KernelFunction = void (*)(const void* descriptor, std::span<const RawTensor> inputs,
+                                std::span<const RawTensor> outputs);
+
+struct AttributeInfo {
+  std::string_view name;
+  FieldOptions options;
+  bool is_subgraph;
+  AttributeValue (*get)(const void* descriptor);
+  void (*set)(void* descriptor, const AttributeValue& value);
+  bool (*in_bounds)(const void* descriptor);
+};
+
+/// A descriptor type as plain data, so that graphs and passes are ordinary compiled code.
+/// A hook is null where the descriptor lacks it. `docs/operators.md` describes each.
+struct OpRecord {
+  const Signature* sig = nullptr;
+  const void* tag = nullptr;
+  std::span<const AttributeInfo> attributes{};
+  /// A copy of the descriptor, or a default one if that is null.
+  std::shared_ptr<void> (*create)(const void* descriptor) = nullptr;
+
+  int (*output_count)(const void*) = nullptr;
+  void (*infer)(const void*, Inference&) = nullptr;
+  Along along{};
+  AxisMap (*axis_map)(const void*, const Ports&) = nullptr;
+  std::optional<Relayout> (*relayout)(const void*, const Ports&, const Permutation&) = nullptr;
+  std::vector<Rule> (*rules)() = nullptr;
+
+  Traced (*trace)(const void*, const Traced* inputs) = nullptr;
+  void (*compose)(const void*, const std::vector<AnyValue>&, std::vector<AnyValue>&) = nullptr;
+  KernelFunction compute = nullptr;
+  void (*lower)(const void*, Lowering&) = nullptr;
+};
+
+/// Defined in `record.hpp`.
+template <class D>
+constexpr const OpRecord& record_of();
+
+}  // namespace detail
+
+/// An operator with its attribute values, as a node holds it. Immutable and cheap to copy.
+class Op {
+ public:
+  /// Throws if an attribute is out of bounds.
+  template <Descriptor D>
+  Op(const D& descriptor) : Op(detail::record_of<D>(), &descriptor) {}
+  /// With the default attributes, unless a descriptor of the record's type is given.
+  explicit Op(const detail::OpRecord& record, const void* descriptor = nullptr);
+
+  const Signature& sig() const { return *record_->sig; }
+  std::string_view name() const { return sig().name; }
+  int output_count() const;
+
+  /// The descriptor, if this is a `D` with all its attributes at hand; otherwise null.
+  template <Descriptor D>
+  const D* as() const {
+    return is(&detail::type_tag<D>) ? static_cast<const D*>(descriptor()) : nullptr;
+  }
+  template <Descriptor D>
+  bool is() const {
+    return as<D>() != nullptr;
+  }
+
+  std::vector<std::string_view> attribute_names() const;
+  AttributeValue attribute(std::string_view name) const;
+  /// Takes any value that means the same as one of the attribute's type: 1 for true, or a tensor
+  /// for a list.
+  [[nodiscard]] Op with(std::string_view attribute, const AttributeValue& value) const;
+
+  /// Chooses the type variables that no input fixes, in the order of the signature.
+  [[nodiscard]] Op with_types(const List<DType, Signature::max_types>& chosen) const;
+  const List<DType, Signature::max_types>& chosen_types() const { return chosen_types_; }
+
+  /// Makes an attribute come from a tensor that the graph computes, as Reshape's often does.
+  /// The node takes one more input for each, after all its ports and in the order of `attrs`.
+  /// Constant folding turns it into a plain attribute once the tensor is known.
+  [[nodiscard]] Op deferring(std::string_view attribute) const;
+  std::vector<std::string_view> deferred() const;
+  int deferred_count() const;
+  /// The operator with `values` for its deferred attributes.
+  [[nodiscard]] Op resolved(std::span<const Tensor> values) const;
+
+  friend bool operator==(const Op& a, const Op& b);
+
+  // For Tenon's own passes.
+  const detail::OpRecord& record() const { return *record_; }
+  const void* descriptor() const { return descriptor_.get(); }
+  bool is(const void* tag) const { return record_->tag == tag && deferred_ == 0; }
+
+ private:
+  int find_attribute(std::string_view name) const;
+  void check_bounds() const;
+
+  const detail::OpRecord* record_;
+  std::shared_ptr<const void> descriptor_;
+  List<DType, Signature::max_types> chosen_types_;
+  /// One bit per attribute.
+  std::uint32_t deferred_ = 0;
+};
+
+/// What a descriptor's `relayout` returns: an operator that does the same work on transposed
+/// tensors, and the transpose of each port. Ports beyond a list's end are left alone.
+struct Relayout {
+  Op op;
+  std::vector<Permutation> inputs;
+  std::vector<Permutation> outputs;
+};
+
+}  // namespace tenon

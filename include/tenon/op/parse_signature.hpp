@@ -1,0 +1,192 @@
+#pragma once
+
+#include <tenon/op/signature.hpp>
+
+namespace tenon {
+namespace detail {
+
+/// Reads tokens from the front of a text, skipping the blanks between them.
+class Scanner {
+ public:
+  constexpr explicit Scanner(std::string_view text) : rest_(text) { skip(0); }
+
+  constexpr std::string_view rest() const { return rest_; }
+  constexpr bool done() const { return rest_.empty(); }
+
+  constexpr bool take(std::string_view token) {
+    if (!rest_.starts_with(token)) return false;
+    skip(token.size());
+    return true;
+  }
+  /// An identifier, or nothing.
+  constexpr std::string_view word() {
+    if (done() || is_digit(rest_[0])) return {};
+    std::size_t length = 0;
+    while (length < rest_.size() && is_word(rest_[length])) ++length;
+    const std::string_view found = rest_.substr(0, length);
+    skip(length);
+    return found;
+  }
+  /// A number of up to nine digits, or -1.
+  constexpr std::int64_t number() {
+    std::size_t length = 0;
+    std::int64_t value = 0;
+    for (; length < 9 && length < rest_.size() && is_digit(rest_[length]); ++length) {
+      value = value * 10 + (rest_[length] - '0');
+    }
+    skip(length);
+    return length > 0 ? value : -1;
+  }
+
+ private:
+  static constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+  static constexpr bool is_word(char c) {
+    return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  }
+  constexpr void skip(std::size_t length) {
+    while (length < rest_.size() && rest_[length] == ' ') ++length;
+    rest_.remove_prefix(length);
+  }
+
+  std::string_view rest_;
+};
+
+/// A port's declared shape, such as `[..., n, 3]`.
+struct DeclaredShape {
+  struct Axis {
+    std::string_view name;
+    std::int64_t size = -1;
+  };
+
+  /// It starts with `...`: any leading axes, the same for every port that has them.
+  bool open = false;
+  List<Axis, max_rank> axes;
+  bool valid = false;
+};
+
+constexpr DeclaredShape parse_shape(std::string_view text) {
+  DeclaredShape shape;
+  Scanner in(text);
+  if (!in.take("[")) return shape;
+  shape.open = in.take("...");
+  while (!in.take("]")) {
+    if ((shape.open || !shape.axes.empty()) && !in.take(",")) return shape;
+    DeclaredShape::Axis axis{in.word()};
+    if (axis.name.empty()) axis.size = in.number();
+    if ((axis.name.empty() && axis.size < 0) || shape.axes.size() == max_rank) return shape;
+    shape.axes.push_back(axis);
+  }
+  shape.valid = in.done();
+  return shape;
+}
+
+/// A dtype or a class of them; empty if the word is neither.
+constexpr DTypeSet parse_dtypes(std::string_view word) {
+  if (word == "any") return {DType::boolean, DType::c128};
+  if (word == "numbers") return {DType::i8, DType::c128};
+  if (word == "reals") return {DType::i8, DType::f64};
+  if (word == "integers") return {DType::i8, DType::u64};
+  if (word == "floats") return {DType::f16, DType::f64};
+  if (word == "complex") return {DType::c64, DType::c128};
+  const auto dtype = find_dtype(word);
+  return dtype ? DTypeSet(*dtype, *dtype) : DTypeSet();
+}
+
+constexpr SignatureFault parse_type(std::string_view text, TypeVariable& variable) {
+  Scanner in(text);
+  variable.name = in.word();
+  if (variable.name.empty() || !in.take(":")) return SignatureFault::type_syntax;
+  const bool braced = in.take("{");
+  do {
+    const std::string_view word = in.word();
+    if (word.empty()) return SignatureFault::type_syntax;
+    if (parse_dtypes(word).empty()) return SignatureFault::unknown_type;
+    variable.allowed.add(parse_dtypes(word));
+  } while (braced && in.take(","));
+  if (braced && !in.take("}")) return SignatureFault::type_syntax;
+  if (in.take("=")) {
+    variable.fallback = find_dtype(in.word());
+    if (!variable.fallback || !variable.allowed.contains(*variable.fallback)) {
+      return SignatureFault::type_syntax;
+    }
+  }
+  return in.done() ? SignatureFault::none : SignatureFault::type_syntax;
+}
+
+constexpr SignatureFault parse_port(std::string_view text, const Signature& sig, Port& port) {
+  Scanner in(text);
+  if (in.take("mutable ")) port.access = Port::Access::mutated;
+  if (in.take("unread ")) port.access = Port::Access::unread;
+  port.name = in.word();
+  if (in.take("?")) port.arity = Port::Arity::optional;
+  if (in.take("...")) port.arity = Port::Arity::variadic;
+  if (port.name.empty() || !in.take(":")) return SignatureFault::port_syntax;
+
+  const std::string_view type = in.word();
+  if (type.empty()) return SignatureFault::port_syntax;
+  port.allowed = parse_dtypes(type);
+  for (int i = 0; i < sig.types.size(); ++i) {
+    if (sig.types[i].name != type) continue;
+    port.variable = static_cast<std::int16_t>(i);
+    port.allowed = sig.types[i].allowed;
+  }
+  if (port.allowed.empty()) return SignatureFault::unknown_type;
+
+  port.dims = in.rest();
+  return in.done() || parse_shape(port.dims).valid ? SignatureFault::none
+                                                   : SignatureFault::dim_syntax;
+}
+
+/// Parses each text into a new item of `items`, whose names must differ.
+template <class Item, int Capacity, class Parse>
+constexpr SignatureFault parse_each(std::initializer_list<std::string_view> texts,
+                                    List<Item, Capacity>& items, Parse parse) {
+  if (texts.size() > Capacity) return SignatureFault::too_large;
+  for (const std::string_view text : texts) {
+    Item item;
+    if (const SignatureFault fault = parse(text, item); fault != SignatureFault::none) return fault;
+    for (const Item& earlier : items) {
+      if (earlier.name == item.name) return SignatureFault::repeated_name;
+    }
+    items.push_back(item);
+  }
+  return SignatureFault::none;
+}
+
+template <class Ports>
+constexpr bool in_arity_order(const Ports& ports) {
+  for (int i = 1; i < ports.size(); ++i) {
+    const Port::Arity earlier = ports[i - 1].arity;
+    if (earlier == Port::Arity::variadic || earlier > ports[i].arity) return false;
+  }
+  return true;
+}
+
+constexpr SignatureFault parse_signature(const SignatureText& text, Signature& sig) {
+  using enum SignatureFault;
+  if (text.name.empty() || Scanner(text.name).word() != text.name) return name;
+  const auto port = [&](std::string_view line, Port& out) { return parse_port(line, sig, out); };
+  SignatureFault fault = parse_each(text.types, sig.types, parse_type);
+  if (fault == none) fault = parse_each(text.inputs, sig.inputs, port);
+  if (fault == none) fault = parse_each(text.outputs, sig.outputs, port);
+  if (fault != none) return fault;
+  for (const Port& output : sig.outputs) {
+    if (output.access != Port::Access::read || output.arity == Port::Arity::optional) {
+      return output_marker;
+    }
+  }
+  return in_arity_order(sig.inputs) && in_arity_order(sig.outputs) ? none : port_order;
+}
+
+}  // namespace detail
+
+consteval Signature signature(const SignatureText& text) {
+  Signature sig;
+  sig.name = text.name;
+  sig.doc = text.doc;
+  sig.traits = text.traits;
+  sig.fault = detail::parse_signature(text, sig);
+  return sig;
+}
+
+}  // namespace tenon

@@ -1,0 +1,142 @@
+#pragma once
+
+/// Turns a descriptor type into its plain record.
+
+#include <array>
+
+#include <boost/hana/at.hpp>
+
+#include <tenon/op/check.hpp>
+#include <tenon/op/parse_signature.hpp>
+
+namespace tenon::detail {
+
+/// Defined in `kernel.hpp`, which keeps xtensor away from all other descriptors.
+template <class D, class Body = void>
+struct KernelAdapter;
+
+template <class D>
+const D& self(const void* descriptor) {
+  return *static_cast<const D*>(descriptor);
+}
+
+template <class D, std::size_t I>
+constexpr AttributeInfo attribute_info() {
+  constexpr const auto& declared = boost::hana::at_c<I>(D::attrs);
+  using T = typename std::remove_cvref_t<decltype(declared)>::Type;
+  return {.name = declared.name,
+          .options = declared.options,
+          .is_subgraph = std::is_same_v<T, Subgraph>,
+          .get =
+              [](const void* op) {
+                const auto& field = boost::hana::at_c<I>(D::attrs);
+                return to_attribute(self<D>(op).*field.member, field.options);
+              },
+          .set =
+              [](void* op, const AttributeValue& value) {
+                const auto& field = boost::hana::at_c<I>(D::attrs);
+                static_cast<D*>(op)->*field.member = from_attribute<T>(value, field.options);
+              },
+          .in_bounds =
+              [](const void* op) { return boost::hana::at_c<I>(D::attrs).in_bounds(self<D>(op)); }};
+}
+
+template <class D>
+inline constexpr auto attribute_table = []<std::size_t... I>(std::index_sequence<I...>) {
+  return std::array<AttributeInfo, sizeof...(I)>{attribute_info<D, I>()...};
+}(std::make_index_sequence<field_count<D>>{});
+
+template <class D>
+Traced call_formula(const void* op, const Traced* inputs) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) -> Traced {
+    return self<D>(op)(inputs[I]...);
+  }(std::make_index_sequence<D::sig.inputs.size()>{});
+}
+
+/// `Value` is a parameter only because it is incomplete here.
+template <class D, class Value = AnyValue>
+void call_composition(const void* op, const std::vector<Value>& inputs,
+                      std::vector<Value>& outputs) {
+  const auto argument = [&]<std::size_t I>() {
+    if constexpr (D::sig.inputs[I].arity == Port::Arity::variadic) {
+      return std::vector<Value>(inputs.begin() + std::min(I, inputs.size()), inputs.end());
+    } else {
+      return I < inputs.size() ? inputs[I] : Value();
+    }
+  };
+  const auto result = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return self<D>(op).compose(argument.template operator()<I>()...);
+  }(std::make_index_sequence<D::sig.inputs.size()>{});
+
+  if constexpr (std::is_convertible_v<decltype(result), Value>) {
+    outputs.assign(1, result);
+  } else if constexpr (requires { result.begin(); }) {
+    outputs.assign(result.begin(), result.end());
+  } else {
+    std::apply([&](const auto&... each) { outputs = {each...}; }, result);
+  }
+}
+
+template <class D>
+constexpr void record_rules(OpRecord& record) {
+  if constexpr (requires { &D::output_count; }) {
+    record.output_count = [](const void* op) -> int { return self<D>(op).output_count(); };
+  }
+  if constexpr (requires { &D::infer; }) {
+    record.infer = [](const void* op, Inference& types) { self<D>(op).infer(types); };
+  }
+  if constexpr (requires { D::axis_roles; }) record.along = D::axis_roles;
+  if constexpr (requires { &D::axis_map; }) {
+    record.axis_map = [](const void* op, const Ports& ports) {
+      return self<D>(op).axis_map(ports);
+    };
+  }
+  if constexpr (requires { &D::relayout; }) {
+    record.relayout = [](const void* op, const Ports& ports, const Permutation& offered) {
+      return self<D>(op).relayout(ports, offered);
+    };
+  }
+  if constexpr (requires { &D::rules; }) record.rules = &D::rules;
+}
+
+template <class D>
+constexpr void record_body(OpRecord& record) {
+  if constexpr (HasFormula<D>) record.trace = &call_formula<D>;
+  if constexpr (HasComposition<D>) record.compose = &call_composition<D>;
+  if constexpr (HasKernel<D>) {
+    constexpr bool included = requires { sizeof(KernelAdapter<D>); };
+    static_assert(included, "an operator with compute() needs #include <tenon/op/kernel.hpp>");
+    if constexpr (included) record.compute = &KernelAdapter<D>::run;
+  }
+  if constexpr (requires { &D::lower; }) {
+    record.lower = [](const void* op, Lowering& lowering) { self<D>(op).lower(lowering); };
+  }
+}
+
+template <class D>
+constexpr OpRecord make_record() {
+  OpRecord record;
+  if constexpr (check_descriptor<D>()) {
+    record.sig = &D::sig;
+    record.tag = &type_tag<D>;
+    record.attributes = attribute_table<D>;
+    record.create = [](const void* op) -> std::shared_ptr<void> {
+      // A function pointer as the deleter lets all descriptors share one control block type.
+      void (*const destroy)(void*) = [](void* copy) { delete static_cast<D*>(copy); };
+      return {static_cast<void*>(op != nullptr ? new D(self<D>(op)) : new D()), destroy};
+    };
+    record_rules<D>(record);
+    record_body<D>(record);
+  }
+  return record;
+}
+
+template <class D>
+inline constexpr OpRecord record_table = make_record<D>();
+
+template <class D>
+constexpr const OpRecord& record_of() {
+  return record_table<D>;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include <tenon/core/dtype.hpp>
+#include <tenon/core/list.hpp>
+
+namespace tenon {
+
+class DTypeSet {
+ public:
+  constexpr DTypeSet() = default;
+  constexpr DTypeSet(DType first, DType last) : bits_(2 * bit(last) - bit(first)) {}
+
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr bool contains(DType dtype) const { return (bits_ & bit(dtype)) != 0; }
+  constexpr List<DType, detail::dtype_count> members() const {
+    List<DType, detail::dtype_count> list;
+    for (int i = 0; i < detail::dtype_count; ++i) {
+      if (contains(static_cast<DType>(i))) list.push_back(static_cast<DType>(i));
+    }
+    return list;
+  }
+  /// The member, if there is exactly one.
+  constexpr std::optional<DType> only() const {
+    if (!std::has_single_bit(bits_)) return std::nullopt;
+    return static_cast<DType>(std::countr_zero(bits_));
+  }
+  constexpr void add(DTypeSet other) { bits_ |= other.bits_; }
+
+ private:
+  static constexpr std::uint32_t bit(DType dtype) { return 1U << static_cast<unsigned>(dtype); }
+
+  std::uint32_t bits_ = 0;
+};
+
+std::string to_string(DTypeSet set);
+
+/// Facts about an operator that passes rely on.
+struct Traits {
+  /// Its two inputs may be swapped.
+  bool commutative = false;
+  /// Its output is its input's bytes under another shape. It needs no body.
+  bool view = false;
+  /// Equal inputs may give different outputs, so it is never folded, merged or dropped.
+  bool impure = false;
+};
+
+/// What the author of an operator writes; `docs/operators.md` gives the grammar.
+struct SignatureText {
+  std::string_view name{};
+  std::initializer_list<std::string_view> types{};
+  std::initializer_list<std::string_view> inputs{};
+  std::initializer_list<std::string_view> outputs{};
+  Traits traits{};
+  std::string_view doc{};
+};
+
+struct TypeVariable {
+  std::string_view name;
+  DTypeSet allowed;
+  /// Used if no input fixes the variable and the caller does not choose.
+  std::optional<DType> fallback;
+};
+
+struct Port {
+  enum class Arity : std::uint8_t { one, optional, variadic };
+  enum class Access : std::uint8_t { read, mutated, unread };
+
+  std::string_view name;
+  /// The bracketed list of dimensions as written, or empty if the shape is not declared.
+  std::string_view dims;
+  DTypeSet allowed;
+  /// An index into `Signature::types`, or -1.
+  std::int16_t variable = -1;
+  Arity arity = Arity::one;
+  Access access = Access::read;
+};
+
+namespace detail {
+
+/// The compiler reports these where the operator is first used, each with its own sentence.
+enum class SignatureFault : std::uint8_t {
+  none,
+  name,
+  type_syntax,
+  port_syntax,
+  unknown_type,
+  dim_syntax,
+  repeated_name,
+  port_order,
+  output_marker,
+  too_large
+};
+
+}  // namespace detail
+
+struct Signature {
+  static constexpr int max_types = 4;
+
+  std::string_view name;
+  std::string_view doc;
+  List<TypeVariable, max_types> types;
+  List<Port, 10> inputs;
+  List<Port, 4> outputs;
+  Traits traits;
+  detail::SignatureFault fault = detail::SignatureFault::none;
+
+  /// The port of a node's input or output `i`; a variadic port takes all that are left.
+  constexpr const Port& input(int i) const {
+    return inputs[std::max(std::min(i, inputs.size() - 1), 0)];
+  }
+  constexpr const Port& output(int i) const {
+    return outputs[std::max(std::min(i, outputs.size() - 1), 0)];
+  }
+
+  constexpr bool has_variadic_input() const {
+    return !inputs.empty() && inputs.back().arity == Port::Arity::variadic;
+  }
+  constexpr bool has_variadic_output() const {
+    return !outputs.empty() && outputs.back().arity == Port::Arity::variadic;
+  }
+  constexpr int required_inputs() const {
+    int count = 0;
+    for (const Port& port : inputs) count += port.arity == Port::Arity::one ? 1 : 0;
+    return count;
+  }
+  constexpr bool accepts_input_count(int count) const {
+    return count >= required_inputs() && (count <= inputs.size() || has_variadic_input());
+  }
+
+  /// The type variables that no input fixes, so that the caller chooses them.
+  constexpr List<int, max_types> free_types() const {
+    List<int, max_types> free;
+    for (int variable = 0; variable < types.size(); ++variable) {
+      bool bound = false;
+      for (const Port& port : inputs) bound = bound || port.variable == variable;
+      if (!bound) free.push_back(variable);
+    }
+    return free;
+  }
+};
+
+/// As in `Conv(x: T, weights: T, bias?: T) -> y: T`.
+std::string to_string(const Signature& sig);
+
+}  // namespace tenon

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <tenon/ops/activation.hpp>
+#include <tenon/ops/convolution.hpp>
+#include <tenon/ops/linear.hpp>
+#include <tenon/ops/movement.hpp>
+#include <tenon/ops/normalisation.hpp>
+#include <tenon/ops/operators.hpp>
+#include <tenon/ops/pooling.hpp>
+#include <tenon/ops/reduction.hpp>
+#include <tenon/ops/resize.hpp>
+#include <tenon/ops/shaping.hpp>
+#include <tenon/ops/structural.hpp>
+
+namespace tenon {
+
+/// Every operator that comes with Tenon.
+inline constexpr auto builtins = ops::structural | ops::arithmetic | ops::logic | ops::activation |
+                                 ops::shaping | ops::movement | ops::reduction |
+                                 ops::normalisation | ops::linear | ops::convolution |
+                                 ops::pooling | ops::resizing;
+
+}  // namespace tenon

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct Concat {
+  static constexpr auto sig = signature({.name = "Concat",
+                                         .types = {"T: any"},
+                                         .inputs = {"parts...: T"},
+                                         .outputs = {"whole: T"},
+                                         .doc = "Joins one or more tensors along an axis."});
+  std::int64_t axis = 0;
+  static constexpr auto attrs = fields(field("axis", &Concat::axis));
+  static constexpr auto axis_roles = along("axis", AxisRole::opaque);
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Split {
+  static constexpr auto sig = signature({.name = "Split",
+                                         .types = {"T: any"},
+                                         .inputs = {"whole: T"},
+                                         .outputs = {"parts...: T"},
+                                         .doc = "Cuts a tensor along an axis."});
+  std::int64_t axis = 0;
+  int count = 2;
+  std::vector<std::int64_t> sizes{};
+  static constexpr auto attrs = fields(
+      field("axis", &Split::axis),
+      field("count", &Split::count,
+            {.min = 1,
+             .max = 1 << 20,
+             .doc = "Without sizes: this many equal parts, of which the last may be short."}),
+      field("sizes", &Split::sizes, {.min = 0, .doc = "The size of each part."}));
+  static constexpr auto axis_roles = along("axis", AxisRole::opaque);
+
+  int output_count() const { return sizes.empty() ? count : static_cast<int>(sizes.size()); }
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Slice {
+  static constexpr auto sig = signature(
+      {.name = "Slice",
+       .types = {"T: any"},
+       .inputs = {"x: T"},
+       .outputs = {"y: T"},
+       .doc = "x[start:end:step] on some axes. Negative positions count from the end, and "
+              "positions out of range are clamped."});
+  Ints starts{};
+  Ints ends{};
+  Ints axes{};
+  Ints steps{};
+  static constexpr auto attrs =
+      fields(field("starts", &Slice::starts), field("ends", &Slice::ends),
+             field("axes", &Slice::axes, {.doc = "Empty means the first ones."}),
+             field("steps", &Slice::steps, {.doc = "Empty means 1."}));
+  static constexpr auto axis_roles = along("axes", AxisRole::opaque);
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Pad {
+  static constexpr auto sig = signature({.name = "Pad",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T", "value?: T[]"},
+                                         .outputs = {"y: T"},
+                                         .doc = "Adds a border, by default of zeros."});
+  enum class Mode : std::uint8_t { constant, edge, reflect, wrap };
+  List<std::int64_t, 2 * max_rank> pads{};
+  Ints axes{};
+  Mode mode = Mode::constant;
+  static constexpr auto attrs = fields(
+      field("pads", &Pad::pads, {.doc = "Before each axis, then after each. Negative ones crop."}),
+      field("axes", &Pad::axes, {.doc = "Empty means all."}),
+      field("mode", &Pad::mode, {.choices = "constant|edge|reflect|wrap"}));
+  static constexpr auto axis_roles = along("axes", AxisRole::opaque);
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Gather {
+  static constexpr auto sig =
+      signature({.name = "Gather",
+                 .types = {"T: any", "I: {i32, i64}"},
+                 .inputs = {"x: T", "indices: I"},
+                 .outputs = {"y: T"},
+                 .doc = "Picks positions of one axis, which the axes of the indices replace."});
+  std::int64_t axis = 0;
+  static constexpr auto attrs = fields(field("axis", &Gather::axis));
+  static constexpr auto axis_roles = along("axis", AxisRole::opaque);
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+inline constexpr auto movement = operators<Concat, Split, Slice, Pad, Gather>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::movement)&);
+
+}  // namespace tenon

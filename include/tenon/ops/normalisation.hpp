@@ -1,0 +1,61 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct BatchNorm {
+  static constexpr auto sig = signature(
+      {.name = "BatchNorm",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]", "scale: T[c]", "bias: T[c]", "mean: T[c]", "variance: T[c]"},
+       .outputs = {"y: T[...]"},
+       .doc = "(x - mean) / sqrt(variance + epsilon) * scale + bias, for each channel."});
+  float epsilon = 1e-5F;
+  std::int64_t axis = 1;
+  static constexpr auto attrs =
+      fields(field("epsilon", &BatchNorm::epsilon, {.min = 0}),
+             field("axis", &BatchNorm::axis, {.doc = "The axis of the channels."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias, AnyValue mean,
+                   AnyValue variance) const;
+};
+
+struct Softmax {
+  static constexpr auto sig = signature({.name = "Softmax",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T[...]"},
+                                         .outputs = {"y: T[...]"},
+                                         .doc = "exp(x), scaled to sum to 1 along an axis."});
+  std::int64_t axis = -1;
+  bool flatten = false;
+  static constexpr auto attrs =
+      fields(field("axis", &Softmax::axis),
+             field("flatten", &Softmax::flatten, {.doc = "The axes after it count too."}));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+struct LogSoftmax {
+  static constexpr auto sig = signature({.name = "LogSoftmax",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T[...]"},
+                                         .outputs = {"y: T[...]"},
+                                         .doc = "The logarithm of Softmax, without underflow."});
+  std::int64_t axis = -1;
+  bool flatten = false;
+  static constexpr auto attrs =
+      fields(field("axis", &LogSoftmax::axis), field("flatten", &LogSoftmax::flatten));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto normalisation = operators<BatchNorm, Softmax, LogSoftmax>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::normalisation)&);
+
+}  // namespace tenon

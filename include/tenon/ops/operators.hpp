@@ -1,0 +1,71 @@
+#pragma once
+
+/// C++ operators on the values of a graph. They broadcast as in NumPy, and a plain number takes the
+/// element type of the value beside it.
+
+#include <tenon/ops/arithmetic.hpp>
+#include <tenon/ops/logic.hpp>
+
+namespace tenon {
+namespace detail {
+
+template <class T>
+concept GraphValue = std::derived_from<T, AnyValue>;
+
+template <class A, class B>
+concept Operands = (GraphValue<A> && (GraphValue<B> || Number<B>)) || (Number<A> && GraphValue<B>);
+
+/// `operand` as a value of `peer`'s graph.
+template <class A, class Peer>
+auto as_value(const A& operand, const Peer& peer) {
+  if constexpr (GraphValue<A>) {
+    return operand;
+  } else {
+    const DType dtype = peer.dtype();
+    const Tensor scalar = visit(dtype, [&]<class T>(std::type_identity<T>) {
+      const T held = convert<T>(operand);
+      require(dtype > DType::u64 || convert<long double>(held) == operand, "a tensor of ", dtype,
+              " cannot hold ", operand);
+      return Tensor::scalar(held);
+    });
+    if constexpr (constexpr auto known = argument<Peer>.dtype; known.has_value()) {
+      return peer.graph().template constant<element_t<*known>>(scalar);
+    } else {
+      return peer.graph().constant(scalar);
+    }
+  }
+}
+
+template <class D, class A, class B>
+auto apply(const A& a, const B& b) {
+  const auto left = as_value(a, b);
+  return left.graph().add(D{}, left, as_value(b, a));
+}
+
+}  // namespace detail
+
+template <detail::GraphValue A>
+auto operator-(const A& a) {
+  return a.graph().add(ops::Neg{}, a);
+}
+
+// clang-format off
+template <class A, class B> requires detail::Operands<A, B>
+auto operator+(const A& a, const B& b) { return detail::apply<ops::Add>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator-(const A& a, const B& b) { return detail::apply<ops::Sub>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator*(const A& a, const B& b) { return detail::apply<ops::Mul>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator/(const A& a, const B& b) { return detail::apply<ops::Div>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator<(const A& a, const B& b) { return detail::apply<ops::Less>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator<=(const A& a, const B& b) { return detail::apply<ops::LessOrEqual>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator>(const A& a, const B& b) { return detail::apply<ops::Greater>(a, b); }
+template <class A, class B> requires detail::Operands<A, B>
+auto operator>=(const A& a, const B& b) { return detail::apply<ops::GreaterOrEqual>(a, b); }
+// clang-format on
+
+}  // namespace tenon

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+#include <tenon/ops/window.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct MaxPool {
+  static constexpr auto sig = signature({.name = "MaxPool",
+                                         .types = {"T: reals"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "The largest value in each window."});
+  Ints kernel{};
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  AutoPad auto_pad = AutoPad::none;
+  Channels channels = Channels::first;
+  bool ceil_mode = false;
+  static constexpr auto attrs = detail::window_fields<MaxPool>(field(
+      "ceil_mode", &MaxPool::ceil_mode, {.doc = "The last window may reach past the padding."}));
+
+  void infer(Inference& types) const;
+  AxisMap axis_map(const Ports& ports) const;
+  std::optional<Relayout> relayout(const Ports& ports, const Permutation& offered) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct AveragePool {
+  static constexpr auto sig = signature({.name = "AveragePool",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "The mean of each window."});
+  Ints kernel{};
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  AutoPad auto_pad = AutoPad::none;
+  Channels channels = Channels::first;
+  bool ceil_mode = false;
+  bool count_padding = false;
+  static constexpr auto attrs = detail::window_fields<AveragePool>(
+      field("ceil_mode", &AveragePool::ceil_mode),
+      field("count_padding", &AveragePool::count_padding, {.doc = "Padding counts as zeros."}));
+
+  void infer(Inference& types) const;
+  AxisMap axis_map(const Ports& ports) const;
+  std::optional<Relayout> relayout(const Ports& ports, const Permutation& offered) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct GlobalMaxPool {
+  static constexpr auto sig = signature({.name = "GlobalMaxPool",
+                                         .types = {"T: reals"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "ReduceMax over all axes but the first two."});
+
+  AnyValue compose(AnyValue x) const;
+};
+
+struct GlobalAveragePool {
+  static constexpr auto sig = signature({.name = "GlobalAveragePool",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "ReduceMean over all axes but the first two."});
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto pooling = operators<MaxPool, AveragePool, GlobalMaxPool, GlobalAveragePool>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::pooling)&);
+
+}  // namespace tenon

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct Resize {
+  static constexpr auto sig = signature({.name = "Resize",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "Resamples some axes, given scales or sizes."});
+  enum class Mode : std::uint8_t { nearest, linear, cubic };
+  enum class Coordinates : std::uint8_t {
+    half_pixel,
+    half_pixel_symmetric,
+    pytorch_half_pixel,
+    align_corners,
+    asymmetric
+  };
+  enum class Rounding : std::uint8_t { round_prefer_floor, round_prefer_ceil, floor, ceil };
+
+  Floats scales{};
+  Ints sizes{};
+  Ints axes{};
+  Mode mode = Mode::nearest;
+  Coordinates coordinates = Coordinates::half_pixel;
+  Rounding rounding = Rounding::round_prefer_floor;
+  float cubic_a = -0.75F;
+  bool exclude_outside = false;
+  static constexpr auto attrs = fields(
+      field("scales", &Resize::scales, {.min = 0, .max = 1 << 30}),
+      field("sizes", &Resize::sizes, {.min = 0}),
+      field("axes", &Resize::axes, {.doc = "Empty means all."}),
+      field("mode", &Resize::mode, {.choices = "nearest|linear|cubic"}),
+      field(
+          "coordinates", &Resize::coordinates,
+          {.choices = "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric",
+           .doc = "Where an output position lies in the input, as in ONNX."}),
+      field("rounding", &Resize::rounding,
+            {.choices = "round_prefer_floor|round_prefer_ceil|floor|ceil", .doc = "For nearest."}),
+      field("cubic_a", &Resize::cubic_a, {.doc = "The parameter of the cubic kernel."}),
+      field("exclude_outside", &Resize::exclude_outside,
+            {.doc = "Samples beyond the edge get no weight, instead of the edge's value."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto resizing = operators<Resize>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::resizing)&);
+
+}  // namespace tenon

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct ShapeOf {
+  static constexpr auto sig = signature({.name = "ShapeOf",
+                                         .inputs = {"unread x: any"},
+                                         .outputs = {"shape: i64"},
+                                         .doc = "The sizes of the axes from start up to end."});
+  std::int64_t start = 0;
+  std::int64_t end = max_rank;
+  static constexpr auto attrs =
+      fields(field("start", &ShapeOf::start), field("end", &ShapeOf::end));
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Expand {
+  static constexpr auto sig = signature({.name = "Expand",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "Broadcasts x against a shape."});
+  Ints shape{};
+  static constexpr auto attrs = fields(field("shape", &Expand::shape, {.min = 0}));
+
+  void infer(Inference& types) const;
+  void lower(detail::Lowering& node) const;
+};
+
+struct Flatten {
+  static constexpr auto sig = signature({.name = "Flatten",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .traits = {.view = true},
+                                         .doc = "The same elements as a matrix."});
+  std::int64_t axis = 1;
+  static constexpr auto attrs =
+      fields(field("axis", &Flatten::axis, {.doc = "The first of the axes that form a row."}));
+
+  void infer(Inference& types) const;
+};
+
+struct Squeeze {
+  static constexpr auto sig = signature({.name = "Squeeze",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .traits = {.view = true},
+                                         .doc = "Removes axes of size 1."});
+  Ints axes{};
+  static constexpr auto attrs =
+      fields(field("axes", &Squeeze::axes, {.doc = "Empty means all that have size 1."}));
+
+  void infer(Inference& types) const;
+};
+
+inline constexpr auto shaping = operators<ShapeOf, Expand, Flatten, Squeeze>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::shaping)&);
+
+}  // namespace tenon

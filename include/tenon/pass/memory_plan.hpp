@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+/// Where a tensor lives during a run.
+struct Placement {
+  enum class Space : std::uint8_t { arena, input, output, variable, constant };
+
+  Space space = Space::arena;
+  /// A byte offset into the arena; the position among the graph's inputs, outputs or variables; or
+  /// the id of a constant's node.
+  std::int64_t where = 0;
+
+  friend bool operator==(const Placement&, const Placement&) = default;
+};
+
+/// Valid for running the nodes in the graph's `order()`.
+struct MemoryPlan {
+  static constexpr std::string_view provider = "plan_memory";
+
+  /// By the graph's `entry_index`.
+  std::vector<Placement> placements;
+  std::int64_t arena_bytes = 0;
+  /// The most that is live in the arena at one time, which no plan could go below.
+  std::int64_t live_bytes = 0;
+};
+
+}  // namespace tenon

@@ -1,0 +1,110 @@
+#pragma once
+
+/// The stock passes. Each also runs inside subgraphs, and leaves pinned nodes where they are.
+
+#include <functional>
+
+#include <tenon/graph/rule.hpp>
+#include <tenon/pass/memory_plan.hpp>
+#include <tenon/pass/pipeline.hpp>
+
+namespace tenon {
+
+/// Says that the graph's types hold all that can be deduced. Other passes keep them so.
+struct Inferred {
+  static constexpr std::string_view provider = "infer";
+  static constexpr bool lasting = true;
+
+  /// The tensors whose dtype or shape is still not fully known.
+  int unknown = 0;
+};
+
+/// Runs a graph that has no inputs, and returns its outputs.
+using Evaluator = std::function<std::vector<Tensor>(Graph)>;
+
+/// The property that adds rules to those of an operator's descriptor.
+struct Rules {
+  std::vector<Rule> (*make)();
+};
+
+namespace passes {
+
+struct Infer {
+  using provides = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
+struct Prune {
+  Graph operator()(Graph graph) const;
+};
+
+struct MergeDuplicates {
+  Graph operator()(Graph graph) const;
+};
+
+struct FoldWith {
+  using needs = Analyses<Inferred>;
+  Evaluator evaluate;
+  Graph operator()(const Graph& graph) const;
+};
+
+struct Rewrite {
+  using needs = Analyses<Inferred>;
+  std::vector<Rule> rules;
+  Graph operator()(Graph graph) const;
+};
+
+struct Simplify {
+  using needs = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
+struct OptimiseLayout {
+  using needs = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
+struct Fuse {
+  using needs = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
+struct PlanMemory {
+  using needs = Analyses<Inferred>;
+  using provides = Analyses<MemoryPlan>;
+  Graph operator()(Graph graph) const;
+};
+
+}  // namespace passes
+
+/// Spreads what is known of types and shapes, forwards and backwards.
+inline constexpr passes::Infer infer{};
+
+/// Drops the nodes that neither an output nor an effect needs. Inputs and variables stay.
+inline constexpr passes::Prune prune{};
+
+/// Computes each common subexpression once.
+inline constexpr passes::MergeDuplicates merge_duplicates{};
+
+/// Computes what depends on constants and shapes alone, inferring as it goes. It also resolves
+/// deferred attributes, takes branches whose condition is known, and replaces compositions by their
+/// parts. `fold`, in `runtime/compile.hpp`, is this with the CPU as its evaluator.
+inline passes::FoldWith fold_with(Evaluator evaluate) { return {std::move(evaluate)}; }
+
+/// Applies rules until none matches.
+inline passes::Rewrite rewrite(std::vector<Rule> rules) { return {std::move(rules)}; }
+
+/// Applies the rules that the graph's operators bring along, such as batch-norm folding.
+inline constexpr passes::Simplify simplify{};
+
+/// Gives each operator the layout that it asks for, which is channels-last for convolution and
+/// pooling, and moves transposes through the others until they cancel.
+inline constexpr passes::OptimiseLayout optimise_layout{};
+
+/// Joins formulas with each other, and with the contraction that feeds them.
+inline constexpr passes::Fuse fuse{};
+
+/// Gives every tensor a place. All shapes must be known.
+inline constexpr passes::PlanMemory plan_memory{};
+
+}  // namespace tenon

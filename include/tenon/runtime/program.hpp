@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tenon/core/tensor.hpp>
+
+namespace tenon {
+
+namespace detail {
+struct Plan;
+}
+
+/// An input or output as a caller sees it.
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+/// A graph made ready to run on inputs of fixed shapes. It is immutable and cheap to copy, so
+/// threads can share one, each with a `Context` of its own.
+class Program {
+ public:
+  explicit Program(std::shared_ptr<const detail::Plan> plan) : plan_(std::move(plan)) {}
+
+  const std::vector<NamedType>& inputs() const;
+  const std::vector<NamedType>& outputs() const;
+  /// What each context allocates for intermediate tensors and the kernels' scratch space.
+  std::int64_t arena_bytes() const;
+
+  const detail::Plan& plan() const { return *plan_; }
+
+ private:
+  std::shared_ptr<const detail::Plan> plan_;
+};
+
+/// What one thread needs to run a program: an arena, and the variables.
+class Context {
+ public:
+  struct StepTime {
+    /// The node, as in `Conv+Relu "stem"`.
+    std::string step;
+    double seconds;
+  };
+
+  explicit Context(Program program);
+  Context(const Context&) = delete;
+  Context(Context&&) = default;
+  Context& operator=(const Context&) = delete;
+  Context& operator=(Context&&) = default;
+  ~Context() = default;
+
+  const Program& program() const { return program_; }
+
+  /// Takes the inputs in the program's order, and returns new tensors.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+  /// Writes to the caller's tensors, which must overlap neither the inputs nor each other.
+  /// It allocates nothing.
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  /// Runs once, timing each step.
+  std::vector<StepTime> profile(const std::vector<Tensor>& inputs);
+
+  /// Shares the variable's elements, so it can be read or written between runs.
+  Tensor variable(std::string_view name) const;
+  /// Gives all variables their initial values.
+  void reset();
+
+ private:
+  std::vector<Tensor> make_outputs() const;
+  void bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+
+  Program program_;
+  Tensor arena_;
+  std::vector<Tensor> variables_;
+  std::vector<std::byte*> buffers_;
+};
+
+}  // namespace tenon

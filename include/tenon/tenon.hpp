@@ -1,0 +1,10 @@
+#pragma once
+
+/// All that most programs need. Kernel-form operators add `op/kernel.hpp`, and users of xtensor
+/// add `core/xtensor.hpp`.
+
+#include <tenon/graph/rebuild.hpp>
+#include <tenon/io/onnx.hpp>
+#include <tenon/io/tensor_file.hpp>
+#include <tenon/ops/builtins.hpp>
+#include <tenon/runtime/model.hpp>

@@ -1,0 +1,69 @@
+project(
+  'tenon',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.1',
+  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cxx = meson.get_compiler('cpp')
+
+# Flags that users of the headers need too.
+public_args = []
+xtensor = dependency('xtensor', include_type: 'system')
+if cxx.get_id() == 'clang' and xtensor.version().version_compare('<0.26')
+  # These xtensor releases have specialisations that clang 19 finds ambiguous.
+  public_args += cxx.get_supported_arguments(
+    '-fno-relaxed-template-template-args',
+    '-Wno-deprecated-no-relaxed-template-template-args',
+  )
+endif
+# With a section for each function, the linker drops the operators that a program does not name.
+add_project_arguments(public_args, '-ffunction-sections', '-fdata-sections', language: 'cpp')
+public_link_args = cxx.get_supported_link_arguments('-Wl,--gc-sections')
+if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
+  # It sees an overlap in "text" + std::string where there is none (GCC bug 105329).
+  add_project_arguments('-Wno-restrict', language: 'cpp')
+endif
+
+boost = dependency('boost', version: '>=1.81', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+threads = dependency('threads')
+xsimd = dependency('xsimd', include_type: 'system')
+
+public_headers = include_directories('include')
+private_headers = include_directories('src', 'kernels')
+
+subdir('kernels')
+subdir('src')
+
+tenon_program = executable(
+  'tenon',
+  cli_sources,
+  cpp_args: '-DTENON_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [
+    tenon_internal,
+    dependency('CLI11', include_type: 'system'),
+    dependency('fmt', include_type: 'system'),
+    json,
+  ],
+  install: true,
+)
+
+install_subdir('include/tenon', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  name: 'tenon',
+  description: 'A static tensor-graph library',
+  libraries: [libtenon, threads, public_link_args],
+  extra_cflags: public_args,
+)
+meson.override_dependency('tenon', tenon_dep)
+
+subdir('docs/examples')
+if get_option('tests').allowed()
+  subdir('test')
+endif
+if get_option('benchmarks').allowed()
+  subdir('bench')
+endif

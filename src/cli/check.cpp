@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <tenon/io/onnx.hpp>
+#include <tenon/io/tensor_file.hpp>
+
+#include "cli/setup.hpp"
+#include "io/file.hpp"
+
+namespace tenon::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The defaults are those of ONNX's own test runner.
+struct Tolerance {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+
+  bool admits(c128 actual, c128 expected) const {
+    const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    if (same(actual.real(), expected.real()) && same(actual.imag(), expected.imag())) return true;
+    const double gap = std::abs(actual - expected);
+    return std::isfinite(gap) && gap <= absolute + relative * std::abs(expected);
+  }
+};
+
+Tolerance tolerance_of(const fs::path& folder) {
+  const fs::path file = folder / "data.json";
+  if (!fs::exists(file)) return {};
+  return detail::about_file(file, [&] {
+    try {
+      const auto json = nlohmann::json::parse(detail::read_file(file));
+      return Tolerance{json.value("rtol", Tolerance{}.relative),
+                       json.value("atol", Tolerance{}.absolute)};
+    } catch (const nlohmann::json::exception& error) {
+      fail(error.what());
+    }
+  });
+}
+
+void compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  require(actual.type() == expected.type(), "expected ", expected.type(), ", got ", actual.type());
+  if (actual == expected) return;
+  const bool is_exact = !is_float(actual.dtype()) && !is_complex(actual.dtype());
+  const std::vector<c128> got = actual.to_vector<c128>();
+  const std::vector<c128> wanted = expected.to_vector<c128>();
+  std::vector<std::size_t> wrong;
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    if (is_exact ? got[i] != wanted[i] : !tolerance.admits(got[i], wanted[i])) wrong.push_back(i);
+  }
+  if (!wrong.empty()) {
+    fail(fmt::format("{} of {} elements differ; element {} is {:.9g}, not {:.9g}", wrong.size(),
+                     got.size(), wrong[0], got[wrong[0]].real(), wanted[wrong[0]].real()));
+  }
+  require(!is_exact, "integers beyond 2^53 differ");
+}
+
+std::vector<fs::path> subfolders(const fs::path& folder) {
+  std::vector<fs::path> found;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (entry.is_directory()) found.push_back(entry.path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+std::vector<fs::path> data_sets(const fs::path& folder) {
+  std::vector<fs::path> sets = subfolders(folder);
+  std::erase_if(sets, [](const fs::path& set) {
+    return !set.filename().string().starts_with("test_data_set");
+  });
+  return sets;
+}
+
+void check_case(const fs::path& folder, const CompileOptions& options) {
+  const Model model(load_onnx(folder / "model.onnx"), options);
+  const Tolerance tolerance = tolerance_of(folder);
+  const std::vector<fs::path> sets = data_sets(folder);
+  require(!sets.empty(), "it has no test_data_set folder");
+  for (const fs::path& set : sets) {
+    const auto file = [&](std::string_view role, std::size_t i) {
+      return set / fmt::format("{}_{}.pb", role, i);
+    };
+    std::vector<Tensor> inputs;
+    for (const NamedType& input : model.inputs()) {
+      inputs.push_back(load_input(file("input", inputs.size()), input));
+    }
+    const std::vector<Tensor> outputs = model.run(inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor expected = load_tensor(file("output", i));
+      detail::about_file(file("output", i), [&] { compare(outputs[i], expected, tolerance); });
+    }
+    const fs::path surplus = file("output", outputs.size());
+    require(!fs::exists(surplus), surplus.string(), ": the model has no such output");
+  }
+}
+
+void find_cases(const fs::path& folder, std::vector<fs::path>& cases) {
+  if (fs::exists(folder / "model.onnx") || !data_sets(folder).empty())
+    return cases.push_back(folder);
+  for (const fs::path& inner : subfolders(folder)) find_cases(inner, cases);
+}
+
+}  // namespace
+
+int check(const Arguments& arguments) {
+  const CompileOptions options = compile_options(arguments);
+  std::vector<fs::path> cases;
+  for (const fs::path& folder : arguments.cases) {
+    require(fs::is_directory(folder), folder.string(), ": there is no such folder");
+    const std::size_t before = cases.size();
+    find_cases(folder, cases);
+    require(cases.size() > before, folder.string(), ": there is no model.onnx in or below it");
+  }
+
+  int passed = 0;
+  int failed = 0;
+  int skipped = 0;
+  for (const fs::path& folder : cases) {
+    try {
+      check_case(folder, options);
+      fmt::print("pass  {}\n", folder.string());
+      ++passed;
+    } catch (const Unsupported& refusal) {
+      fmt::print("skip  {}\n      {}\n", folder.string(), refusal.what());
+      ++skipped;
+    } catch (const std::exception& error) {
+      fmt::print("FAIL  {}\n      {}\n", folder.string(), error.what());
+      ++failed;
+    }
+  }
+  fmt::print("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
+  return failed == 0 && passed > 0 ? 0 : 1;
+}
+
+}  // namespace tenon::cli

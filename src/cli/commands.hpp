@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tenon/core/isa.hpp>
+
+namespace tenon::cli {
+
+/// The command line, parsed. Each command reads the members that apply to it.
+struct Arguments {
+  std::filesystem::path model;
+  /// `[NAME=]FILE`
+  std::vector<std::string> inputs;
+  /// `NAME=1,3,224,224`
+  std::vector<std::string> shapes;
+  std::vector<std::filesystem::path> cases;
+
+  int threads = 0;
+  std::string device = "cpu";
+  std::optional<Isa> isa;
+  bool no_optimise = false;
+
+  std::filesystem::path out = ".";
+  std::string format = "npy";
+  int runs = 0;
+  bool profile = false;
+  bool json = false;
+  std::vector<std::string> passes;
+  bool dot = false;
+  std::string op;
+};
+
+// Each returns the exit status, or throws.
+int run(const Arguments& arguments);
+int check(const Arguments& arguments);
+int bench(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+int list_ops(const Arguments& arguments);
+
+}  // namespace tenon::cli

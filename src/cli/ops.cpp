@@ -1,0 +1,75 @@
+#include <cmath>
+
+#include <tenon/io/onnx.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+
+namespace tenon::cli {
+namespace {
+
+Json describe_attribute(const Op& op, const detail::AttributeInfo& info) {
+  Json json{{"name", info.name}, {"default", to_string(op.attribute(info.name))}};
+  if (std::isfinite(info.options.min)) json["min"] = info.options.min;
+  if (std::isfinite(info.options.max)) json["max"] = info.options.max;
+  if (!info.options.choices.empty()) json["choices"] = info.options.choices;
+  if (!info.options.doc.empty()) json["doc"] = info.options.doc;
+  return json;
+}
+
+Json describe(const Op& op) {
+  const Signature& sig = op.sig();
+  Json json{{"name", sig.name},
+            {"signature", to_string(sig)},
+            {"doc", sig.doc},
+            {"types", Json::object()},
+            {"attributes", Json::array()}};
+  for (const TypeVariable& variable : sig.types) {
+    for (const DType dtype : variable.allowed.members()) {
+      json["types"][std::string(variable.name)].push_back(to_string(dtype));
+    }
+  }
+  for (const auto& info : op.record().attributes) {
+    json["attributes"].push_back(describe_attribute(op, info));
+  }
+  return json;
+}
+
+void print_details(const Op& op) {
+  fmt::print("{}\n{}\n\n", to_string(op.sig()), op.sig().doc);
+  for (const TypeVariable& variable : op.sig().types) {
+    fmt::print("  {}: {}\n", variable.name, to_string(variable.allowed));
+  }
+  for (const auto& info : op.record().attributes) {
+    const FieldOptions& options = info.options;
+    std::string notes = options.doc.empty() ? "" : fmt::format("  {}", options.doc);
+    if (!options.choices.empty()) notes += fmt::format("  One of {}.", options.choices);
+    if (std::isfinite(options.min)) notes += fmt::format("  At least {}.", options.min);
+    if (std::isfinite(options.max)) notes += fmt::format("  At most {}.", options.max);
+    fmt::print("  {} = {}{}\n", info.name, to_string(op.attribute(info.name)), notes);
+  }
+}
+
+}  // namespace
+
+int list_ops(const Arguments& arguments) {
+  const Registry registry = onnx_ops::all;
+  if (!arguments.op.empty()) {
+    const Op op = registry.at(arguments.op);
+    if (arguments.json) {
+      print_json(describe(op));
+    } else {
+      print_details(op);
+    }
+  } else if (arguments.json) {
+    Json all = Json::array();
+    for (const Op& op : registry.all()) all.push_back(describe(op));
+    print_json(all);
+  } else {
+    for (const Op& op : registry.all()) fmt::print("{}\n", to_string(op.sig()));
+    fmt::print("\nFrom ONNX: {}\n", detail::join(onnx_operator_names(registry), ", "));
+  }
+  return 0;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+/// What several commands do first.
+
+#include <tenon/runtime/model.hpp>
+
+#include "cli/commands.hpp"
+
+namespace tenon::cli {
+
+CompileOptions compile_options(const Arguments& arguments);
+
+/// The model, with any `--shape` applied.
+Graph load_graph(const Arguments& arguments);
+
+/// Reads a tensor for an input, and names the file if it does not fit.
+Tensor load_input(const std::filesystem::path& file, const NamedType& input);
+
+/// A tensor for each input, empty where the command line gives none.
+std::vector<Tensor> given_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs);
+
+}  // namespace tenon::cli

@@ -1,0 +1,120 @@
+#include "graph/infer.hpp"
+
+#include <algorithm>
+
+#include "op/derived_inference.hpp"
+
+namespace tenon::detail {
+namespace {
+
+void infer_composition(const Op& op, Inference& types, const Registry& registry) {
+  const std::optional<Graph> parts = expand(op, types, registry);
+  for (int i = 0; parts && i < types.output_count(); ++i) {
+    types.refine_output_type(i, parts->type(parts->outputs()[i].entry));
+  }
+}
+
+void infer_shapes(const Op& op, Inference& types, const Registry& registry) {
+  const OpRecord& record = op.record();
+  infer_declared_shapes(op.sig(), types);
+  try {
+    if (record.infer != nullptr) {
+      record.infer(op.descriptor(), types);
+    } else if (record.trace != nullptr) {
+      infer_broadcast(types);
+    } else if (record.compose != nullptr) {
+      infer_composition(op, types, registry);
+    }
+  } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): the rule has said all it can yet.
+  }
+  if (record.trace == nullptr) infer_mapped_axes(op, types);
+}
+
+std::string input_types(const Ports& ports) {
+  std::string text;
+  for (int i = 0; i < ports.input_count(); ++i) {
+    text += concat(i > 0 ? ", " : "", ports.has_input(i) ? to_string(ports.input_type(i)) : "none");
+  }
+  return text.empty() ? "" : concat(ports.input_count() == 1 ? " (input " : " (inputs ", text, ")");
+}
+
+bool refine_node(Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const Inference types = infer_node(node, ports_of(graph, node), graph.registry());
+  bool learnt = false;
+  for (int i = 0; i < types.input_count(); ++i) {
+    if (types.has_input(i)) learnt |= graph.refine(node.inputs[i], types.input_type(i));
+  }
+  for (int i = 0; i < types.output_count(); ++i) {
+    learnt |= graph.refine({id, i}, types.output_type(i));
+  }
+  return learnt;
+}
+
+bool is_fully_typed(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!std::ranges::all_of(graph[id].outputs, &TensorType::is_static)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Inference ports_of(const Graph& graph, const Node& node) {
+  std::vector<std::optional<TensorType>> inputs(node.port_count());
+  for (int i = 0; i < node.port_count(); ++i) {
+    if (node.inputs[i]) inputs[i] = graph.type(node.inputs[i]);
+  }
+  return {std::move(inputs), node.outputs};
+}
+
+Inference infer_node(const Node& node, Inference types, const Registry& registry) {
+  try {
+    infer_dtypes(node.op, types);
+    if (node.op.deferred_count() == 0) infer_shapes(node.op, types, registry);
+  } catch (const Error& error) {
+    fail(node, ": ", error.what(), input_types(types));
+  }
+  return types;
+}
+
+void infer_graph(Graph& graph) {
+  // Ids already follow the data. The last sweep runs forwards, so that every node is checked.
+  for (bool learnt = true; learnt;) {
+    learnt = false;
+    for (NodeId id = 0; id < graph.size(); ++id) learnt |= refine_node(graph, id);
+    if (!learnt && is_fully_typed(graph)) return;
+    for (NodeId id = graph.size() - 1; id >= 0; --id) learnt |= refine_node(graph, id);
+  }
+}
+
+std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry) {
+  Graph parts(registry);
+  std::vector<AnyValue> inputs(ports.input_count());
+  for (int i = 0; i < ports.input_count(); ++i) {
+    if (ports.has_input(i)) inputs[i] = parts.input(concat("input_", i), ports.input_type(i));
+  }
+  std::vector<AnyValue> outputs;
+  try {
+    op.record().compose(op.descriptor(), inputs, outputs);
+  } catch (const NotKnown&) {
+    return std::nullopt;
+  }
+  require(std::ssize(outputs) == ports.output_count(), "its composition gives ", outputs.size(),
+          " outputs, not ", ports.output_count());
+  for (const AnyValue output : outputs) parts.output("", output);
+  return parts;
+}
+
+Graph specialise(const Subgraph& subgraph, const Ports& ports) {
+  require(subgraph != nullptr, "a subgraph is missing");
+  Graph graph = *subgraph;
+  int input = ports.input_count() - static_cast<int>(graph.inputs().size());
+  require(input >= 0, "a subgraph takes ", graph.inputs().size(), " inputs, but the node has ",
+          ports.input_count());
+  for (const NodeId id : graph.inputs()) graph.refine({id}, ports.input_type(input++));
+  infer_graph(graph);
+  return graph;
+}
+
+}  // namespace tenon::detail

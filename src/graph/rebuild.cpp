@@ -1,0 +1,46 @@
+#include <tenon/graph/rebuild.hpp>
+
+#include "graph/replay.hpp"
+
+namespace tenon {
+
+Graph rebuild(const Graph& source, const Translate& translate) {
+  Graph target(source.registry());
+  detail::rebuild_into<AnyValue>(
+      target, source, std::identity{},
+      [&](NodeId id, const std::vector<AnyValue>& inputs) { return translate(target, id, inputs); },
+      std::identity{});
+  return target;
+}
+
+namespace detail {
+
+std::vector<int> use_counts(const Graph& graph) {
+  std::vector<int> uses(graph.entry_count());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const Entry input : graph[id].inputs) {
+      if (input) ++uses[graph.entry_index(input)];
+    }
+  }
+  for (const Graph::Output& output : graph.outputs()) ++uses[graph.entry_index(output.entry)];
+  return uses;
+}
+
+void ControlCarrier::translated(NodeId id, NodeId first) {
+  if (!source_.is_pinned(id)) return;
+  std::vector<NodeId> awaited;
+  for (const NodeId earlier : source_[id].after) {
+    const std::vector<NodeId>& stand_ins = stand_ins_[earlier];
+    awaited.insert(awaited.end(), stand_ins.begin(), stand_ins.end());
+  }
+  std::vector<NodeId> parts;
+  for (NodeId part = first; part < target_.size(); ++part) {
+    if (target_[part].is_leaf()) continue;
+    parts.push_back(part);
+    for (const NodeId earlier : awaited) target_.control_edge(earlier, part);
+  }
+  stand_ins_[id] = parts.empty() ? awaited : parts;
+}
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,69 @@
+#include "graph/state.hpp"
+
+namespace tenon::detail {
+namespace {
+
+bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+
+/// MaxPool gives max_pool, and PRelu gives prelu.
+std::string snake_case(std::string_view name) {
+  std::string result;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    if (i > 0 && is_upper(name[i]) && !is_upper(name[i - 1])) result += '_';
+    result += is_upper(name[i]) ? static_cast<char>(name[i] - 'A' + 'a') : name[i];
+  }
+  return result;
+}
+
+/// Orders `id` after the accesses to a variable that it must not overtake, and returns the version
+/// of the variable that it sees or makes.
+int access_variable(Topology& topology, History& history, NodeId id, bool writes) {
+  const auto wait_for = [&](NodeId earlier) {
+    if (earlier >= 0 && earlier != id) boost::add_edge(earlier, id, {Edge::Kind::hazard}, topology);
+  };
+  wait_for(history.last_writer);
+  if (!writes) {
+    history.readers_since.push_back(id);
+    return history.version;
+  }
+  for (const NodeId reader : history.readers_since) wait_for(reader);
+  history = {history.version + 1, id, {}};
+  return history.version;
+}
+
+}  // namespace
+
+std::string GraphState::unique_name(std::string_view op) {
+  for (; names_seen < std::ssize(nodes); ++names_seen) suffixes.try_emplace(nodes[names_seen].name);
+  std::string stem = snake_case(op);
+  const auto taken = suffixes.find(stem);
+  if (taken == suffixes.end()) return stem;
+  while (true) {
+    std::string name = concat(stem, "_", ++taken->second);
+    if (!suffixes.contains(name)) return name;
+  }
+}
+
+NodeId GraphState::append(Node node) {
+  const auto id = static_cast<NodeId>(boost::add_vertex(topology));
+  node.is_constant = node.op.is<Constant>() || (!node.is_leaf() && !node.has_effects());
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    Entry& input = node.inputs[i];
+    if (!input) continue;
+    boost::add_edge(input.node, id, {Edge::Kind::data, input.index, i}, topology);
+    node.is_constant = node.is_constant && nodes[input.node].is_constant;
+    if (nodes[input.node].op.is<Variable>()) {
+      const bool writes = node.access(i) == Port::Access::mutated;
+      input.version = access_variable(topology, histories[input.node], id, writes);
+    }
+  }
+  if (node.op.is<Input>()) inputs.push_back(id);
+  if (node.op.is<Variable>()) variables.push_back(id);
+  first_entry.push_back(first_entry.back() + static_cast<int>(node.outputs.size()));
+  has_control_edge.push_back(false);
+  nodes.push_back(std::move(node));
+  analyses.clear();
+  return id;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon::detail {
+
+/// Says that its target runs after its source.
+struct Edge {
+  enum class Kind : std::uint8_t {
+    data,
+    control,
+    /// Between a write to a variable and another access to it.
+    hazard
+  };
+
+  Kind kind = Kind::data;
+  // For data. They are on the edge because a node may read another more than once.
+  int output = 0;
+  int input = 0;
+};
+
+using Topology = boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS,
+                                       boost::no_property, Edge, boost::no_property, boost::vecS>;
+
+/// Who has touched a variable.
+struct History {
+  int version = 0;
+  NodeId last_writer = -1;
+  std::vector<NodeId> readers_since;
+};
+
+struct GraphState {
+  Graph* owner = nullptr;
+  Registry registry;
+
+  Topology topology;
+  /// Beside the topology and not in it, because Boost.Graph moves its vertices as it grows.
+  std::deque<Node> nodes;
+  std::vector<int> first_entry{0};
+  std::vector<bool> has_control_edge;
+
+  std::vector<NodeId> inputs;
+  std::vector<NodeId> variables;
+  std::vector<Graph::Output> outputs;
+  std::unordered_map<NodeId, History> histories;
+  std::map<const void*, std::shared_ptr<const void>> analyses;
+
+  /// For each name in use, the last suffix tried after it. Only automatic naming fills it, so
+  /// passes that merely copy nodes never pay for it.
+  std::unordered_map<std::string, int> suffixes;
+  int names_seen = 0;
+
+  std::string unique_name(std::string_view op);
+  NodeId append(Node node);
+};
+
+}  // namespace tenon::detail

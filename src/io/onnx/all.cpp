@@ -1,0 +1,9 @@
+/// Apart from the importer, so that a program with a registry of its own links no other family.
+
+#include <tenon/io/onnx.hpp>
+
+namespace tenon {
+
+Graph load_onnx(const std::filesystem::path& file) { return load_onnx(file, onnx_ops::all); }
+
+}  // namespace tenon

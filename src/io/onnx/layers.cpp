@@ -1,0 +1,118 @@
+/// The ONNX operators that combine elements: products, windows, reductions and normalisations.
+
+#include <tenon/io/onnx.hpp>
+
+#include "io/onnx/node.hpp"
+#include "op/attributes.hpp"
+
+namespace tenon::detail::onnx {
+namespace {
+
+using namespace ops;
+using Values = NodeImport::Values;
+
+template <class D>
+Values reduce(NodeImport& node) {
+  if (node.get("noop_with_empty_axes", false)) {
+    const AnyValue axes = node.optional_input(1);
+    if (axes && !axes.shape().is_static()) {
+      throw Unsupported("noop_with_empty_axes needs to know the number of axes");
+    }
+    if (!axes || axes.shape().element_count() == 0) {
+      node.ignore("keepdims");
+      return node.emit(Identity{}, node.inputs(1));
+    }
+  }
+  return node.emit(D{}, node.inputs(1), {attribute_or_input("axes", 1), {"keep_dims", "keepdims"}});
+}
+
+template <class... Ds>
+std::vector<Mapping> reductions() {
+  return {{Ds::sig.name, reduce<Ds>}...};
+}
+
+Values batch_norm(NodeImport& node) {
+  node.ignore("momentum");
+  node.support_only("spatial", true);
+  node.support_only("training_mode", false);
+  // Before opset 14, asking for the statistics is what selects training.
+  if (node.opset() < 14 && node.output_count() > 1) throw Unsupported("training is not supported");
+  Values inputs = node.inputs(5);
+  const std::optional<DType> dtype = node.input(0).type().dtype;
+  for (AnyValue& input : inputs) {
+    if (input && dtype && input.type().dtype != dtype) {
+      input = node.apply(Op(Cast{}).with_types({*dtype}), {input});
+    }
+  }
+  return node.emit(BatchNorm{}, inputs, {{"epsilon"}});
+}
+
+template <class D>
+Values softmax(NodeImport& node) {
+  const bool is_old = node.opset() < 13;
+  return node.emit(D{.axis = is_old ? 1 : -1, .flatten = is_old}, node.inputs(1), {{"axis"}});
+}
+
+Values gemm(NodeImport& node) {
+  return node.emit(Gemm{}, node.inputs(3),
+                   {{"alpha"}, {"beta"}, {"transpose_a", "transA"}, {"transpose_b", "transB"}});
+}
+
+/// `D` with the attributes that all windows have.
+template <class D>
+Op windowed(NodeImport& node) {
+  using Integers = std::vector<std::int64_t>;
+  const auto list = [&](std::string_view name) { return Ints::from(node.get<Integers>(name, {})); };
+  D op{list("kernel_shape"), list("strides"), list("dilations"), list("pads")};
+  const auto mode = node.get<std::string>("auto_pad", "NOTSET");
+  if (mode == "SAME_UPPER") op.auto_pad = AutoPad::same_upper;
+  if (mode == "SAME_LOWER") op.auto_pad = AutoPad::same_lower;
+  require(op.auto_pad != AutoPad::none || mode == "VALID" || mode == "NOTSET" || mode.empty(),
+          "auto_pad cannot be ", in_quotes(mode));
+  require(mode != "VALID" || op.pads == Ints::filled(op.pads.size(), 0),
+          "pads cannot be combined with auto_pad");
+  // The specification's sizes for VALID are the same whichever way they are rounded.
+  if constexpr (requires { op.ceil_mode; })
+    op.ceil_mode = node.get("ceil_mode", false) && mode != "VALID";
+  return op;
+}
+
+Values conv(NodeImport& node) {
+  return node.emit(windowed<Conv>(node), node.inputs(3), {{"groups", "group"}});
+}
+
+Values max_pool(NodeImport& node) {
+  // It concerns only the output of indices.
+  node.ignore("storage_order");
+  return node.emit(windowed<MaxPool>(node), node.inputs(1));
+}
+
+Values average_pool(NodeImport& node) {
+  return node.emit(windowed<AveragePool>(node), node.inputs(1),
+                   {{"count_padding", "count_include_pad"}});
+}
+
+}  // namespace
+
+std::vector<Mapping> reduction() {
+  return reductions<ReduceSum, ReduceMean, ReduceProd, ReduceMin, ReduceMax>();
+}
+
+std::vector<Mapping> normalisation() {
+  return {{"BatchNormalization", batch_norm, 7},
+          {"Softmax", softmax<Softmax>},
+          {"LogSoftmax", softmax<LogSoftmax>}};
+}
+
+std::vector<Mapping> linear() { return {direct<MatMul>(), {"Gemm", gemm}}; }
+
+std::vector<Mapping> convolution() { return {{"Conv", conv}}; }
+
+std::vector<Mapping> pooling() {
+  return {{"MaxPool", max_pool},
+          {"AveragePool", average_pool},
+          direct<GlobalMaxPool>(),
+          direct<GlobalAveragePool>()};
+}
+
+}  // namespace tenon::detail::onnx

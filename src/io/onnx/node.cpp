@@ -1,0 +1,91 @@
+#include "io/onnx/node.hpp"
+
+#include "io/onnx/tensor.hpp"
+#include "op/attributes.hpp"
+
+namespace tenon::detail::onnx {
+
+AnyValue NodeImport::optional_input(int i) {
+  read_inputs_.insert(i);
+  return i >= 0 && i < input_count() ? inputs_[i] : AnyValue();
+}
+
+AnyValue NodeImport::input(int i) {
+  const AnyValue value = optional_input(i);
+  require(static_cast<bool>(value), "input ", i, " is missing");
+  return value;
+}
+
+NodeImport::Values NodeImport::inputs(int count) {
+  Values values;
+  for (int i = 0; i < std::min(count, input_count()); ++i) values.push_back(optional_input(i));
+  return values;
+}
+
+std::optional<AttributeValue> NodeImport::find(std::string_view attribute) {
+  const auto found = proto_.attributes.find(attribute);
+  if (found == proto_.attributes.end()) return std::nullopt;
+  read_.insert(found->first);
+  const AttributeProto& held = found->second;
+  if (held.plain) return held.plain;
+  if (held.tensor) return decode_tensor(*held.tensor, around_.folder);
+  if (held.graph) return around_.import_subgraph(*held.graph);
+  throw Unsupported(
+      concat("attribute ", in_quotes(attribute), " is of a kind that is not supported"));
+}
+
+AttributeValue NodeImport::get_like(std::string_view attribute, const AttributeValue& fallback) {
+  const std::optional<AttributeValue> value = find(attribute);
+  if (!value) return fallback;
+  return within([&] { return concat("attribute ", attribute); },
+                [&] { return coerce(*value, fallback); });
+}
+
+void NodeImport::support_only(std::string_view attribute, const AttributeValue& value) {
+  const AttributeValue given = get_like(attribute, value);
+  if (given != value) throw Unsupported(concat(attribute, " = ", given, " is not supported"));
+}
+
+NodeImport::Values NodeImport::emit(Op op, Values ports, std::initializer_list<Source> sources) {
+  std::map<std::string_view, AnyValue> computed;
+  for (const Source& source : sources) {
+    if (const std::optional<AttributeValue> value = find(source.attribute)) {
+      op = op.with(source.field, *value);
+    } else if (const AnyValue input = optional_input(source.input); constant_of(input) != nullptr) {
+      op = op.with(source.field, *constant_of(input));
+    } else if (input) {
+      op = op.deferring(source.field);
+      computed[source.field] = input;
+    }
+  }
+  for (const std::string_view field : op.deferred()) ports.push_back(computed[field]);
+  // First, since what was not understood is the likeliest cause of any error in typing the node.
+  check_all_read();
+  return graph().values(graph().add_node(op, ports, std::string(proto_.name)));
+}
+
+AnyValue NodeImport::apply(const Op& op, const Values& ports) {
+  return graph().value({graph().add_node(op, ports, concat(proto_.name, "/", op.name()))});
+}
+
+void NodeImport::check_all_read() const {
+  for (const auto& [name, attribute] : proto_.attributes) {
+    if (read_.contains(name)) continue;
+    throw Unsupported(concat("attribute ", in_quotes(name), " is not understood"));
+  }
+  for (int i = 0; i < input_count(); ++i) {
+    if (inputs_[i] && !read_inputs_.contains(i)) {
+      throw Unsupported(concat("input ", i, " is not understood"));
+    }
+  }
+}
+
+NodeImport::Values convert_directly(const Op& op, NodeImport& node) {
+  Op filled = op;
+  for (const std::string_view name : op.attribute_names()) {
+    if (const auto value = node.find(name)) filled = filled.with(name, *value);
+  }
+  return node.emit(filled, node.inputs(node.input_count()));
+}
+
+}  // namespace tenon::detail::onnx

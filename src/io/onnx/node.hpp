@@ -1,0 +1,110 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <set>
+
+#include <tenon/graph/graph.hpp>
+
+#include "io/onnx/proto.hpp"
+
+namespace tenon::detail::onnx {
+
+/// Where a descriptor's attribute comes from: an ONNX attribute or, as in later opsets, an input.
+struct Source {
+  std::string_view field;
+  std::string_view attribute = field;
+  int input = -1;
+};
+
+inline Source attribute_or_input(std::string_view field, int input) {
+  return {field, field, input};
+}
+
+/// One ONNX node while it is converted. It remembers what the conversion has looked at, so that
+/// nothing is silently ignored.
+class NodeImport {
+ public:
+  using Values = std::vector<AnyValue>;
+
+  struct Surroundings {
+    Graph& graph;
+    std::int64_t opset;
+    const std::filesystem::path& folder;
+    /// Imports a subgraph, whose last inputs stand for `captured`.
+    std::function<Subgraph(const GraphProto&)> import_subgraph;
+    Values captured;
+  };
+
+  NodeImport(const NodeProto& proto, Values inputs, Surroundings around)
+      : proto_(proto), inputs_(std::move(inputs)), around_(std::move(around)) {}
+
+  Graph& graph() const { return around_.graph; }
+  std::int64_t opset() const { return around_.opset; }
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  int output_count() const { return static_cast<int>(proto_.outputs.size()); }
+  const Values& captured() const { return around_.captured; }
+
+  /// Empty if it was left out.
+  AnyValue optional_input(int i);
+  AnyValue input(int i);
+  /// The first `count`, of which some may be empty.
+  Values inputs(int count);
+
+  std::optional<AttributeValue> find(std::string_view attribute);
+  /// `T` is an alternative of AttributeValue.
+  template <class T>
+  T get(std::string_view attribute, const T& fallback) {
+    return std::get<T>(get_like(attribute, fallback));
+  }
+  /// For what cannot change the results of inference.
+  void ignore(std::string_view attribute) { read_.insert(attribute); }
+  /// Refuses any other value than this.
+  void support_only(std::string_view attribute, const AttributeValue& value);
+
+  /// Adds `op` under the node's name, with its attributes taken from `sources`.
+  Values emit(Op op, Values ports, std::initializer_list<Source> sources = {});
+  /// Adds a part of a larger conversion.
+  AnyValue apply(const Op& op, const Values& ports);
+
+  /// Throws if an attribute or input was never looked at.
+  void check_all_read() const;
+
+ private:
+  AttributeValue get_like(std::string_view attribute, const AttributeValue& fallback);
+
+  const NodeProto& proto_;
+  Values inputs_;
+  Surroundings around_;
+  std::set<std::string_view> read_;
+  std::set<int> read_inputs_;
+};
+
+struct Mapping {
+  std::string_view name;
+  /// It may return fewer outputs than the node has; reading one of the rest is refused.
+  NodeImport::Values (*convert)(NodeImport&);
+  /// Earlier opsets gave it another meaning.
+  std::int64_t since = 1;
+};
+
+/// The conversion of an operator whose inputs and attributes are the same in both worlds.
+NodeImport::Values convert_directly(const Op& op, NodeImport& node);
+
+template <class D>
+Mapping direct(std::int64_t since = 1) {
+  return {D::sig.name, [](NodeImport& node) { return convert_directly(D{}, node); }, since};
+}
+
+template <class... Ds>
+std::vector<Mapping> all_direct() {
+  return {direct<Ds>()...};
+}
+
+/// The value, if it is a constant already.
+inline const Tensor* constant_of(AnyValue value) {
+  const Constant* constant = value ? value.node().op.as<Constant>() : nullptr;
+  return constant != nullptr ? &constant->value : nullptr;
+}
+
+}  // namespace tenon::detail::onnx

@@ -1,0 +1,148 @@
+#include "io/onnx/proto.hpp"
+
+#include "io/file.hpp"
+#include "io/onnx/tensor.hpp"
+#include "io/onnx/wire.hpp"
+#include "op/attributes.hpp"
+
+namespace tenon::detail::onnx {
+namespace {
+
+constexpr int max_nesting = 16;
+
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+GraphProto decode_graph(std::string_view message, int depth);
+
+AttributeProto decode_attribute(std::string_view message, int depth) {
+  enum : std::uint8_t { f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7, ints = 8, type = 20 };
+  // The code of each type is one less than the number of its field.
+  std::int64_t held = 0;
+  std::string reals;
+  std::vector<std::int64_t> integers;
+  std::string_view bytes;
+  for_each_field(message, [&](const Field& field) {
+    const unsigned number = field.number();
+    if (number == type) held = field.integer() + 1;
+    if (number < f || number > ints) return;
+    if (held == 0) held = number;
+    if (number == f || number == floats) return field.append_to(reals);
+    if (number == i || number == ints) return field.append_to(integers);
+    bytes = field.bytes();
+  });
+  const auto numbers =
+      tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
+
+  AttributeProto attribute;
+  switch (held) {
+    case f: attribute.plain = numbers.empty() ? 0.0 : numbers.back(); break;
+    case i: attribute.plain = integers.empty() ? std::int64_t{0} : integers.back(); break;
+    case s: attribute.plain = std::string(bytes); break;
+    case t: attribute.tensor = bytes; break;
+    case g: attribute.graph = std::make_shared<GraphProto>(decode_graph(bytes, depth + 1)); break;
+    case floats: attribute.plain = numbers; break;
+    case ints: attribute.plain = integers; break;
+    default: break;
+  }
+  return attribute;
+}
+
+NodeProto decode_node(std::string_view message, int depth) {
+  enum : std::uint8_t { input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7 };
+  NodeProto node;
+  for_each_field(message, [&](const Field& field) {
+    switch (field.number()) {
+      case input: node.inputs.push_back(field.bytes()); break;
+      case output: node.outputs.push_back(field.bytes()); break;
+      case name: node.name = field.bytes(); break;
+      case op_type: node.op = field.bytes(); break;
+      case domain: node.domain = canonical_domain(field.bytes()); break;
+      case attribute: {
+        const std::string_view key = bytes_at(field.bytes(), 1);
+        require(!node.attributes.contains(key), "a node has two attributes named ", in_quotes(key));
+        node.attributes[key] = decode_attribute(field.bytes(), depth);
+        break;
+      }
+      default: break;
+    }
+  });
+  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
+  return node;
+}
+
+GraphProto decode_graph(std::string_view message, int depth) {
+  enum : std::uint8_t { node = 1, initializer = 5, input = 11, output = 12, sparse = 15 };
+  require(depth <= max_nesting, "its graphs nest more than ", max_nesting, " deep");
+  GraphProto graph;
+  for_each_field(message, [&](const Field& field) {
+    const auto info = [&] {
+      return ValueInfo{bytes_at(field.bytes(), 1), bytes_at(field.bytes(), 2)};
+    };
+    switch (field.number()) {
+      case node: graph.nodes.push_back(decode_node(field.bytes(), depth)); break;
+      case initializer: graph.initialisers.push_back(field.bytes()); break;
+      case input: graph.inputs.push_back(info()); break;
+      case output: graph.outputs.push_back(info()); break;
+      case sparse: throw Unsupported("sparse initialisers are not supported");
+      default: break;
+    }
+  });
+  return graph;
+}
+
+Dim decode_dim(std::string_view message) {
+  enum : std::uint8_t { value = 1, param = 2 };
+  Dim dim;
+  for_each_field(message, [&](const Field& field) {
+    // Some exporters write -1 for a size that varies.
+    if (field.number() == value && field.integer() >= 0) dim = field.integer();
+    if (field.number() == param) dim = std::string(field.bytes());
+  });
+  return dim;
+}
+
+}  // namespace
+
+TensorType decode_type(std::string_view message) {
+  enum : std::uint8_t { tensor_type = 1, elem_type = 1, shape = 2, dim = 1 };
+  const std::string_view tensor = bytes_at(message, tensor_type);
+  if (tensor.empty() && !message.empty()) {
+    throw Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+  }
+  TensorType type;
+  for_each_field(tensor, [&](const Field& field) {
+    if (field.number() == elem_type) type.dtype = dtype_from_code(field.integer());
+    if (field.number() != shape) return;
+    type.shape = Shape();
+    for_each_field(field.bytes(), [&](const Field& axis) {
+      if (axis.number() == dim) type.shape.push_back(decode_dim(axis.bytes()));
+    });
+  });
+  return type;
+}
+
+ModelProto decode_model(std::string_view bytes) {
+  enum : std::uint8_t { graph = 7, opset_import = 8, domain = 1, version = 2 };
+  ModelProto model;
+  bool has_graph = false;
+  bool has_imports = false;
+  for_each_field(bytes, [&](const Field& field) {
+    if (field.number() == graph) {
+      model.graph = decode_graph(field.bytes(), 0);
+      has_graph = true;
+    } else if (field.number() == opset_import) {
+      has_imports = true;
+      if (!canonical_domain(bytes_at(field.bytes(), domain)).empty()) return;
+      for_each_field(field.bytes(), [&](const Field& part) {
+        if (part.number() == version) model.opset = part.integer();
+      });
+    }
+  });
+  require(has_graph && has_imports, "it is truncated or not an ONNX model: it has no ",
+          has_graph ? "opset" : "graph");
+  return model;
+}
+
+}  // namespace tenon::detail::onnx

@@ -1,0 +1,55 @@
+#pragma once
+
+/// The parts of an ONNX model that Tenon reads. Text and tensors are views of the file's bytes.
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include <tenon/op/attributes.hpp>
+
+namespace tenon::detail::onnx {
+
+struct GraphProto;
+
+struct AttributeProto {
+  /// Numbers, text or a list of numbers. If it is none of them, one of the others is set, or it is
+  /// of a kind that no operator of Tenon's takes.
+  std::optional<AttributeValue> plain;
+  std::optional<std::string_view> tensor;
+  std::shared_ptr<const GraphProto> graph;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view op;
+  /// Empty for the default one, however the file spells it.
+  std::string_view domain;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::map<std::string_view, AttributeProto> attributes;
+};
+
+struct ValueInfo {
+  std::string_view name;
+  /// A `TypeProto`, for `decode_type`.
+  std::string_view type;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<std::string_view> initialisers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  /// Of the default domain; 0 if the model does not import it.
+  std::int64_t opset = 0;
+};
+
+ModelProto decode_model(std::string_view bytes);
+TensorType decode_type(std::string_view message);
+
+}  // namespace tenon::detail::onnx

@@ -1,0 +1,110 @@
+#include "io/onnx/tensor.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include <protozero/pbf_writer.hpp>
+
+#include "io/file.hpp"
+#include "io/onnx/wire.hpp"
+#include "op/attributes.hpp"
+
+namespace tenon::detail::onnx {
+namespace {
+
+enum TensorField : std::uint8_t {
+  dims = 1,
+  data_type = 2,
+  float_data = 4,
+  int32_data = 5,
+  int64_data = 7,
+  name = 8,
+  raw_data = 9,
+  double_data = 10,
+  uint64_data = 11,
+  external_data = 13
+};
+
+/// In the order of DType.
+constexpr std::int64_t type_codes[dtype_count] = {9,  3,  5,  6, 7,  2,  4, 12,
+                                                  13, 10, 16, 1, 11, 14, 15};
+
+std::string read_external(const std::map<std::string_view, std::string_view>& entries,
+                          const std::filesystem::path& folder) {
+  const auto number = [&](std::string_view key, std::int64_t fallback) {
+    if (!entries.contains(key)) return fallback;
+    const std::string_view text = entries.at(key);
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), fallback);
+    require(error == std::errc() && end == text.data() + text.size() && fallback >= 0,
+            "its external data has a malformed ", key);
+    return fallback;
+  };
+  require(entries.contains("location"), "its external data has no location");
+  // Only the spelling is checked, because model caches link their files to other folders.
+  const auto location = std::filesystem::path(entries.at("location")).lexically_normal();
+  require(location.is_relative() && !location.empty() && *location.begin() != "..",
+          "its external data ", in_quotes(location.string()), " lies outside the model's folder");
+  const std::int64_t offset = number("offset", 0);
+  const std::int64_t length = number("length", -1);
+  return about_file(folder / location,
+                    [&] { return read_file(folder / location, offset, length); });
+}
+
+}  // namespace
+
+DType dtype_from_code(std::int64_t code) {
+  const auto* found = std::ranges::find(type_codes, code);
+  if (found != std::end(type_codes)) return static_cast<DType>(found - type_codes);
+  constexpr std::int64_t string_code = 8;
+  require(code > 0, "it has no element type");
+  throw Unsupported(code == string_code ? "tensors of strings are not supported"
+                                        : concat("ONNX element type ", code, " is not supported"));
+}
+
+std::string_view tensor_name(std::string_view message) { return bytes_at(message, name); }
+
+Tensor decode_tensor(std::string_view message, const std::filesystem::path& folder) {
+  std::int64_t code = 0;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> integers;
+  std::string gathered;
+  std::string_view raw;
+  std::map<std::string_view, std::string_view> external;
+  for_each_field(message, [&](const Field& field) {
+    switch (field.number()) {
+      case dims: return field.append_to(shape);
+      case float_data:
+      case double_data: return field.append_to(gathered);
+      case int32_data:
+      case int64_data:
+      case uint64_data: return field.append_to(integers);
+      case data_type: code = field.integer(); break;
+      case raw_data: raw = field.bytes(); break;
+      case external_data: external[bytes_at(field.bytes(), 1)] = bytes_at(field.bytes(), 2); break;
+      default: break;
+    }
+  });
+
+  const DType dtype = dtype_from_code(code);
+  // Narrow integers and the bits of half types are the low bytes of these.
+  for (const std::int64_t& value : integers) {
+    gathered.append(reinterpret_cast<const char*>(&value), std::min(size_of(dtype), 8));
+  }
+  if (!external.empty()) gathered = read_external(external, folder);
+  return tensor_from_bytes(dtype, Ints::from(shape), gathered.empty() ? raw : gathered);
+}
+
+std::string encode_tensor(const Tensor& tensor) {
+  require(tensor.byte_size() < std::numeric_limits<std::int32_t>::max(),
+          "a .pb file holds less than 2 GB; use a .npy file");
+  std::string message;
+  protozero::pbf_writer writer(message);
+  for (const std::int64_t size : tensor.shape()) writer.add_int64(dims, size);
+  writer.add_int64(data_type, type_codes[static_cast<int>(tensor.dtype())]);
+  const std::string_view bytes = bytes_of(tensor);
+  writer.add_bytes(raw_data, bytes.data(), bytes.size());
+  return message;
+}
+
+}  // namespace tenon::detail::onnx

@@ -1,0 +1,146 @@
+#include "op/attributes.hpp"
+
+#include <algorithm>
+
+#include <boost/container_hash/hash.hpp>
+
+namespace tenon {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+using Reals = std::vector<double>;
+
+std::vector<std::string_view> split_choices(std::string_view choices) {
+  std::vector<std::string_view> names;
+  for (std::size_t start = 0; start < choices.size(); start += names.back().size() + 1) {
+    names.push_back(choices.substr(start, choices.find('|', start) - start));
+  }
+  return names;
+}
+
+std::optional<Integers> as_integers(const AttributeValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return Integers{*flag ? 1 : 0};
+  if (const auto* one = std::get_if<std::int64_t>(&value)) return Integers{*one};
+  if (const auto* list = std::get_if<Integers>(&value)) return *list;
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor != nullptr && tensor->dtype() <= DType::u64) return tensor->to_vector<std::int64_t>();
+  return std::nullopt;
+}
+
+std::optional<Reals> as_reals(const AttributeValue& value) {
+  if (const auto* one = std::get_if<double>(&value)) return Reals{*one};
+  if (const auto* list = std::get_if<Reals>(&value)) return *list;
+  if (const auto integers = as_integers(value)) return Reals(integers->begin(), integers->end());
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor != nullptr && is_float(tensor->dtype())) return tensor->to_vector<double>();
+  return std::nullopt;
+}
+
+std::string real_text(double value) {
+  const auto single = static_cast<float>(value);
+  return single == value ? detail::number_text(single) : detail::number_text(value);
+}
+
+std::string tensor_text(const Tensor& tensor) {
+  if (!tensor) return "none";
+  if (tensor.size() > 6 || is_complex(tensor.dtype())) return to_string(tensor.type());
+  const auto integers = as_integers(tensor);
+  const std::string values = integers ? detail::join(*integers, ",")
+                                      : detail::join(tensor.to_vector<double>(), ",", real_text);
+  return tensor.shape().empty() ? values : "[" + values + "]";
+}
+
+}  // namespace
+
+std::string to_string(const AttributeValue& value) {
+  struct Show {
+    std::string operator()(bool flag) const { return flag ? "true" : "false"; }
+    std::string operator()(std::int64_t number) const { return std::to_string(number); }
+    std::string operator()(double number) const { return real_text(number); }
+    std::string operator()(const std::string& text) const { return detail::in_quotes(text); }
+    std::string operator()(const Integers& list) const {
+      return "[" + detail::join(list, ",") + "]";
+    }
+    std::string operator()(const Reals& list) const {
+      return "[" + detail::join(list, ",", real_text) + "]";
+    }
+    std::string operator()(const Tensor& tensor) const { return tensor_text(tensor); }
+    std::string operator()(const Subgraph& graph) const { return graph ? "a graph" : "none"; }
+  };
+  return std::visit(Show{}, value);
+}
+
+namespace detail {
+
+std::string in_quotes(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (const auto code = static_cast<unsigned char>(c); code < 0x20) {
+      result += code < 0x10 ? "\\u000" : "\\u001";
+      result += "0123456789abcdef"[code % 16];
+      continue;
+    }
+    if (c == '"' || c == '\\') result += '\\';
+    result += c;
+  }
+  return result + '"';
+}
+
+std::string choice_name(std::string_view choices, std::int64_t index) {
+  const auto names = split_choices(choices);
+  return index >= 0 && index < std::ssize(names) ? std::string(names[index])
+                                                 : std::to_string(index);
+}
+
+int choice_index(std::string_view choices, std::string_view name) {
+  const auto names = split_choices(choices);
+  const auto found = std::ranges::find(names, name);
+  require(found != names.end(), in_quotes(name), " is not one of ", join(names, ", "));
+  return static_cast<int>(found - names.begin());
+}
+
+AttributeValue coerce(const AttributeValue& value, const AttributeValue& model) {
+  if (value.index() == model.index()) return value;
+  if (const auto list = as_integers(value)) {
+    const bool single = list->size() == 1;
+    if (std::holds_alternative<Integers>(model)) return *list;
+    if (std::holds_alternative<std::int64_t>(model) && single) return list->front();
+    if (std::holds_alternative<bool>(model) && single && (list->front() | 1) == 1) {
+      return list->front() == 1;
+    }
+  }
+  if (const auto list = as_reals(value)) {
+    if (std::holds_alternative<Reals>(model)) return *list;
+    if (std::holds_alternative<double>(model) && list->size() == 1) return list->front();
+  }
+  constexpr std::string_view kinds[] = {
+      "true or false",      "an integer",        "a number", "text",
+      "a list of integers", "a list of numbers", "a tensor", "a graph"};
+  fail("expected ", kinds[model.index()], ", got ", value);
+}
+
+bool identical(const AttributeValue& a, const AttributeValue& b) {
+  if (a.index() != b.index()) return false;
+  const auto bits = [](double real) { return std::bit_cast<std::uint64_t>(real); };
+  if (const auto* real = std::get_if<double>(&a)) return bits(*real) == bits(std::get<double>(b));
+  if (const auto* list = std::get_if<Reals>(&a)) {
+    return std::ranges::equal(*list, std::get<Reals>(b), {}, bits, bits);
+  }
+  return a == b;
+}
+
+std::size_t hash(const AttributeValue& value) {
+  return std::visit(
+      []<class T>(const T& held) {
+        if constexpr (std::is_same_v<T, Tensor>) {
+          const auto* bytes = reinterpret_cast<const char*>(held.data());
+          return boost::hash_range(bytes, bytes + std::min<std::int64_t>(held.byte_size(), 256));
+        } else {
+          return boost::hash<T>{}(held);
+        }
+      },
+      value);
+}
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,189 @@
+#include "op/derived_inference.hpp"
+
+#include <map>
+
+#include <tenon/op/binding.hpp>
+#include <tenon/op/parse_signature.hpp>
+
+#include "op/axes.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// An input or output of the node at hand.
+struct Site {
+  bool is_output;
+  int index;
+
+  const Port& port(const Signature& sig) const {
+    return is_output ? sig.output(index) : sig.input(index);
+  }
+  const TensorType& type(const Ports& ports) const {
+    return is_output ? ports.output_type(index) : ports.input_type(index);
+  }
+  void refine(Inference& types, const TensorType& type) const {
+    if (is_output) {
+      types.refine_output_type(index, type);
+    } else {
+      types.refine_input_type(index, type);
+    }
+  }
+};
+
+template <class Visit>
+void for_each_site(const Ports& ports, const Visit& visit) {
+  for (int i = 0; i < ports.input_count(); ++i) {
+    if (ports.has_input(i)) visit(Site{false, i});
+  }
+  for (int i = 0; i < ports.output_count(); ++i) visit(Site{true, i});
+}
+
+/// What the ports seen so far say of a signature's dimensions.
+class NamedDims {
+ public:
+  Shape shape(const DeclaredShape& declared) {
+    Shape shape = declared.open ? leading_ : Shape();
+    if (!shape.has_rank()) return shape;
+    for (const auto& axis : declared.axes) shape.push_back(dim(axis));
+    return shape;
+  }
+
+  /// Returns false if `actual` does not fit.
+  bool learn(const DeclaredShape& declared, const Shape& actual) {
+    const int extra = actual.rank() - declared.axes.size();
+    if (extra < 0 || (extra > 0 && !declared.open)) return false;
+    if (declared.open) {
+      if (!leading_.admits(actual.slice(0, extra))) return false;
+      leading_.refine(actual.slice(0, extra));
+    }
+    for (int i = 0; i < declared.axes.size(); ++i) {
+      const auto& axis = declared.axes[i];
+      if (!dim(axis).admits(actual[extra + i])) return false;
+      if (!axis.name.empty()) dims_[axis.name].refine(actual[extra + i]);
+    }
+    return true;
+  }
+
+  std::string known_sizes() const {
+    std::string text = leading_.has_rank() ? concat(" and ... = ", leading_) : "";
+    for (const auto& [name, dim] : dims_) {
+      if (dim.known()) text += concat(" and ", name, " = ", dim.size());
+    }
+    return text.empty() ? text : " with" + text.substr(4);
+  }
+
+ private:
+  Dim dim(const DeclaredShape::Axis& axis) {
+    return axis.name.empty() ? Dim(axis.size) : dims_[axis.name];
+  }
+
+  std::map<std::string_view, Dim> dims_;
+  Shape leading_ = Shape::unknown();
+};
+
+/// Whether only input `i` can have given axis `axis` (negative) of the output its size.
+bool others_are_one(const Ports& ports, int i, int axis) {
+  for (int other = 0; other < ports.input_count(); ++other) {
+    const Shape& shape = ports.input(other);
+    if (other == i) continue;
+    if (!shape.has_rank() || (shape.rank() >= -axis && !shape[axis].is(1))) return false;
+  }
+  return true;
+}
+
+bool others_are_lower(const Ports& ports, int i, int rank) {
+  for (int other = 0; other < ports.input_count(); ++other) {
+    const Shape& shape = ports.input(other);
+    if (other != i && rank > 0 && (!shape.has_rank() || shape.rank() >= rank)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void infer_dtypes(const Op& op, Inference& types) {
+  using Fault = TypeBinding::Fault;
+  const Signature& sig = op.sig();
+  TypeBinding binding(sig, op.chosen_types());
+  require(binding.fault() != Fault::unchosen, "its output type must be chosen");
+  require(binding.fault() == Fault::none, "cannot give outputs of type ", op.chosen_types());
+  for_each_site(types, [&](Site site) {
+    const Port& port = site.port(sig);
+    const std::optional<DType> dtype = site.type(types).dtype;
+    binding.bind(port, dtype);
+    if (binding.fault() == Fault::none || !dtype) return;
+    const std::optional<DType> wanted = binding.type(port);
+    fail(port.name, " must be ", wanted ? to_string(*wanted) : "one of " + to_string(port.allowed),
+         ", got ", *dtype);
+  });
+  for_each_site(types, [&](Site site) {
+    if (!site.type(types).dtype) site.refine(types, {binding.type(site.port(sig))});
+  });
+}
+
+void infer_declared_shapes(const Signature& sig, Inference& types) {
+  NamedDims dims;
+  for_each_site(types, [&](Site site) {
+    const Port& port = site.port(sig);
+    const Shape& actual = site.type(types).shape;
+    if (port.dims.empty() || !actual.has_rank()) return;
+    if (dims.learn(parse_shape(port.dims), actual)) return;
+    fail(port.name, " must have shape ", port.dims, dims.known_sizes(), ", got ", actual);
+  });
+  for_each_site(types, [&](Site site) {
+    const Port& port = site.port(sig);
+    if (!port.dims.empty()) site.refine(types, {{}, dims.shape(parse_shape(port.dims))});
+  });
+}
+
+void infer_broadcast(Inference& types) {
+  Shape result;
+  for (int i = 0; i < types.input_count(); ++i) result = broadcast(result, types.input(i));
+  types.refine_output(0, result);
+
+  const Shape& output = types.output(0);
+  for (int i = 0; i < types.input_count() && output.has_rank(); ++i) {
+    if (types.input(i).is_static()) continue;
+    Shape shape = types.input(i);
+    if (!shape.has_rank()) {
+      if (!others_are_lower(types, i, output.rank())) continue;
+      shape = Shape::of_rank(output.rank());
+    }
+    for (int axis = -shape.rank(); axis < 0; ++axis) {
+      if (output[axis].is(1) || others_are_one(types, i, axis)) shape[axis] = output[axis];
+    }
+    types.refine_input(i, shape);
+  }
+}
+
+void infer_mapped_axes(const Op& op, Inference& types) {
+  const std::optional<AxisMap> map = axis_map(op, types);
+  if (!map) return;
+  const auto labels = [&](Site site) -> const Ints& {
+    return (site.is_output ? map->outputs : map->inputs).at(site.index);
+  };
+  const auto is_shared = [&](Site site, std::int64_t label) {
+    const AxisRole role = map->roles.at(label);
+    return role == AxisRole::mapped || (role == AxisRole::reduced && !site.is_output);
+  };
+  std::vector<Dim> dims(map->roles.size());
+  for_each_site(types, [&](Site site) {
+    for (int axis = 0; axis < labels(site).size(); ++axis) {
+      const std::int64_t label = labels(site)[axis];
+      const Dim& dim = site.type(types).shape[axis];
+      if (!is_shared(site, label)) continue;
+      require(dims[label].admits(dim), "axis ", axis, " of ", site.port(op.sig()).name,
+              " must have size ", dims[label], ", got ", dim);
+      dims[label].refine(dim);
+    }
+  });
+  for_each_site(types, [&](Site site) {
+    Shape shape;
+    for (const std::int64_t label : labels(site)) {
+      shape.push_back(is_shared(site, label) ? dims[label] : Dim());
+    }
+    site.refine(types, {{}, shape});
+  });
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,112 @@
+#include "op/lowering.hpp"
+
+#include <algorithm>
+
+#include "op/map_call.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// The place for an epilogue, if `call` has one and writes exactly the elements of `y`.
+std::optional<MapCall>* epilogue_of(Call& call, const Operand& y) {
+  return std::visit(
+      [&](auto& held) -> std::optional<MapCall>* {
+        if constexpr (requires { held.epilogue; }) {
+          if (held.y.address == y.address && held.y.dtype == y.dtype) return &held.epilogue;
+        }
+        return nullptr;
+      },
+      call);
+}
+
+}  // namespace
+
+const Operand& Lowering::input(int i) const {
+  const std::optional<Operand>& operand = inputs_.at(i);
+  if (!operand) fail("input ", i, " was not given");
+  return *operand;
+}
+
+std::vector<Operand> Lowering::inputs() const {
+  std::vector<Operand> all;
+  all.reserve(inputs_.size());
+  for (int i = 0; i < input_count(); ++i) all.push_back(input(i));
+  return all;
+}
+
+void Lowering::lower(const Op& op, std::vector<std::optional<Operand>> inputs,
+                     std::vector<Operand> outputs) {
+  const auto is_empty = [](const Operand& operand) { return operand.size() == 0; };
+  if (!outputs.empty() && std::ranges::all_of(outputs, is_empty)) return;
+
+  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_);
+  const OpRecord& record = op.record();
+  if (record.lower != nullptr) {
+    record.lower(op.descriptor(), node);
+  } else if (record.trace != nullptr) {
+    std::vector<Traced> arguments;
+    arguments.reserve(node.input_count());
+    for (int i = 0; i < node.input_count(); ++i) {
+      arguments.push_back(trace_operand(i, node.input(i)));
+    }
+    map(record.trace(op.descriptor(), arguments.data()), node.inputs(), node.output(0));
+  } else {
+    copy(reshaped(node.input(0), node.output(0).shape), node.output(0));
+  }
+}
+
+void Lowering::copy(const Operand& from, const Operand& to) {
+  if (from.dtype != to.dtype) {
+    map(Traced::input(0, from.dtype), {&from, 1}, to);
+  } else if (to.size() > 0 && (from.address != to.address || from.strides != to.strides)) {
+    emit(CopyCall{broadcast_to(from, to.shape), to});
+  }
+}
+
+void Lowering::map(const Traced& result, std::span<const Operand> inputs, const Operand& output) {
+  if (output.size() > 0) emit(map_call(result, inputs, output));
+}
+
+void Lowering::gather(const Operand& x, int axis, const Operand& indices, const Operand& y) {
+  const Operand from = grouped(x, axis, axis + 1);
+  const Operand positions = reshaped(staged(indices, DType::i64), {indices.size()});
+  emit(GatherCall{from, positions, reshaped(y, {from.shape[0], indices.size(), from.shape[2]})});
+}
+
+void Lowering::epilogue(const Traced& result, std::span<const Operand> inputs,
+                        const Operand& output) {
+  MapCall call = map_call(result, inputs, output);
+  const bool in_place =
+      !call.inputs.empty() && call.inputs[0].address == output.address && !is_complex(output.dtype);
+  auto* place = in_place && !calls_.empty() ? epilogue_of(calls_.back(), output) : nullptr;
+  if (place != nullptr) {
+    *place = std::move(call);
+  } else {
+    emit(std::move(call));
+  }
+}
+
+Operand Lowering::temporary(DType dtype, const Ints& shape) {
+  return {scratch_.allocate(TensorType{dtype, shape}.byte_size()), dtype, shape};
+}
+
+Operand Lowering::staged(const Operand& operand, DType dtype) {
+  if (operand.is_dense() && operand.dtype == dtype) return reshaped(operand, operand.shape);
+  Operand result = temporary(dtype, operand.shape);
+  copy(operand, result);
+  return result;
+}
+
+void Lowering::write_staged(const Operand& output,
+                            const std::function<void(const Operand&)>& write) {
+  const DType dtype = compute_type(output.dtype);
+  if (output.is_dense() && output.dtype == dtype) {
+    write(reshaped(output, output.shape));
+    return;
+  }
+  const Operand stage = temporary(dtype, output.shape);
+  write(stage);
+  copy(stage, output);
+}
+
+}  // namespace tenon::detail

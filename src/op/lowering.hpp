@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tenon/op/op.hpp>
+#include <tenon/op/traced.hpp>
+
+#include "engine/engines.hpp"
+#include "op/views.hpp"
+
+namespace tenon::detail {
+
+/// What a descriptor's `lower` is handed: one node's dense operands, and a list of calls to add to.
+class Lowering {
+ public:
+  Lowering(std::vector<std::optional<Operand>> inputs, std::vector<Operand> outputs,
+           Scratch& scratch, std::vector<Call>& calls)
+      : inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)),
+        scratch_(scratch),
+        calls_(calls) {}
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  bool has_input(int i) const { return i < input_count() && inputs_[i].has_value(); }
+  const Operand& input(int i) const;
+  std::vector<Operand> inputs() const;
+  const Operand& output(int i) const { return outputs_.at(i); }
+
+  /// Adds the calls for a formula, a view or an operator with `lower`, on other operands.
+  void lower(const Op& op, std::vector<std::optional<Operand>> inputs,
+             std::vector<Operand> outputs);
+
+  void emit(Call call) { calls_.push_back(std::move(call)); }
+  /// Broadcasts, and converts if the types differ.
+  void copy(const Operand& from, const Operand& to);
+  void map(const Traced& result, std::span<const Operand> inputs, const Operand& output);
+  /// Picks the listed positions of one axis. Both operands are dense.
+  void gather(const Operand& x, int axis, const Operand& indices, const Operand& y);
+  /// Like `map`, with `inputs[0]` just computed. It joins the call that computed it, if it can.
+  void epilogue(const Traced& result, std::span<const Operand> inputs, const Operand& output);
+
+  Operand temporary(DType dtype, const Ints& shape);
+  /// The operand if it is dense and of `dtype`, or else such a copy of it.
+  Operand staged(const Operand& operand, DType dtype);
+  /// As the arithmetic engines want it: dense, and of its compute type.
+  Operand staged(const Operand& operand) { return staged(operand, compute_type(operand.dtype)); }
+  /// Calls `write` with an operand of that kind, whose elements end up in `output`.
+  void write_staged(const Operand& output, const std::function<void(const Operand&)>& write);
+
+ private:
+  std::vector<std::optional<Operand>> inputs_;
+  std::vector<Operand> outputs_;
+  Scratch& scratch_;
+  std::vector<Call>& calls_;
+};
+
+}  // namespace tenon::detail

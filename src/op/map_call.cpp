@@ -1,0 +1,150 @@
+#include "op/map_call.hpp"
+
+#include <map>
+
+#include "op/term.hpp"
+#include "op/views.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// Turns terms into instructions, each distinct instruction once.
+class Assembler {
+ public:
+  /// An input, and whether its imaginary part is meant.
+  using Source = std::pair<int, bool>;
+
+  /// Assembles a value that will be stored as `dtype`.
+  void add_result(const Term& term, DType dtype) {
+    const bool store_casts = term.primitive == Primitive::cast && term.dtype == dtype;
+    const Term& value = store_casts ? *term.arguments[0] : term;
+    const DType fallback = dtype == DType::boolean ? DType::f32 : compute_type(dtype);
+    formula_.results.push_back(emit(value, value.lane().value_or(fallback)));
+  }
+
+  /// Numbers the loads by the order of their sources, and returns those.
+  std::vector<Source> finish(Formula& formula) {
+    std::vector<Source> sources;
+    for (const auto& [source, loads] : loads_) {
+      for (const int load : loads) {
+        formula_.code[load].arguments[0] = static_cast<int>(sources.size());
+      }
+      sources.push_back(source);
+    }
+    formula = std::move(formula_);
+    return sources;
+  }
+
+ private:
+  int emit(const Term& term, DType lane) {
+    if (const auto known = emitted_.find({&term, lane}); known != emitted_.end()) {
+      return known->second;
+    }
+    const int position = assemble(term, lane);
+    emitted_[{&term, lane}] = position;
+    return position;
+  }
+
+  int assemble(const Term& term, DType lane) {
+    switch (term.primitive) {
+      case Primitive::literal: return literal(term, lane);
+      case Primitive::load: return load({term.input, term.imaginary}, lane);
+      case Primitive::cast: {
+        const Term& argument = *term.arguments[0];
+        const DType through = term.dtype.value_or(lane);
+        return cast(emit(argument, argument.lane().value_or(compute_type(through))), through, lane);
+      }
+      default: break;
+    }
+    const DType own = own_lane(term, lane);
+    Instruction instruction{term.primitive, own};
+    for (int i = 0; i < arity(term.primitive); ++i) {
+      instruction.arguments[i] = emit(*term.arguments[i], own);
+    }
+    return cast(intern(instruction), own, lane);
+  }
+
+  static DType own_lane(const Term& term, DType wanted) {
+    if (!is_comparison(term.primitive)) return term.lane().value_or(wanted);
+    const Term& a = *term.arguments[0];
+    const Term& b = *term.arguments[1];
+    const bool logical = term.primitive == Primitive::equal && a.dtype == DType::boolean;
+    return common_lane(a, b).value_or(logical ? wanted : DType::f64);
+  }
+
+  int literal(const Term& term, DType lane) {
+    const DType own = term.dtype == DType::u64 ? DType::u64 : lane;
+    const auto in_lane = [&]<class T>(std::type_identity<T>) {
+      if constexpr (sizeof(T) <= sizeof(Instruction::bits)) {
+        return std::visit([](auto value) { return Instruction::literal(convert<T>(value)); },
+                          term.value);
+      } else {
+        return Instruction{};
+      }
+    };
+    return cast(intern(visit(own, in_lane)), own, lane);
+  }
+
+  int load(Source source, DType lane) {
+    const int key = 2 * source.first + (source.second ? 1 : 0);
+    const int position = intern({.primitive = Primitive::load, .lane = lane, .arguments = {key}});
+    loads_[source].push_back(position);
+    return position;
+  }
+
+  int cast(int value, DType through, DType lane) {
+    if (through == lane && formula_.code[value].lane == lane) return value;
+    return intern({Primitive::cast, lane, through, {value}});
+  }
+
+  int intern(const Instruction& instruction) {
+    const auto [found, is_new] =
+        positions_.try_emplace(instruction, static_cast<int>(formula_.code.size()));
+    if (is_new) formula_.code.push_back(instruction);
+    return found->second;
+  }
+
+  Formula formula_;
+  std::map<std::pair<const Term*, DType>, int> emitted_;
+  std::map<Instruction, int> positions_;
+  std::map<Source, std::vector<int>> loads_;
+};
+
+/// The real or imaginary parts of a complex operand; a real one as it is.
+Operand part(Operand operand, bool imaginary) {
+  if (!is_complex(operand.dtype)) return operand;
+  operand.dtype = real_type(operand.dtype);
+  for (std::int64_t& stride : operand.strides) stride *= 2;
+  if (imaginary) operand.address.offset += size_of(operand.dtype);
+  return operand;
+}
+
+}  // namespace
+
+Traced trace_operand(int index, const Operand& operand) {
+  if (!operand.address.constant || operand.size() != 1 || is_complex(operand.dtype)) {
+    return Traced::input(index, operand.dtype);
+  }
+  const Tensor value =
+      Tensor::borrow(operand.dtype, {}, operand.address.constant.get() + operand.address.offset);
+  const Traced literal = is_float(operand.dtype) ? Traced(value.to_vector<double>()[0])
+                                                 : Traced(value.to_vector<std::int64_t>()[0]);
+  return literal.cast(operand.dtype);
+}
+
+MapCall map_call(const Traced& result, std::span<const Operand> inputs, const Operand& output) {
+  MapCall call;
+  Assembler assembler;
+  const Traced stored = result.cast(output.dtype);
+  const std::array<Traced, 2> parts{stored.real(), stored.imag()};
+  for (int i = 0; i < (stored.is_complex() ? 2 : 1); ++i) {
+    call.outputs.push_back(part(output, i == 1));
+    assembler.add_result(parts[i].term(), call.outputs.back().dtype);
+  }
+  for (const auto& [input, imaginary] : assembler.finish(call.formula)) {
+    call.inputs.push_back(part(broadcast_to(inputs[input], output.shape), imaginary));
+  }
+  return call;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,107 @@
+#include <bit>
+
+#include <tenon/op/op.hpp>
+
+#include "op/attributes.hpp"
+
+namespace tenon {
+namespace {
+
+std::string bounds_text(const FieldOptions& options) {
+  if (!options.choices.empty()) return "one of " + std::string(options.choices);
+  if (options.max == FieldOptions{}.max) return detail::concat("at least ", options.min);
+  if (options.min == FieldOptions{}.min) return detail::concat("at most ", options.max);
+  return detail::concat("from ", options.min, " to ", options.max);
+}
+
+}  // namespace
+
+Op::Op(const detail::OpRecord& record, const void* descriptor)
+    : record_(&record), descriptor_(record.create(descriptor)) {
+  if (descriptor != nullptr) check_bounds();
+}
+
+void Op::check_bounds() const {
+  for (const detail::AttributeInfo& info : record_->attributes) {
+    if (info.in_bounds(descriptor())) continue;
+    fail(name(), ": attribute ", info.name, " must be ", bounds_text(info.options), ", got ",
+         info.get(descriptor()));
+  }
+}
+
+int Op::output_count() const {
+  return record_->output_count != nullptr ? record_->output_count(descriptor())
+                                          : sig().outputs.size();
+}
+
+std::vector<std::string_view> Op::attribute_names() const {
+  std::vector<std::string_view> names;
+  for (const detail::AttributeInfo& info : record_->attributes) names.push_back(info.name);
+  return names;
+}
+
+int Op::find_attribute(std::string_view attribute) const {
+  for (int i = 0; i < std::ssize(record_->attributes); ++i) {
+    if (record_->attributes[i].name == attribute) return i;
+  }
+  fail(name(), " has no attribute ", detail::in_quotes(attribute));
+}
+
+AttributeValue Op::attribute(std::string_view name) const {
+  return record_->attributes[find_attribute(name)].get(descriptor());
+}
+
+Op Op::with(std::string_view attribute, const AttributeValue& value) const {
+  const int index = find_attribute(attribute);
+  const detail::AttributeInfo& info = record_->attributes[index];
+  const std::shared_ptr<void> copy = record_->create(descriptor());
+  detail::within([&] { return detail::concat("attribute ", attribute); },
+                 [&] { info.set(copy.get(), detail::coerce(value, info.get(descriptor()))); });
+  Op result = *this;
+  result.descriptor_ = copy;
+  result.deferred_ &= ~(1U << index);
+  result.check_bounds();
+  return result;
+}
+
+Op Op::with_types(const List<DType, Signature::max_types>& chosen) const {
+  Op result = *this;
+  result.chosen_types_ = chosen;
+  return result;
+}
+
+Op Op::deferring(std::string_view attribute) const {
+  Op result = *this;
+  result.deferred_ |= 1U << find_attribute(attribute);
+  return result;
+}
+
+std::vector<std::string_view> Op::deferred() const {
+  std::vector<std::string_view> names;
+  for (std::uint32_t rest = deferred_; rest != 0; rest &= rest - 1) {
+    names.push_back(record_->attributes[std::countr_zero(rest)].name);
+  }
+  return names;
+}
+
+int Op::deferred_count() const { return std::popcount(deferred_); }
+
+Op Op::resolved(std::span<const Tensor> values) const {
+  require(std::ssize(values) == deferred_count(), name(), " has ", deferred_count(),
+          " deferred attributes, not ", values.size());
+  Op result = *this;
+  auto value = values.begin();
+  for (const std::string_view attribute : deferred()) result = result.with(attribute, *value++);
+  return result;
+}
+
+bool operator==(const Op& a, const Op& b) {
+  if (a.record_ != b.record_ || a.deferred_ != b.deferred_ || a.chosen_types_ != b.chosen_types_) {
+    return false;
+  }
+  return std::ranges::all_of(a.record_->attributes, [&](const detail::AttributeInfo& info) {
+    return detail::identical(info.get(a.descriptor()), info.get(b.descriptor()));
+  });
+}
+
+}  // namespace tenon

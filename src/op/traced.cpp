@@ -1,0 +1,107 @@
+#include <tenon/core/error.hpp>
+#include <tenon/op/math.hpp>
+
+#include "op/term.hpp"
+
+namespace tenon::detail {
+namespace {
+
+std::shared_ptr<const Term> share(Term term) {
+  return std::make_shared<const Term>(std::move(term));
+}
+
+/// The type of `min`, `max` or `where` between two terms, which keeps truth values as they are.
+std::optional<DType> selected_type(const Term& a, const Term& b) {
+  const bool truths = a.dtype == DType::boolean && b.dtype == DType::boolean;
+  return truths ? DType::boolean : common_lane(a, b);
+}
+
+Term cast_literal(const Term& literal, DType dtype) {
+  return visit(dtype, [&]<class T>(std::type_identity<T>) {
+    const T held = std::visit([](auto value) { return convert<T>(value); }, literal.value);
+    using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
+    return Term{.dtype = dtype, .value = convert<Wide>(held)};
+  });
+}
+
+}  // namespace
+
+Traced Traced::integer(std::int64_t value) { return {share({.value = value}), nullptr}; }
+Traced Traced::real(double value) { return {share({.value = value}), nullptr}; }
+
+Traced Traced::input(int index, DType dtype) {
+  const auto load = [&](bool imaginary) {
+    return share({.primitive = Primitive::load,
+                  .dtype = real_type(dtype),
+                  .input = index,
+                  .imaginary = imaginary});
+  };
+  return {load(false), tenon::is_complex(dtype) ? load(true) : nullptr};
+}
+
+Traced Traced::record(Primitive p, const Traced& a, const Traced& b) {
+  if (a.is_complex() || b.is_complex()) return record_complex(p, a, b);
+  Term term{p, common_lane(a.term(), b.term()), {a.re_, b.re_}};
+  if (is_comparison(p)) term.dtype = DType::boolean;
+  if (p == Primitive::min || p == Primitive::max) term.dtype = selected_type(a.term(), b.term());
+  return {share(std::move(term)), nullptr};
+}
+
+Traced Traced::record_complex(Primitive p, const Traced& a, const Traced& b) {
+  const Traced ar = a.real();
+  const Traced ai = a.imag();
+  const Traced br = b.real();
+  const Traced bi = b.imag();
+  switch (p) {
+    case Primitive::neg: return complex(-ar, -ai);
+    case Primitive::add: return complex(ar + br, ai + bi);
+    case Primitive::sub: return complex(ar - br, ai - bi);
+    case Primitive::equal: return ar == br && ai == bi;
+    case Primitive::exp: return math::exp(ar) * complex(math::cos(ai), math::sin(ai));
+    case Primitive::mul:
+      if (!a.is_complex()) return complex(ar * br, ar * bi);
+      if (!b.is_complex()) return complex(ar * br, ai * br);
+      return complex(ar * br - ai * bi, ar * bi + ai * br);
+    // These two scale by the larger part, so that squaring it cannot overflow.
+    case Primitive::div: {
+      if (!b.is_complex()) return complex(ar / br, ai / br);
+      const Traced unit = b / math::max(math::abs(br), math::abs(bi));
+      return a * math::conj(unit) / (br * unit.real() + bi * unit.imag());
+    }
+    case Primitive::abs: {
+      const Traced high = math::max(math::abs(ar), math::abs(ai));
+      const Traced low = math::min(math::abs(ar), math::abs(ai));
+      const Traced ratio = where(low == high, 1, low / high);
+      return high * math::sqrt(1 + ratio * ratio);
+    }
+    default: fail("of the math functions, only exp, abs and where take complex values");
+  }
+}
+
+Traced Traced::where(const Traced& condition, const Traced& a, const Traced& b) {
+  if (a.is_complex() || b.is_complex()) {
+    return complex(where(condition, a.real(), b.real()), where(condition, a.imag(), b.imag()));
+  }
+  const Part truth = condition.cast(DType::boolean).re_;
+  return {share({Primitive::where, selected_type(a.term(), b.term()), {truth, a.re_, b.re_}}),
+          nullptr};
+}
+
+Traced Traced::complex(const Traced& re, const Traced& im) {
+  require(!re.is_complex() && !im.is_complex(), "math::complex takes real parts");
+  return {re.re_, im.re_};
+}
+
+Traced Traced::cast(DType dtype) const {
+  if (tenon::is_complex(dtype)) {
+    return complex(real().cast(real_type(dtype)), imag().cast(real_type(dtype)));
+  }
+  if (dtype == DType::boolean && (is_complex() || re_->dtype != dtype)) return *this != 0;
+  if (re_->dtype == dtype) return real();
+  if (re_->primitive == Primitive::literal && re_->dtype != DType::u64) {
+    return {share(cast_literal(*re_, dtype)), nullptr};
+  }
+  return {share({Primitive::cast, dtype, {re_}}), nullptr};
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+/// Other ways to look at an operand's elements. None moves any data.
+
+#include <tenon/core/permutation.hpp>
+
+#include "engine/operand.hpp"
+
+namespace tenon::detail {
+
+inline Operand constant_operand(const Tensor& tensor) {
+  return {{.constant = tensor.storage()}, tensor.dtype(), tensor.shape()};
+}
+
+/// `dense` must be dense.
+inline Operand reshaped(const Operand& dense, const Ints& shape) {
+  return {dense.address, dense.dtype, shape};
+}
+
+/// A dense operand as [before, within, after] the axes from `first` up to `last`.
+inline Operand grouped(const Operand& dense, int first, int last) {
+  const Ints& shape = dense.shape;
+  return reshaped(dense, {product(shape.slice(0, first)), product(shape.slice(first, last)),
+                          product(shape.slice(last, shape.size()))});
+}
+
+inline Operand transposed(const Operand& operand, const Permutation& order) {
+  return {operand.address, operand.dtype, order(operand.shape), order(operand.strides)};
+}
+
+inline Operand sliced(Operand operand, std::int64_t axis, std::int64_t start, std::int64_t count,
+                      std::int64_t step = 1) {
+  if (count > 0) operand.address.offset += start * operand.strides[axis] * size_of(operand.dtype);
+  if (count > 1) operand.strides[axis] *= step;
+  operand.shape[axis] = count;
+  return operand;
+}
+
+inline Operand broadcast_to(const Operand& operand, const Ints& shape) {
+  const int added = shape.size() - operand.shape.size();
+  Ints strides = Ints::filled(shape.size(), 0);
+  for (int i = 0; i < operand.shape.size(); ++i) {
+    if (operand.shape[i] == shape[added + i]) strides[added + i] = operand.strides[i];
+  }
+  return {operand.address, operand.dtype, shape, strides};
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include <tenon/ops/shaping.hpp>
+
+#include "op/lowering.hpp"
+
+namespace tenon {
+
+template detail::Records detail::records(decltype(ops::shaping)&);
+
+namespace ops {
+namespace {
+
+std::pair<int, int> axis_range(const ShapeOf& op, int rank) {
+  const auto position = [&](std::int64_t axis) {
+    return static_cast<int>(std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+  };
+  return {position(op.start), std::max(position(op.start), position(op.end))};
+}
+
+/// The size of several axes taken as one. It keeps a name if only that axis counts.
+Dim merged(const Shape& axes) {
+  const auto counts = [](const Dim& dim) { return !dim.is(1); };
+  if (axes.rank() == 1) return axes[0];
+  if (std::ranges::count_if(axes, counts) == 1) return *std::ranges::find_if(axes, counts);
+  return axes.is_static() ? Dim(axes.element_count()) : Dim();
+}
+
+}  // namespace
+
+void ShapeOf::infer(Inference& types) const {
+  types.refine_output(0, Shape::of_rank(1));
+  const auto [first, last] = axis_range(*this, types.input(0).rank());
+  types.refine_output(0, {last - first});
+}
+
+void ShapeOf::lower(detail::Lowering& node) const {
+  const Ints& shape = node.input(0).shape;
+  const auto [first, last] = axis_range(*this, shape.size());
+  const std::vector sizes(shape.begin() + first, shape.begin() + last);
+  node.copy(detail::constant_operand(Tensor::of({last - first}, sizes)), node.output(0));
+}
+
+void Expand::infer(Inference& types) const {
+  types.refine_output(0, broadcast(types.input(0), shape));
+}
+
+void Expand::lower(detail::Lowering& node) const { node.copy(node.input(0), node.output(0)); }
+
+void Flatten::infer(Inference& types) const {
+  types.refine_output(0, Shape::of_rank(2));
+  const Shape& x = types.input(0);
+  const int split = axis == x.rank() ? x.rank() : x.axis(axis);
+  types.refine_output(0, {merged(x.slice(0, split)), merged(x.slice(split, x.rank()))});
+}
+
+void Squeeze::infer(Inference& types) const {
+  Shape x = types.input(0);
+  const Ints named = detail::resolve_axes(x, axes);
+  Shape y;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (axes.empty() ? x[i].size() == 1 : named.contains(i)) {
+      x[i] = 1;
+    } else {
+      y.push_back(x[i]);
+    }
+  }
+  types.refine_input(0, x);
+  types.refine_output(0, y);
+}
+
+}  // namespace ops
+}  // namespace tenon

@@ -1,0 +1,117 @@
+#include "ops/window.hpp"
+
+#include <algorithm>
+
+namespace tenon::detail {
+namespace {
+
+constexpr int engine_axes = 3;
+
+Operand with_three_spatial_axes(const Operand& x) {
+  const int rank = x.shape.size();
+  return reshaped(
+      x, x.shape.slice(0, 1) + Ints::filled(engine_axes + 2 - rank, 1) + x.shape.slice(1, rank));
+}
+
+}  // namespace
+
+void SlidingWindow::complete() {
+  const int axes = rank_ - 2;
+  require(axes >= 1 && axes <= engine_axes,
+          "x must have a batch axis, a channel axis and 1 to 3 spatial axes");
+  require(taps_.rank() == axes, "kernel ", taps_, " does not suit ", axes, " spatial axes");
+  const auto fill = [&](std::string_view name, Ints& list, int count, int fallback) {
+    if (list.empty()) list = Ints::filled(count, fallback);
+    require(list.size() == count, name, " must have ", count, " values, got ", list);
+  };
+  fill("strides", strides_, axes, 1);
+  fill("dilations", dilations_, axes, 1);
+  fill("pads", pads_, 2 * axes, 0);
+  require(auto_pad_ == ops::AutoPad::none || std::ranges::max(pads_) == 0,
+          "pads cannot be combined with auto_pad");
+}
+
+std::int64_t SlidingWindow::span(int i) const {
+  require(taps_[i].size() > 0, "the kernel is empty");
+  return checked_multiply(taps_[i].size() - 1, dilations_[i]) + 1;
+}
+
+bool SlidingWindow::keeps_size(int i) const {
+  if (strides_[i] != 1) return false;
+  if (auto_pad_ != ops::AutoPad::none) return true;
+  return taps_[i].known() && pads_[i] + pads_[rank_ - 2 + i] == span(i) - 1;
+}
+
+std::pair<std::int64_t, std::int64_t> SlidingWindow::padding(int i, std::int64_t size) const {
+  if (auto_pad_ == ops::AutoPad::none) return {pads_[i], pads_[rank_ - 2 + i]};
+  const std::int64_t reach = (output_size(i, size) - 1) * strides_[i] + span(i);
+  const std::int64_t total = std::max<std::int64_t>(reach - size, 0);
+  const std::int64_t front = auto_pad_ == ops::AutoPad::same_upper ? total / 2 : total - total / 2;
+  return {front, total - front};
+}
+
+std::int64_t SlidingWindow::output_size(int i, std::int64_t size) const {
+  const std::int64_t stride = strides_[i];
+  if (auto_pad_ != ops::AutoPad::none) return ceil_div(size, stride);
+  const auto [front, back] = padding(i, size);
+  const std::int64_t room = checked_add(size, front + back + (ceil_mode_ ? stride - 1 : 0));
+  require(room >= span(i), "a window of ", span(i), " does not fit spatial axis ", i,
+          ", which has size ", size + front + back, " with its padding");
+  const std::int64_t count = (room - span(i)) / stride + 1;
+  const bool last_starts_in_padding = ceil_mode_ && (count - 1) * stride >= size + front;
+  return last_starts_in_padding ? count - 1 : count;
+}
+
+Shape SlidingWindow::output(const Shape& x, const Dim& channels) const {
+  Shape y = x;
+  y[channel_axis(channels_)] = channels;
+  for (int i = 0; i < rank_ - 2; ++i) {
+    if (keeps_size(i)) continue;
+    Dim& dim = y[spatial_axis(i)];
+    dim = dim.known() && taps_[i].known() ? Dim(output_size(i, dim.size())) : Dim();
+  }
+  return y;
+}
+
+Shape SlidingWindow::input(const Shape& y) const {
+  Shape x = Shape::of_rank(rank_);
+  for (int i = 0; i < rank_ - 2; ++i) {
+    const Dim& dim = y[spatial_axis(i)];
+    if (keeps_size(i)) {
+      x[spatial_axis(i)] = dim;
+    } else if (strides_[i] == 1 && !ceil_mode_ && dim.known() && taps_[i].known()) {
+      x[spatial_axis(i)] = dim.size() - 1 + span(i) - pads_[i] - pads_[rank_ - 2 + i];
+    }
+  }
+  return x;
+}
+
+Window SlidingWindow::for_engine(const Ints& x) const {
+  Window window;
+  for (int i = 0, slot = engine_axes - (rank_ - 2); slot < engine_axes; ++i, ++slot) {
+    window.taps[slot] = taps_[i].size();
+    window.stride[slot] = strides_[i];
+    window.dilation[slot] = dilations_[i];
+    std::tie(window.pad_begin[slot], window.pad_end[slot]) = padding(i, x[spatial_axis(i)]);
+  }
+  return window;
+}
+
+Ints arranged(ops::Channels channels, const Ints& batch, const Ints& channel, const Ints& space) {
+  return channels == ops::Channels::first ? batch + channel + space : batch + space + channel;
+}
+
+Operand window_input(Lowering& node, int i, ops::Channels channels) {
+  const Operand& x = node.input(i);
+  return with_three_spatial_axes(
+      node.staged(transposed(x, to_channels_last(channels, x.shape.size()))));
+}
+
+void write_window_output(Lowering& node, ops::Channels channels,
+                         const std::function<void(const Operand&)>& write) {
+  const Operand& y = node.output(0);
+  node.write_staged(transposed(y, to_channels_last(channels, y.shape.size())),
+                    [&](const Operand& dense) { write(with_three_spatial_axes(dense)); });
+}
+
+}  // namespace tenon::detail

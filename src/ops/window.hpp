@@ -1,0 +1,76 @@
+#pragma once
+
+#include <tenon/ops/window.hpp>
+
+#include "op/lowering.hpp"
+
+namespace tenon::detail {
+
+/// The geometry that convolution and pooling share.
+class SlidingWindow {
+ public:
+  /// For tensors of `rank`. `taps` is the window's size, as far as it is known.
+  template <class D>
+  SlidingWindow(const D& op, int rank, Shape taps)
+      : rank_(rank),
+        taps_(std::move(taps)),
+        strides_(op.strides),
+        dilations_(op.dilations),
+        pads_(op.pads),
+        auto_pad_(op.auto_pad),
+        channels_(op.channels) {
+    if constexpr (requires { op.ceil_mode; }) ceil_mode_ = op.ceil_mode;
+    complete();
+  }
+
+  /// Puts `x`'s spatial axes as the window leaves them, and `channels` in place of its own.
+  Shape output(const Shape& x, const Dim& channels) const;
+  /// The input, as far as `y` tells it.
+  Shape input(const Shape& y) const;
+  Window for_engine(const Ints& x) const;
+
+ private:
+  void complete();
+  int spatial_axis(int i) const { return i + (channels_ == ops::Channels::first ? 2 : 1); }
+  std::int64_t span(int i) const;
+  bool keeps_size(int i) const;
+  std::pair<std::int64_t, std::int64_t> padding(int i, std::int64_t size) const;
+  std::int64_t output_size(int i, std::int64_t size) const;
+
+  int rank_;
+  Shape taps_;
+  Ints strides_;
+  Ints dilations_;
+  Ints pads_;
+  ops::AutoPad auto_pad_;
+  ops::Channels channels_;
+  bool ceil_mode_ = false;
+};
+
+inline int channel_axis(ops::Channels channels) {
+  return channels == ops::Channels::first ? 1 : -1;
+}
+
+/// Takes a tensor from the layout `channels` to channels-last.
+inline Permutation to_channels_last(ops::Channels channels, int rank) {
+  return channels == ops::Channels::first ? Permutation::channels_last(rank) : Permutation();
+}
+
+/// Labels in the order of a tensor's axes.
+Ints arranged(ops::Channels channels, const Ints& batch, const Ints& channel, const Ints& space);
+
+/// The layout that the engines want: channels-last for the output and the first `inputs` inputs.
+template <class D>
+Relayout channels_last(D op, const Ports& ports, int inputs) {
+  const Permutation order = to_channels_last(op.channels, ports.input(0).rank());
+  op.channels = ops::Channels::last;
+  return {op, std::vector(inputs, order), {order}};
+}
+
+/// Input `i` as [batch, depth, height, width, channels].
+Operand window_input(Lowering& node, int i, ops::Channels channels);
+/// Calls `write` with the output in that form.
+void write_window_output(Lowering& node, ops::Channels channels,
+                         const std::function<void(const Operand&)>& write);
+
+}  // namespace tenon::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace tenon::detail {
+
+/// Bytes that are needed from step `first` to step `last`, inclusive.
+struct Lifetime {
+  std::int64_t bytes;
+  int first;
+  int last;
+};
+
+struct ArenaLayout {
+  std::vector<std::int64_t> offsets;
+  std::int64_t bytes = 0;
+};
+
+/// Aligned offsets at which no two blocks that are live together overlap.
+ArenaLayout lay_out_arena(std::span<const Lifetime> blocks);
+
+/// The largest sum of aligned blocks that are live together.
+std::int64_t peak_live_bytes(std::span<const Lifetime> blocks);
+
+}  // namespace tenon::detail

@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <map>
+
+#include <tenon/graph/rebuild.hpp>
+#include <tenon/ops/structural.hpp>
+#include <tenon/pass/passes.hpp>
+
+#include "op/axes.hpp"
+#include "op/body.hpp"
+#include "pass/nested.hpp"
+
+namespace tenon {
+namespace {
+
+/// Keeps a kernel's live values within the first-level cache.
+constexpr int max_group_size = 48;
+
+/// Nodes that will run as one. Only the last, its root, is read from outside, so a group cannot be
+/// part of a cycle.
+struct Group {
+  NodeId root;
+  /// The number of nodes with effects before the root.
+  int epoch;
+  int size = 1;
+  NodeId contraction = -1;
+};
+
+class Grouping {
+ public:
+  explicit Grouping(const Graph& graph)
+      : graph_(graph), group_of_(graph.size(), -1), is_output_(graph.size()) {
+    for (const Graph::Output& output : graph.outputs()) is_output_[output.entry.node] = true;
+    const std::vector<NodeId> order = graph.order();
+    int epoch = 0;
+    for (auto id = order.rbegin(); id != order.rend(); ++id) {
+      if (graph[*id].has_effects()) --epoch;
+      if (!graph.is_pinned(*id)) place(*id, epoch);
+    }
+  }
+
+  /// Null for a node that stays alone.
+  const Group* group_of(NodeId id) const {
+    const int index = group_of_[id];
+    return index >= 0 && groups_[index].size > 1 ? &groups_[index] : nullptr;
+  }
+
+ private:
+  void place(NodeId id, int epoch) {
+    const detail::Body body = detail::body_of(graph_[id].op, graph_.registry());
+    const bool is_formula = body == detail::Body::formula;
+    if (!is_formula && !(body == detail::Body::engine && is_contraction(id))) return;
+
+    const int index = sole_reader(id);
+    if (index >= 0 && can_join(id, groups_[index], epoch) &&
+        (is_formula || groups_[index].contraction < 0)) {
+      ++groups_[index].size;
+      if (!is_formula) groups_[index].contraction = id;
+      group_of_[id] = index;
+    } else if (is_formula) {
+      group_of_[id] = static_cast<int>(groups_.size());
+      groups_.push_back({id, epoch});
+    }
+  }
+
+  bool is_contraction(NodeId id) const {
+    const std::optional<AxisMap> map = detail::axis_map(graph_[id].op, graph_.ports(id));
+    return map && map->outputs.size() == 1 && detail::is_contraction(*map);
+  }
+
+  /// The one group whose formulas do all the reading of a node, or -1.
+  int sole_reader(NodeId id) const {
+    const std::vector<Graph::Reader> readers = graph_.readers({id});
+    if (is_output_[id] || readers.empty()) return -1;
+    const int index = group_of_[readers[0].node];
+    const auto is_member = [&](Graph::Reader reader) {
+      return group_of_[reader.node] == index && reader.node != groups_[index].contraction;
+    };
+    return index >= 0 && std::ranges::all_of(readers, is_member) ? index : -1;
+  }
+
+  bool can_join(NodeId id, const Group& group, int epoch) const {
+    const auto is_variable = [&](Entry in) { return in && graph_[in.node].op.is<Variable>(); };
+    if (epoch != group.epoch && std::ranges::any_of(graph_[id].inputs, is_variable)) return false;
+    // A smaller tensor would be computed again for each position that it is broadcast to.
+    const Shape& own = graph_.type({id}).shape;
+    const Shape& root = graph_.type({group.root}).shape;
+    const bool same_shape = own.is_static() ? own.admits(root) && root.is_static() : own == root;
+    return same_shape && group.size < max_group_size;
+  }
+
+  const Graph& graph_;
+  std::vector<int> group_of_;
+  std::vector<bool> is_output_;
+  std::vector<Group> groups_;
+};
+
+/// A Fused node as its members arrive.
+class Kernel {
+ public:
+  explicit Kernel(const Registry& registry) : body_(registry) {}
+
+  /// `inputs` are empty where they come from other members.
+  void add(const Graph& source, NodeId id, const std::vector<AnyValue>& inputs) {
+    std::vector<AnyValue> arguments;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Entry entry = source[id].inputs[i];
+      AnyValue& inside = inside_[entry];
+      if (entry && !inside) {
+        inside = body_.value(
+            {body_.copy_node({Input{}, inputs[i].node().name, {}, {inputs[i].type()}}, {})});
+        outside_.push_back(inputs[i]);
+      }
+      arguments.push_back(inside);
+    }
+    inside_[{id}] = body_.value({body_.copy_node(source[id], arguments)});
+  }
+
+  NodeId finish(Graph& target, const Graph& source, const Group& group) {
+    body_.output("", inside_[{group.root}]);
+    const Node fused{ops::Fused{std::make_shared<const Graph>(std::move(body_))},
+                     source[group.contraction >= 0 ? group.contraction : group.root].name,
+                     {},
+                     source[group.root].outputs};
+    return target.copy_node(fused, outside_);
+  }
+
+ private:
+  Graph body_;
+  std::map<Entry, AnyValue> inside_;
+  std::vector<AnyValue> outside_;
+};
+
+}  // namespace
+
+Graph passes::Fuse::operator()(Graph graph) const {
+  graph = detail::transform_subgraphs(std::move(graph), *this);
+  const Grouping grouping(graph);
+  std::map<NodeId, Kernel> unfinished;
+  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    const Group* group = grouping.group_of(id);
+    if (group == nullptr) return target.values(target.copy_node(graph[id], inputs));
+    const auto kernel = unfinished.try_emplace(group->root, graph.registry()).first;
+    kernel->second.add(graph, id, inputs);
+    if (id != group->root) return std::vector<AnyValue>();
+    const NodeId fused = kernel->second.finish(target, graph, *group);
+    unfinished.erase(kernel);
+    return target.values(fused);
+  });
+}
+
+}  // namespace tenon

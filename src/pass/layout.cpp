@@ -1,0 +1,163 @@
+/// Each tensor is stored in whatever order of axes its producer left it. Transposes are added only
+/// where a reader cannot take that order, and the graph's own transposes merely relabel it.
+
+#include <algorithm>
+#include <map>
+
+#include <tenon/ops/structural.hpp>
+#include <tenon/pass/passes.hpp>
+
+#include "graph/replay.hpp"
+#include "op/axes.hpp"
+#include "pass/nested.hpp"
+
+namespace tenon {
+namespace {
+
+/// A tensor of the source graph, of which `value` is the transpose by `order`.
+struct Stored {
+  AnyValue value{};
+  Permutation order{};
+  /// An operator asked for this order, so others downstream probably will too.
+  bool wanted = false;
+};
+
+struct Option {
+  Relayout layout;
+  bool wanted;
+};
+
+const Permutation& order_at(const std::vector<Permutation>& orders, std::size_t i) {
+  static constexpr Permutation identity;
+  return i < orders.size() ? orders[i] : identity;
+}
+
+/// A guess at the number of elements, for comparing costs.
+double weight_of(const Shape& shape) {
+  constexpr double unknown_size = 16;
+  double weight = 1;
+  for (const Dim& dim : shape)
+    weight *= dim.known() ? static_cast<double>(dim.size()) : unknown_size;
+  return weight;
+}
+
+class LayoutWalk {
+ public:
+  LayoutWalk(const Graph& source, Graph& target) : source_(source), target_(target) {}
+
+  std::vector<Stored> visit(NodeId id, const std::vector<Stored>& inputs) {
+    const Node& node = source_[id];
+    if (const auto* transpose = node.op.as<ops::Transpose>();
+        transpose != nullptr && can_absorb(id)) {
+      const Permutation moved = transpose->permutation(node.outputs[0].shape.rank());
+      return {{inputs[0].value, moved.inverse().then(inputs[0].order), inputs[0].wanted}};
+    }
+
+    const Option best = choose(id, inputs);
+    std::vector<AnyValue> arguments;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      arguments.push_back(in_order(inputs[i], order_at(best.layout.inputs, i)));
+    }
+    Node changed = node;
+    changed.op = best.layout.op;
+    for (std::size_t i = 0; i < changed.outputs.size(); ++i) {
+      changed.outputs[i].shape = order_at(best.layout.outputs, i)(changed.outputs[i].shape);
+    }
+    std::vector<Stored> results;
+    for (const AnyValue value : target_.values(target_.copy_node(changed, arguments))) {
+      results.push_back({value, order_at(best.layout.outputs, results.size()), best.wanted});
+    }
+    return results;
+  }
+
+  /// The tensor transposed by `order`, which may be for a higher rank that it broadcasts to.
+  AnyValue in_order(const Stored& stored, const Permutation& order) {
+    if (!stored.value) return {};
+    const Shape& shape = stored.value.shape();
+    if (const int added = order.is_identity() ? 0 : order.rank() - shape.rank(); added > 0) {
+      if (shape.rank() == 0) return stored.value;
+      const AnyValue raised =
+          target_.add(ops::Unsqueeze{detail::iota(added)}, in_order(stored, {}));
+      return in_order({raised}, order);
+    }
+    const Permutation move = stored.order.inverse().then(order);
+    if (move.is_identity()) return stored.value;
+    AnyValue& transposed = transposes_[key(stored.value, move)];
+    if (!transposed) transposed = target_.add(ops::Transpose{move.axes(move.rank())}, stored.value);
+    return transposed;
+  }
+
+ private:
+  using Key = std::pair<Entry, std::vector<std::int64_t>>;
+
+  Key key(AnyValue value, const Permutation& move) const {
+    const Entry entry = value.entry();
+    const Ints axes = move.axes(move.rank());
+    return {{entry.node, entry.index, target_.version(entry.node)}, {axes.begin(), axes.end()}};
+  }
+
+  /// Absorbing a transpose postpones its read, which a variable might not wait for.
+  bool can_absorb(NodeId id) const {
+    return source_[id].outputs[0].shape.has_rank() && !source_.is_pinned(id) &&
+           !source_[source_[id].inputs[0].node].op.is<Variable>();
+  }
+
+  Option choose(NodeId id, const std::vector<Stored>& inputs) const {
+    const Node& node = source_[id];
+    Option best{{node.op, {}, {}}, false};
+    if (node.is_leaf() || node.has_effects()) return best;
+    const Ports ports = source_.ports(id);
+    if (auto request = detail::relayout(node.op, ports, {})) best = {*std::move(request), true};
+
+    std::vector<Permutation> tried{{}};
+    for (const Stored& input : inputs) {
+      if (std::ranges::count(tried, input.order) > 0) continue;
+      tried.push_back(input.order);
+      auto layout = detail::relayout(node.op, ports, input.order);
+      if (!layout) continue;
+      const bool requested = best.wanted && layout->op == best.layout.op;
+      Option option{*std::move(layout), input.wanted || requested};
+      // On a tie the transpose moves on, since it may yet meet its inverse.
+      if (cost(node, option, inputs) <= cost(node, best, inputs)) best = std::move(option);
+    }
+    return best;
+  }
+
+  /// The elements to be transposed at run time, counting outputs that will have to be put back.
+  double cost(const Node& node, const Option& option, const std::vector<Stored>& inputs) const {
+    double total = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [value, order, wanted] = inputs[i];
+      const Permutation& needed = order_at(option.layout.inputs, i);
+      if (!value || value.node().is_constant || order == needed) continue;
+      const bool same_rank =
+          order.is_identity() || needed.is_identity() || order.rank() == needed.rank();
+      if (same_rank && transposes_.contains(key(value, order.inverse().then(needed)))) continue;
+      total += weight_of(value.shape());
+    }
+    for (std::size_t i = 0; i < node.outputs.size() && !option.wanted; ++i) {
+      if (!order_at(option.layout.outputs, i).is_identity())
+        total += weight_of(node.outputs[i].shape);
+    }
+    return total;
+  }
+
+  const Graph& source_;
+  Graph& target_;
+  std::map<Key, AnyValue> transposes_;
+};
+
+}  // namespace
+
+Graph passes::OptimiseLayout::operator()(Graph graph) const {
+  graph = detail::transform_subgraphs(std::move(graph), *this);
+  Graph target(graph.registry());
+  LayoutWalk walk(graph, target);
+  detail::rebuild_into<Stored>(
+      target, graph, [](AnyValue input) { return Stored{input}; },
+      [&](NodeId id, const std::vector<Stored>& inputs) { return walk.visit(id, inputs); },
+      [&](const Stored& output) { return walk.in_order(output, {}); });
+  return target;
+}
+
+}  // namespace tenon

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon::detail {
+
+/// Runs `pass` on each subgraph, which first learns the types that its node gives it. The body of a
+/// Fused node is one kernel, not a graph to be worked on, so it is left alone.
+Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
+
+/// Whether `op` holds subgraphs that passes should enter.
+bool is_control_flow(const Op& op);
+
+}  // namespace tenon::detail

@@ -1,0 +1,235 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include <tenon/graph/rebuild.hpp>
+#include <tenon/pass/passes.hpp>
+
+#include "graph/replay.hpp"
+#include "pass/nested.hpp"
+
+namespace tenon {
+namespace {
+
+/// Rules that still match after this many sweeps are taken to undo each other.
+constexpr int max_sweeps = 100;
+
+/// How often each value of a growing graph is read, by its live nodes and by nodes still to come.
+class UseCounts {
+ public:
+  explicit UseCounts(const Graph& graph) : graph_(graph) {}
+
+  int& operator[](Entry entry) {
+    counts_.resize(graph_.entry_count());
+    return counts_[graph_.entry_index(entry)];
+  }
+
+  void add_reads(NodeId reader) {
+    for (const Entry input : graph_[reader].inputs) {
+      if (input) ++(*this)[input];
+    }
+  }
+
+  /// Takes back the reads of a node that was replaced, and of all that only it kept alive.
+  void retire(NodeId node) {
+    for (std::vector<NodeId> dead{node}; !dead.empty();) {
+      const Node& reader = graph_[dead.back()];
+      dead.pop_back();
+      for (const Entry input : reader.inputs) {
+        const bool unread = input && --(*this)[input] == 0;
+        if (unread && graph_[input.node].outputs.size() == 1 && !graph_.is_pinned(input.node)) {
+          dead.push_back(input.node);
+        }
+      }
+    }
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<int> counts_;
+};
+
+/// A search, with backtracking, for one way in which a rule applies at one node.
+class Search {
+ public:
+  Search(const Rule& rule, AnyValue root, UseCounts& uses, const std::vector<bool>& pinned)
+      : rule_(rule), root_(root), graph_(root.graph()), uses_(uses), pinned_(pinned) {}
+
+  std::optional<Match> run() { return solve({{&rule_.pattern, root_.entry()}}, {}); }
+
+ private:
+  using Goals = std::vector<std::pair<const Pattern*, Entry>>;
+  struct Found {
+    std::map<std::string, AnyValue, std::less<>> named;
+    /// For each node that the rule would consume, how often the match reads it.
+    std::map<Entry, int> consumed;
+    std::vector<NodeId> visited;
+  };
+
+  std::optional<Match> solve(Goals goals, Found found) {
+    if (goals.empty()) return accept(std::move(found));
+    const auto [pattern, read] = goals.back();
+    goals.pop_back();
+    const Entry entry{read.node, read.index};
+    if (!pattern->name.empty()) {
+      const auto known = found.named.try_emplace(pattern->name, graph_.value(entry)).first;
+      if (known->second.entry() != entry) return std::nullopt;
+    }
+    if (pattern->must_be_constant && (!entry || !graph_[entry.node].is_constant))
+      return std::nullopt;
+    if (pattern->op == nullptr) return solve(std::move(goals), std::move(found));
+    if (!entry || !graph_[entry.node].op.is(pattern->op) || !can_move(entry.node))
+      return std::nullopt;
+
+    if (!pattern->may_be_shared && entry != root_.entry()) found.consumed.try_emplace(entry);
+    if (std::ranges::count(found.visited, entry.node) == 0) found.visited.push_back(entry.node);
+    const Node& node = graph_[entry.node];
+    std::vector<Entry> inputs = node.inputs;
+    inputs.resize(std::max(inputs.size(), pattern->inputs.size()));
+    for (int turn = node.op.sig().traits.commutative ? 2 : 1; turn > 0; --turn) {
+      Goals next = goals;
+      for (std::size_t i = 0; i < pattern->inputs.size(); ++i) {
+        next.emplace_back(&pattern->inputs[i], inputs[i]);
+      }
+      if (auto match = solve(std::move(next), found)) return match;
+      std::ranges::reverse(inputs);
+    }
+    return std::nullopt;
+  }
+
+  /// The replacement runs where the root does, so what the node read must be unchanged there.
+  bool can_move(NodeId id) const {
+    return !pinned_[id] && std::ranges::all_of(graph_[id].inputs, [&](Entry input) {
+      return input.version == graph_.version(input.node);
+    });
+  }
+
+  std::optional<Match> accept(Found found) {
+    for (const NodeId id : found.visited) {
+      for (const Entry input : graph_[id].inputs) {
+        if (const auto read = found.consumed.find(input); read != found.consumed.end())
+          ++read->second;
+      }
+    }
+    for (const auto& [entry, reads] : found.consumed) {
+      if (uses_[entry] != reads) return std::nullopt;
+    }
+    Match match(root_, std::move(found.named));
+    try {
+      return !rule_.when || rule_.when(match) ? std::optional(std::move(match)) : std::nullopt;
+    } catch (const NotKnown&) {
+      return std::nullopt;
+    }
+  }
+
+  const Rule& rule_;
+  AnyValue root_;
+  Graph& graph_;
+  UseCounts& uses_;
+  const std::vector<bool>& pinned_;
+};
+
+/// Copies a graph, trying the rules on each node as it arrives. Patterns thus see what earlier
+/// rewrites made, and a whole chain of them takes one sweep.
+class Sweep {
+ public:
+  Sweep(const Graph& source, const std::vector<Rule>& rules)
+      : source_(source), rules_(rules), source_uses_(detail::use_counts(source)) {}
+
+  Graph run() {
+    return rebuild(source_, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+      if (!uses_) uses_.emplace(target);
+      return visit(target, *uses_, id, inputs);
+    });
+  }
+  /// Null if none applied.
+  const Rule* last_applied() const { return last_applied_; }
+
+ private:
+  std::vector<AnyValue> visit(Graph& target, UseCounts& uses, NodeId id,
+                              const std::vector<AnyValue>& inputs) {
+    const NodeId copy = target.copy_node(source_[id], inputs);
+    pinned_.resize(target.size());
+    pinned_[copy] = source_.is_pinned(id);
+    std::vector<AnyValue> results = target.values(copy);
+    const AnyValue replacement = results.size() == 1 ? replace(results[0], uses) : AnyValue();
+    if (replacement) results[0] = replacement;
+    for (int i = 0; i < std::ssize(results); ++i) {
+      uses[results[i].entry()] += source_uses_[source_.entry_index({id, i})];
+    }
+    if (replacement) uses.retire(copy);
+    return results;
+  }
+
+  AnyValue replace(AnyValue root, UseCounts& uses) {
+    Graph& target = root.graph();
+    for (const Rule& rule : rules_) {
+      if (!root.node().op.is(rule.pattern.op)) continue;
+      const std::optional<Match> match = Search(rule, root, uses, pinned_).run();
+      if (!match) continue;
+      const NodeId first = target.size();
+      const AnyValue replacement =
+          detail::within([&] { return detail::concat("rule ", rule.name, " at ", root.node()); },
+                         [&] {
+                           const AnyValue value = rule.replace(*match);
+                           target.refine(value.entry(), root.type());
+                           return value;
+                         });
+      // A variable cannot stand for a value, since it may be written before that is read.
+      if (replacement.node().op.is<Variable>() || replacement.entry() == root.entry()) continue;
+      for (NodeId added = first; added < target.size(); ++added) uses.add_reads(added);
+      last_applied_ = &rule;
+      return replacement;
+    }
+    return {};
+  }
+
+  const Graph& source_;
+  const std::vector<Rule>& rules_;
+  std::vector<int> source_uses_;
+  std::optional<UseCounts> uses_;
+  /// By node of the target, whose own control edges arrive too late to ask it.
+  std::vector<bool> pinned_;
+  const Rule* last_applied_ = nullptr;
+};
+
+template <class RulesFor>
+Graph rewrite_until_stable(Graph graph, const RulesFor& rules_for) {
+  for (int sweeps = 0;; ++sweeps) {
+    const auto& rules = rules_for(graph);
+    if (rules.empty()) return graph;
+    Sweep sweep(graph, rules);
+    Graph rewritten = sweep.run();
+    const Rule* applied = sweep.last_applied();
+    if (applied == nullptr) return graph;
+    require(sweeps < max_sweeps, "rule ", applied->name, " never stops matching");
+    graph = prune(std::move(rewritten));
+  }
+}
+
+std::vector<Rule> rules_of_operators(const Graph& graph) {
+  std::vector<Rule> rules;
+  std::unordered_set<const detail::OpRecord*> seen;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Op& op = graph[id].op;
+    if (!seen.insert(&op.record()).second) continue;
+    const auto* property = graph.registry().property<Rules>(op);
+    for (const auto make : {op.record().rules, property != nullptr ? property->make : nullptr}) {
+      if (make != nullptr) std::ranges::move(make(), std::back_inserter(rules));
+    }
+  }
+  return rules;
+}
+
+}  // namespace
+
+Graph passes::Rewrite::operator()(Graph graph) const {
+  return rewrite_until_stable(detail::transform_subgraphs(std::move(graph), std::cref(*this)),
+                              [&](const Graph& /*graph*/) -> const auto& { return rules; });
+}
+
+Graph passes::Simplify::operator()(Graph graph) const {
+  return rewrite_until_stable(detail::transform_subgraphs(std::move(graph), *this),
+                              rules_of_operators);
+}
+
+}  // namespace tenon

@@ -1,0 +1,184 @@
+#include <algorithm>
+
+#include <tenon/ops/structural.hpp>
+#include <tenon/runtime/compile.hpp>
+
+#include "op/attributes.hpp"
+#include "op/body.hpp"
+#include "op/lowering.hpp"
+#include "runtime/interface.hpp"
+#include "runtime/plan.hpp"
+
+namespace tenon {
+namespace {
+
+using detail::Address;
+using detail::Frame;
+using detail::Operand;
+using detail::Step;
+using detail::Task;
+using Inputs = std::vector<std::optional<Operand>>;
+
+/// Where the tensors of one graph are. A subgraph's are in its node's operands and scratch space.
+struct Places {
+  std::int64_t arena_start = 0;
+  std::vector<Address> inputs{};
+  std::vector<Address> outputs{};
+  std::vector<Address> variables{};
+};
+
+std::string label_of(const Node& node) {
+  const auto* fused = node.op.as<ops::Fused>();
+  if (fused == nullptr) return to_string(node);
+  std::vector<std::string_view> parts;
+  for (const NodeId id : fused->body->order()) {
+    if (!(*fused->body)[id].is_leaf()) parts.push_back((*fused->body)[id].op.name());
+  }
+  return detail::join(parts, "+") + " " + detail::in_quotes(node.name);
+}
+
+/// Calls a kernel-form body. Its table of tensors is in scratch space, so that it allocates
+/// nothing.
+Step kernel_step(const Op& op, detail::KernelFunction kernel, Inputs operands,
+                 const std::vector<Operand>& outputs, detail::Scratch& scratch) {
+  const std::size_t input_count = operands.size();
+  operands.insert(operands.end(), outputs.begin(), outputs.end());
+  const Address table =
+      scratch.allocate(std::ssize(operands) * std::int64_t{sizeof(detail::RawTensor)});
+  return [=](const Frame& frame) {
+    const std::span tensors(frame.at<detail::RawTensor>(table), operands.size());
+    std::ranges::transform(operands, tensors.begin(), [&](const std::optional<Operand>& each) {
+      return each ? detail::RawTensor{frame.at(each->address), &each->shape, each->dtype}
+                  : detail::RawTensor{};
+    });
+    kernel(op.descriptor(), tensors.first(input_count), tensors.subspan(input_count));
+  };
+}
+
+class Dispatcher {
+ public:
+  explicit Dispatcher(const detail::Engines& engines) : engines_(engines) {}
+
+  std::int64_t arena_bytes() const { return arena_bytes_; }
+
+  std::vector<Task> lower_graph(const Graph& graph, const Places& places) {
+    const auto& plan = graph.analysis<MemoryPlan>();
+    const std::int64_t scratch_start = detail::checked_add(places.arena_start, plan.arena_bytes);
+    arena_bytes_ = std::max(arena_bytes_, scratch_start);
+    const auto operand = [&](Entry entry) -> Operand {
+      const TensorType& type = graph.type(entry);
+      return {address(graph, places, plan.placements[graph.entry_index(entry)]), type.element(),
+              type.shape.sizes()};
+    };
+
+    std::vector<Task> tasks;
+    const auto add_task = [&](const Node& node, const Inputs& in, const std::vector<Operand>& out) {
+      detail::Scratch scratch(scratch_start);
+      std::vector<Step> steps =
+          detail::within([&] { return to_string(node); },
+                         [&] { return lower_node(node.op, graph.registry(), in, out, scratch); });
+      arena_bytes_ = std::max(arena_bytes_, scratch.end());
+      if (!steps.empty()) tasks.push_back({label_of(node), std::move(steps)});
+    };
+
+    for (const NodeId id : graph.order()) {
+      const Node& node = graph[id];
+      if (node.is_leaf()) continue;
+      Inputs inputs;
+      for (const Entry input : node.inputs) {
+        inputs.push_back(input ? std::optional(operand(input)) : std::nullopt);
+      }
+      std::vector<Operand> outputs;
+      outputs.reserve(node.outputs.size());
+      for (int i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back(operand({id, i}));
+      add_task(node, inputs, outputs);
+    }
+    for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
+      const Operand held = operand(graph.outputs()[i].entry);
+      add_task({ops::Identity{}, graph.outputs()[i].name}, {held},
+               {{places.outputs[i], held.dtype, held.shape}});
+    }
+    return tasks;
+  }
+
+ private:
+  static Address address(const Graph& graph, const Places& places, Placement place) {
+    switch (place.space) {
+      case Placement::Space::arena: return {.offset = places.arena_start + place.where};
+      case Placement::Space::input: return places.inputs[place.where];
+      case Placement::Space::output: return places.outputs[place.where];
+      case Placement::Space::variable: return places.variables[place.where];
+      case Placement::Space::constant: break;
+    }
+    return {.constant = graph[static_cast<NodeId>(place.where)].op.as<Constant>()->value.storage()};
+  }
+
+  std::vector<Step> lower_node(const Op& op, const Registry& registry, const Inputs& inputs,
+                               const std::vector<Operand>& outputs, detail::Scratch& scratch) {
+    std::vector<detail::Call> calls;
+    detail::Lowering node(inputs, outputs, scratch, calls);
+    if (const auto* branch = op.as<ops::If>()) return {branch_step(*branch, node, scratch)};
+
+    const detail::Body body = detail::body_of(op, registry);
+    require(body != detail::Body::none, "its operator has no body to run");
+    if (body == detail::Body::kernel) {
+      const auto* attached = registry.property<detail::CpuKernel>(op);
+      const auto kernel = attached != nullptr ? attached->run : op.record().compute;
+      return {kernel_step(op, kernel, inputs, outputs, scratch)};
+    }
+    node.lower(op, inputs, outputs);
+    std::vector<Step> steps;
+    steps.reserve(calls.size());
+    for (const detail::Call& call : calls) steps.push_back(engines_.prepare(call, scratch));
+    return steps;
+  }
+
+  Step branch_step(const ops::If& op, const detail::Lowering& node,
+                   const detail::Scratch& scratch) {
+    const auto lower_branch = [&](const Graph& graph) {
+      require(graph.variables().empty(), "a subgraph cannot have variables of its own");
+      Places places{detail::round_up(scratch.end(), detail::alignment)};
+      const int first = node.input_count() - static_cast<int>(graph.inputs().size());
+      for (int i = first; i < node.input_count(); ++i)
+        places.inputs.push_back(node.input(i).address);
+      for (int i = 0; i < node.output_count(); ++i)
+        places.outputs.push_back(node.output(i).address);
+      return lower_graph(graph, places);
+    };
+    return [condition = node.input(0).address, then_tasks = lower_branch(*op.then_branch),
+            else_tasks = lower_branch(*op.else_branch)](const Frame& frame) {
+      for (const Task& task : *frame.at(condition) != std::byte{0} ? then_tasks : else_tasks) {
+        task.run(frame);
+      }
+    };
+  }
+
+  const detail::Engines& engines_;
+  std::int64_t arena_bytes_ = 0;
+};
+
+}  // namespace
+
+Program passes::Lower::operator()(const Graph& graph) const {
+  detail::Plan plan;
+  plan.inputs = detail::input_types(graph);
+  plan.outputs = detail::output_types(graph);
+  for (const NodeId id : graph.variables()) {
+    plan.variables.push_back({graph[id].name, graph[id].op.as<Variable>()->initial});
+  }
+
+  int buffer = 0;
+  const auto next_buffers = [&](std::size_t count) {
+    std::vector<Address> addresses(count);
+    for (Address& address : addresses) address.buffer = ++buffer;
+    return addresses;
+  };
+  Dispatcher dispatcher(backend.engines());
+  plan.tasks = dispatcher.lower_graph(
+      graph, {0, next_buffers(plan.inputs.size()), next_buffers(plan.outputs.size()),
+              next_buffers(plan.variables.size())});
+  plan.arena_bytes = dispatcher.arena_bytes();
+  return Program(std::make_shared<const detail::Plan>(std::move(plan)));
+}
+
+}  // namespace tenon

@@ -1,0 +1,15 @@
+#pragma once
+
+/// The two halves of `compile`'s work on a graph.
+
+#include <tenon/runtime/compile.hpp>
+
+namespace tenon::detail {
+
+/// All that changes weights. A Model does it once, so that its programs share the results.
+Graph prepare_weights(Graph graph, const CompileOptions& options);
+
+/// Everything before memory planning.
+Graph prepare(Graph graph, const CompileOptions& options);
+
+}  // namespace tenon::detail

@@ -1,0 +1,124 @@
+#include <nlohmann/json.hpp>
+#include <sys/wait.h>
+
+#include <tenon/io/tensor_file.hpp>
+
+#include "io/file.hpp"
+#include "onnx_writer.hpp"
+#include "support.hpp"
+
+namespace tenon::test {
+namespace {
+
+using doctest::Contains;
+
+/// A folder with a model of `a - b`, inputs for it, and a way to run the program there.
+struct Shell {
+  Folder folder;
+  std::string out;
+  std::string err;
+
+  Shell() {
+    folder.write("case/model.onnx",
+                 model(graph({node("Sub", {"a", "b=1"}, {"gap"})},
+                             {value("a", {"n"}), value("b=1", {})}, {value("gap")})));
+    std::filesystem::create_directory(folder / "case/test_data_set_0");
+    for (const char* name : {"a.npy", "case/test_data_set_0/input_0.pb"})
+      save_tensor(folder / name, floats({2}, {5, 7}));
+    for (const char* name : {"b.pb", "case/test_data_set_0/input_1.pb"})
+      save_tensor(folder / name, floats({}, {1}));
+  }
+
+  /// Returns the exit status.
+  int tenon(const std::string& arguments) {
+    const char* program = std::getenv("TENON_PROGRAM");
+    REQUIRE(program != nullptr);
+    const int status = std::system(detail::concat("cd '", (folder / "").string(), "' && '", program,
+                                                  "' ", arguments, " >out 2>err")
+                                       .c_str());
+    out = detail::read_file(folder / "out");
+    err = detail::read_file(folder / "err");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+  doctest::String printed() const { return (out + err).c_str(); }
+};
+
+TEST_CASE_FIXTURE(Shell, "run takes inputs by name or in order, and saves either format") {
+  CHECK(tenon("run case/model.onnx a.npy b.pb") == 0);
+  CHECK(printed() == Contains("\"gap\" f32[2]  min 4  mean 5  max 6"));
+  CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {4, 6}));
+  CHECK(tenon("run case/model.onnx b=1=b.pb a.npy --out new/dir --format pb --isa portable") == 0);
+  CHECK(load_tensor(folder / "new/dir/output_0.pb") == floats({2}, {4, 6}));
+}
+
+TEST_CASE_FIXTURE(Shell, "a refusal exits with 1 and names its cause") {
+  save_tensor(folder / "wide.npy", Tensor(DType::f64, {2}));
+  const std::pair<const char*, const char*> cases[] = {
+      {"run absent.onnx", "absent.onnx: cannot be read"},
+      {"run case/model.onnx a.npy", "input \"b=1\" (f32[]) needs a .npy or .pb file"},
+      {"run case/model.onnx wide.npy b.pb", "wide.npy: input \"a\" must be f32[n], got f64[2]"},
+      {"run case/model.onnx c=a.npy", "no input \"c\"; it has \"a\", \"b=1\""},
+      {"run case/model.onnx a.npy b.pb a.npy", "a.npy: the model takes only 2"},
+      {"bench case/model.onnx --shape a=1,2", "cannot be [1,2]"},
+      {"bench case/model.onnx --device cuda", "no cuda back end"},
+      {"inspect case/model.onnx --passes melt", "no pass \"melt\""},
+      {"check absent", "absent: there is no such folder"},
+      {"ops Frob", "no operator \"Frob\""}};
+  for (const auto& [arguments, cause] : cases) {
+    CHECK(tenon(arguments) == 1);
+    CHECK(printed() == Contains(cause));
+  }
+}
+
+TEST_CASE_FIXTURE(Shell, "wrong usage exits with 2") {
+  for (const char* arguments : {"", "frob", "run", "bench m --threads 0", "bench m --isa mmx",
+                                "bench m --shape 1,2", "run m --format csv"}) {
+    CHECK(tenon(arguments) == 2);
+  }
+  CHECK(tenon("--help") == 0);
+}
+
+TEST_CASE_FIXTURE(Shell, "check counts cases, and applies the tolerances of data.json") {
+  const auto expect = [&](const Tensor& y) {
+    save_tensor(folder / "case/test_data_set_0/output_0.pb", y);
+  };
+  folder.write("other/model.onnx", model(graph({node("Frob", {}, {"y"})}, {}, {value("y")})));
+  expect(floats({2}, {4, 6}));
+  CHECK(tenon("check .") == 0);
+  CHECK(out.ends_with("\n1 passed, 0 failed, 1 skipped\n"));
+  CHECK(tenon("check other") == 1);
+
+  for (const Tensor& wrong :
+       {floats({1, 2}, {4, 6}), floats({2}, {4, std::nanf("")}), floats({2}, {4, 6.1F})}) {
+    expect(wrong);
+    CHECK(tenon("check case") == 1);
+    CHECK(out.ends_with("\n0 passed, 1 failed, 0 skipped\n"));
+  }
+  folder.write("case/data.json", "\xEF\xBB\xBF{\r\n\"atol\": 0.2}\r\n");
+  CHECK(tenon("check case --no-optimise") == 0);
+}
+
+TEST_CASE_FIXTURE(Shell, "bench, inspect and ops print what scripts expect") {
+  REQUIRE(tenon("bench --shape a=1000 case/model.onnx --runs 3 --json --profile --threads 1") == 0);
+  const auto report = nlohmann::json::parse(out);
+  CHECK(report.at("median_ms").get<double>() > 0);
+  CHECK(report.at("load_ms").get<double>() > 0);
+  CHECK(report.at("arena_bytes").is_number_integer());
+  CHECK(report.at("profile").at(0).at("step").get<std::string>() == "Sub \"gap\"");
+
+  CHECK(tenon("inspect case/model.onnx") == 0);
+  CHECK(printed() == Contains("No memory plan"));
+  CHECK(tenon("inspect case/model.onnx --shape a=3 --passes infer,fuse") == 0);
+  CHECK(printed() == Contains("\"gap\" f32[n=3]"));
+  CHECK(printed() == Contains("Memory plan: an arena of 0 bytes"));
+  CHECK(tenon("inspect case/model.onnx --dot") == 0);
+  CHECK(out.starts_with("digraph {"));
+
+  REQUIRE(tenon("ops Conv --json") == 0);
+  CHECK(nlohmann::json::parse(out).at("attributes").at(0).at("min").get<double>() == 1);
+  CHECK(tenon("ops") == 0);
+  CHECK(printed() == Contains("\nRelu(x: T) -> y: T\n"));
+}
+
+}  // namespace
+}  // namespace tenon::test

@@ -1,0 +1,128 @@
+/// Each built-in formula, called with plain numbers, is the oracle for its traced form.
+
+#include <tenon/op/kernel.hpp>
+#include <tenon/ops/builtins.hpp>
+
+#include "support.hpp"
+
+namespace tenon::test {
+namespace {
+
+/// Small values, which suit every type, and for floats some special ones.
+Tensor samples(DType dtype, std::uint64_t seed) {
+  Tensor wide = Tensor::random(DType::c128, {67}, seed, 3);
+  const std::span values = wide.values<c128>();
+  if (is_float(dtype)) {
+    const double inf = std::numeric_limits<double>::infinity();
+    std::ranges::copy(std::array{0.0, std::nan(""), inf, -inf, 2.5},
+                      values.begin() + 3 * static_cast<int>(seed));
+  } else if (!is_complex(dtype)) {
+    const bool is_signed = dtype >= DType::i8 && dtype <= DType::i64;
+    for (c128& value : values) {
+      value = std::floor(is_signed ? value.real() : std::abs(value.real()));
+      // Integers cannot be divided by zero as plain numbers.
+      if (dtype != DType::boolean && value == 0.0) value = 1;
+    }
+  }
+  return wide.cast(dtype);
+}
+
+double tolerance_of(DType dtype) {
+  switch (detail::real_type(dtype)) {
+    case DType::bf16: return 0x1p-7;
+    case DType::f16: return 0x1p-10;
+    case DType::f32: return 2e-6;
+    case DType::f64: return 1e-14;
+    default: return 0;
+  }
+}
+
+void check_traced(const Op& op, const Tensors& inputs, const Tensor& expected) {
+  Graph g;
+  std::vector<AnyValue> values;
+  for (const Tensor& input : inputs)
+    values.push_back(g.input(std::to_string(g.size()), input.type()));
+  const bool is_chosen = !op.sig().free_types().empty();
+  g.output("y", g.value({g.add_node(is_chosen ? op.with_types({expected.dtype()}) : op, values)}));
+  for (const Isa isa : supported_isas()) {
+    INFO(to_string(g), to_string(isa));
+    check_close(run(g, inputs, {cpu({1, isa})}), {expected}, tolerance_of(expected.dtype()));
+  }
+}
+
+/// Calls the body on each element, in the types `Plain` that the inputs are computed in.
+template <class D, class... Plain>
+Tensor called_plainly(const Tensors& inputs, DType result_type) {
+  const auto columns = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return std::tuple(inputs[I].to_vector<Plain>()...);
+  }(std::index_sequence_for<Plain...>{});
+  std::vector<decltype(D{}(Plain{}...))> results(inputs[0].size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i] = std::apply([&](const auto&... column) { return D{}(column[i]...); }, columns);
+  }
+  Tensor converted(result_type, inputs[0].shape());
+  visit(result_type, [&]<class T>(std::type_identity<T>) {
+    std::ranges::copy(Tensor::of(inputs[0].shape(), results).template to_vector<T>(),
+                      converted.values<T>().begin());
+  });
+  return converted;
+}
+
+struct Combination {
+  List<DType, 3> inputs;
+  DType output;
+  Tensor (*reference)(const Tensors&, DType);
+};
+
+template <class D, class Types, std::size_t... I>
+constexpr Combination combination(std::index_sequence<I...> /*inputs*/) {
+  return {{detail::port_type(D::sig.inputs[I], Types{})...},
+          detail::port_type(D::sig.outputs[0], Types{}),
+          called_plainly<
+              D, element_t<detail::compute_type(detail::port_type(D::sig.inputs[I], Types{}))>...>};
+}
+
+void check_combinations(const Op& op, const std::vector<Combination>& combinations) {
+  for (const auto& [types, output, reference] : combinations) {
+    Tensors inputs;
+    for (const DType dtype : types) inputs.push_back(samples(dtype, inputs.size()));
+    check_traced(op, inputs, reference(inputs, output));
+  }
+}
+
+template <class D>
+void check_formula(const D& op = {}) {
+  boost::hana::unpack(detail::type_combinations<D>(), [&]<class... Types>(const Types&...) {
+    check_combinations(
+        op, {combination<D, Types>(std::make_index_sequence<D::sig.inputs.size()>{})...});
+  });
+}
+
+template <class... Ds>
+void check_family(const StaticRegistry<detail::OpSet<Ds...>>& /*family*/) {
+  (check_formula<Ds>(), ...);
+}
+
+TEST_CASE("a traced formula equals its body on plain numbers, for every type it takes") {
+  check_family(ops::arithmetic);
+  check_family(ops::logic);
+  check_family(ops::activation);
+  check_formula<ops::Cast>();
+}
+
+TEST_CASE("integer division by zero and overflow do not trap") {
+  const auto ints = [](const std::vector<std::int64_t>& values) { return Tensor::of({2}, values); };
+  check_traced(ops::Div{}, {ints({7, INT64_MIN}), ints({0, -1})}, ints({0, INT64_MIN}));
+}
+
+TEST_CASE("fusion keeps the rounding and wrapping between operators") {
+  Graph g;
+  const auto x = g.input<float>("x", {2});
+  g.output("half", g.add<float>(ops::Cast{}, g.add<f16>(ops::Cast{}, x)) * 2);
+  g.output("byte", (g.add<std::uint8_t>(ops::Cast{}, x) + 200) / 2);
+  check_close(run(g, {floats({2}, {100.01F, 0.1F})}),
+              {floats({2}, {200, 2 * f16(0.1F)}), Tensor::of<std::uint8_t>({2}, {22, 100})}, 0);
+}
+
+}  // namespace
+}  // namespace tenon::test

@@ -1,0 +1,179 @@
+#include <tenon/tenon.hpp>
+
+#include "io/file.hpp"
+#include "onnx_writer.hpp"
+#include "support.hpp"
+
+namespace tenon::test {
+namespace {
+
+using namespace std::string_literals;
+
+Graph load(const Message& proto, int opset = 17) {
+  return load_onnx(Folder().write("model.onnx", model(proto, opset)));
+}
+
+Message one_node(const Message& proto) {
+  return graph({proto}, {value("x", {1, 1, 4})}, {value("y")});
+}
+
+std::string npy(const std::string& header, const std::string& data, char version = 1) {
+  std::string size(version == 1 ? 2 : 4, '\0');
+  size[0] = static_cast<char>(header.size());
+  return "\x93NUMPY"s + version + '\0' + size + header + data;
+}
+
+TEST_CASE("tensors of every type and awkward shape survive both formats") {
+  const Folder folder;
+  for (const DType dtype : DTypeSet(DType::boolean, DType::c128).members()) {
+    for (const Ints& shape : {Ints{}, Ints{3}, Ints{2, 0}, Ints{2, 1, 3}}) {
+      for (const char* name : {"t.pb", "t.npy"}) {
+        if (dtype == DType::bf16 && name == "t.npy"s) continue;
+        const Tensor tensor = Tensor::random(dtype, shape, 1);
+        save_tensor(folder / name, tensor);
+        CHECK(load_tensor(folder / name) == tensor);
+      }
+    }
+  }
+}
+
+TEST_CASE(".npy files are written as NumPy writes them") {
+  const Folder folder;
+  save_tensor(folder / "t.npy", Tensor::of<std::int16_t>({2}, {1, 258}));
+  std::string header = "{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }";
+  header.resize(117, ' ');
+  CHECK(detail::read_file(folder / "t.npy") == npy(header + "\n", "\1\0\2\1"s));
+}
+
+TEST_CASE(".npy files may be big-endian, in Fortran order, and of any version") {
+  const std::string header = "{'shape': (2L, 3L), 'fortran_order': True, 'descr': '>u2'}\n";
+  for (const char version : {1, 2, 3}) {
+    const std::string bytes = npy(header, "\0\1\0\4\0\2\0\5\0\3\1\0"s, version);
+    CHECK(load_tensor(Folder().write("t.npy", bytes)) ==
+          Tensor::of<std::uint16_t>({2, 3}, {1, 2, 3, 4, 5, 256}));
+  }
+}
+
+TEST_CASE(".pb tensors may hold their elements in the typed fields") {
+  const auto read = [](const Message& tensor) {
+    return load_tensor(Folder().write("t.pb", tensor.bytes));
+  };
+  CHECK(read(Message().add(1, 2).add(2, 3).add(5, -3).add(5, 4)) ==
+        Tensor::of<std::int8_t>({2}, {-3, 4}));
+  CHECK(read(Message().add(2, 10).add(5, 0x3c00)) == Tensor::scalar(f16(1.0F)));
+  CHECK(read(Message().add(2, 1).add(4, "\0\0\x80\x3f"s)) == Tensor::scalar(1.0F));
+  CHECK_ERROR(read(Message().add(1, 1LL << 40).add(2, 1)), "t.pb: it is truncated");
+}
+
+TEST_CASE("a file that is missing, cut short or of another kind is named") {
+  const Folder folder;
+  CHECK_ERROR(load_onnx(folder / "absent.onnx"), "absent.onnx: cannot be read: No such file");
+  CHECK_ERROR(load_tensor(folder.write("t.txt", "1")), "t.txt: a tensor file's name must end in");
+  CHECK_ERROR(load_onnx(folder.write("m.onnx", "version https://git-lfs.github.com/spec/v1\n")),
+              "m.onnx: this is a Git LFS pointer");
+  CHECK_ERROR(load_tensor(folder.write("t.npy", npy("{'descr': '<U3', 'shape': ()}", ""))),
+              "t.npy: NumPy's type \"<U3\"");
+
+  const Tensor tensor = floats({2}, {1, 2});
+  for (const char* name : {"t.npy", "t.pb"}) {
+    save_tensor(folder / name, tensor);
+    const std::string whole = detail::read_file(folder / name);
+    for (std::size_t size = 0; size < whole.size(); ++size) {
+      CHECK_ERROR(load_tensor(folder.write(name, whole.substr(0, size))), name);
+    }
+  }
+  const std::string whole = model(one_node(node("Relu", {"x"}, {"y"})));
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    CHECK_ERROR(load_onnx(folder.write("m.onnx", whole.substr(0, size))),
+                "m.onnx: it is truncated");
+  }
+}
+
+TEST_CASE("a save that fails leaves the old file whole") {
+  const Folder folder;
+  save_tensor(folder / "t.npy", floats({}, {1}));
+  CHECK_ERROR(save_tensor(folder / "t.npy", Tensor(DType::bf16, {})), "NumPy has no type for bf16");
+  CHECK_ERROR(save_tensor(folder / "absent/t.npy", floats({}, {1})), "t.npy: cannot be written");
+  CHECK(load_tensor(folder / "t.npy") == floats({}, {1}));
+}
+
+TEST_CASE("all missing operators are listed at once, those in subgraphs too") {
+  const Message inner = graph({node("Warble", {"x"}, {"w"})}, {}, {value("w")});
+  const Message proto =
+      graph({node("Frob", {"x"}, {"a"}), node("Relu", {"a"}, {"b"}).add(7, "com.example"),
+             node("If", {"b"}, {"y"}, {subgraph("then_branch", inner)})},
+            {value("x")}, {value("y")});
+  CHECK_THROWS_WITH_AS(load(proto),
+                       doctest::Contains("unsupported operators: Frob, Warble, com.example.Relu"),
+                       Unsupported);
+}
+
+TEST_CASE("a small registry loads only its own families") {
+  const Folder folder;
+  const auto file = folder.write("m.onnx", model(one_node(node("Relu", {"x"}, {"y"}))));
+  CHECK(outline(load_onnx(file, onnx_ops::activation)) == "Relu");
+  CHECK_ERROR(load_onnx(file, onnx_ops::linear), "unsupported operators: Relu");
+}
+
+TEST_CASE("no operator ignores an attribute that it does not understand") {
+  for (const std::string_view op : onnx_operator_names(onnx_ops::all)) {
+    const Messages attributes{integer("mystery", 1)};
+    Message proto = node(std::string(op), {"x"}, {"y"}, attributes);
+    if (op == "Cast") proto = std::move(proto).add(5, integer("to", 1));
+    CHECK_ERROR(load(one_node(proto)), "\"y\": attribute \"mystery\" is not understood");
+  }
+}
+
+TEST_CASE("what cannot be honoured is refused by name") {
+  const Message relu = one_node(node("Relu", {"x"}, {"y"}));
+  CHECK_ERROR(load(relu, 999), "opset 999 is newer");
+  CHECK_ERROR(load(one_node(node("PRelu", {"x", "x"}, {"y"})), 6), "PRelu of opset 6");
+  CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
+  CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"}))), "output 1 of Dropout \"z\"");
+  CHECK_ERROR(load(one_node(node("Resize", {"x"}, {"y"}, {integer("antialias", 1)}))),
+              "Resize \"y\": antialias = true is not supported");
+  CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),
+              "input \"x\": tensors of strings");
+}
+
+TEST_CASE("nodes may come in any order, but not in a cycle") {
+  const auto with_input = [](const std::string& name) {
+    return load(
+        graph({node("Neg", {"a"}, {"y"}), node("Abs", {name}, {"a"})}, {value("x")}, {value("y")}));
+  };
+  CHECK(outline(with_input("x")) == "Abs Neg");
+  CHECK_ERROR(with_input("y"), "Neg \"y\" depends on a cycle");
+  CHECK_ERROR(with_input("z"), "Abs \"a\": nothing produces \"z\"");
+}
+
+TEST_CASE("a branch reads values of the graphs around it") {
+  const Message sum = graph({node("Add", {"x", "c"}, {"r"})}, {}, {value("r")});
+  const Message same = graph({}, {}, {value("x")});
+  const Model loaded(load(graph(
+      {node("If", {"flag"}, {"y"}, {subgraph("then_branch", sum), subgraph("else_branch", same)})},
+      {value("flag", {}, 9), value("x", {"n"})}, {value("y")},
+      {initialiser("c", floats({}, {10}))})));
+  check_close(loaded.run({Tensor::scalar(true), floats({2}, {1, 2})}), {floats({2}, {11, 12})}, 0);
+  check_close(loaded.run({Tensor::scalar(false), floats({1}, {1})}), {floats({1}, {1})}, 0);
+}
+
+TEST_CASE("external data is read from the model's folder, and from nowhere else") {
+  const Folder folder;
+  const auto with_location = [&](const std::string& location, const std::string& offset) {
+    const auto entry = [](const std::string& key, const std::string& text) {
+      return Message().add(1, key).add(2, text);
+    };
+    const Message tensor = Message().add(2, 2).add(8, "y").add(
+        13, Messages{entry("location", location), entry("offset", offset), entry("length", "1")});
+    return load_onnx(folder.write("inner/m.onnx", model(graph({}, {}, {value("y")}, {tensor}))));
+  };
+  folder.write("inner/data", "AB");
+  folder.write("data", "AB");
+  CHECK(run(with_location("data", "1"), {})[0] == Tensor::scalar<std::uint8_t>('B'));
+  CHECK_ERROR(with_location("data", "2"), "inner/data: it is truncated");
+  CHECK_ERROR(with_location("a/../../data", "0"), "outside the model's folder");
+  CHECK_ERROR(with_location(folder / "data", "0"), "outside the model's folder");
+}
+
+}  // namespace
+}  // namespace tenon::test

@@ -1,0 +1,101 @@
+#pragma once
+
+/// Writes small ONNX models for tests.
+
+#include <filesystem>
+#include <fstream>
+
+#include <protozero/pbf_writer.hpp>
+
+#include "io/onnx/tensor.hpp"
+
+namespace tenon::test {
+
+/// A protocol-buffer message, built field by field.
+struct Message {
+  std::string bytes;
+
+  Message&& add(unsigned field, std::int64_t value) && {
+    protozero::pbf_writer(bytes).add_int64(field, value);
+    return std::move(*this);
+  }
+  Message&& add(unsigned field, const std::string& text) && {
+    protozero::pbf_writer(bytes).add_string(field, text);
+    return std::move(*this);
+  }
+  Message&& add(unsigned field, const Message& nested) && {
+    return std::move(*this).add(field, nested.bytes);
+  }
+  template <class T>
+  Message&& add(unsigned field, const std::vector<T>& repeated) && {
+    for (const T& each : repeated) std::move(*this).add(field, each);
+    return std::move(*this);
+  }
+};
+
+using Messages = std::vector<Message>;
+using Names = std::vector<std::string>;
+
+inline Message integer(const std::string& name, std::int64_t value) {
+  return Message().add(1, name).add(3, value).add(20, 2);
+}
+inline Message subgraph(const std::string& name, const Message& graph) {
+  return Message().add(1, name).add(6, graph).add(20, 5);
+}
+
+inline Message node(const std::string& op, const Names& inputs, const Names& outputs,
+                    const Messages& attributes = {}) {
+  return Message().add(1, inputs).add(2, outputs).add(4, op).add(5, attributes);
+}
+
+inline Message value(const std::string& name, const Shape& shape = {}, int type_code = 1) {
+  Messages dims;
+  for (const Dim& dim : shape) {
+    dims.push_back(dim.known() ? Message().add(1, dim.size())
+                               : Message().add(2, std::string(dim.name())));
+  }
+  const Message tensor = Message().add(1, type_code).add(2, Message().add(1, dims));
+  return Message().add(1, name).add(2, Message().add(1, tensor));
+}
+
+inline Message initialiser(const std::string& name, const Tensor& tensor) {
+  return Message{detail::onnx::encode_tensor(tensor)}.add(8, name);
+}
+
+inline Message graph(const Messages& nodes, const Messages& inputs, const Messages& outputs,
+                     const Messages& initialisers = {}) {
+  return Message().add(1, nodes).add(5, initialisers).add(11, inputs).add(12, outputs);
+}
+
+inline std::string model(const Message& graph, int opset = 17) {
+  return Message().add(1, 8).add(7, graph).add(8, Message().add(2, opset)).bytes;
+}
+
+/// A folder that is removed at the end of the test.
+class Folder {
+ public:
+  Folder() {
+    std::string pattern = std::filesystem::temp_directory_path() / "tenon test é XXXXXX";
+    require(mkdtemp(pattern.data()) != nullptr, "cannot make a folder");
+    path_ = pattern;
+  }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
+
+  std::filesystem::path write(const std::string& name, const std::string& bytes) const {
+    std::filesystem::create_directories((path_ / name).parent_path());
+    std::ofstream(path_ / name, std::ios::binary) << bytes;
+    return path_ / name;
+  }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace tenon::test
