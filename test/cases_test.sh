@@ -12,9 +12,12 @@ if [[ $which == models ]]; then
     "$TENON_TEST_DATA"/optimiser-cases)
   at_least=25
 else
-  folders=(/usr/share/libonnx-testdata/data/{node,pytorch-converted,pytorch-operator,simple})
-  [[ -d ${folders[0]} ]] || skip "libonnx-testdata is not installed"
-  at_least=1
+  data=/usr/share/libonnx-testdata/data
+  [[ -d $data ]] || skip "libonnx-testdata is not installed"
+  # This release stores bf16 as u16, and expects it truncated where the standard now rounds.
+  mapfile -t folders < <(printf '%s\n' $data/{node,pytorch-converted,pytorch-operator,simple}/* |
+    grep -v BFLOAT16)
+  at_least=532
 fi
 
 report=$("$tenon" check "${folders[@]}" "$@") || { grep -v '^pass' <<<"$report" && exit 1; }

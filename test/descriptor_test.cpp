@@ -1,6 +1,7 @@
 #include <tenon/op/kernel.hpp>
 #include <tenon/ops/builtins.hpp>
 
+#include "costs.hpp"
 #include "support.hpp"
 
 namespace tenon::test {
@@ -73,12 +74,7 @@ struct SumAndGap {
   }
 };
 
-struct Cost {
-  int cycles;
-};
-
-constexpr auto mine = operators<Shrink, Total> | ops::activation | with<Shrink>(Cost{7}) |
-                      with_all(ops::activation, Cost{1}) | with<ops::Tanh>(Cost{20}) |
+constexpr auto mine = operators<Shrink, Total> | ops::activation | with<Shrink>(Cost{7}) | costs |
                       with<Shrink>(Cost{3}, priority<5>) | total_kernel;
 
 TEST_CASE("a signature is parsed at compile time") {
@@ -102,8 +98,6 @@ TEST_CASE("the registry finds operators and properties by type and by name") {
   CHECK_ERROR(registry.at("Conv"), "no operator \"Conv\"");
   CHECK(registry.all().size() == Registry(ops::activation).all().size() + 2);
   CHECK(registry.property<Cost>(Shrink{})->cycles == 7);
-  CHECK(registry.property<Cost>(ops::Relu{})->cycles == 1);
-  CHECK(registry.property<Cost>(ops::Tanh{})->cycles == 20);
   CHECK(registry.property<Cost>(Total{}) == nullptr);
   CHECK(Registry(builtins).property<Cost>(ops::Relu{}) == nullptr);
 }
@@ -192,7 +186,8 @@ TEST_CASE("an attached kernel outranks a formula, so it is not fused away") {
 
 TEST_CASE("a composition gets its shapes and its speed from its parts") {
   Graph g;
-  const auto [sum, gap] = g.add(SumAndGap{}, g.input<float>("a", {2, 1}), g.input<float>("b", {2}));
+  const auto a = g.input<float>("a", {2, 1});
+  const auto [sum, gap] = g.add(SumAndGap{}, a, g.input<float>("b", {2}));
   CHECK(gap.shape() == Shape{2, 2});
   g.output("y", sum * gap);
   CHECK(outline(optimise(g)) == "Add+Sub+Abs+Mul");

@@ -27,9 +27,9 @@ struct Same {
 
 template <class Check>
 void after_each_pass(const Graph& g, const Check& check) {
-  for (const std::string_view name : pass_names()) {
-    const Graph changed = run_passes(g, {std::string(name)});
-    INFO(std::string(name), "\n", to_string(changed));
+  for (const NamedPass& pass : stock_passes()) {
+    const Graph changed = run_passes(g, {"infer", pass.name()});
+    INFO(pass.name(), "\n", to_string(changed));
     check(changed);
   }
 }

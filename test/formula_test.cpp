@@ -15,7 +15,7 @@ Tensor samples(DType dtype, std::uint64_t seed) {
   if (is_float(dtype)) {
     const double inf = std::numeric_limits<double>::infinity();
     std::ranges::copy(std::array{0.0, std::nan(""), inf, -inf, 2.5},
-                      values.begin() + 3 * static_cast<int>(seed));
+                      values.subspan(3 * seed).begin());
   } else if (!is_complex(dtype)) {
     const bool is_signed = dtype >= DType::i8 && dtype <= DType::i64;
     for (c128& value : values) {
@@ -91,7 +91,12 @@ void check_combinations(const Op& op, const std::vector<Combination>& combinatio
 }
 
 template <class D>
-void check_formula(const D& op = {}) {
+void check_formula() {}
+
+template <class D>
+  requires detail::HasFormula<D>
+void check_formula() {
+  const D op;
   boost::hana::unpack(detail::type_combinations<D>(), [&]<class... Types>(const Types&...) {
     check_combinations(
         op, {combination<D, Types>(std::make_index_sequence<D::sig.inputs.size()>{})...});

@@ -47,7 +47,7 @@ TEST_CASE(".npy files are written as NumPy writes them") {
 
 TEST_CASE(".npy files may be big-endian, in Fortran order, and of any version") {
   const std::string header = "{'shape': (2L, 3L), 'fortran_order': True, 'descr': '>u2'}\n";
-  for (const char version : {1, 2, 3}) {
+  for (const char version : {'\1', '\2', '\3'}) {
     const std::string bytes = npy(header, "\0\1\0\4\0\2\0\5\0\3\1\0"s, version);
     CHECK(load_tensor(Folder().write("t.npy", bytes)) ==
           Tensor::of<std::uint16_t>({2, 3}, {1, 2, 3, 4, 5, 256}));
@@ -117,9 +117,9 @@ TEST_CASE("a small registry loads only its own families") {
 
 TEST_CASE("no operator ignores an attribute that it does not understand") {
   for (const std::string_view op : onnx_operator_names(onnx_ops::all)) {
-    const Messages attributes{integer("mystery", 1)};
-    Message proto = node(std::string(op), {"x"}, {"y"}, attributes);
-    if (op == "Cast") proto = std::move(proto).add(5, integer("to", 1));
+    Messages attributes{integer("mystery", 1)};
+    if (op == "Cast") attributes.push_back(integer("to", 1));
+    const Message proto = node(std::string(op), {"x"}, {"y"}, attributes);
     CHECK_ERROR(load(one_node(proto)), "\"y\": attribute \"mystery\" is not understood");
   }
 }
@@ -129,7 +129,7 @@ TEST_CASE("what cannot be honoured is refused by name") {
   CHECK_ERROR(load(relu, 999), "opset 999 is newer");
   CHECK_ERROR(load(one_node(node("PRelu", {"x", "x"}, {"y"})), 6), "PRelu of opset 6");
   CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
-  CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"}))), "output 1 of Dropout \"z\"");
+  CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"})), 9), "output 1 of Dropout \"z\"");
   CHECK_ERROR(load(one_node(node("Resize", {"x"}, {"y"}, {integer("antialias", 1)}))),
               "Resize \"y\": antialias = true is not supported");
   CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),
@@ -142,7 +142,7 @@ TEST_CASE("nodes may come in any order, but not in a cycle") {
         graph({node("Neg", {"a"}, {"y"}), node("Abs", {name}, {"a"})}, {value("x")}, {value("y")}));
   };
   CHECK(outline(with_input("x")) == "Abs Neg");
-  CHECK_ERROR(with_input("y"), "Neg \"y\" depends on a cycle");
+  CHECK_ERROR(with_input("y"), "Neg \"y\" is part of a cycle");
   CHECK_ERROR(with_input("z"), "Abs \"a\": nothing produces \"z\"");
 }
 

@@ -28,6 +28,12 @@ std::vector<Example> examples() {
   using enum Resize::Mode;
   return {
       {Identity{}, {x}},
+      {Copy{}, {x}},
+      {Reorder{"NCHW", "NHWC5c"}, {x}},
+      {Sum{}, {x, x, x}},
+      {Dropout{}, {x}},
+      {Dense{3}, {x, {3, 210}, {3}}},
+      {Dense{3, false, false}, {x, {3, 7}}},
       {Reshape{{0, -1, 7}, true}, {x}},
       {Unsqueeze{{0, -1}}, {x}},
       {Squeeze{}, {{2, 1, 1, 7}}},
@@ -127,7 +133,8 @@ TEST_CASE("every element type that an operator takes agrees with f64") {
       for (const Tensor& input : bits) inputs.push_back(input.cast(dtype));
       const Tensors actual = run(g, inputs);
       Tensors narrowed;
-      for (const Tensor& output : expected) narrowed.push_back(output.cast(actual[0].dtype()));
+      for (const Tensor& output : expected)
+        narrowed.push_back(output.cast(actual[narrowed.size()].dtype()));
       check_close(actual, narrowed, size_of(dtype) == 2 && is_float(dtype) ? 0x1p-6 : 1e-5);
     }
   }

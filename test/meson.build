@@ -23,14 +23,18 @@ unit_tests = executable(
   'graph_test.cpp',
   'io_test.cpp',
   'laws_test.cpp',
+  'layout_test.cpp',
   'misuse.cpp',
   'pass_test.cpp',
+  'placement_test.cpp',
+  'registry_test.cpp',
   'runtime_test.cpp',
   'support.cpp',
+  'symbol_test.cpp',
   dependencies: [tenon_internal, doctest_main, json],
   override_options: unoptimised,
 )
-foreach part : ['cli', 'core', 'descriptor', 'effects', 'formula', 'graph', 'io', 'laws', 'pass', 'runtime']
+foreach part : ['cli', 'core', 'descriptor', 'effects', 'formula', 'graph', 'io', 'laws', 'layout', 'pass', 'placement', 'registry', 'runtime', 'symbol']
   test(
     part,
     unit_tests,

@@ -58,8 +58,11 @@ struct Twin {
 };
 
 struct Convert {
-  static constexpr auto sig = signature(
-      {.name = "Convert", .types = {"T: floats"}, .inputs = {"x: f32"}, .outputs = {"y: T"}});
+  static constexpr auto sig = signature({.name = "Convert",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: f32"},
+                                         .outputs = {"y: T"},
+                                         .aliases = {"Scale"}});
 };
 
 struct Report {
@@ -89,9 +92,13 @@ void build(Graph& g, Value<float> x, [[maybe_unused]] Value<double> wide,
   const Registry registry = operators<Scale> | operators<Twin>;
 #elif MISUSE == 20  // two properties of one type at the same priority
   const Registry registry = with<Scale>(1) | with<Scale>(2, priority<20>) | with<Scale>(3);
-#elif MISUSE == 21  // needs an analysis that no earlier pass provides
+#elif MISUSE == 21  // two properties of one type at the same priority
+  const Registry registry = with_all(operators<Scale>, 1) | with_all(operators<Scale, ops::Add>, 2);
+#elif MISUSE == 22  // two different operators in this registry have the same name
+  const Registry registry = operators<Scale, Convert>;
+#elif MISUSE == 23  // needs an analysis that no earlier pass provides
   g = (prune | fuse)(g);
-#elif MISUSE == 22  // that a pass in between has outdated
+#elif MISUSE == 24  // that a pass in between has outdated
   [[maybe_unused]] const auto pipeline = infer | plan_memory | fuse | Report{};
 #else
   g.output("y", g.add<double>(Convert{}, g.add<Scale{.factor = 2}>(x)) + wide);

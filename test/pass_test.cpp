@@ -49,8 +49,9 @@ TEST_CASE("passes run by name, and a missing or outdated analysis names its pass
   Graph g;
   const auto x = g.input<float>("x", {2});
   g.output("y", g.add(Exp{}, x) + g.add(Exp{}, x));
-  CHECK(outline(run_passes(g, {"merge_duplicates", "fuse"})) == "Exp+Add");
-  CHECK_ERROR(run_passes(g, {"fuse", "melt"}), "there is no pass \"melt\"; there are infer, ");
+  CHECK(outline(run_passes(g, {"infer", "merge_duplicates", "fuse"})) == "Exp+Add");
+  CHECK_ERROR(run_passes(g, {"prune", "fuse"}), "pass fuse needs infer to run before it");
+  CHECK_ERROR(run_passes(g, {"infer", "melt"}), "there is no pass \"melt\"; there are infer, ");
   Graph planned = plan_memory(g);
   planned.output("z", planned.value({0}));
   CHECK_ERROR(lower(cpu())(planned), "needs the plan_memory pass");

@@ -38,7 +38,8 @@ TEST_CASE("a run on the caller's buffers allocates nothing") {
 
 TEST_CASE("a context refuses tensors that do not fit, and stays usable") {
   Graph g;
-  g.output("y", g.add(Gather{}, g.input<float>("x", {2}), g.input<std::int64_t>("i", {2})));
+  const auto table = g.input<float>("x", {2});
+  g.output("y", g.add(Gather{}, table, g.input<std::int64_t>("i", {2})));
   Context context(compile(g));
   const Tensor x = floats({2}, {5, 6});
   const auto indices = [](std::int64_t first) { return Tensor::of<std::int64_t>({2}, {first, 0}); };

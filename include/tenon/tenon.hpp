@@ -4,6 +4,8 @@
 /// add `core/xtensor.hpp`.
 
 #include <tenon/graph/rebuild.hpp>
+#include <tenon/graph/symbol.hpp>
+#include <tenon/graph/traversal.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
 #include <tenon/ops/builtins.hpp>

@@ -22,6 +22,8 @@ Json describe(const Op& op) {
   Json json{{"name", sig.name},
             {"signature", to_string(sig)},
             {"doc", sig.doc},
+            {"aliases", std::vector(sig.aliases.begin(), sig.aliases.end())},
+            {"support_level", sig.support_level},
             {"types", Json::object()},
             {"attributes", Json::array()}};
   for (const TypeVariable& variable : sig.types) {
@@ -37,6 +39,15 @@ Json describe(const Op& op) {
 
 void print_details(const Op& op) {
   fmt::print("{}\n{}\n\n", to_string(op.sig()), op.sig().doc);
+  if (!op.sig().aliases.empty())
+    fmt::print("  Also called {}\n", detail::join(op.sig().aliases, ", "));
+  const auto print_ports = [](const auto& ports) {
+    for (const Port& port : ports) {
+      if (!port.doc.empty()) fmt::print("  {}  {}\n", port.name, port.doc);
+    }
+  };
+  print_ports(op.sig().inputs);
+  print_ports(op.sig().outputs);
   for (const TypeVariable& variable : op.sig().types) {
     fmt::print("  {}: {}\n", variable.name, to_string(variable.allowed));
   }

@@ -16,7 +16,7 @@ std::string summary(const Tensor& tensor) {
   if (is_complex(tensor.dtype()) || tensor.size() == 0) return "";
   std::vector<double> values = tensor.to_vector<double>();
   const std::size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
-  const std::string warning = nans > 0 ? fmt::format("  {} NaN", nans) : "";
+  std::string warning = nans > 0 ? fmt::format("  {} NaN", nans) : "";
   if (values.empty()) return warning;
   const auto [low, high] = std::ranges::minmax(values);
   const double mean =

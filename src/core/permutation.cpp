@@ -16,6 +16,21 @@ Permutation Permutation::channels_last(int rank) {
   return Permutation(axes);
 }
 
+Permutation Permutation::between(const Layout& from, const Layout& to) {
+  require(std::ranges::is_permutation(from, to), "no transpose takes layout ", from, " to ", to);
+  Ints axes;
+  for (const Layout::Axis& axis : to) axes.push_back(std::ranges::find(from, axis) - from.begin());
+  return Permutation(axes);
+}
+
+Layout Permutation::operator()(const Layout& layout) const {
+  if (!layout.defined()) return layout;
+  std::vector<Layout::Axis> moved;
+  for (const std::int64_t axis : axes(layout.rank()))
+    moved.push_back(layout[static_cast<int>(axis)]);
+  return Layout(moved);
+}
+
 Ints Permutation::axes(int rank) const {
   if (is_identity()) return detail::iota(rank);
   require(axes_.size() == rank, "permutation ", axes_, " does not suit rank ", rank);

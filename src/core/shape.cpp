@@ -82,6 +82,25 @@ Shape Shape::slice(int first, int last) const {
   return Shape(std::vector<Dim>(begin() + first, begin() + last));
 }
 
+Shape Shape::merged(const Ints& cuts) const {
+  const auto counts = [](const Dim& dim) { return !dim.is(1); };
+  Shape result;
+  int first = 0;
+  for (const std::int64_t last : cuts + Ints{rank()}) {
+    const Shape part = slice(first, static_cast<int>(last));
+    // An axis keeps its name if it is the only one that counts.
+    if (part.rank() == 1) {
+      result.push_back(part[0]);
+    } else if (std::ranges::count_if(part, counts) == 1) {
+      result.push_back(*std::ranges::find_if(part, counts));
+    } else {
+      result.push_back(part.is_static() ? Dim(part.element_count()) : Dim());
+    }
+    first = static_cast<int>(last);
+  }
+  return result;
+}
+
 bool Shape::admits(const Shape& other) const {
   return !has_rank_ || !other.has_rank_ || std::ranges::equal(dims_, other.dims_, &Dim::admits);
 }
@@ -124,13 +143,19 @@ std::int64_t TensorType::byte_size() const {
 }
 
 bool TensorType::admits(const TensorType& other) const {
-  return (!dtype || !other.dtype || dtype == other.dtype) && shape.admits(other.shape);
+  const auto suits = [](const Layout& names, const Shape& axes) {
+    return !names.defined() || !axes.has_rank() || names.rank() == axes.rank();
+  };
+  return (!dtype || !other.dtype || dtype == other.dtype) && shape.admits(other.shape) &&
+         suits(layout, other.shape) && suits(other.layout, shape);
 }
 
 bool TensorType::refine(const TensorType& other) {
   const bool learns_dtype = !dtype && other.dtype;
   if (learns_dtype) dtype = other.dtype;
-  return shape.refine(other.shape) || learns_dtype;
+  const bool learns_layout = !layout.defined() && other.layout.defined();
+  if (learns_layout) layout = other.layout;
+  return shape.refine(other.shape) || learns_dtype || learns_layout;
 }
 
 std::string to_string(const Dim& dim) {
@@ -143,7 +168,8 @@ std::string to_string(const Shape& shape) {
 }
 
 std::string to_string(const TensorType& type) {
-  return (type.dtype ? to_string(*type.dtype) : "") + to_string(type.shape);
+  return (type.dtype ? to_string(*type.dtype) : "") + to_string(type.shape) +
+         to_string(type.layout);
 }
 
 Ints detail::resolve_axes(const Shape& shape, const Ints& axes) {

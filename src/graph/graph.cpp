@@ -5,6 +5,7 @@
 #include <tenon/graph/graph.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/layouts.hpp"
 #include "graph/state.hpp"
 #include "op/attributes.hpp"
 
@@ -20,6 +21,10 @@ void check_inputs(const Graph& graph, const Node& node) {
   const Signature& sig = node.op.sig();
   require(node.port_count() >= 0 && sig.accepts_input_count(node.port_count()), "got ",
           node.inputs.size(), " inputs, but it is ", sig);
+  const std::optional<int> count =
+      node.op.deferred_count() > 0 ? std::nullopt : node.op.input_count();
+  require(count.value_or(node.port_count()) == node.port_count(), "got ", node.port_count(),
+          " inputs, but its attributes ask for ", count.value_or(0));
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const Entry input = node.inputs[i];
     const bool optional = i < node.port_count() && sig.input(i).arity == Port::Arity::optional;
@@ -57,11 +62,16 @@ Graph& AnyValue::graph() const {
 const Node& AnyValue::node() const { return graph()[entry_.node]; }
 
 AnyValue AnyValue::named(std::string name) const {
-  require(!node().op.is<Input>() && !node().op.is<Variable>(), node(), " cannot be renamed");
-  state_->suffixes.try_emplace(name);
-  state_->nodes[entry_.node].name = std::move(name);
+  graph().rename(entry_.node, *state_->prefix + std::move(name));
   return *this;
 }
+
+Graph::Scope::Scope(Graph& graph, std::string_view name)
+    : prefix_(graph.state_->prefix), outer_length_(prefix_->size()) {
+  *prefix_ += detail::concat(name, "/");
+}
+
+Graph::Scope::~Scope() { prefix_->erase(std::min(outer_length_, prefix_->size())); }
 
 Graph::Graph(Registry registry) : state_(std::make_unique<detail::GraphState>()) {
   state_->owner = this;
@@ -70,6 +80,7 @@ Graph::Graph(Registry registry) : state_(std::make_unique<detail::GraphState>())
 
 Graph::Graph(const Graph& other) : state_(std::make_unique<detail::GraphState>(*other.state_)) {
   state_->owner = this;
+  state_->prefix = std::make_shared<std::string>();
 }
 
 Graph::Graph(Graph&& other) noexcept : state_(std::move(other.state_)) {
@@ -84,23 +95,38 @@ Graph& Graph::operator=(Graph other) noexcept {
 
 Graph::~Graph() = default;
 
-AnyValue Graph::input(std::string name, TensorType type) {
-  for (const NodeId id : inputs()) {
-    require((*this)[id].name != name, "there is already an input named ", detail::in_quotes(name));
+AnyValue Graph::add_leaf(Node node) {
+  require(!find_leaf(node.name), "there is already an input or variable named ",
+          detail::in_quotes(node.name));
+  TensorType& type = node.outputs[0];
+  if (type.layout.defined()) {
+    require(type.admits({.layout = type.layout}), node, ": layout ", type.layout, " does not suit ",
+            type.shape);
+    type.shape.refine(Shape::of_rank(type.layout.rank()));
   }
-  return value({state_->append({Input{}, std::move(name), {}, {std::move(type)}})});
+  return value({state_->append(std::move(node))});
 }
 
-AnyValue Graph::constant(const Tensor& value) {
-  return this->value({add_node(Constant{owned(value)}, {})});
+AnyValue Graph::input(std::string name, TensorType type) {
+  return add_leaf({Input{}, std::move(name), {}, {std::move(type)}});
 }
 
 AnyValue Graph::variable(std::string name, const Tensor& initial) {
-  for (const NodeId id : variables()) {
-    require((*this)[id].name != name, "there is already a variable named ",
-            detail::in_quotes(name));
+  require(static_cast<bool>(initial), "variable ", detail::in_quotes(name), " has no tensor");
+  return add_leaf({Variable{owned(initial)}, std::move(name), {}, {initial.type()}});
+}
+
+AnyValue Graph::variable(std::string name, TensorType type) {
+  return add_leaf({Variable{}, std::move(name), {}, {std::move(type)}});
+}
+
+AnyValue Graph::constant(const Tensor& value) {
+  const Constant op{owned(value)};
+  for (auto [each, end] = state_->constants.equal_range(op.value.data()); each != end; ++each) {
+    if ((*this)[each->second].op.as<Constant>()->value == op.value)
+      return this->value({each->second});
   }
-  return value({add_node(Variable{owned(initial)}, {}, std::move(name))});
+  return this->value({state_->constants.emplace(op.value.data(), add_node(op, {}))->second});
 }
 
 Entry Graph::entry_of(AnyValue value) const {
@@ -114,24 +140,100 @@ Node Graph::draft(const Op& op, const std::vector<AnyValue>& inputs, std::string
                  [&] {
                    node.inputs.reserve(inputs.size());
                    for (const AnyValue input : inputs) node.inputs.push_back(entry_of(input));
+                   // Only optional inputs can be dropped, so that a missing one is named as such.
+                   while (node.port_count() > op.sig().required_inputs() && !node.inputs.back() &&
+                          op.deferred_count() == 0) {
+                     node.inputs.pop_back();
+                   }
                    check_inputs(*this, node);
                  });
-  while (!node.inputs.empty() && !node.inputs.back()) node.inputs.pop_back();
   return node;
 }
 
-NodeId Graph::add_node(const Op& op, const std::vector<AnyValue>& inputs, std::string name) {
-  Node node = draft(op, inputs, name.empty() ? state_->unique_name(op.name()) : std::move(name));
-  detail::within([&] { return to_string(node); }, [&] { node.outputs.resize(op.output_count()); });
-  node.outputs = detail::infer_node(node, detail::ports_of(*this, node), registry()).take_outputs();
+std::string Graph::unique_name(const Op& op, const std::string& name) {
+  return state_->unique_name(op.name(), name);
+}
+
+NodeId Graph::add_node(const Op& op, const std::vector<AnyValue>& inputs, const std::string& name,
+                       const std::vector<TensorType>& outputs) {
+  Node node = draft(op, inputs, unique_name(op, name));
+  const bool has_layouts = std::ranges::any_of(
+      node.inputs, [&](Entry input) { return input && type(input).layout.defined(); });
+  detail::within(
+      [&] { return to_string(node); },
+      [&] {
+        node.outputs = outputs;
+        require(outputs.empty() || std::ssize(outputs) == op.output_count(), "it has ",
+                op.output_count(), " outputs, not ", outputs.size());
+        node.outputs.resize(op.output_count());
+        if (!has_layouts) return;
+        const detail::LaidOut laid = detail::lay_out(op, inputs, {}, reorders_automatically());
+        node.op = laid.op;
+        for (std::size_t i = 0; i < node.inputs.size(); ++i)
+          node.inputs[i] = entry_of(laid.inputs[i]);
+        for (std::size_t i = 0; i < std::min(laid.outputs.size(), node.outputs.size()); ++i) {
+          node.outputs[i].refine({.layout = laid.outputs[i]});
+        }
+      });
+  Inference types = detail::infer_node(node, detail::ports_of(*this, node), registry());
+  if (has_layouts) detail::derive_layouts(node.op, types);
+  node.outputs = std::move(types).take_outputs();
+  if (!node.inputs.empty() && node.inputs[0]) {
+    node.device = (*this)[node.inputs[0].node].device;
+    const TensorType& first = type(node.inputs[0]);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      TensorType& output = node.outputs[i];
+      output.refine({first.dtype});
+      if (output.admits({.layout = first.layout})) output.refine({.layout = first.layout});
+    }
+  }
   return state_->append(std::move(node));
 }
 
 NodeId Graph::copy_node(const Node& node, const std::vector<AnyValue>& inputs) {
   Node copy = draft(node.op, inputs, node.name);
   copy.outputs = node.outputs;
+  copy.annotations = node.annotations;
+  copy.device = node.device;
   return state_->append(std::move(copy));
 }
+
+void Graph::rename(NodeId id, const std::string& name) {
+  if (const Node& node = (*this)[id]; name != node.name && find_leaf(node.name) == id) {
+    require(!find_leaf(name), "there is already an input or variable named ",
+            detail::in_quotes(name));
+    state_->named_leaves.erase(node.name);
+    state_->named_leaves.emplace(name, id);
+  }
+  state_->suffixes.try_emplace(name);
+  state_->nodes[id].name = name;
+}
+
+void Graph::annotate(NodeId id, const std::string& key, std::string text) {
+  require(id >= 0 && id < size(), "the graph has no node ", id);
+  state_->nodes[id].annotations[key] = std::move(text);
+}
+
+void Graph::place(NodeId id, int device) {
+  require(device >= 0, (*this)[id], ": there is no device ", device);
+  state_->nodes[id].device = device;
+  state_->analyses.clear();
+}
+
+AnyValue Graph::reorder(AnyValue value, const Layout& layout) {
+  require(layout.defined(), "a value cannot be reordered to an undefined layout");
+  refine(entry_of(value), {.layout = value.type().layout.defined() ? Layout() : layout});
+  const Layout& own = value.type().layout;
+  if (own == layout) return value;
+  return state_->reorders.apply(value, Reorder{to_string(own), to_string(layout)},
+                                detail::concat(value.node().name, "_", layout));
+}
+
+void Graph::reorder_automatically(bool enabled) { state_->reorders_automatically = enabled; }
+bool Graph::reorders_automatically() const { return state_->reorders_automatically; }
+
+GraphAttributes& Graph::attributes() { return state_->attributes; }
+const GraphAttributes& Graph::attributes() const { return state_->attributes; }
 
 void Graph::output(std::string name, AnyValue value) {
   require(static_cast<bool>(value), "output ", detail::in_quotes(name), " is an empty value");
@@ -193,6 +295,22 @@ std::vector<Graph::Reader> Graph::readers(Entry entry) const {
     if (topology[edge].kind == detail::Edge::Kind::data && topology[edge].output == entry.index) {
       found.push_back({static_cast<NodeId>(boost::target(edge, topology)), topology[edge].input});
     }
+  }
+  return found;
+}
+
+std::optional<NodeId> Graph::find_leaf(std::string_view name) const {
+  const auto found = state_->named_leaves.find(name);
+  return found == state_->named_leaves.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<NodeId> Graph::hazards(NodeId id) const {
+  require(id >= 0 && id < size(), "the graph has no node ", id);
+  const detail::Topology& topology = state_->topology;
+  std::vector<NodeId> found;
+  for (const auto edge : boost::make_iterator_range(boost::in_edges(id, topology))) {
+    if (topology[edge].kind != detail::Edge::Kind::hazard) continue;
+    found.push_back(static_cast<NodeId>(boost::source(edge, topology)));
   }
   return found;
 }

@@ -10,7 +10,8 @@ namespace {
 void infer_composition(const Op& op, Inference& types, const Registry& registry) {
   const std::optional<Graph> parts = expand(op, types, registry);
   for (int i = 0; parts && i < types.output_count(); ++i) {
-    types.refine_output_type(i, parts->type(parts->outputs()[i].entry));
+    const TensorType& type = parts->type(parts->outputs()[i].entry);
+    types.refine_output_type(i, {type.dtype, type.shape});
   }
 }
 
@@ -90,6 +91,7 @@ void infer_graph(Graph& graph) {
 
 std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry) {
   Graph parts(registry);
+  parts.reorder_automatically(false);
   std::vector<AnyValue> inputs(ports.input_count());
   for (int i = 0; i < ports.input_count(); ++i) {
     if (ports.has_input(i)) inputs[i] = parts.input(concat("input_", i), ports.input_type(i));

@@ -10,7 +10,9 @@ void Constant::infer(Inference& types) const {
   types.refine_output_type(0, value.type());
 }
 
-void Variable::infer(Inference& types) const { Constant{initial}.infer(types); }
+void Variable::infer(Inference& types) const {
+  if (initial) types.refine_output_type(0, initial.type());
+}
 
 bool Node::has_effects() const {
   for (int i = 0; i < std::min(port_count(), op.sig().inputs.size()); ++i) {

@@ -43,7 +43,8 @@ std::vector<std::string> attribute_texts(const Op& op) {
   return texts;
 }
 
-std::string node_text(const Graph& graph, const Node& node) {
+std::string node_text(const Graph& graph, NodeId id, const PrintOptions& options) {
+  const Node& node = graph[id];
   const std::vector<std::string_view> deferred = node.op.deferred();
   std::vector<std::string> arguments;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
@@ -54,12 +55,22 @@ std::string node_text(const Graph& graph, const Node& node) {
   std::ranges::move(attribute_texts(node.op), std::back_inserter(arguments));
   std::string text =
       concat("%", name_text(node.name), " = ", node.op.name(), "(", join(arguments, ", "), ")");
-  if (!node.outputs.empty()) text += " : " + join(node.outputs, ", ");
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    text += concat(i == 0 ? " : " : ", ", node.outputs[i]);
+    if (options.entry_note) text += " " + options.entry_note({id, i});
+  }
+  if (node.device != 0) text += concat(" on ", node.device);
   for (const NodeId earlier : node.after) text += " after %" + name_text(graph[earlier].name);
+  const auto note = [](const auto& each) {
+    return name_text(each.first) + "=" + detail::in_quotes(each.second);
+  };
+  if (!node.annotations.empty()) text += " {" + join(node.annotations, ", ", note) + "}";
+  if (options.node_note) text += " " + options.node_note(id);
   return text;
 }
 
-std::string graph_text(const Graph& graph, std::string_view title, const std::string& indent) {
+std::string graph_text(const Graph& graph, std::string_view title, const std::string& indent,
+                       const PrintOptions& options = {}) {
   const auto input_text = [&](NodeId id) {
     return concat(entry_text(graph, {id}), ": ", graph.type({id}));
   };
@@ -67,7 +78,7 @@ std::string graph_text(const Graph& graph, std::string_view title, const std::st
   for (const NodeId id : graph.order()) {
     const Node& node = graph[id];
     if (node.op.is<Input>() || node.op.is<Constant>()) continue;
-    text += concat(indent, "  ", node_text(graph, node), "\n");
+    text += concat(indent, "  ", node_text(graph, id, options), "\n");
     for (const auto& [name, nested] : subgraphs(node.op)) {
       text += graph_text(*nested, name, indent + "    ");
     }
@@ -117,7 +128,9 @@ std::string dot_node(const Graph& graph, NodeId id) {
 
 }  // namespace
 
-std::string to_string(const Graph& graph) { return graph_text(graph, "graph", ""); }
+std::string to_string(const Graph& graph, const PrintOptions& options) {
+  return graph_text(graph, "graph", "", options);
+}
 
 std::string to_dot(const Graph& graph) {
   std::string text = "digraph {\n";

@@ -5,7 +5,7 @@
 namespace tenon {
 
 Graph rebuild(const Graph& source, const Translate& translate) {
-  Graph target(source.registry());
+  Graph target = detail::blank_like(source);
   detail::rebuild_into<AnyValue>(
       target, source, std::identity{},
       [&](NodeId id, const std::vector<AnyValue>& inputs) { return translate(target, id, inputs); },
@@ -14,6 +14,27 @@ Graph rebuild(const Graph& source, const Translate& translate) {
 }
 
 namespace detail {
+
+Graph blank_like(const Graph& source) {
+  Graph target(source.registry());
+  target.attributes() = source.attributes();
+  target.reorder_automatically(false);
+  return target;
+}
+
+void finish_like(Graph& target, const Graph& source, const std::vector<AnyValue>& outputs) {
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    target.output(source.outputs()[i].name, outputs[i]);
+  target.reorder_automatically(source.reorders_automatically());
+}
+
+NodeId add_like(Graph& target, const Node& model, const std::vector<AnyValue>& inputs,
+                const std::vector<TensorType>& outputs) {
+  const NodeId id = target.add_node(model.op, inputs, model.name, outputs);
+  for (const auto& [key, text] : model.annotations) target.annotate(id, key, text);
+  target.place(id, model.device);
+  return id;
+}
 
 std::vector<int> use_counts(const Graph& graph) {
   std::vector<int> uses(graph.entry_count());

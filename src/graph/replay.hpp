@@ -9,6 +9,15 @@ namespace tenon::detail {
 /// For each entry, the number of node inputs and graph outputs that name it.
 std::vector<int> use_counts(const Graph& graph);
 
+/// An empty graph to rebuild `source` into. It does not reorder until it is finished.
+Graph blank_like(const Graph& source);
+/// Gives `target` these outputs, under `source`'s names.
+void finish_like(Graph& target, const Graph& source, const std::vector<AnyValue>& outputs);
+
+/// Adds `model` on other inputs, inferring its types anew from them and from `outputs`.
+NodeId add_like(Graph& target, const Node& model, const std::vector<AnyValue>& inputs,
+                const std::vector<TensorType>& outputs);
+
 /// Carries control edges over to a graph in which one node may have become several, or none.
 class ControlCarrier {
  public:
@@ -68,10 +77,10 @@ void rebuild_into(Graph& target, const Graph& source, const Wrap& wrap, const Tr
   for (const NodeId id : source.inputs()) {
     inputs.push_back(wrap(target.value({target.copy_node(source[id], {})})));
   }
-  std::vector<V> outputs = replay(source, target, inputs, translate);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    target.output(source.outputs()[i].name, unwrap(outputs[i]));
-  }
+  std::vector<AnyValue> outputs;
+  for (const V& output : replay(source, target, inputs, translate))
+    outputs.push_back(unwrap(output));
+  finish_like(target, source, outputs);
 }
 
 }  // namespace tenon::detail

@@ -21,7 +21,9 @@ int access_variable(Topology& topology, History& history, NodeId id, bool writes
   const auto wait_for = [&](NodeId earlier) {
     if (earlier >= 0 && earlier != id) boost::add_edge(earlier, id, {Edge::Kind::hazard}, topology);
   };
-  wait_for(history.last_writer);
+  // Reads since the last write have waited for it already.
+  if (!writes || history.readers_since.empty() || history.readers_since.front() == id)
+    wait_for(history.last_writer);
   if (!writes) {
     history.readers_since.push_back(id);
     return history.version;
@@ -33,14 +35,14 @@ int access_variable(Topology& topology, History& history, NodeId id, bool writes
 
 }  // namespace
 
-std::string GraphState::unique_name(std::string_view op) {
+std::string GraphState::unique_name(std::string_view op, std::string_view name) {
   for (; names_seen < std::ssize(nodes); ++names_seen) suffixes.try_emplace(nodes[names_seen].name);
-  std::string stem = snake_case(op);
+  std::string stem = *prefix + (name.empty() ? snake_case(op) : std::string(name));
   const auto taken = suffixes.find(stem);
   if (taken == suffixes.end()) return stem;
-  while (true) {
-    std::string name = concat(stem, "_", ++taken->second);
-    if (!suffixes.contains(name)) return name;
+  for (int& suffix = taken->second;; ++suffix) {
+    std::string numbered = concat(stem, "_", suffix + 1);
+    if (!suffixes.contains(numbered)) return numbered;
   }
 }
 
@@ -59,6 +61,7 @@ NodeId GraphState::append(Node node) {
   }
   if (node.op.is<Input>()) inputs.push_back(id);
   if (node.op.is<Variable>()) variables.push_back(id);
+  if (node.op.is<Input>() || node.op.is<Variable>()) named_leaves.emplace(node.name, id);
   first_entry.push_back(first_entry.back() + static_cast<int>(node.outputs.size()));
   has_control_edge.push_back(false);
   nodes.push_back(std::move(node));

@@ -8,6 +8,8 @@
 
 #include <tenon/graph/graph.hpp>
 
+#include "graph/conversions.hpp"
+
 namespace tenon::detail {
 
 /// Says that its target runs after its source.
@@ -49,14 +51,22 @@ struct GraphState {
   std::vector<NodeId> variables;
   std::vector<Graph::Output> outputs;
   std::unordered_map<NodeId, History> histories;
+  std::map<std::string, NodeId, std::less<>> named_leaves;
+  /// By the address of their elements.
+  std::unordered_multimap<const void*, NodeId> constants;
+  Conversions reorders;
+  bool reorders_automatically = true;
+  GraphAttributes attributes;
   std::map<const void*, std::shared_ptr<const void>> analyses;
 
-  /// For each name in use, the last suffix tried after it. Only automatic naming fills it, so
+  /// Shared with the open scopes, which may outlive the graph.
+  std::shared_ptr<std::string> prefix = std::make_shared<std::string>();
+  /// For each name in use, the last suffix tried after it. Only `unique_name` fills it, so
   /// passes that merely copy nodes never pay for it.
   std::unordered_map<std::string, int> suffixes;
   int names_seen = 0;
 
-  std::string unique_name(std::string_view op);
+  std::string unique_name(std::string_view op, std::string_view name);
   NodeId append(Node node);
 };
 

@@ -35,7 +35,7 @@ void write_file(const std::filesystem::path& file, std::string_view bytes) {
   std::filesystem::path draft = file;
   draft += concat(".", ::getpid(), ".tmp");
   std::ofstream out(draft, std::ios::binary);
-  out.write(bytes.data(), std::ssize(bytes));
+  out << bytes;
   out.close();
   std::error_code error(out ? 0 : errno, std::generic_category());
   if (out) std::filesystem::rename(draft, file, error);

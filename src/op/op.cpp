@@ -2,6 +2,7 @@
 
 #include <tenon/op/op.hpp>
 
+#include "op/attribute_text.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon {
@@ -12,6 +13,16 @@ std::string bounds_text(const FieldOptions& options) {
   if (options.max == FieldOptions{}.max) return detail::concat("at least ", options.min);
   if (options.min == FieldOptions{}.min) return detail::concat("at most ", options.max);
   return detail::concat("from ", options.min, " to ", options.max);
+}
+
+template <class Ports>
+std::string port_name(const Ports& ports, int i) {
+  const int last = ports.size() - 1;
+  if (last >= 0 && i >= last && ports[last].arity == Port::Arity::variadic) {
+    return detail::concat(ports[last].name, i - last);
+  }
+  require(i >= 0 && i <= last, "there is no port ", i);
+  return std::string(ports[i].name);
 }
 
 }  // namespace
@@ -27,6 +38,14 @@ void Op::check_bounds() const {
     fail(name(), ": attribute ", info.name, " must be ", bounds_text(info.options), ", got ",
          info.get(descriptor()));
   }
+}
+
+std::string Op::input_name(int i) const { return port_name(sig().inputs, i); }
+std::string Op::output_name(int i) const { return port_name(sig().outputs, i); }
+
+std::optional<int> Op::input_count() const {
+  if (record_->input_count == nullptr) return std::nullopt;
+  return record_->input_count(descriptor());
 }
 
 int Op::output_count() const {
@@ -61,6 +80,27 @@ Op Op::with(std::string_view attribute, const AttributeValue& value) const {
   result.descriptor_ = copy;
   result.deferred_ &= ~(1U << index);
   result.check_bounds();
+  return result;
+}
+
+Dictionary Op::dictionary() const {
+  Dictionary texts;
+  for (const detail::AttributeInfo& info : record_->attributes) {
+    if (auto text = detail::attribute_text(info.get(descriptor())))
+      texts.emplace(info.name, *std::move(text));
+  }
+  for (const std::string_view attribute : deferred()) texts.erase(std::string(attribute));
+  return texts;
+}
+
+Op Op::parse(const Dictionary& attributes) const {
+  Op result = *this;
+  for (const auto& entry : attributes) {
+    const AttributeValue model = attribute(entry.first);
+    result = result.with(
+        entry.first, detail::within([&] { return "attribute " + entry.first; },
+                                    [&] { return detail::parse_attribute(entry.second, model); }));
+  }
   return result;
 }
 

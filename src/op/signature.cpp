@@ -13,8 +13,8 @@ std::string to_string(const Signature& sig) {
     constexpr std::string_view arity[] = {"", "?", "..."};
     const std::string type =
         port.variable >= 0 ? std::string(sig.types[port.variable].name) : to_string(port.allowed);
-    return detail::concat(access[static_cast<int>(port.access)], port.name,
-                          arity[static_cast<int>(port.arity)], ": ", type, port.dims);
+    return detail::concat(port.hidden ? "hidden " : "", access[static_cast<int>(port.access)],
+                          port.name, arity[static_cast<int>(port.arity)], ": ", type, port.dims);
   };
   return detail::concat(sig.name, "(", detail::join(sig.inputs, ", ", show), ")",
                         sig.outputs.empty() ? "" : " -> ", detail::join(sig.outputs, ", ", show));

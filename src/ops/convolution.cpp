@@ -110,6 +110,10 @@ std::optional<Relayout> Conv::relayout(const Ports& ports, const Permutation& /*
   return detail::channels_last(*this, ports, 2);
 }
 
+PortLayouts Conv::layouts(const Ports& ports, std::span<const Layout> /*previous*/) const {
+  return detail::window_layouts(channels, ports, true);
+}
+
 void Conv::lower(detail::Lowering& node) const {
   const detail::Operand x = detail::window_input(node, 0, channels);
   const detail::Operand weights = detail::window_input(node, 1, channels);

@@ -1,5 +1,6 @@
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/ops/shaping.hpp>
 #include <tenon/ops/structural.hpp>
 
 #include "op/lowering.hpp"
@@ -31,7 +32,9 @@ AxisMap MatMul::axis_map(const Ports& ports) const {
   AxisMap map;
   const int a_batch = batch_of(ports.input(0)).rank();
   const int b_batch = batch_of(ports.input(1)).rank();
-  const Ints batch = map.add(AxisRole::broadcast, std::max(a_batch, b_batch));
+  const int shared = std::min(a_batch, b_batch);
+  const Ints own = map.add(AxisRole::mapped, std::max(a_batch, b_batch) - shared);
+  const Ints batch = own + map.add(AxisRole::broadcast, shared);
   const Ints m = map.add(AxisRole::mapped, ports.input(0).rank() > 1 ? 1 : 0);
   const Ints n = map.add(AxisRole::mapped, ports.input(1).rank() > 1 ? 1 : 0);
   const Ints k = map.add(AxisRole::reduced);
@@ -56,6 +59,31 @@ void MatMul::lower(detail::Lowering& node) const {
                                  broadcast_to(b, batch + Ints{k, n}),
                                  reshaped(y, batch + Ints{m, n})});
   });
+}
+
+void Dense::infer(Inference& types) const {
+  types.refine_input(1, {units, Dim()});
+  if (has_bias) types.refine_input(2, {units});
+  if (flatten) types.refine_output(0, {Dim(), units});
+  if (!flatten) types.same_rank(0, 0);
+
+  Shape x = types.input(0);
+  const Dim features = flatten ? x.merged({1})[1] : x[-1];
+  require(features.admits(types.input(1)[1]), "the weight expects ", types.input(1)[1],
+          " features, got ", features);
+  types.refine_input(1, {units, features});
+  const int batch_rank = flatten ? 1 : x.rank() - 1;
+  types.refine_output(0, x.slice(0, batch_rank) + Shape{units});
+  for (int i = 0; i < batch_rank; ++i) x[i] = types.output(0)[i];
+  if (x.rank() == batch_rank + 1) x[-1] = types.input(1)[1];
+  types.refine_input(0, x);
+}
+
+AnyValue Dense::compose(AnyValue x, AnyValue weight, AnyValue bias) const {
+  Graph& g = x.graph();
+  if (flatten && x.shape().rank() != 2) x = g.add(Flatten{}, x);
+  const AnyValue product = g.add(MatMul{}, x, g.add(Transpose{{1, 0}}, weight));
+  return bias ? product + bias : product;
 }
 
 AnyValue Gemm::compose(AnyValue a, AnyValue b, AnyValue c) const {

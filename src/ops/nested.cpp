@@ -45,6 +45,11 @@ void If::infer(Inference& types) const {
   }
 }
 
+int Fused::input_count() const {
+  require(body && body->outputs().size() == 1, "it needs a body with one output");
+  return static_cast<int>(body->inputs().size());
+}
+
 bool Fused::is_elementwise() const {
   for (NodeId id = 0; id < body->size(); ++id) {
     if (!(*body)[id].is_leaf() && !is_formula((*body)[id])) return false;
@@ -54,8 +59,6 @@ bool Fused::is_elementwise() const {
 
 void Fused::infer(Inference& types) const {
   const Graph graph = detail::specialise(body, types);
-  require(graph.outputs().size() == 1 && std::ssize(graph.inputs()) == types.input_count(),
-          "its body must take all its inputs and have one output");
   types.refine_output_type(0, graph.type(graph.outputs()[0].entry));
 }
 

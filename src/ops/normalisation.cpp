@@ -38,6 +38,17 @@ struct Exponentials {
 
 }  // namespace
 
+Dictionary BatchNorm::input_annotations(int input) const {
+  if (input < 3) return {};
+  return {{"__init__", input == 3 ? "zero" : "one"}};
+}
+
+std::vector<AnyValue> Dropout::compose(AnyValue x) const {
+  Graph& g = x.graph();
+  // Shaped by x, whose sizes need not be known yet.
+  return {x, g.add(Or{}, cast(x, DType::boolean), g.constant(Tensor::scalar(true)))};
+}
+
 void BatchNorm::infer(Inference& types) const {
   Shape x = types.input(0);
   for (int i = 1; i < types.input_count(); ++i) types.refine_input(i, {x[axis]});

@@ -56,6 +56,9 @@ std::optional<Relayout> MaxPool::relayout(const Ports& ports,
                                           const Permutation& /*offered*/) const {
   return detail::channels_last(*this, ports, 1);
 }
+PortLayouts MaxPool::layouts(const Ports& ports, std::span<const Layout> /*previous*/) const {
+  return detail::window_layouts(channels, ports);
+}
 void MaxPool::lower(detail::Lowering& node) const { lower_pool(*this, Kind::max, node); }
 
 void AveragePool::infer(Inference& types) const { infer_pool(*this, types); }
@@ -63,6 +66,9 @@ AxisMap AveragePool::axis_map(const Ports& ports) const { return pool_axes(chann
 std::optional<Relayout> AveragePool::relayout(const Ports& ports,
                                               const Permutation& /*offered*/) const {
   return detail::channels_last(*this, ports, 1);
+}
+PortLayouts AveragePool::layouts(const Ports& ports, std::span<const Layout> /*previous*/) const {
+  return detail::window_layouts(channels, ports);
 }
 void AveragePool::lower(detail::Lowering& node) const {
   lower_pool(*this, count_padding ? Kind::mean_with_padding : Kind::mean, node);

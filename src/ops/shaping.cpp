@@ -18,15 +18,15 @@ std::pair<int, int> axis_range(const ShapeOf& op, int rank) {
   return {position(op.start), std::max(position(op.start), position(op.end))};
 }
 
-/// The size of several axes taken as one. It keeps a name if only that axis counts.
-Dim merged(const Shape& axes) {
-  const auto counts = [](const Dim& dim) { return !dim.is(1); };
-  if (axes.rank() == 1) return axes[0];
-  if (std::ranges::count_if(axes, counts) == 1) return *std::ranges::find_if(axes, counts);
-  return axes.is_static() ? Dim(axes.element_count()) : Dim();
-}
-
 }  // namespace
+
+std::pair<AnyValue, AnyValue> broadcast_together(AnyValue a, AnyValue b) {
+  const Ints sizes = broadcast(a.shape(), b.shape()).sizes();
+  const auto expanded = [&](AnyValue x) {
+    return x.shape().sizes() == sizes ? x : x.graph().add(Expand{sizes}, x);
+  };
+  return {expanded(a), expanded(b)};
+}
 
 void ShapeOf::infer(Inference& types) const {
   types.refine_output(0, Shape::of_rank(1));
@@ -51,7 +51,7 @@ void Flatten::infer(Inference& types) const {
   types.refine_output(0, Shape::of_rank(2));
   const Shape& x = types.input(0);
   const int split = axis == x.rank() ? x.rank() : x.axis(axis);
-  types.refine_output(0, {merged(x.slice(0, split)), merged(x.slice(split, x.rank()))});
+  types.refine_output(0, x.merged({split}));
 }
 
 void Squeeze::infer(Inference& types) const {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include <tenon/graph/rule.hpp>
 #include <tenon/ops/structural.hpp>
@@ -35,8 +36,7 @@ Dim remaining_size(const Shape& x, const Reshape& op) {
 
   const auto unknown = std::ranges::find_if_not(rest, &Dim::known);
   if (unknown == rest.end()) return rest.element_count() / given;
-  const Dim candidate = *unknown;
-  rest[unknown - rest.begin()] = 1;
+  const Dim candidate = std::exchange(rest[unknown - rest.begin()], 1);
   return rest.is_static() && rest.element_count() == given ? candidate : Dim();
 }
 
@@ -47,6 +47,8 @@ std::vector<Rule> Identity::rules() {
 }
 
 void Assign::lower(detail::Lowering& node) const { node.copy(node.input(1), node.input(0)); }
+
+void Copy::lower(detail::Lowering& node) const { node.copy(node.input(0), node.output(0)); }
 
 std::vector<Rule> Cast::rules() {
   return {{.name = "drop-cast-to-same-type",

@@ -13,7 +13,25 @@ Operand with_three_spatial_axes(const Operand& x) {
       x, x.shape.slice(0, 1) + Ints::filled(engine_axes + 2 - rank, 1) + x.shape.slice(1, rank));
 }
 
+/// `given`'s axes, unblocked and in the order of `channels`.
+Layout arranged_layout(ops::Channels channels, const Layout& given) {
+  const Layout plain = given.without_blocks();
+  const auto place = [&](const Layout::Axis& axis) -> std::size_t {
+    if (axis.letter == 'N' || axis.letter == 'O') return 0;
+    if (axis.letter == 'C' || axis.letter == 'I') return channels == ops::Channels::first ? 1 : 9;
+    return 2 + std::min<std::size_t>(std::string_view("DHW").find(axis.letter), engine_axes);
+  };
+  std::vector axes(plain.begin(), plain.end());
+  std::ranges::stable_sort(axes, {}, place);
+  return Layout(axes);
+}
+
 }  // namespace
+
+PortLayouts window_layouts(ops::Channels channels, const Ports& ports, bool has_filters) {
+  const Layout x = arranged_layout(channels, ports.input_type(0).layout);
+  return {{x, has_filters ? arranged_layout(channels, ports.input_type(1).layout) : Layout()}, {x}};
+}
 
 void SlidingWindow::complete() {
   const int axes = rank_ - 2;

@@ -67,6 +67,9 @@ Relayout channels_last(D op, const Ports& ports, int inputs) {
   return {op, std::vector(inputs, order), {order}};
 }
 
+/// The named layouts of such an operator, whose input 1 holds filters if `has_filters`.
+PortLayouts window_layouts(ops::Channels channels, const Ports& ports, bool has_filters = false);
+
 /// Input `i` as [batch, depth, height, width, channels].
 Operand window_input(Lowering& node, int i, ops::Channels channels);
 /// Calls `write` with the output in that form.

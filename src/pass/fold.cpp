@@ -37,7 +37,7 @@ class Folder {
  public:
   /// `given` are constants for the last inputs, or null where there is none.
   static Graph run(const Graph& source, const Evaluator& evaluate, const Terms& given = {}) {
-    Graph target(source.registry());
+    Graph target = detail::blank_like(source);
     Folder folder(target, evaluate);
     auto position = std::ssize(given) - std::ssize(source.inputs());
     const auto input = [&](AnyValue value) {
@@ -47,7 +47,7 @@ class Folder {
     };
     detail::rebuild_into<Term>(
         target, source, input,
-        [&](NodeId id, const Terms& inputs) { return folder.visit(source, id, inputs, ""); },
+        [&](NodeId id, const Terms& inputs) { return folder.visit(source, id, inputs, nullptr); },
         [&](const Term& term) { return folder.materialise(term); });
     return target;
   }
@@ -55,9 +55,12 @@ class Folder {
  private:
   Folder(Graph& target, const Evaluator& evaluate) : target_(target), evaluate_(evaluate) {}
 
-  Terms visit(const Graph& source, NodeId id, Terms inputs, const std::string& prefix) {
+  Terms visit(const Graph& source, NodeId id, Terms inputs, const Node* parent) {
     Node node = source[id];
-    node.name.insert(0, prefix);
+    if (parent != nullptr) {
+      node.name.insert(0, parent->name + "/");
+      node.device = parent->device;
+    }
     if (const auto* constant = node.op.as<Constant>()) {
       return {wrap_constant(constant->value, node.name)};
     }
@@ -161,7 +164,7 @@ class Folder {
   Terms inline_graph(const Graph& graph, const Node& node, const Terms& inputs) {
     const Terms arguments(inputs.end() - std::ssize(graph.inputs()), inputs.end());
     Terms outputs = detail::replay(graph, target_, arguments, [&](NodeId id, const Terms& terms) {
-      return visit(graph, id, terms, node.name + "/");
+      return visit(graph, id, terms, &node);
     });
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       Term& output = outputs[i];

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/structural.hpp>
@@ -19,7 +20,7 @@ constexpr int max_group_size = 48;
 /// part of a cycle.
 struct Group {
   NodeId root;
-  /// The number of nodes with effects before the root.
+  /// Equal for two nodes unless one with effects runs between them.
   int epoch;
   int size = 1;
   NodeId contraction = -1;
@@ -32,9 +33,9 @@ class Grouping {
     for (const Graph::Output& output : graph.outputs()) is_output_[output.entry.node] = true;
     const std::vector<NodeId> order = graph.order();
     int epoch = 0;
-    for (auto id = order.rbegin(); id != order.rend(); ++id) {
-      if (graph[*id].has_effects()) --epoch;
-      if (!graph.is_pinned(*id)) place(*id, epoch);
+    for (const NodeId id : std::views::reverse(order)) {
+      if (graph[id].has_effects()) --epoch;
+      if (!graph.is_pinned(id)) place(id, epoch);
     }
   }
 
@@ -48,7 +49,7 @@ class Grouping {
   void place(NodeId id, int epoch) {
     const detail::Body body = detail::body_of(graph_[id].op, graph_.registry());
     const bool is_formula = body == detail::Body::formula;
-    if (!is_formula && !(body == detail::Body::engine && is_contraction(id))) return;
+    if (!is_formula && (body != detail::Body::engine || !is_contraction(id))) return;
 
     const int index = sole_reader(id);
     if (index >= 0 && can_join(id, groups_[index], epoch) &&
@@ -85,7 +86,8 @@ class Grouping {
     const Shape& own = graph_.type({id}).shape;
     const Shape& root = graph_.type({group.root}).shape;
     const bool same_shape = own.is_static() ? own.admits(root) && root.is_static() : own == root;
-    return same_shape && group.size < max_group_size;
+    return same_shape && group.size < max_group_size &&
+           graph_[id].device == graph_[group.root].device;
   }
 
   const Graph& graph_;
@@ -117,10 +119,9 @@ class Kernel {
 
   NodeId finish(Graph& target, const Graph& source, const Group& group) {
     body_.output("", inside_[{group.root}]);
-    const Node fused{ops::Fused{std::make_shared<const Graph>(std::move(body_))},
-                     source[group.contraction >= 0 ? group.contraction : group.root].name,
-                     {},
-                     source[group.root].outputs};
+    Node fused = source[group.contraction >= 0 ? group.contraction : group.root];
+    fused.op = ops::Fused{std::make_shared<const Graph>(std::move(body_))};
+    fused.outputs = source[group.root].outputs;
     return target.copy_node(fused, outside_);
   }
 

@@ -2,11 +2,11 @@
 /// where a reader cannot take that order, and the graph's own transposes merely relabel it.
 
 #include <algorithm>
-#include <map>
 
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "graph/conversions.hpp"
 #include "graph/replay.hpp"
 #include "op/axes.hpp"
 #include "pass/nested.hpp"
@@ -61,7 +61,9 @@ class LayoutWalk {
     Node changed = node;
     changed.op = best.layout.op;
     for (std::size_t i = 0; i < changed.outputs.size(); ++i) {
-      changed.outputs[i].shape = order_at(best.layout.outputs, i)(changed.outputs[i].shape);
+      const Permutation& order = order_at(best.layout.outputs, i);
+      TensorType& type = changed.outputs[i];
+      type = {type.dtype, order(type.shape), order(type.layout)};
     }
     std::vector<Stored> results;
     for (const AnyValue value : target_.values(target_.copy_node(changed, arguments))) {
@@ -81,20 +83,11 @@ class LayoutWalk {
       return in_order({raised}, order);
     }
     const Permutation move = stored.order.inverse().then(order);
-    if (move.is_identity()) return stored.value;
-    AnyValue& transposed = transposes_[key(stored.value, move)];
-    if (!transposed) transposed = target_.add(ops::Transpose{move.axes(move.rank())}, stored.value);
-    return transposed;
+    return move.is_identity() ? stored.value : transposes_.apply(stored.value, transpose_by(move));
   }
 
  private:
-  using Key = std::pair<Entry, std::vector<std::int64_t>>;
-
-  Key key(AnyValue value, const Permutation& move) const {
-    const Entry entry = value.entry();
-    const Ints axes = move.axes(move.rank());
-    return {{entry.node, entry.index, target_.version(entry.node)}, {axes.begin(), axes.end()}};
-  }
+  static Op transpose_by(const Permutation& move) { return ops::Transpose{move.axes(move.rank())}; }
 
   /// Absorbing a transpose postpones its read, which a variable might not wait for.
   bool can_absorb(NodeId id) const {
@@ -132,7 +125,7 @@ class LayoutWalk {
       if (!value || value.node().is_constant || order == needed) continue;
       const bool same_rank =
           order.is_identity() || needed.is_identity() || order.rank() == needed.rank();
-      if (same_rank && transposes_.contains(key(value, order.inverse().then(needed)))) continue;
+      if (same_rank && transposes_.has(value, transpose_by(order.inverse().then(needed)))) continue;
       total += weight_of(value.shape());
     }
     for (std::size_t i = 0; i < node.outputs.size() && !option.wanted; ++i) {
@@ -144,14 +137,14 @@ class LayoutWalk {
 
   const Graph& source_;
   Graph& target_;
-  std::map<Key, AnyValue> transposes_;
+  detail::Conversions transposes_;
 };
 
 }  // namespace
 
 Graph passes::OptimiseLayout::operator()(Graph graph) const {
   graph = detail::transform_subgraphs(std::move(graph), *this);
-  Graph target(graph.registry());
+  Graph target = detail::blank_like(graph);
   LayoutWalk walk(graph, target);
   detail::rebuild_into<Stored>(
       target, graph, [](AnyValue input) { return Stored{input}; },

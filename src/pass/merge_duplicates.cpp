@@ -15,7 +15,8 @@ namespace {
 /// Reads of a variable carry its version, so those on either side of a write differ.
 struct Computation {
   Op op;
-  std::vector<Entry> inputs;
+  int device;
+  std::vector<Entry> inputs{};
 
   friend bool operator==(const Computation&, const Computation&) = default;
 };
@@ -28,7 +29,7 @@ struct Hash {
       boost::hash_combine(seed, detail::hash(info.get(op.descriptor())));
     }
     for (const Entry input : computation.inputs) {
-      boost::hash_combine(seed, std::tuple(input.node, input.index, input.version));
+      boost::hash_combine(seed, std::hash<Entry>{}(input));
     }
     return seed;
   }
@@ -44,7 +45,7 @@ Graph passes::MergeDuplicates::operator()(Graph graph) const {
     if (node.op.is<Variable>() || graph.is_pinned(id)) {
       return target.values(target.copy_node(node, inputs));
     }
-    Computation key{node.op, {}};
+    Computation key{node.op, node.device};
     for (const AnyValue input : inputs) {
       const Entry entry = input.entry();
       key.inputs.push_back({entry.node, entry.index, target.version(entry.node)});

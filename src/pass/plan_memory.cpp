@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
@@ -17,6 +18,7 @@ using Space = Placement::Space;
 struct Buffer {
   Placement place;
   detail::Lifetime life;
+  int device;
   int reads_left = 0;
 };
 
@@ -34,6 +36,7 @@ class Planner {
   }
 
   MemoryPlan run() {
+    plan_.in_place.resize(graph_.entry_count());
     int step = 0;
     for (const NodeId id : graph_.order()) {
       detail::within([&] { return to_string(graph_[id]); }, [&] { visit(id, step++); });
@@ -46,21 +49,26 @@ class Planner {
       if (place.space == Space::arena) place = {Space::output, i};
     }
 
-    std::vector<detail::Lifetime> blocks;
-    for (const Buffer& each : buffers_) {
-      if (each.place.space == Space::arena) blocks.push_back(each.life);
-    }
-    const detail::ArenaLayout layout = detail::lay_out_arena(blocks);
-    auto offset = layout.offsets.begin();
+    std::map<int, std::vector<Buffer*>> by_device;
     for (Buffer& each : buffers_) {
-      if (each.place.space == Space::arena) each.place.where = *offset++;
+      if (each.place.space == Space::arena) by_device[each.device].push_back(&each);
     }
-    MemoryPlan plan{{}, layout.bytes, detail::peak_live_bytes(blocks)};
-    for (const int index : buffer_of_) plan.placements.push_back(buffers_[index].place);
-    return plan;
+    for (const auto& [device, buffers] : by_device) append_to_arena(buffers);
+    for (const int index : buffer_of_) plan_.placements.push_back(buffers_[index].place);
+    return std::move(plan_);
   }
 
  private:
+  void append_to_arena(const std::vector<Buffer*>& buffers) {
+    std::vector<detail::Lifetime> blocks(buffers.size());
+    std::ranges::transform(buffers, blocks.begin(), &Buffer::life);
+    const detail::ArenaLayout layout = detail::lay_out_arena(blocks);
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+      buffers[i]->place.where = plan_.arena_bytes + layout.offsets[i];
+    plan_.arena_bytes = detail::checked_add(plan_.arena_bytes, layout.bytes);
+    plan_.live_bytes += detail::peak_live_bytes(blocks);
+  }
+
   int& index_of(Entry entry) { return buffer_of_[graph_.entry_index(entry)]; }
   Buffer& buffer(Entry entry) { return buffers_[index_of(entry)]; }
 
@@ -70,49 +78,69 @@ class Planner {
 
   void visit(NodeId id, int step) {
     const Node& node = graph_[id];
-    require(node.op.deferred_count() == 0, "its ", detail::join(node.op.deferred(), " and "),
-            " must be known before it runs; a Model compiles for the values of its inputs");
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (!node.inputs[i] || node.access(i) == Port::Access::unread) continue;
       --buffer(node.inputs[i]).reads_left;
       buffer(node.inputs[i]).life.last = step;
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
-      require(node.outputs[i].is_static(),
-              "its shape and type must be known to plan memory, but it is ", node.outputs[i]);
-      if (const Entry donor = donor_of(node)) {
-        index_of({id, i}) = index_of(donor);
+      const int entry = graph_.entry_index({id, i});
+      const TensorType& type = node.outputs[i];
+      plan_.in_place[entry] = type.is_static() ? donor_of(id, i) : -1;
+      if (plan_.in_place[entry] >= 0) {
+        buffer_of_[entry] = index_of(node.inputs[plan_.in_place[entry]]);
       } else {
-        index_of({id, i}) = static_cast<int>(buffers_.size());
-        const Placement place = node.is_leaf() ? Placement{Space::constant, id} : Placement{};
-        buffers_.push_back({place, {node.outputs[i].byte_size(), step, step}});
+        buffer_of_[entry] = static_cast<int>(buffers_.size());
+        Placement place = node.is_leaf() ? Placement{Space::constant, id} : Placement{};
+        if (!type.is_static()) place = {Space::unplanned};
+        buffers_.push_back(
+            {place, {type.is_static() ? type.byte_size() : 0, step, step}, node.device});
       }
-      buffer({id, i}).reads_left += reads_[graph_.entry_index({id, i})];
+      plan_.unplanned += type.is_static() ? 0 : 1;
+      buffer({id, i}).reads_left += reads_[entry];
     }
   }
 
-  /// The input whose buffer the node's output can share, if any.
-  Entry donor_of(const Node& node) {
+  /// The input whose buffer an output can share, or -1.
+  int donor_of(NodeId id, int output) {
+    const Node& node = graph_[id];
     const detail::Body body = detail::body_of(node.op, graph_.registry());
     if (body == detail::Body::view) {
       const bool is_written = graph_.version(node.inputs[0].node) > 0;
-      return is_written ? Entry() : node.inputs[0];
+      return is_written || !graph_.type(node.inputs[0]).is_static() ? -1 : 0;
     }
     const auto* fused = node.op.as<ops::Fused>();
-    if (body != detail::Body::formula && (fused == nullptr || !fused->is_elementwise())) return {};
-    const auto found = std::ranges::find_if(node.inputs, [&](Entry input) {
-      const Buffer& held = buffer(input);
-      return held.place.space == Space::arena && held.reads_left == 0 &&
-             graph_.type(input).dtype == node.outputs[0].dtype &&
-             held.life.bytes == node.outputs[0].byte_size();
-    });
-    return found == node.inputs.end() ? Entry() : *found;
+    if (body == detail::Body::formula || (fused != nullptr && fused->is_elementwise())) {
+      for (int i = 0; i < std::ssize(node.inputs); ++i) {
+        if (can_overwrite(node, i, output)) return i;
+      }
+      return -1;
+    }
+    // A kernel has promised this of one input, not of the same memory under another port.
+    const int named = node.op.sig().output(output).reuses;
+    if (named < 0 || named >= node.port_count() || !node.inputs[named]) return -1;
+    const auto is_same = [&](Entry other) {
+      return other && index_of(other) == index_of(node.inputs[named]);
+    };
+    bool is_taken = std::ranges::count_if(node.inputs, is_same) > 1;
+    for (int earlier = 0; earlier < output; ++earlier)
+      is_taken = is_taken || is_same({id, earlier});
+    return !is_taken && can_overwrite(node, named, output) ? named : -1;
+  }
+
+  bool can_overwrite(const Node& node, int input, int output) {
+    const Buffer& held = buffer(node.inputs[input]);
+    return held.place.space == Space::arena && held.reads_left == 0 && held.device == node.device &&
+           node.access(input) == Port::Access::read &&
+           graph_.type(node.inputs[input]).dtype == node.outputs[output].dtype &&
+           held.life.bytes == node.outputs[output].byte_size();
   }
 
   const Graph& graph_;
   std::vector<int> reads_;
   std::vector<int> buffer_of_;
   std::vector<Buffer> buffers_;
+  MemoryPlan plan_;
 };
 
 bool has_compositions(const Graph& graph) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/pass/passes.hpp>
@@ -20,10 +21,10 @@ Graph passes::Prune::operator()(Graph graph) const {
   std::vector<bool> live(graph.size());
   for (const Graph::Output& output : graph.outputs()) live[output.entry.node] = true;
   const std::vector<NodeId> order = graph.order();
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    const Node& node = graph[*id];
-    if (!live[*id] && !is_root(node)) continue;
-    live[*id] = true;
+  for (const NodeId id : std::views::reverse(order)) {
+    const Node& node = graph[id];
+    if (!live[id] && !is_root(node)) continue;
+    live[id] = true;
     for (const Entry input : node.inputs) {
       if (input) live[input.node] = true;
     }

@@ -176,7 +176,10 @@ class Sweep {
                          });
       // A variable cannot stand for a value, since it may be written before that is read.
       if (replacement.node().op.is<Variable>() || replacement.entry() == root.entry()) continue;
-      for (NodeId added = first; added < target.size(); ++added) uses.add_reads(added);
+      for (NodeId added = first; added < target.size(); ++added) {
+        uses.add_reads(added);
+        target.place(added, root.node().device);
+      }
       last_applied_ = &rule;
       return replacement;
     }

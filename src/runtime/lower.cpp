@@ -25,7 +25,20 @@ struct Places {
   std::vector<Address> inputs{};
   std::vector<Address> outputs{};
   std::vector<Address> variables{};
+  /// A subgraph runs where its node does.
+  std::optional<int> device{};
 };
+
+void check_complete(const Node& node) {
+  if (node.op.deferred_count() > 0) {
+    fail(node, ": its ", detail::join(node.op.deferred(), " and "),
+         " must be known before it runs; a Model compiles for the values of its inputs");
+  }
+  for (const TensorType& type : node.outputs) {
+    require(type.is_static(), node, ": its shape and type must be known before it runs, but it is ",
+            type);
+  }
+}
 
 std::string label_of(const Node& node) {
   const auto* fused = node.op.as<ops::Fused>();
@@ -57,7 +70,7 @@ Step kernel_step(const Op& op, detail::KernelFunction kernel, Inputs operands,
 
 class Dispatcher {
  public:
-  explicit Dispatcher(const detail::Engines& engines) : engines_(engines) {}
+  explicit Dispatcher(const std::vector<Backend>& devices) : devices_(devices) {}
 
   std::int64_t arena_bytes() const { return arena_bytes_; }
 
@@ -76,13 +89,17 @@ class Dispatcher {
       detail::Scratch scratch(scratch_start);
       std::vector<Step> steps =
           detail::within([&] { return to_string(node); },
-                         [&] { return lower_node(node.op, graph.registry(), in, out, scratch); });
+                         [&] {
+                           return lower_node(node, places.device.value_or(node.device),
+                                             graph.registry(), in, out, scratch);
+                         });
       arena_bytes_ = std::max(arena_bytes_, scratch.end());
       if (!steps.empty()) tasks.push_back({label_of(node), std::move(steps)});
     };
 
     for (const NodeId id : graph.order()) {
       const Node& node = graph[id];
+      check_complete(node);
       if (node.is_leaf()) continue;
       Inputs inputs;
       for (const Entry input : node.inputs) {
@@ -108,16 +125,23 @@ class Dispatcher {
       case Placement::Space::input: return places.inputs[place.where];
       case Placement::Space::output: return places.outputs[place.where];
       case Placement::Space::variable: return places.variables[place.where];
-      case Placement::Space::constant: break;
+      case Placement::Space::constant:
+      case Placement::Space::unplanned: break;
     }
     return {.constant = graph[static_cast<NodeId>(place.where)].op.as<Constant>()->value.storage()};
   }
 
-  std::vector<Step> lower_node(const Op& op, const Registry& registry, const Inputs& inputs,
-                               const std::vector<Operand>& outputs, detail::Scratch& scratch) {
+  std::vector<Step> lower_node(const Node& source, int device, const Registry& registry,
+                               const Inputs& inputs, const std::vector<Operand>& outputs,
+                               detail::Scratch& scratch) {
+    const Op& op = source.op;
+    // One back end serves all devices.
+    if (devices_.size() == 1) device = 0;
+    require(device < std::ssize(devices_), "it is on device ", device, ", but there are ",
+            devices_.size(), " back ends");
     std::vector<detail::Call> calls;
     detail::Lowering node(inputs, outputs, scratch, calls);
-    if (const auto* branch = op.as<ops::If>()) return {branch_step(*branch, node, scratch)};
+    if (const auto* branch = op.as<ops::If>()) return {branch_step(*branch, device, node, scratch)};
 
     const detail::Body body = detail::body_of(op, registry);
     require(body != detail::Body::none, "its operator has no body to run");
@@ -129,15 +153,17 @@ class Dispatcher {
     node.lower(op, inputs, outputs);
     std::vector<Step> steps;
     steps.reserve(calls.size());
-    for (const detail::Call& call : calls) steps.push_back(engines_.prepare(call, scratch));
+    for (const detail::Call& call : calls)
+      steps.push_back(devices_[device].engines().prepare(call, scratch));
     return steps;
   }
 
-  Step branch_step(const ops::If& op, const detail::Lowering& node,
+  Step branch_step(const ops::If& op, int device, const detail::Lowering& node,
                    const detail::Scratch& scratch) {
     const auto lower_branch = [&](const Graph& graph) {
       require(graph.variables().empty(), "a subgraph cannot have variables of its own");
-      Places places{detail::round_up(scratch.end(), detail::alignment)};
+      Places places{.arena_start = detail::round_up(scratch.end(), detail::alignment),
+                    .device = device};
       const int first = node.input_count() - static_cast<int>(graph.inputs().size());
       for (int i = first; i < node.input_count(); ++i)
         places.inputs.push_back(node.input(i).address);
@@ -153,7 +179,7 @@ class Dispatcher {
     };
   }
 
-  const detail::Engines& engines_;
+  const std::vector<Backend>& devices_;
   std::int64_t arena_bytes_ = 0;
 };
 
@@ -164,7 +190,11 @@ Program passes::Lower::operator()(const Graph& graph) const {
   plan.inputs = detail::input_types(graph);
   plan.outputs = detail::output_types(graph);
   for (const NodeId id : graph.variables()) {
-    plan.variables.push_back({graph[id].name, graph[id].op.as<Variable>()->initial});
+    check_complete(graph[id]);
+    const Tensor& initial = graph[id].op.as<Variable>()->initial;
+    const TensorType& type = graph.type({id});
+    plan.variables.push_back(
+        {graph[id].name, initial ? initial : Tensor(type.element(), type.shape.sizes())});
   }
 
   int buffer = 0;
@@ -173,7 +203,7 @@ Program passes::Lower::operator()(const Graph& graph) const {
     for (Address& address : addresses) address.buffer = ++buffer;
     return addresses;
   };
-  Dispatcher dispatcher(backend.engines());
+  Dispatcher dispatcher(devices);
   plan.tasks = dispatcher.lower_graph(
       graph, {0, next_buffers(plan.inputs.size()), next_buffers(plan.outputs.size()),
               next_buffers(plan.variables.size())});

@@ -39,7 +39,7 @@ std::vector<bool> inputs_that_decide_shapes(const Graph& graph) {
 /// The graph for inputs of these types, reading constants in place of the `fixed` ones.
 Graph bind_inputs(const Graph& source, const std::vector<Tensor>& inputs,
                   const std::vector<Tensor>& fixed) {
-  Graph target(source.registry());
+  Graph target = detail::blank_like(source);
   std::size_t next = 0;
   detail::rebuild_into<AnyValue>(
       target, source,

@@ -7,6 +7,19 @@
 #include <tenon/core/error.hpp>
 
 namespace tenon {
+namespace detail {
+
+template <class T, class From>
+constexpr T narrow(const From& value) {
+  if constexpr (std::is_integral_v<T> && std::is_integral_v<From> && !std::is_same_v<T, From>) {
+    const auto result = static_cast<T>(value);
+    require(static_cast<From>(result) == value && (result > T{}) == (value > From{}), value,
+            " is out of range");
+  }
+  return static_cast<T>(value);
+}
+
+}  // namespace detail
 
 /// A list that never allocates. Its members are public so that it can be a template argument.
 template <class T, int Capacity>
@@ -17,10 +30,11 @@ struct List {
   constexpr List() = default;
   constexpr List(std::initializer_list<T> values) : List(from(values)) {}
 
+  /// Throws if an integer does not fit `T`.
   template <class Range>
   static constexpr List from(const Range& values) {
     List list;
-    for (const auto& value : values) list.push_back(value);
+    for (const auto& value : values) list.push_back(detail::narrow<T>(value));
     return list;
   }
   static constexpr List filled(int size, const T& value) {
@@ -96,3 +110,12 @@ constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_di
 
 }  // namespace detail
 }  // namespace tenon
+
+template <class T, int Capacity>
+struct std::hash<tenon::List<T, Capacity>> {
+  std::size_t operator()(const tenon::List<T, Capacity>& list) const {
+    std::size_t seed = list.size();
+    for (const T& item : list) seed = seed * 1'000'003 + std::hash<T>{}(item);
+    return seed;
+  }
+};

@@ -17,6 +17,9 @@ class Permutation {
   /// From batch, channel, space... to batch, space..., channel.
   static Permutation channels_last(int rank);
 
+  /// The transpose from one layout to another. Throws unless they have the same axes and blocks.
+  static Permutation between(const Layout& from, const Layout& to);
+
   bool is_identity() const { return axes_.empty(); }
   /// 0 for the identity.
   int rank() const { return axes_.size(); }
@@ -30,6 +33,7 @@ class Permutation {
 
   Ints operator()(const Ints& values) const;
   Shape operator()(const Shape& shape) const;
+  Layout operator()(const Layout& layout) const;
 
   friend bool operator==(const Permutation&, const Permutation&) = default;
   friend std::string to_string(const Permutation& p) { return to_string(p.axes_); }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tenon/core/dtype.hpp>
+#include <tenon/core/layout.hpp>
 #include <tenon/core/list.hpp>
 
 namespace tenon {
@@ -80,6 +81,8 @@ class Shape {
   auto end() const { return dims_.end(); }
   void push_back(Dim dim);
   Shape slice(int first, int last) const;
+  /// With the axes between each two `cuts` taken as one: [2,3,4,5] cut at {1, 2} is [2,3,20].
+  Shape merged(const Ints& cuts) const;
 
   bool admits(const Shape& other) const;
   bool refine(const Shape& other);
@@ -99,6 +102,8 @@ Shape broadcast(const Shape& a, const Shape& b);
 struct TensorType {
   std::optional<DType> dtype{};
   Shape shape = Shape::unknown();
+  /// Optional names for the axes. Refining sets them only where there are none.
+  Layout layout{};
 
   bool is_static() const { return dtype && shape.is_static(); }
   /// The dtype. Throws if it is unknown.

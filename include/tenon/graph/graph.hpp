@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include <tenon/graph/graph_attributes.hpp>
 #include <tenon/graph/typing.hpp>
 #include <tenon/op/registry.hpp>
 
@@ -24,6 +26,19 @@ class Graph {
     int input;
   };
 
+  /// While it lives, the names of new nodes start with its own and a slash.
+  class [[nodiscard]] Scope {
+   public:
+    Scope(Graph& graph, std::string_view name);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    std::shared_ptr<std::string> prefix_;
+    std::size_t outer_length_;
+  };
+
   Graph() : Graph(Registry()) {}
   /// The registry supplies properties, and operators by name.
   explicit Graph(Registry registry);
@@ -32,11 +47,14 @@ class Graph {
   Graph& operator=(Graph other) noexcept;
   ~Graph();
 
-  // Building. Each function throws, and changes nothing, if the result could not be typed.
+  // Building. Each function throws, and adds no such node, if the result could not be typed.
 
   AnyValue input(std::string name, TensorType type);
+  /// Shares the tensor's elements, unless they are borrowed. The same tensor gives the same node.
   AnyValue constant(const Tensor& value);
   AnyValue variable(std::string name, const Tensor& initial);
+  /// One that starts as zeros. Inference may complete its type.
+  AnyValue variable(std::string name, TensorType type);
 
   template <Element T>
   Value<T> input(std::string name, Shape shape) {
@@ -76,8 +94,17 @@ class Graph {
     return add<Chosen...>(Operator, args...);
   }
 
-  /// Applies an operator that was chosen at run time. An empty name gets an automatic one.
-  NodeId add_node(const Op& op, const std::vector<AnyValue>& inputs, std::string name = {});
+  /// The registry's operator of this name, with attributes parsed from text.
+  Op op(std::string_view name, const Dictionary& attributes = {}) const {
+    return registry().at(name).parse(attributes);
+  }
+  /// Applies an operator that was chosen at run time. `outputs` states types that it cannot infer;
+  /// a dtype or layout that neither gives is that of input 0.
+  NodeId add_node(const Op& op, const std::vector<AnyValue>& inputs, const std::string& name = {},
+                  const std::vector<TensorType>& outputs = {});
+  /// The name that `add_node` would give: `name` or else the operator's, in the current scope, with
+  /// a number if that is taken.
+  std::string unique_name(const Op& op, const std::string& name = {});
   /// Adds a node of another graph on new inputs, keeping its name and trusting its types.
   NodeId copy_node(const Node& node, const std::vector<AnyValue>& inputs);
 
@@ -87,6 +114,19 @@ class Graph {
   void control_edge(NodeId earlier, NodeId later);
   /// Adds knowledge of a tensor. The `infer` pass spreads it. Throws on a contradiction.
   bool refine(Entry entry, const TensorType& type);
+
+  void rename(NodeId id, const std::string& name);
+  void annotate(NodeId id, const std::string& key, std::string text);
+  void place(NodeId id, int device);
+
+  /// The value in another layout, sharing any earlier conversion. If it has none, it adopts this.
+  AnyValue reorder(AnyValue value, const Layout& layout);
+  /// Whether adding a node reorders inputs whose layouts it does not accept. It does by default.
+  void reorder_automatically(bool enabled);
+  bool reorders_automatically() const;
+
+  GraphAttributes& attributes();
+  const GraphAttributes& attributes() const;
 
   // Reading. References to nodes stay valid as others are added.
 
@@ -101,7 +141,11 @@ class Graph {
   const std::vector<NodeId>& inputs() const;
   const std::vector<NodeId>& variables() const;
   const std::vector<Output>& outputs() const;
+  /// The input or variable of this name.
+  std::optional<NodeId> find_leaf(std::string_view name) const;
   std::vector<Reader> readers(Entry entry) const;
+  /// The reads and writes of variables that a node must not overtake.
+  std::vector<NodeId> hazards(NodeId id) const;
   /// Whether it has effects or a control edge. No pass merges, moves or rewrites such a node.
   bool is_pinned(NodeId id) const;
   /// The number of writes to a variable so far.
@@ -121,6 +165,10 @@ class Graph {
   void attach(Analysis analysis) {
     attach(&detail::type_tag<Analysis>, std::make_shared<Analysis>(std::move(analysis)));
   }
+  template <class Analysis>
+  bool has_analysis() const {
+    return find_analysis(&detail::type_tag<Analysis>) != nullptr;
+  }
   /// Throws, naming `Analysis::provider`, if there is none.
   template <class Analysis>
   const Analysis& analysis() const {
@@ -134,13 +182,20 @@ class Graph {
   void attach(const void* tag, std::shared_ptr<const void> analysis);
   const void* find_analysis(const void* tag) const;
   Entry entry_of(AnyValue value) const;
+  AnyValue add_leaf(Node node);
   Node draft(const Op& op, const std::vector<AnyValue>& inputs, std::string name) const;
 
   std::unique_ptr<detail::GraphState> state_;
 };
 
-/// One line for each node, with its attributes and types.
-std::string to_string(const Graph& graph);
+/// More text for the lines of a printed graph.
+struct PrintOptions {
+  std::function<std::string(NodeId)> node_note{};
+  std::function<std::string(Entry)> entry_note{};
+};
+
+/// One line for each node, with its attributes, types and annotations.
+std::string to_string(const Graph& graph, const PrintOptions& options = {});
 /// For Graphviz.
 std::string to_dot(const Graph& graph);
 

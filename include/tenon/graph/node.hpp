@@ -44,9 +44,26 @@ struct Variable {
                  .outputs = {"value: any"},
                  .doc = "A tensor that nodes may write, and that a context keeps between runs."});
   Tensor initial{};
-  static constexpr auto attrs = fields(field("initial", &Variable::initial));
+  static constexpr auto attrs =
+      fields(field("initial", &Variable::initial, {.doc = "Zeros, if there is none."}));
 
   void infer(Inference& types) const;
+};
+
+/// `Graph::reorder` adds these.
+struct Reorder {
+  static constexpr auto sig = signature(
+      {.name = "Reorder",
+       .types = {"T: any"},
+       .inputs = {"x: T"},
+       .outputs = {"y: T"},
+       .doc = "The same tensor in another layout. Going to NC from more axes flattens them."});
+  std::string from{};
+  std::string to{};
+  static constexpr auto attrs = fields(field("from", &Reorder::from), field("to", &Reorder::to));
+
+  PortLayouts layouts(const Ports& ports, std::span<const Layout> previous) const;
+  AnyValue compose(AnyValue x) const;
 };
 
 struct Node {
@@ -56,6 +73,10 @@ struct Node {
   std::vector<TensorType> outputs{};
   /// The sources of its control edges: nodes that must run first.
   std::vector<NodeId> after{};
+  /// Notes for passes and tools. They do not change what the node computes.
+  Dictionary annotations{};
+  /// Its position among the back ends given to `lower`.
+  int device = 0;
   /// It is computed from constants alone, so folding will remove it.
   bool is_constant = false;
 
@@ -73,3 +94,10 @@ struct Node {
 std::string to_string(const Node& node);
 
 }  // namespace tenon
+
+template <>
+struct std::hash<tenon::Entry> {
+  std::size_t operator()(const tenon::Entry& entry) const {
+    return std::hash<tenon::List<int, 3>>{}({entry.node, entry.index, entry.version});
+  }
+};

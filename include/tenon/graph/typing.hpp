@@ -106,7 +106,7 @@ struct Application {
   }
 
   static auto results(NodeId node, const std::vector<AnyValue>& values) {
-    constexpr int ports = D::sig.outputs.size();
+    constexpr int ports = D::sig.outputs.size() - D::sig.hidden_outputs();
     if constexpr (ports == 0) {
       return node;
     } else if constexpr (ports == 1) {

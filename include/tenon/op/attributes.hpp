@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -23,6 +24,9 @@ using AttributeValue =
                  std::vector<double>, Tensor, Subgraph>;
 
 std::string to_string(const AttributeValue& value);
+
+/// Attributes or annotations as text.
+using Dictionary = std::map<std::string, std::string>;
 
 struct FieldOptions {
   /// Inclusive bounds on a number, or on each number of a list.
@@ -100,16 +104,6 @@ AttributeValue to_attribute(const T& value, const FieldOptions& options) {
   } else {
     return value;
   }
-}
-
-template <class T, class Wide>
-T narrow(Wide value) {
-  const auto result = static_cast<T>(value);
-  if constexpr (std::is_integral_v<T>) {
-    require(static_cast<Wide>(result) == value && (value >= 0 || std::is_signed_v<T>), value,
-            " is out of range");
-  }
-  return result;
 }
 
 /// The inverse of `to_attribute`. `value` already has the right alternative.

@@ -77,10 +77,14 @@ constexpr bool check_signature() {
                 "a port's shape is a bracketed list of names and numbers, as in `x: T[n, 3]`");
   static_assert(fault != repeated_name, "the signature declares one name twice");
   static_assert(fault != port_order,
-                "required ports come first, then optional ones, then at most one variadic port");
-  static_assert(fault != output_marker, "an output cannot be optional, mutable or unread");
-  static_assert(fault != too_large,
-                "a signature has at most 4 type variables, 10 input ports and 4 output ports");
+                "required ports come first, then optional ones, then at most one variadic port; "
+                "hidden ones come last");
+  static_assert(fault != marker,
+                "only an input can be optional, mutable or unread, and only an output can be "
+                "hidden or reuse an input");
+  static_assert(
+      fault != too_large,
+      "a signature has at most 4 type variables, 10 input ports, 4 output ports and 4 aliases");
   return fault == none;
 }
 

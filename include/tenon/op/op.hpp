@@ -17,6 +17,20 @@ class AnyValue;
 struct Relayout;
 struct Rule;
 
+/// What a descriptor's `layouts` returns: the layout that each input must have, and that each
+/// output gets. An undefined or missing one says nothing.
+struct PortLayouts {
+  std::vector<Layout> inputs;
+  std::vector<Layout> outputs;
+};
+
+/// The property by which a back end asks for layouts. Each input has a list of choices, such as
+/// `"NHWC|NCHW"`, and is reordered to the first if it has none of them; an empty list takes any.
+struct AcceptedLayouts {
+  List<std::string_view, 10> inputs;
+  std::string_view output{};
+};
+
 /// A type that describes an operator.
 template <class D>
 concept Descriptor = std::is_same_v<decltype(D::sig), const Signature>;
@@ -58,11 +72,14 @@ struct OpRecord {
   /// A copy of the descriptor, or a default one if that is null.
   std::shared_ptr<void> (*create)(const void* descriptor) = nullptr;
 
+  int (*input_count)(const void*) = nullptr;
   int (*output_count)(const void*) = nullptr;
+  Dictionary (*input_annotations)(const void*, int input) = nullptr;
   void (*infer)(const void*, Inference&) = nullptr;
   Along along{};
   AxisMap (*axis_map)(const void*, const Ports&) = nullptr;
   std::optional<Relayout> (*relayout)(const void*, const Ports&, const Permutation&) = nullptr;
+  PortLayouts (*layouts)(const void*, const Ports&, std::span<const Layout>) = nullptr;
   std::vector<Rule> (*rules)() = nullptr;
 
   Traced (*trace)(const void*, const Traced* inputs) = nullptr;
@@ -88,7 +105,13 @@ class Op {
 
   const Signature& sig() const { return *record_->sig; }
   std::string_view name() const { return sig().name; }
+  /// Set only if the attributes decide it.
+  std::optional<int> input_count() const;
   int output_count() const;
+  int visible_output_count() const { return output_count() - sig().hidden_outputs(); }
+  /// The port's name, numbered from 0 if it is variadic.
+  std::string input_name(int i) const;
+  std::string output_name(int i) const;
 
   /// The descriptor, if this is a `D` with all its attributes at hand; otherwise null.
   template <Descriptor D>
@@ -105,6 +128,12 @@ class Op {
   /// Takes any value that means the same as one of the attribute's type: 1 for true, or a tensor
   /// for a list.
   [[nodiscard]] Op with(std::string_view attribute, const AttributeValue& value) const;
+
+  /// The attributes as text that `parse` reads back exactly, but for tensors, subgraphs and
+  /// deferred ones.
+  Dictionary dictionary() const;
+  /// Sets attributes from text. Python's spellings work too: `True`, `(3,)`, `(2L, 3L)`, `None`.
+  [[nodiscard]] Op parse(const Dictionary& attributes) const;
 
   /// Chooses the type variables that no input fixes, in the order of the signature.
   [[nodiscard]] Op with_types(const List<DType, Signature::max_types>& chosen) const;
@@ -127,7 +156,7 @@ class Op {
   bool is(const void* tag) const { return record_->tag == tag && deferred_ == 0; }
 
  private:
-  int find_attribute(std::string_view name) const;
+  int find_attribute(std::string_view attribute) const;
   void check_bounds() const;
 
   const detail::OpRecord* record_;

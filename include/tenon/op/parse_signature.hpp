@@ -114,7 +114,10 @@ constexpr SignatureFault parse_type(std::string_view text, TypeVariable& variabl
 }
 
 constexpr SignatureFault parse_port(std::string_view text, const Signature& sig, Port& port) {
-  Scanner in(text);
+  const std::size_t comment = std::min(text.find("//"), text.size());
+  if (comment < text.size()) port.doc = Scanner(text.substr(comment + 2)).rest();
+  Scanner in(text.substr(0, comment));
+  port.hidden = in.take("hidden ");
   if (in.take("mutable ")) port.access = Port::Access::mutated;
   if (in.take("unread ")) port.access = Port::Access::unread;
   port.name = in.word();
@@ -132,9 +135,17 @@ constexpr SignatureFault parse_port(std::string_view text, const Signature& sig,
   }
   if (port.allowed.empty()) return SignatureFault::unknown_type;
 
-  port.dims = in.rest();
-  return in.done() || parse_shape(port.dims).valid ? SignatureFault::none
-                                                   : SignatureFault::dim_syntax;
+  if (in.rest().starts_with('[')) {
+    port.dims = in.rest().substr(0, in.rest().find(']') + 1);
+    if (!parse_shape(port.dims).valid) return SignatureFault::dim_syntax;
+    in.take(port.dims);
+  }
+  if (in.take("reuses ")) {
+    const auto* input = std::ranges::find(sig.inputs, in.word(), &Port::name);
+    if (input == sig.inputs.end()) return SignatureFault::marker;
+    port.reuses = static_cast<std::int16_t>(input - sig.inputs.begin());
+  }
+  return in.done() ? SignatureFault::none : SignatureFault::dim_syntax;
 }
 
 /// Parses each text into a new item of `items`, whose names must differ.
@@ -158,6 +169,7 @@ constexpr bool in_arity_order(const Ports& ports) {
   for (int i = 1; i < ports.size(); ++i) {
     const Port::Arity earlier = ports[i - 1].arity;
     if (earlier == Port::Arity::variadic || earlier > ports[i].arity) return false;
+    if (ports[i - 1].hidden && !ports[i].hidden) return false;
   }
   return true;
 }
@@ -170,11 +182,16 @@ constexpr SignatureFault parse_signature(const SignatureText& text, Signature& s
   if (fault == none) fault = parse_each(text.inputs, sig.inputs, port);
   if (fault == none) fault = parse_each(text.outputs, sig.outputs, port);
   if (fault != none) return fault;
-  for (const Port& output : sig.outputs) {
-    if (output.access != Port::Access::read || output.arity == Port::Arity::optional) {
-      return output_marker;
-    }
+  for (const Port& input : sig.inputs) {
+    if (input.hidden || input.reuses >= 0) return marker;
   }
+  for (const Port& output : sig.outputs) {
+    const bool is_plain = output.arity == Port::Arity::one ||
+                          (output.arity == Port::Arity::variadic && !output.hidden);
+    if (output.access != Port::Access::read || !is_plain) return marker;
+  }
+  if (std::ssize(text.aliases) > sig.aliases.capacity()) return too_large;
+  sig.aliases = text.aliases;
   return in_arity_order(sig.inputs) && in_arity_order(sig.outputs) ? none : port_order;
 }
 
@@ -185,6 +202,7 @@ consteval Signature signature(const SignatureText& text) {
   sig.name = text.name;
   sig.doc = text.doc;
   sig.traits = text.traits;
+  sig.support_level = text.support_level;
   sig.fault = detail::parse_signature(text, sig);
   return sig;
 }

@@ -79,6 +79,19 @@ void call_composition(const void* op, const std::vector<Value>& inputs,
 
 template <class D>
 constexpr void record_rules(OpRecord& record) {
+  if constexpr (requires { &D::input_count; }) {
+    record.input_count = [](const void* op) -> int { return self<D>(op).input_count(); };
+  }
+  if constexpr (requires { &D::input_annotations; }) {
+    record.input_annotations = [](const void* op, int i) {
+      return self<D>(op).input_annotations(i);
+    };
+  }
+  if constexpr (requires { &D::layouts; }) {
+    record.layouts = [](const void* op, const Ports& ports, std::span<const Layout> previous) {
+      return self<D>(op).layouts(ports, previous);
+    };
+  }
   if constexpr (requires { &D::output_count; }) {
     record.output_count = [](const void* op) -> int { return self<D>(op).output_count(); };
   }

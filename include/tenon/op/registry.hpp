@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_map>
 
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
@@ -34,8 +35,16 @@ struct Listing {
 
 template <class... Ds>
 struct OpSet {
-  static constexpr std::array<Listing, sizeof...(Ds)> listings{
-      Listing{Ds::sig.name, &type_tag<Ds>}...};
+  static constexpr auto listings = [] {
+    std::array<Listing, ((1 + Ds::sig.aliases.size()) + ... + 0)> lines{};
+    auto next = lines.begin();
+    const auto list = [&](const Signature& sig, const void* tag) {
+      *next++ = {sig.name, tag};
+      for (const std::string_view alias : sig.aliases) *next++ = {alias, tag};
+    };
+    (list(Ds::sig, &type_tag<Ds>), ...);
+    return lines;
+  }();
 };
 
 template <class Property, int Level, class... Ds>
@@ -174,6 +183,44 @@ constexpr auto with_all(const StaticRegistry<detail::OpSet<Ds...>>& /*group*/,
   return with<Ds...>(value, level);
 }
 
+namespace detail {
+
+struct PropertyValue {
+  int level = 0;
+  std::shared_ptr<const void> value;
+};
+/// By operator tag.
+using PropertyColumn = std::unordered_map<const void*, PropertyValue>;
+
+}  // namespace detail
+
+/// One property of all the operators of a registry, which must outlive it. Look-up takes constant
+/// time.
+template <class Property>
+class PropertyTable {
+ public:
+  explicit PropertyTable(const detail::PropertyColumn* column) : column_(column) {}
+
+  /// Null if the operator lacks the property.
+  const Property* find(const Op& op) const {
+    if (column_ == nullptr) return nullptr;
+    const auto found = column_->find(op.record().tag);
+    return found == column_->end() ? nullptr
+                                   : static_cast<const Property*>(found->second.value.get());
+  }
+  bool contains(const Op& op) const { return find(op) != nullptr; }
+  Property get(const Op& op, const Property& fallback) const {
+    return contains(op) ? *find(op) : fallback;
+  }
+  const Property& operator[](const Op& op) const {
+    require(contains(op), op.name(), " does not have this property");
+    return *find(op);
+  }
+
+ private:
+  const detail::PropertyColumn* column_;
+};
+
 /// A registry as graphs and loaders hold it: a sorted table, shared by its copies.
 class Registry {
  public:
@@ -181,42 +228,47 @@ class Registry {
 
   template <class... Parts>
   Registry(const StaticRegistry<Parts...>& registry) {
-    Table table;
-    boost::hana::unpack(registry.parts, [&](const auto&... parts) { (table.add(parts), ...); });
-    adopt(std::move(table));
+    const auto table = std::make_shared<Table>();
+    boost::hana::unpack(registry.parts, [&](const auto&... parts) { (table->add(parts), ...); });
+    table_ = table;
   }
 
   /// Every operator with its default attributes, sorted by name.
   std::vector<Op> all() const;
+  /// By name or alias.
   std::optional<Op> find(std::string_view name) const;
   /// Throws if there is no such operator.
   Op at(std::string_view name) const;
 
+  template <class Property>
+  PropertyTable<Property> table() const {
+    return PropertyTable<Property>(column(&detail::type_tag<Property>));
+  }
   /// The operator's `Property` with the highest priority, or null.
   template <class Property>
   const Property* property(const Op& op) const {
-    return static_cast<const Property*>(find(op.record().tag, &detail::type_tag<Property>));
+    return table<Property>().find(op);
   }
 
  private:
   struct Table {
-    std::vector<const detail::OpRecord*> records;
-    std::vector<std::pair<detail::Listing, std::shared_ptr<const void>>> properties;
+    std::map<std::string_view, const detail::OpRecord*> records;
+    std::unordered_map<const void*, detail::PropertyColumn> properties;
+
+    void add(detail::Records more);
+    void add(std::span<const detail::Listing> lines, const std::shared_ptr<const void>& value);
 
     template <class... Ds>
     void add(const detail::OpSet<Ds...>& /*set*/) {
-      const detail::Records more = detail::records(operators<Ds...>);
-      records.insert(records.end(), more.begin(), more.end());
+      add(detail::records(operators<Ds...>));
     }
     template <class Property, int Level, class... Ds>
     void add(const detail::Attachment<Property, Level, Ds...>& attachment) {
-      const auto value = std::make_shared<Property>(attachment.value);
-      for (const detail::Listing& line : attachment.listings) properties.emplace_back(line, value);
+      add(attachment.listings, std::make_shared<Property>(attachment.value));
     }
   };
 
-  void adopt(Table table);
-  const void* find(const void* op, const void* property) const;
+  const detail::PropertyColumn* column(const void* property) const;
 
   std::shared_ptr<const Table> table_;
 };

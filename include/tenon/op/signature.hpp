@@ -57,6 +57,10 @@ struct SignatureText {
   std::initializer_list<std::string_view> inputs{};
   std::initializer_list<std::string_view> outputs{};
   Traits traits{};
+  /// Other names that a registry finds it by.
+  std::initializer_list<std::string_view> aliases{};
+  /// How specialised it is, for listings: 1 is the most basic.
+  int support_level = 10;
   std::string_view doc{};
 };
 
@@ -74,11 +78,16 @@ struct Port {
   std::string_view name;
   /// The bracketed list of dimensions as written, or empty if the shape is not declared.
   std::string_view dims;
+  std::string_view doc;
   DTypeSet allowed;
   /// An index into `Signature::types`, or -1.
   std::int16_t variable = -1;
   Arity arity = Arity::one;
   Access access = Access::read;
+  /// Of an output: builders and symbols do not hand it out.
+  bool hidden = false;
+  /// Of an output: the input whose memory it may take over, or -1.
+  std::int16_t reuses = -1;
 };
 
 namespace detail {
@@ -93,7 +102,7 @@ enum class SignatureFault : std::uint8_t {
   dim_syntax,
   repeated_name,
   port_order,
-  output_marker,
+  marker,
   too_large
 };
 
@@ -108,6 +117,8 @@ struct Signature {
   List<Port, 10> inputs;
   List<Port, 4> outputs;
   Traits traits;
+  List<std::string_view, 4> aliases;
+  int support_level = 0;
   detail::SignatureFault fault = detail::SignatureFault::none;
 
   /// The port of a node's input or output `i`; a variadic port takes all that are left.
@@ -127,6 +138,11 @@ struct Signature {
   constexpr int required_inputs() const {
     int count = 0;
     for (const Port& port : inputs) count += port.arity == Port::Arity::one ? 1 : 0;
+    return count;
+  }
+  constexpr int hidden_outputs() const {
+    int count = 0;
+    for (const Port& port : outputs) count += port.hidden ? 1 : 0;
     return count;
   }
   constexpr bool accepts_input_count(int count) const {

@@ -270,9 +270,25 @@ struct Erf {
   }
 };
 
+struct Sum {
+  static constexpr auto sig = signature({.name = "Sum",
+                                         .types = {"T: numbers"},
+                                         .inputs = {"terms...: T[...]"},
+                                         .outputs = {"sum: T[...]"},
+                                         .doc = "Adds tensors of one shape. As nothing broadcasts, "
+                                                "any of them tells the shape of all."});
+
+  AnyValue compose(const std::vector<AnyValue>& terms) const {
+    require(!terms.empty(), "it needs at least one input");
+    AnyValue sum = terms[0];
+    for (std::size_t i = 1; i < terms.size(); ++i) sum = sum.graph().add(Add{}, sum, terms[i]);
+    return sum;
+  }
+};
+
 inline constexpr auto arithmetic =
     operators<Add, Sub, Mul, Div, Pow, Min, Max, Neg, Abs, Sign, Reciprocal, Floor, Ceil, Round,
-              Sqrt, Exp, Log, Sin, Cos, Erf>;
+              Sqrt, Exp, Log, Sin, Cos, Erf, Sum>;
 
 }  // namespace ops
 

@@ -27,6 +27,7 @@ struct Conv {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   std::optional<Relayout> relayout(const Ports& ports, const Permutation& offered) const;
+  PortLayouts layouts(const Ports& ports, std::span<const Layout> previous) const;
   void lower(detail::Lowering& node) const;
   static std::vector<Rule> rules();
 };

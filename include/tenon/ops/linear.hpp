@@ -36,7 +36,30 @@ struct Gemm {
   AnyValue compose(AnyValue a, AnyValue b, AnyValue c) const;
 };
 
-inline constexpr auto linear = operators<MatMul, Gemm>;
+struct Dense {
+  static constexpr auto sig = signature(
+      {.name = "Dense",
+       .types = {"T: numbers"},
+       .inputs = {"x: T // A batch of samples.",
+                  "weight: T[units, features] // A row for each unit.", "bias?: T[units]"},
+       .outputs = {"y: T"},
+       .aliases = {"FullyConnected"},
+       .support_level = 1,
+       .doc = "A layer: x times the transposed weight, plus the bias."});
+  std::int64_t units = 1;
+  bool has_bias = true;
+  bool flatten = true;
+  static constexpr auto attrs =
+      fields(field("units", &Dense::units, {.min = 1}), field("has_bias", &Dense::has_bias),
+             field("flatten", &Dense::flatten,
+                   {.doc = "The features are all axes but the first, not just the last."}));
+
+  int input_count() const { return has_bias ? 3 : 2; }
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue weight, AnyValue bias) const;
+};
+
+inline constexpr auto linear = operators<MatMul, Gemm, Dense>;
 
 }  // namespace ops
 

@@ -11,6 +11,7 @@ struct BatchNorm {
        .types = {"T: floats"},
        .inputs = {"x: T[...]", "scale: T[c]", "bias: T[c]", "mean: T[c]", "variance: T[c]"},
        .outputs = {"y: T[...]"},
+       .aliases = {"BatchNormalization"},
        .doc = "(x - mean) / sqrt(variance + epsilon) * scale + bias, for each channel."});
   float epsilon = 1e-5F;
   std::int64_t axis = 1;
@@ -18,9 +19,26 @@ struct BatchNorm {
       fields(field("epsilon", &BatchNorm::epsilon, {.min = 0}),
              field("axis", &BatchNorm::axis, {.doc = "The axis of the channels."}));
 
+  static constexpr auto axis_roles = along("axis", AxisRole::opaque);
+
+  /// How the statistics start, for whoever initialises a network.
+  Dictionary input_annotations(int input) const;
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias, AnyValue mean,
                    AnyValue variance) const;
+};
+
+struct Dropout {
+  static constexpr auto sig =
+      signature({.name = "Dropout",
+                 .types = {"T: floats"},
+                 .inputs = {"x: T[...]"},
+                 .outputs = {"y: T[...]", "hidden mask: bool[...] // Which elements were kept."},
+                 .doc = "Dropout as in inference, where it keeps every element."});
+  float ratio = 0.5F;
+  static constexpr auto attrs = fields(field("ratio", &Dropout::ratio, {.min = 0, .max = 1}));
+
+  std::vector<AnyValue> compose(AnyValue x) const;
 };
 
 struct Softmax {
@@ -52,7 +70,7 @@ struct LogSoftmax {
   AnyValue compose(AnyValue x) const;
 };
 
-inline constexpr auto normalisation = operators<BatchNorm, Softmax, LogSoftmax>;
+inline constexpr auto normalisation = operators<BatchNorm, Dropout, Softmax, LogSoftmax>;
 
 }  // namespace ops
 

@@ -60,6 +60,9 @@ struct Squeeze {
   void infer(Inference& types) const;
 };
 
+/// Both values at their common shape, with an Expand only where one is needed.
+std::pair<AnyValue, AnyValue> broadcast_together(AnyValue a, AnyValue b);
+
 inline constexpr auto shaping = operators<ShapeOf, Expand, Flatten, Squeeze>;
 
 }  // namespace ops

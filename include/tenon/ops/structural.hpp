@@ -27,6 +27,19 @@ struct Assign {
   void lower(detail::Lowering& node) const;
 };
 
+struct Copy {
+  static constexpr auto sig =
+      signature({.name = "Copy",
+                 .types = {"T: any"},
+                 .inputs = {"x: T[...]"},
+                 .outputs = {"y: T[...]"},
+                 .doc = "Brings a tensor to another device. The place_devices pass makes these."});
+  int device = 0;
+  static constexpr auto attrs = fields(field("device", &Copy::device, {.min = 0}));
+
+  void lower(detail::Lowering& node) const;
+};
+
 struct Cast {
   static constexpr auto sig =
       signature({.name = "Cast",
@@ -117,14 +130,15 @@ struct Fused {
   Subgraph body{};
   static constexpr auto attrs = fields(field("body", &Fused::body));
 
+  int input_count() const;
   /// Whether it holds formulas alone.
   bool is_elementwise() const;
   void infer(Inference& types) const;
   void lower(detail::Lowering& node) const;
 };
 
-inline constexpr auto structural = operators<Input, Constant, Variable, Identity, Assign, Cast,
-                                             Reshape, Unsqueeze, Transpose, If, Fused>;
+inline constexpr auto structural = operators<Input, Constant, Variable, Reorder, Identity, Assign,
+                                             Copy, Cast, Reshape, Unsqueeze, Transpose, If, Fused>;
 
 }  // namespace ops
 

@@ -1,12 +1,12 @@
 #pragma once
 
-/// The stock passes. Each also runs inside subgraphs, and leaves pinned nodes where they are.
+/// The stock passes. The optimising ones also run inside subgraphs, and keep pinned nodes in order.
 
 #include <functional>
 
 #include <tenon/graph/rule.hpp>
 #include <tenon/pass/memory_plan.hpp>
-#include <tenon/pass/pipeline.hpp>
+#include <tenon/pass/named_pass.hpp>
 
 namespace tenon {
 
@@ -31,6 +31,32 @@ namespace passes {
 
 struct Infer {
   using provides = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
+struct InferFrom {
+  using provides = Analyses<Inferred>;
+  /// For the first inputs, in order.
+  std::vector<TensorType> inputs{};
+  /// The annotations in which inputs and variables state what is still unknown of them: a shape
+  /// such as `(-1, 3)`, where -1 is unknown, and a dtype such as `f32`.
+  std::string shape_key{};
+  std::string dtype_key{};
+  Graph operator()(Graph graph) const;
+};
+
+struct CorrectLayout {
+  std::map<std::string, Layout> inputs;
+  Graph operator()(const Graph& graph) const;
+};
+
+struct PlaceDevices {
+  std::string key;
+  std::map<std::string, int> groups;
+  Graph operator()(const Graph& graph) const;
+};
+
+struct OrderMutation {
   Graph operator()(Graph graph) const;
 };
 
@@ -80,6 +106,26 @@ struct PlanMemory {
 /// Spreads what is known of types and shapes, forwards and backwards.
 inline constexpr passes::Infer infer{};
 
+/// Like `infer`, starting from more knowledge.
+inline passes::InferFrom infer_from(passes::InferFrom hints) { return hints; }
+
+/// Declares the layouts in which inputs arrive, and reorders them where a node asks for another.
+/// A node with no wish of its own gets the layouts it had before, if it had any; a formula takes
+/// whichever its inputs can share. Outputs stay in the layout that they are computed in.
+inline passes::CorrectLayout correct_layout(std::map<std::string, Layout> inputs) {
+  return {std::move(inputs)};
+}
+
+/// Puts each node on the device of the group that its annotation `key` names. The others follow
+/// their first placed input, else a reader, else device 0. Values that cross get one copy each.
+inline passes::PlaceDevices place_devices(std::string key, std::map<std::string, int> groups) {
+  return {std::move(key), std::move(groups)};
+}
+
+/// States the order of reads and writes of variables as control edges. Programs obey that order
+/// anyway; this is for schedulers and tools that see only edges.
+inline constexpr passes::OrderMutation order_mutation{};
+
 /// Drops the nodes that neither an output nor an effect needs. Inputs and variables stay.
 inline constexpr passes::Prune prune{};
 
@@ -104,7 +150,7 @@ inline constexpr passes::OptimiseLayout optimise_layout{};
 /// Joins formulas with each other, and with the contraction that feeds them.
 inline constexpr passes::Fuse fuse{};
 
-/// Gives every tensor a place. All shapes must be known.
+/// Gives a place to every tensor whose type is fully known.
 inline constexpr passes::PlanMemory plan_memory{};
 
 }  // namespace tenon

@@ -19,7 +19,7 @@ struct Optimise {
 
 struct Lower {
   using needs = Analyses<MemoryPlan>;
-  Backend backend;
+  std::vector<Backend> devices;
   Program operator()(const Graph& graph) const;
 };
 
@@ -32,17 +32,22 @@ inline constexpr passes::Fold fold{};
 inline constexpr passes::Optimise optimise{};
 
 /// The last stage of a pipeline: it dispatches each node to the back end's kernels.
-inline passes::Lower lower(Backend backend) { return {std::move(backend)}; }
+inline passes::Lower lower(Backend backend) { return {{std::move(backend)}}; }
+/// With a back end for each device that nodes are placed on.
+inline passes::Lower lower(std::vector<Backend> devices) { return {std::move(devices)}; }
 
-/// The stock passes that take no arguments, as `run_passes` knows them.
-std::vector<std::string_view> pass_names();
-/// Looks all the names up before it runs any.
-Graph run_passes(Graph graph, const std::vector<std::string>& names);
+/// The stock passes that take no arguments. Add your own to the table for `run_passes`.
+std::vector<NamedPass> stock_passes();
+inline Graph run_passes(Graph graph, const std::vector<std::string>& names) {
+  return run_passes(std::move(graph), names, stock_passes());
+}
 
 struct CompileOptions {
   Backend backend = cpu();
   /// If false, constants are folded and each other node runs as it was written.
   bool optimise = true;
+  /// If false, the other optimisations leave each tensor in the layout it was written in.
+  bool optimise_layout = true;
 };
 
 /// `optimise | plan_memory | lower(backend)`. The shapes of the inputs must be known; `Model`

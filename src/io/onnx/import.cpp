@@ -107,8 +107,7 @@ class GraphImport {
       }
     } catch (const Error& error) {
       // Errors of inference name the node already.
-      if (std::string_view(error.what()).find(in_quotes(proto.name) + ": ") != std::string::npos)
-        throw;
+      if (std::string_view(error.what()).find("\": ") != std::string::npos) throw;
       within([&]() -> const std::string& { return label; }, [] { throw; });
     }
   }

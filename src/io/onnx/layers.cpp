@@ -47,6 +47,21 @@ Values batch_norm(NodeImport& node) {
   return node.emit(BatchNorm{}, inputs, {{"epsilon"}});
 }
 
+Values dropout(NodeImport& node) {
+  node.ignore("seed");
+  node.optional_input(1);
+  if (const AnyValue training = node.optional_input(2)) {
+    const Tensor* flag = constant_of(training);
+    if (flag == nullptr || flag->to_vector<bool>() != std::vector{false}) {
+      throw Unsupported("training mode is not supported");
+    }
+  }
+  Values outputs = node.emit(Dropout{}, node.inputs(1), {{"ratio"}});
+  // The mask was not boolean then.
+  if (node.opset() < 10) outputs.pop_back();
+  return outputs;
+}
+
 template <class D>
 Values softmax(NodeImport& node) {
   const bool is_old = node.opset() < 13;
@@ -100,6 +115,7 @@ std::vector<Mapping> reduction() {
 
 std::vector<Mapping> normalisation() {
   return {{"BatchNormalization", batch_norm, 7},
+          {"Dropout", dropout, 7},
           {"Softmax", softmax<Softmax>},
           {"LogSoftmax", softmax<LogSoftmax>}};
 }

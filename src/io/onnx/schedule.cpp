@@ -1,8 +1,8 @@
 #include "io/onnx/schedule.hpp"
 
-#include <algorithm>
-#include <queue>
 #include <unordered_map>
+
+#include <tenon/graph/traversal.hpp>
 
 #include "io/onnx/tensor.hpp"
 #include "op/attributes.hpp"
@@ -40,43 +40,26 @@ std::set<std::string_view> captured_names(const NodeProto& node) {
 }
 
 std::vector<const NodeProto*> schedule(const GraphProto& graph) {
-  const std::vector<NodeProto>& nodes = graph.nodes;
-  std::unordered_map<std::string_view, std::size_t> producers;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::string_view output : nodes[i].outputs) {
-      if (output.empty() || producers.emplace(output, i).second) continue;
+  std::vector<const NodeProto*> nodes;
+  std::unordered_map<std::string_view, const NodeProto*> producers;
+  for (const NodeProto& node : graph.nodes) {
+    nodes.push_back(&node);
+    for (const std::string_view output : node.outputs) {
+      if (output.empty() || producers.emplace(output, &node).second) continue;
       fail("two nodes produce ", in_quotes(output));
     }
   }
-
-  // Taking the earliest ready node keeps a file's own order where it is valid.
-  std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
-  std::vector<int> waiting_for(nodes.size());
-  std::vector<std::vector<std::size_t>> readers(nodes.size());
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::string_view name : names_read(nodes[i])) {
-      if (const auto producer = producers.find(name); producer != producers.end()) {
-        readers[producer->second].push_back(i);
-        ++waiting_for[i];
-      }
+  const auto producers_of = [&](const NodeProto* node) {
+    std::vector<const NodeProto*> found;
+    for (const std::string_view name : names_read(*node)) {
+      if (producers.contains(name)) found.push_back(producers[name]);
     }
-    if (waiting_for[i] == 0) ready.push(i);
-  }
-  std::vector<const NodeProto*> order;
-  while (!ready.empty()) {
-    const std::size_t next = ready.top();
-    ready.pop();
-    order.push_back(&nodes[next]);
-    for (const std::size_t reader : readers[next]) {
-      if (--waiting_for[reader] == 0) ready.push(reader);
-    }
-  }
-  const auto stuck = std::ranges::find_if(waiting_for, [](int count) { return count > 0; });
-  if (stuck != waiting_for.end()) {
-    const NodeProto& node = nodes[stuck - waiting_for.begin()];
-    fail(node.op, " ", in_quotes(node.name), " depends on a cycle of nodes");
-  }
-  return order;
+    return found;
+  };
+  // With every node as a head, a file's own order is kept where it is valid.
+  return post_order(nodes, producers_of, [](const NodeProto* node) {
+    return concat(node->op, " ", in_quotes(node->name));
+  });
 }
 
 }  // namespace tenon::detail::onnx

@@ -32,19 +32,6 @@ Values cast(NodeImport& node) {
   return node.emit(Op(Cast{}).with_types({to}), node.inputs(1));
 }
 
-Values dropout(NodeImport& node) {
-  node.ignore("ratio");
-  node.ignore("seed");
-  node.optional_input(1);
-  if (const AnyValue training = node.optional_input(2)) {
-    const Tensor* flag = constant_of(training);
-    if (flag == nullptr || flag->to_vector<bool>() != std::vector{false}) {
-      throw Unsupported("training mode is not supported");
-    }
-  }
-  return node.emit(Identity{}, node.inputs(1));
-}
-
 Values reshape(NodeImport& node) {
   const Reshape op{.copy_zeros = !node.get("allowzero", false)};
   return node.emit(op, node.inputs(1), {attribute_or_input("shape", 1)});
@@ -127,10 +114,13 @@ Values resize(NodeImport& node) {
 }  // namespace
 
 std::vector<Mapping> structural() {
-  return {direct<Identity>(),      direct<Transpose>(),
-          {"Constant", constant},  {"Cast", cast, 6},
-          {"Dropout", dropout, 7}, {"Reshape", reshape},
-          {"If", branch},          {"Unsqueeze", with_axes<Unsqueeze>}};
+  return {direct<Identity>(),
+          direct<Transpose>(),
+          {"Constant", constant},
+          {"Cast", cast, 6},
+          {"Reshape", reshape},
+          {"If", branch},
+          {"Unsqueeze", with_axes<Unsqueeze>}};
 }
 
 std::vector<Mapping> shaping() {

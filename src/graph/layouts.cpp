@@ -1,0 +1,123 @@
+#include "graph/layouts.hpp"
+
+#include <algorithm>
+
+#include "op/axes.hpp"
+
+namespace tenon::detail {
+namespace {
+
+Layout layout_of(const Ports& ports, int i) {
+  return ports.has_input(i) ? ports.input_type(i).layout : Layout();
+}
+
+/// A formula takes any layout that all its inputs can share.
+std::optional<PortLayouts> elementwise_request(const Ports& ports, bool has_previous) {
+  Layout lead;
+  for (int i = 0; i < ports.input_count(); ++i) {
+    if (layout_of(ports, i).without_blocks().rank() > lead.without_blocks().rank())
+      lead = layout_of(ports, i);
+  }
+  PortLayouts request{{}, {lead}};
+  for (int i = 0; i < ports.input_count(); ++i) {
+    const Shape& shape = ports.input(i);
+    const Layout own = layout_of(ports, i);
+    const bool is_scalar = shape.has_rank() && shape.rank() == 0;
+    const bool adopts = !has_previous && (!shape.has_rank() || shape.rank() == lead.rank());
+    // An axis of size 1 broadcasts, which it could not once it was cut into blocks.
+    const bool broadcasts = own != lead && lead != lead.without_blocks() &&
+                            std::ranges::any_of(shape, [](const Dim& dim) { return dim.is(1); });
+    if (!is_scalar && (broadcasts || !(own.defined() ? own.is_convertible_to(lead) : adopts))) {
+      return std::nullopt;
+    }
+    request.inputs.push_back(is_scalar ? Layout() : lead);
+  }
+  return request;
+}
+
+/// `own` if it is among the choices, or else the first of them.
+Layout pick(std::string_view choices, const Layout& own) {
+  for (int i = 0; i < choice_count(choices); ++i) {
+    if (choice_name(choices, i) == to_string(own)) return own;
+  }
+  return choices.empty() ? Layout() : Layout(choice_name(choices, 0));
+}
+
+/// May change `op` to the form of it that runs in an accepted layout.
+PortLayouts request_of(Op& op, const Ports& ports, std::span<const Layout> previous,
+                       const Registry& registry) {
+  const OpRecord& record = op.record();
+  const auto* accepted = registry.property<AcceptedLayouts>(op);
+  if (record.layouts != nullptr) {
+    PortLayouts own = record.layouts(op.descriptor(), ports, previous);
+    const Layout wanted =
+        accepted != nullptr ? pick(accepted->inputs[0], layout_of(ports, 0)) : Layout();
+    if (!wanted.defined() || wanted == own.inputs.at(0)) return own;
+    const Permutation order = Permutation::between(own.inputs[0], wanted);
+    const auto other =
+        record.relayout != nullptr ? record.relayout(op.descriptor(), ports, order) : std::nullopt;
+    if (!other || other->inputs.at(0) != order) fail("it cannot run in layout ", wanted);
+    op = other->op;
+    return op.record().layouts(op.descriptor(), ports, previous);
+  }
+  if (accepted != nullptr) {
+    PortLayouts request{{}, {pick(accepted->output, {})}};
+    for (const std::string_view choices : accepted->inputs) {
+      request.inputs.push_back(
+          pick(choices, layout_of(ports, static_cast<int>(request.inputs.size()))));
+    }
+    return request;
+  }
+  if (record.trace != nullptr) {
+    const bool has_previous = std::ranges::any_of(previous, &Layout::defined);
+    if (auto request = elementwise_request(ports, has_previous)) return *std::move(request);
+  }
+  return {{previous.begin(), previous.end()}, {}};
+}
+
+}  // namespace
+
+LaidOut lay_out(const Op& op, const std::vector<AnyValue>& inputs, std::span<const Layout> previous,
+                bool may_reorder) {
+  const auto is_labelled = [](AnyValue input) { return input && input.type().layout.defined(); };
+  const auto labelled = std::ranges::find_if(inputs, is_labelled);
+  LaidOut result{op, inputs, {}};
+  if (labelled == inputs.end()) return result;
+  Graph& graph = labelled->graph();
+
+  std::vector<std::optional<TensorType>> types(inputs.size() - op.deferred_count());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (inputs[i]) types[i] = inputs[i].type();
+  }
+  const PortLayouts request = request_of(result.op, Ports(types, {}), previous, graph.registry());
+  for (std::size_t i = 0; i < std::min(request.inputs.size(), types.size()); ++i) {
+    const Layout& wanted = request.inputs[i];
+    if (!inputs[i] || !wanted.defined() || inputs[i].type().layout == wanted) continue;
+    if (!may_reorder) return {op, inputs, {}};
+    result.inputs[i] = graph.reorder(inputs[i], wanted);
+  }
+  result.outputs = request.outputs;
+  return result;
+}
+
+void derive_layouts(const Op& op, Inference& types) {
+  const std::optional<AxisMap> map = axis_map(op, types);
+  std::map<std::int64_t, Layout::Axis> names;
+  for (int i = 0; map && i < types.input_count(); ++i) {
+    const Layout layout = layout_of(types, i);
+    for (int axis = 0; axis < layout.rank(); ++axis)
+      names.try_emplace(map->inputs[i][axis], layout[axis]);
+  }
+  for (int i = 0; i < types.output_count(); ++i) {
+    std::vector<Layout::Axis> axes;
+    if (op.sig().output(i).dims == "[...]" && op.sig().input(0).dims == "[...]") {
+      std::ranges::copy(layout_of(types, 0), std::back_inserter(axes));
+    } else if (map && std::ranges::all_of(map->outputs[i],
+                                          [&](auto label) { return names.contains(label); })) {
+      for (const std::int64_t label : map->outputs[i]) axes.push_back(names[label]);
+    }
+    if (Layout::is_valid(axes)) types.refine_output_type(i, {.layout = Layout(axes)});
+  }
+}
+
+}  // namespace tenon::detail
