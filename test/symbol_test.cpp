@@ -268,15 +268,16 @@ TEST_CASE("printing shows control edges, sorted annotations, and notes on nodes 
         std::string::npos);
 }
 
+struct Audit {
+  using needs = Analyses<MemoryPlan>;
+  int* runs;
+  Graph operator()(Graph g) const {
+    ++*runs;
+    return g;
+  }
+};
+
 TEST_CASE("users' passes run by name, and a missing prerequisite is refused before any runs") {
-  struct Audit {
-    using needs = Analyses<MemoryPlan>;
-    int* runs;
-    Graph operator()(Graph g) const {
-      ++*runs;
-      return g;
-    }
-  };
   int runs = 0;
   std::vector<NamedPass> table = stock_passes();
   table.emplace_back("audit", "Counts its runs", Audit{&runs});

@@ -1,4 +1,4 @@
 examples = {}
-foreach name : ['quickstart']
+foreach name : ['quickstart', 'passes']
   examples += {name: executable(name, name + '.cpp', dependencies: tenon_dep)}
 endforeach

@@ -100,7 +100,8 @@ class LayoutWalk {
     Option best{{node.op, {}, {}}, false};
     if (node.is_leaf() || node.has_effects()) return best;
     const Ports ports = source_.ports(id);
-    if (auto request = detail::relayout(node.op, ports, {})) best = {*std::move(request), true};
+    const std::optional<Relayout> request = detail::relayout(node.op, ports, {});
+    if (request) best = {*request, true};
 
     std::vector<Permutation> tried{{}};
     for (const Stored& input : inputs) {
@@ -108,7 +109,7 @@ class LayoutWalk {
       tried.push_back(input.order);
       auto layout = detail::relayout(node.op, ports, input.order);
       if (!layout) continue;
-      const bool requested = best.wanted && layout->op == best.layout.op;
+      const bool requested = request && layout->inputs == request->inputs;
       Option option{*std::move(layout), input.wanted || requested};
       // On a tie the transpose moves on, since it may yet meet its inverse.
       if (cost(node, option, inputs) <= cost(node, best, inputs)) best = std::move(option);
