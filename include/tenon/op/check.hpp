@@ -130,8 +130,9 @@ constexpr bool check_body() {
 /// Stops at the first group of checks that fails, so that one mistake gives one error.
 template <class D>
 constexpr bool check_descriptor() {
-  static_assert(Descriptor<D>, "an operator needs `static constexpr auto sig = signature(...)`");
-  if constexpr (Descriptor<D>) {
+  constexpr bool has_signature = Descriptor<D>;
+  static_assert(has_signature, "an operator needs `static constexpr auto sig = signature(...)`");
+  if constexpr (has_signature) {
     if constexpr (check_signature<D>()) return check_attributes<D>() && check_body<D>();
   }
   return false;
