@@ -55,7 +55,9 @@ install_subdir('include/tenon', install_dir: get_option('includedir'))
 import('pkgconfig').generate(
   name: 'tenon',
   description: 'A static tensor-graph library',
-  libraries: [libtenon, threads, public_link_args],
+  # Spelt out, since Meson would add Boost's `-isystem /usr/include`, which breaks libstdc++.
+  libraries: ['-L${libdir}', '-ltenon', '-pthread', public_link_args],
+  requires: 'xtensor',
   extra_cflags: public_args,
 )
 meson.override_dependency('tenon', tenon_dep)

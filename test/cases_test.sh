@@ -14,10 +14,11 @@ if [[ $which == models ]]; then
 else
   data=/usr/share/libonnx-testdata/data
   [[ -d $data ]] || skip "libonnx-testdata is not installed"
-  # This release stores bf16 as u16, and expects it truncated where the standard now rounds.
+  # This release departs from the standard twice: it truncates to bf16 instead of rounding, and it
+  # aligns corners to an output length that is not a whole number.
   mapfile -t folders < <(printf '%s\n' $data/{node,pytorch-converted,pytorch-operator,simple}/* |
-    grep -v BFLOAT16)
-  at_least=532
+    grep -vE 'BFLOAT16|downsample_scales_.*_align_corners')
+  at_least=530
 fi
 
 report=$("$tenon" check "${folders[@]}" "$@") || { grep -v '^pass' <<<"$report" && exit 1; }

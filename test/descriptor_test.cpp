@@ -146,7 +146,7 @@ TEST_CASE_TEMPLATE("a kernel is dispatched on each combination of types", T, flo
   const auto [shifted, narrow] =
       g.add<std::int32_t>(Project{}, points, axis, g.constant<T>(Tensor::of<T>({2}, {10, 0})));
   static_assert(std::is_same_v<decltype(narrow), const Value<std::int32_t>>);
-  for (const AnyValue value : std::vector<AnyValue>{heights, highest, shifted, narrow})
+  for (const AnyValue& value : std::vector<AnyValue>{heights, highest, shifted, narrow})
     g.output("", value);
   check_close(run(g, {Tensor::of<T>({2, 3}, {1, 2, 3, 4, 5, 6})}),
               {Tensor::of<T>({2}, {7, 16}), Tensor::scalar<std::int64_t>(1),

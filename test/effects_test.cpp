@@ -2,6 +2,7 @@
 
 #include <tenon/op/kernel.hpp>
 #include <tenon/ops/builtins.hpp>
+#include <tenon/runtime/model.hpp>
 
 #include "support.hpp"
 
@@ -92,8 +93,8 @@ TEST_CASE("control edges order impure nodes, also through nodes that a pass woul
   const auto c = g.constant<float>(floats({1, 1}, {1}));
   // In turn: foldable, its duplicate, a no-op, a transpose, and compositions of 0 and 5 parts.
   NodeId previous = early.entry().node;
-  for (const AnyValue link : {-c, -c, g.add(Identity{}, c), g.add(Transpose{}, c), g.add(Same{}, c),
-                              g.add(Softmax{}, c), late}) {
+  for (const AnyValue& link : {-c, -c, g.add(Identity{}, c), g.add(Transpose{}, c),
+                               g.add(Same{}, c), g.add(Softmax{}, c), late}) {
     g.control_edge(std::exchange(previous, link.entry().node), link.entry().node);
   }
   g.add(Tick{});
@@ -157,6 +158,25 @@ TEST_CASE("a node is kept for the effects inside its subgraphs") {
   Tick::clock = 0;
   run(g, {floats({}, {1})});
   CHECK(Tick::clock == 1);
+}
+
+TEST_CASE("a branch that does not suit the shapes is an error only if it is taken") {
+  const If op{branch([](AnyValue x, AnyValue /*w*/) { return x.graph().add(Squeeze{{0}}, x); }),
+              branch([](AnyValue x, AnyValue /*w*/) { return -x; })};
+  Graph g;
+  const auto x = g.input<float>("x", {"n"});
+  g.output("y", g.add(op, g.input<bool>("flag", {}), x, x)[0]);
+  const Model model(g);
+  check_close(model.run({floats({2}, {1, 2}), Tensor::scalar(false)}), {floats({2}, {-1, -2})}, 0);
+  CHECK_ERROR(model.run({floats({2}, {1, 2}), Tensor::scalar(true)}), "the branch that was taken");
+}
+
+TEST_CASE("a variable cannot be passed as an input") {
+  Graph g;
+  const auto x = g.input<float>("x", {});
+  g.add(Assign{}, g.variable("v", floats({}, {1})), x + 1);
+  Context context(compile(g));
+  CHECK_ERROR(context.run({context.variable("v")}), "variable \"v\" overlaps");
 }
 
 }  // namespace

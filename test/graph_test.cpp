@@ -136,5 +136,22 @@ TEST_CASE("a graph prints as text and as DOT, where names stay text") {
   CHECK(to_dot(g).find(R"(n0 [label="Input \"a \\\"b\\\"\\\\\""];)") != std::string::npos);
 }
 
+TEST_CASE("a value whose graph was replaced says so") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {});
+  CHECK((-x).named("x").node().name == "x_1");
+  g = infer(g);
+  CHECK_ERROR(x.shape(), "graph is gone");
+}
+
+TEST_CASE("Resize aligns corners to the output's whole length") {
+  Graph g;
+  const Resize op{.scales = {1.5F},
+                  .mode = Resize::Mode::linear,
+                  .coordinates = Resize::Coordinates::align_corners};
+  g.output("y", g.add(op, g.input<float>("x", {3})));
+  check_close(run(g, {floats({3}, {0, 3, 6})}), {floats({4}, {0, 2, 4, 6})});
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -88,7 +88,7 @@ Graph graph_of(const Example& example, DType dtype = DType::f32, Wrap wrap = {})
   if (const Tensor& last = example.last) {
     inputs.push_back(g.constant(is_float(last.dtype()) ? last.cast(dtype) : last));
   }
-  for (const AnyValue output : g.values(g.add_node(example.op, inputs))) g.output("", output);
+  for (const AnyValue& output : g.values(g.add_node(example.op, inputs))) g.output("", output);
   return g;
 }
 

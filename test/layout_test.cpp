@@ -244,5 +244,22 @@ TEST_CASE("layout optimisation is an option of one compilation") {
   CHECK(first_step(true).starts_with("Transpose"));
 }
 
+TEST_CASE("weights without a layout have the one that their node was written for") {
+  Graph g(with<Conv>(AcceptedLayouts{{"NHWC"}}));
+  const AnyValue x = g.input("x", {DType::f32, {1, 3, 3, 3}, "NCHW"});
+  g.output("y", g.reorder(g.add(Conv{}, x, g.constant(counting({2, 3, 3, 3}))), "NCHW"));
+  check_close(run(g, {counting({1, 3, 3, 3})}), {floats({1, 2, 1, 1}, {6201, 15678})}, 0);
+}
+
+TEST_CASE("inputs that must agree in shape are brought to one layout") {
+  Graph g;
+  const AnyValue a = g.input("a", {DType::f32, {2, 2}, "NC"});
+  const AnyValue b = g.reorder(a, "CN");
+  g.output("sum", g.add(Sum{}, a, b));
+  g.output("joined", g.add(Concat{}, a, b));
+  check_close(run(g, {counting({2, 2})}),
+              {floats({2, 2}, {0, 2, 4, 6}), floats({4, 2}, {0, 1, 2, 3, 0, 1, 2, 3})}, 0);
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -69,7 +69,7 @@ TEST_CASE("merge_duplicates knows commutativity, attributes and equal constants"
   Graph g;
   const auto a = g.input<float>("a", {3});
   const auto b = g.input<float>("b", {3});
-  for (const auto y : {a + b, b + a, a - b, b - a, a * 2, a * 2, a / 0.0, a / -0.0})
+  for (const auto& y : {a + b, b + a, a - b, b - a, a * 2, a * 2, a / 0.0, a / -0.0})
     g.output("", y);
   for (const float alpha : {1.0F, 2.0F, 1.0F}) g.output("", g.add(Elu{alpha}, a));
   check_pass(g, merge_duplicates, "Add Sub Sub Mul Div Div Elu Elu");

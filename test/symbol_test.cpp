@@ -288,5 +288,30 @@ TEST_CASE("users' passes run by name, and a missing prerequisite is refused befo
   CHECK(runs == 1);
 }
 
+TEST_CASE("a symbol reaches the writes that it sees, and no later ones") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {});
+  const AnyValue v = g.variable("v", floats({}, {0}));
+  g.add(Assign{}, v, x);
+  const Symbol y = g.add(Elu{}, v) + x;
+  g.add(Assign{}, v, -x);
+  CHECK(y.input_names(Symbol::Inputs::mutated) == Names{"v"});
+  CHECK(outline(y.extract()) == "Assign Elu Add");
+  CHECK(outline(Symbol(v).extract()) == "Assign Neg Assign");
+  CHECK_ERROR(Symbol(y.children()[0]).with_attributes({{"alpha", "2"}}), "the order of effects");
+}
+
+TEST_CASE("stated outputs keep nodes apart, and splicing invents no layout") {
+  Graph g;
+  const AnyValue x = g.input("x", {DType::f32, {2, 3}, "NC"});
+  for (const int size : {4, 6})
+    g.output("y", g.value({g.add_node(Opaque{}, {x}, "", {{.shape = {size}}})}));
+  g.output("z", g.add(Reshape{{3, 2}}, x));
+  CHECK(outline(merge_duplicates(g)) == "Opaque Opaque Reshape");
+  Graph other;
+  const Symbol spliced = splice(other, g);
+  CHECK(to_string(spliced[1].type()) + to_string(spliced[2].type()) == "f32[6]f32[3,2]");
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -55,14 +55,16 @@ struct PostOrder : boost::default_dfs_visitor {
 }  // namespace
 
 Graph& AnyValue::graph() const {
-  require(state_ != nullptr, "this value is empty");
-  return *state_->owner;
+  require(graph_ != nullptr, "this value is empty");
+  require(*graph_ != nullptr, "this value's graph is gone; a pass returns a new one");
+  return **graph_;
 }
 
 const Node& AnyValue::node() const { return graph()[entry_.node]; }
 
-AnyValue AnyValue::named(std::string name) const {
-  graph().rename(entry_.node, *state_->prefix + std::move(name));
+AnyValue AnyValue::named(const std::string& name) const {
+  const bool is_exact = name == node().name || graph().find_leaf(node().name) == entry_.node;
+  graph().rename(entry_.node, is_exact ? name : graph().unique_name(node().op, name));
   return *this;
 }
 
@@ -74,26 +76,28 @@ Graph::Scope::Scope(Graph& graph, std::string_view name)
 Graph::Scope::~Scope() { prefix_->erase(std::min(outer_length_, prefix_->size())); }
 
 Graph::Graph(Registry registry) : state_(std::make_unique<detail::GraphState>()) {
-  state_->owner = this;
+  state_->owner = std::make_shared<Graph*>(this);
   state_->registry = std::move(registry);
 }
 
 Graph::Graph(const Graph& other) : state_(std::make_unique<detail::GraphState>(*other.state_)) {
-  state_->owner = this;
+  state_->owner = std::make_shared<Graph*>(this);
   state_->prefix = std::make_shared<std::string>();
 }
 
 Graph::Graph(Graph&& other) noexcept : state_(std::move(other.state_)) {
-  if (state_) state_->owner = this;
+  if (state_) *state_->owner = this;
 }
 
 Graph& Graph::operator=(Graph other) noexcept {
-  state_ = std::move(other.state_);
-  if (state_) state_->owner = this;
+  std::swap(state_, other.state_);
+  if (state_) *state_->owner = this;
   return *this;
 }
 
-Graph::~Graph() = default;
+Graph::~Graph() {
+  if (state_) *state_->owner = nullptr;
+}
 
 AnyValue Graph::add_leaf(Node node) {
   require(!find_leaf(node.name), "there is already an input or variable named ",
@@ -130,7 +134,7 @@ AnyValue Graph::constant(const Tensor& value) {
 }
 
 Entry Graph::entry_of(AnyValue value) const {
-  require(!value || value.state_ == state_.get(), "a value of another graph cannot be used here");
+  require(!value || value.graph_ == state_->owner, "a value of another graph cannot be used here");
   return {value.entry_.node, value.entry_.index};
 }
 
@@ -139,7 +143,7 @@ Node Graph::draft(const Op& op, const std::vector<AnyValue>& inputs, std::string
   detail::within([&] { return to_string(node); },
                  [&] {
                    node.inputs.reserve(inputs.size());
-                   for (const AnyValue input : inputs) node.inputs.push_back(entry_of(input));
+                   for (const AnyValue& input : inputs) node.inputs.push_back(entry_of(input));
                    // Only optional inputs can be dropped, so that a missing one is named as such.
                    while (node.port_count() > op.sig().required_inputs() && !node.inputs.back() &&
                           op.deferred_count() == 0) {
@@ -274,12 +278,12 @@ AnyValue Graph::value(Entry entry) {
   const Node& node = (*this)[entry.node];
   require(entry.index >= 0 && entry.index < std::ssize(node.outputs), node, " has no output ",
           entry.index);
-  return {state_.get(), {entry.node, entry.index}};
+  return {state_->owner, {entry.node, entry.index}};
 }
 
 std::vector<AnyValue> Graph::values(NodeId id) {
   std::vector<AnyValue> all((*this)[id].outputs.size());
-  for (int i = 0; i < std::ssize(all); ++i) all[i] = {state_.get(), {id, i}};
+  for (int i = 0; i < std::ssize(all); ++i) all[i] = {state_->owner, {id, i}};
   return all;
 }
 

@@ -104,7 +104,7 @@ std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& re
   }
   require(std::ssize(outputs) == ports.output_count(), "its composition gives ", outputs.size(),
           " outputs, not ", ports.output_count());
-  for (const AnyValue output : outputs) parts.output("", output);
+  for (const AnyValue& output : outputs) parts.output("", output);
   return parts;
 }
 
@@ -117,6 +117,14 @@ Graph specialise(const Subgraph& subgraph, const Ports& ports) {
   for (const NodeId id : graph.inputs()) graph.refine({id}, ports.input_type(input++));
   infer_graph(graph);
   return graph;
+}
+
+std::optional<Graph> try_specialise(const Subgraph& subgraph, const Ports& ports) {
+  try {
+    return specialise(subgraph, ports);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace tenon::detail

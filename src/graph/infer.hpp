@@ -20,4 +20,7 @@ std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& re
 /// A copy of a node's subgraph, inferred from the types of the node's last inputs.
 Graph specialise(const Subgraph& subgraph, const Ports& ports);
 
+/// Nothing if the subgraph does not suit those types. A branch need not, if it is never taken.
+std::optional<Graph> try_specialise(const Subgraph& subgraph, const Ports& ports);
+
 }  // namespace tenon::detail

@@ -35,6 +35,20 @@ std::optional<PortLayouts> elementwise_request(const Ports& ports, bool has_prev
   return request;
 }
 
+/// Inputs that must agree in shape, or in all axes but some, must agree in layout too.
+PortLayouts agreeing_request(const Op& op, const Ports& ports) {
+  PortLayouts request;
+  Layout lead;
+  for (int i = 0; i < ports.input_count(); ++i) {
+    const bool must_agree =
+        op.sig().input(i).dims == "[...]" || !op.record().along.attribute.empty();
+    const Layout own = must_agree ? layout_of(ports, i) : Layout();
+    if (!lead.defined()) lead = own;
+    request.inputs.push_back(own.is_convertible_to(lead) ? lead : Layout());
+  }
+  return request;
+}
+
 /// `own` if it is among the choices, or else the first of them.
 Layout pick(std::string_view choices, const Layout& own) {
   for (int i = 0; i < choice_count(choices); ++i) {
@@ -43,9 +57,10 @@ Layout pick(std::string_view choices, const Layout& own) {
   return choices.empty() ? Layout() : Layout(choice_name(choices, 0));
 }
 
-/// May change `op` to the form of it that runs in an accepted layout.
+/// May change `op` to the form of it that runs in an accepted layout. `as_written` is then what the
+/// first form asked for.
 PortLayouts request_of(Op& op, const Ports& ports, std::span<const Layout> previous,
-                       const Registry& registry) {
+                       const Registry& registry, std::vector<Layout>& as_written) {
   const OpRecord& record = op.record();
   const auto* accepted = registry.property<AcceptedLayouts>(op);
   if (record.layouts != nullptr) {
@@ -58,6 +73,7 @@ PortLayouts request_of(Op& op, const Ports& ports, std::span<const Layout> previ
         record.relayout != nullptr ? record.relayout(op.descriptor(), ports, order) : std::nullopt;
     if (!other || other->inputs.at(0) != order) fail("it cannot run in layout ", wanted);
     op = other->op;
+    as_written = own.inputs;
     return op.record().layouts(op.descriptor(), ports, previous);
   }
   if (accepted != nullptr) {
@@ -68,10 +84,11 @@ PortLayouts request_of(Op& op, const Ports& ports, std::span<const Layout> previ
     }
     return request;
   }
+  const bool has_previous = std::ranges::any_of(previous, &Layout::defined);
   if (record.trace != nullptr) {
-    const bool has_previous = std::ranges::any_of(previous, &Layout::defined);
     if (auto request = elementwise_request(ports, has_previous)) return *std::move(request);
   }
+  if (!has_previous) return agreeing_request(op, ports);
   return {{previous.begin(), previous.end()}, {}};
 }
 
@@ -89,11 +106,17 @@ LaidOut lay_out(const Op& op, const std::vector<AnyValue>& inputs, std::span<con
   for (std::size_t i = 0; i < types.size(); ++i) {
     if (inputs[i]) types[i] = inputs[i].type();
   }
-  const PortLayouts request = request_of(result.op, Ports(types, {}), previous, graph.registry());
+  std::vector<Layout> as_written;
+  const PortLayouts request =
+      request_of(result.op, Ports(types, {}), previous, graph.registry(), as_written);
   for (std::size_t i = 0; i < std::min(request.inputs.size(), types.size()); ++i) {
     const Layout& wanted = request.inputs[i];
     if (!inputs[i] || !wanted.defined() || inputs[i].type().layout == wanted) continue;
     if (!may_reorder) return {op, inputs, {}};
+    // An input without a layout has the one that the node was written for.
+    if (i < as_written.size())
+      graph.refine(inputs[i].entry(),
+                   {.layout = is_labelled(inputs[i]) ? Layout() : as_written[i]});
     result.inputs[i] = graph.reorder(inputs[i], wanted);
   }
   result.outputs = request.outputs;

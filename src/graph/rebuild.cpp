@@ -30,7 +30,8 @@ void finish_like(Graph& target, const Graph& source, const std::vector<AnyValue>
 
 NodeId add_like(Graph& target, const Node& model, const std::vector<AnyValue>& inputs,
                 const std::vector<TensorType>& outputs) {
-  const NodeId id = target.add_node(model.op, inputs, model.name, outputs);
+  const NodeId id = target.add_node(model.op, inputs, model.name);
+  for (int i = 0; i < std::ssize(outputs); ++i) target.refine({id, i}, outputs[i]);
   for (const auto& [key, text] : model.annotations) target.annotate(id, key, text);
   target.place(id, model.device);
   return id;

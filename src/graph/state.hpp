@@ -38,7 +38,8 @@ struct History {
 };
 
 struct GraphState {
-  Graph* owner = nullptr;
+  /// Shared with the graph's values. It is null once the graph is gone.
+  std::shared_ptr<Graph*> owner;
   Registry registry;
 
   Topology topology;

@@ -53,19 +53,36 @@ std::vector<AnyValue> arrange_arguments(const Op& op, std::vector<AnyValue> inpu
 }  // namespace
 
 std::vector<NodeId> post_order(const Graph& graph, const std::vector<NodeId>& heads) {
-  const auto children = [&](NodeId id) {
-    std::vector<NodeId> all;
-    for (const Entry input : graph[id].inputs) {
-      if (input) all.push_back(input.node);
+  std::unordered_map<Entry, NodeId> writers;
+  for (const NodeId variable : graph.variables()) {
+    for (const auto [reader, input] : graph.readers({variable})) {
+      if (graph[reader].access(input) == Port::Access::mutated)
+        writers[graph[reader].inputs[input]] = reader;
     }
-    all.insert(all.end(), graph[id].after.begin(), graph[id].after.end());
+  }
+  const auto children = [&](NodeId id) {
+    const Node& node = graph[id];
+    std::vector<NodeId> all;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      Entry input = node.inputs[i];
+      if (input) all.push_back(input.node);
+      if (node.access(i) == Port::Access::mutated) --input.version;
+      if (input.version > 0 && writers.at(input) != id) all.push_back(writers.at(input));
+    }
+    all.insert(all.end(), node.after.begin(), node.after.end());
     return all;
   };
-  return post_order(heads, children, [&](NodeId id) { return to_string(graph[id]); });
+  // A variable as a head stands for its final value.
+  std::vector<NodeId> roots;
+  for (const NodeId head : heads) {
+    roots.push_back(head);
+    if (graph.version(head) > 0) roots.push_back(writers.at({head, 0, graph.version(head)}));
+  }
+  return post_order(roots, children, [&](NodeId id) { return to_string(graph[id]); });
 }
 
 Symbol::Symbol(std::vector<AnyValue> values) : values_(std::move(values)) {
-  for (const AnyValue value : values_) {
+  for (const AnyValue& value : values_) {
     require(&value.graph() == &graph(), "a symbol's values must belong to one graph");
   }
 }
@@ -89,7 +106,7 @@ Graph& Symbol::graph() const { return (*this)[0].graph(); }
 std::vector<NodeId> Symbol::heads() const {
   std::vector<NodeId> ids;
   std::set<NodeId> seen;
-  for (const AnyValue value : values_) {
+  for (const AnyValue& value : values_) {
     if (seen.insert(value.entry().node).second) ids.push_back(value.entry().node);
   }
   return ids;
@@ -124,13 +141,13 @@ std::vector<AnyValue> Symbol::inputs(Inputs which) const {
 
 std::vector<std::string> Symbol::input_names(Inputs which) const {
   std::vector<std::string> names;
-  for (const AnyValue input : inputs(which)) names.push_back(input.node().name);
+  for (const AnyValue& input : inputs(which)) names.push_back(input.node().name);
   return names;
 }
 
 std::vector<std::string> Symbol::output_names() const {
   std::vector<std::string> names;
-  for (const AnyValue value : values_) {
+  for (const AnyValue& value : values_) {
     const Node& node = value.node();
     names.push_back(node.is_leaf()
                         ? node.name
@@ -222,7 +239,11 @@ Symbol Symbol::with_attributes(const Dictionary& changes) const {
     Node changed = g[id];
     changed.op = changed.op.parse(parsed);
     std::vector<AnyValue> inputs;
-    for (const Entry input : changed.inputs) inputs.push_back(g.value(input));
+    for (const Entry input : changed.inputs) {
+      require(input.version == g.version(input.node) && !changed.has_effects(), changed,
+              " cannot be added again, as that would change the order of effects");
+      inputs.push_back(g.value(input));
+    }
     id = detail::add_like(g, changed, inputs, {});
     for (const NodeId earlier : changed.after) g.control_edge(earlier, id);
   }

@@ -44,17 +44,24 @@ AnyValue per_filter(const Match& m) {
   return m.graph().add(Expand{{m["w"].shape()[0].size()}}, flat);
 }
 
+/// The same convolution, under the same name, on other weights.
+AnyValue with_weights(const Match& m, const AnyValue& w, const AnyValue& b) {
+  AnyValue y = m.graph().add(m.op<Conv>("conv"), m["x"], w, b);
+  m.graph().rename(y.entry().node, m["conv"].node().name);
+  return y;
+}
+
 AnyValue fold_scale(const Match& m) {
   const int rank = m["w"].shape().rank();
   const AnyValue scale = per_filter(m);
   const AnyValue w = m["w"] * m.graph().add(Unsqueeze{detail::iota(rank).slice(1, rank)}, scale);
   const AnyValue b = m["b"] ? m["b"] * scale : AnyValue();
-  return m.graph().add(m.op<Conv>("conv"), m["x"], w, b).named(m["conv"].node().name);
+  return with_weights(m, w, b);
 }
 
 AnyValue fold_shift(const Match& m) {
   const AnyValue b = m["b"] ? m["b"] + per_filter(m) : per_filter(m);
-  return m.graph().add(m.op<Conv>("conv"), m["x"], m["w"], b).named(m["conv"].node().name);
+  return with_weights(m, m["w"], b);
 }
 
 }  // namespace

@@ -38,10 +38,18 @@ void If::infer(Inference& types) const {
   const Shape& condition = types.input(0);
   require(!condition.is_static() || condition.element_count() == 1,
           "the condition must have one element");
-  const Graph a = detail::specialise(then_branch, types);
-  const Graph b = detail::specialise(else_branch, types);
+  const std::optional<Graph> first = detail::try_specialise(then_branch, types);
+  const std::optional<Graph> second =
+      first ? detail::try_specialise(else_branch, types) : detail::specialise(else_branch, types);
+  const auto result = [](const Graph& graph, int i) {
+    return graph.type(graph.outputs()[i].entry);
+  };
   for (int i = 0; i < types.output_count(); ++i) {
-    types.refine_output_type(i, common(a.type(a.outputs()[i].entry), b.type(b.outputs()[i].entry)));
+    if (first && second) {
+      types.refine_output_type(i, common(result(*first, i), result(*second, i)));
+    } else if (const std::optional<Graph>& only = first ? first : second) {
+      types.refine_output_type(i, result(*only, i));
+    }
   }
 }
 

@@ -30,8 +30,8 @@ void lower_reduction(Lowering& node, const Ints& axes, Reduction kind) {
   // The engine reduces adjacent axes, so the others join the first. Mostly they are there already.
   const auto first = static_cast<int>(std::ranges::min(reduced));
   Ints order = iota(x.shape.size());
-  std::stable_partition(order.begin() + first, order.end(),
-                        [&](std::int64_t axis) { return reduced.contains(axis); });
+  std::ranges::sort(order.begin() + first, order.end(), {},
+                    [&](std::int64_t axis) { return std::pair(!reduced.contains(axis), axis); });
   const Operand rows =
       grouped(node.staged(transposed(x, Permutation(order))), first, first + reduced.size());
   node.write_staged(node.output(0), [&](const Operand& y) {

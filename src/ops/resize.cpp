@@ -74,7 +74,8 @@ class Resampling {
       case half_pixel_symmetric:
         return centred + size / 2 * (1 - static_cast<double>(count_) / exact_count_);
       case pytorch_half_pixel: return count_ > 1 ? centred : 0;
-      case align_corners: return count_ > 1 ? out * (size - 1) / (exact_count_ - 1) : 0;
+      case align_corners:
+        return count_ > 1 ? out * (size - 1) / static_cast<double>(count_ - 1) : 0;
       case asymmetric: return out / scale_;
     }
     return centred;

@@ -22,7 +22,9 @@ Layout arranged_layout(ops::Channels channels, const Layout& given) {
     return 2 + std::min<std::size_t>(std::string_view("DHW").find(axis.letter), engine_axes);
   };
   std::vector axes(plain.begin(), plain.end());
-  std::ranges::stable_sort(axes, {}, place);
+  std::ranges::sort(axes, {}, [&](const Layout::Axis& axis) {
+    return std::pair(place(axis), plain.find(axis.letter));
+  });
   return Layout(axes);
 }
 
@@ -30,7 +32,11 @@ Layout arranged_layout(ops::Channels channels, const Layout& given) {
 
 PortLayouts window_layouts(ops::Channels channels, const Ports& ports, bool has_filters) {
   const Layout x = arranged_layout(channels, ports.input_type(0).layout);
-  return {{x, has_filters ? arranged_layout(channels, ports.input_type(1).layout) : Layout()}, {x}};
+  if (!has_filters) return {{x}, {x}};
+  Layout filters = ports.input_type(1).layout;
+  if (!filters.defined() && x.rank() > 2)
+    filters = Layout("OI") + Layout("DHW").slice(std::max(5 - x.rank(), 0), 3);
+  return {{x, arranged_layout(channels, filters)}, {x}};
 }
 
 void SlidingWindow::complete() {

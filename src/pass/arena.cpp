@@ -100,7 +100,7 @@ ArenaLayout in_order_of_size(std::span<const Lifetime> blocks) {
   ArenaLayout layout{std::vector<std::int64_t>(blocks.size())};
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int i) { return blocks[i].bytes; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-blocks[i].bytes, i); });
 
   const auto offset_of = [&](int i) { return layout.offsets[i]; };
   std::vector<int> placed;  // By offset.

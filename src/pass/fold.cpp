@@ -81,7 +81,8 @@ class Folder {
     }
     if (detail::is_control_flow(node.op)) {
       node.op = detail::map_subgraphs(node.op, [&](const Subgraph& nested) {
-        return run(detail::specialise(nested, types), evaluate_, inputs);
+        const std::optional<Graph> typed = detail::try_specialise(nested, types);
+        return typed ? run(*typed, evaluate_, inputs) : *nested;
       });
       types = detail::infer_node(node, std::move(types), target_.registry());
     }
@@ -140,7 +141,7 @@ class Folder {
                                : Tensor::borrow(type.element(), type.shape.sizes(), nullptr);
       arguments[i] = alone.value({alone.copy_node({Constant{value}, "", {}, {type}}, {})});
     }
-    for (const AnyValue output : alone.values(alone.copy_node(node, arguments))) {
+    for (const AnyValue& output : alone.values(alone.copy_node(node, arguments))) {
       alone.output("", output);
     }
     Terms results;
@@ -154,7 +155,7 @@ class Folder {
     std::vector<AnyValue> arguments;
     for (const Term& input : inputs) arguments.push_back(materialise(input));
     Terms results;
-    for (const AnyValue value : target_.values(target_.copy_node(node, arguments))) {
+    for (const AnyValue& value : target_.values(target_.copy_node(node, arguments))) {
       results.push_back(wrap(value));
     }
     return results;

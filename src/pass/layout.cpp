@@ -66,7 +66,7 @@ class LayoutWalk {
       type = {type.dtype, order(type.shape), order(type.layout)};
     }
     std::vector<Stored> results;
-    for (const AnyValue value : target_.values(target_.copy_node(changed, arguments))) {
+    for (const AnyValue& value : target_.values(target_.copy_node(changed, arguments))) {
       results.push_back({value, order_at(best.layout.outputs, results.size()), best.wanted});
     }
     return results;

@@ -16,6 +16,8 @@ namespace {
 struct Computation {
   Op op;
   int device;
+  /// They may have been stated, and not follow from the rest.
+  std::vector<TensorType> outputs;
   std::vector<Entry> inputs{};
 
   friend bool operator==(const Computation&, const Computation&) = default;
@@ -45,8 +47,8 @@ Graph passes::MergeDuplicates::operator()(Graph graph) const {
     if (node.op.is<Variable>() || graph.is_pinned(id)) {
       return target.values(target.copy_node(node, inputs));
     }
-    Computation key{node.op, node.device};
-    for (const AnyValue input : inputs) {
+    Computation key{node.op, node.device, node.outputs};
+    for (const AnyValue& input : inputs) {
       const Entry entry = input.entry();
       key.inputs.push_back({entry.node, entry.index, target.version(entry.node)});
     }

@@ -19,8 +19,9 @@ Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) 
     Node node = graph[id];
     if (is_control_flow(node.op)) {
       node.op = map_subgraphs(node.op, [&](const Subgraph& nested) {
-        return within([&] { return to_string(node); },
-                      [&] { return pass(specialise(nested, graph.ports(id))); });
+        std::optional<Graph> typed = try_specialise(nested, graph.ports(id));
+        if (!typed) return *nested;
+        return within([&] { return to_string(node); }, [&] { return pass(*std::move(typed)); });
       });
     }
     return target.values(target.copy_node(node, inputs));

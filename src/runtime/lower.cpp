@@ -3,6 +3,7 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/runtime/compile.hpp>
 
+#include "graph/infer.hpp"
 #include "op/attributes.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
@@ -160,7 +161,17 @@ class Dispatcher {
 
   Step branch_step(const ops::If& op, int device, const detail::Lowering& node,
                    const detail::Scratch& scratch) {
-    const auto lower_branch = [&](const Graph& graph) {
+    std::vector<std::optional<TensorType>> types;
+    for (const Operand& input : node.inputs())
+      types.emplace_back(TensorType{input.dtype, input.shape});
+    const auto lower_branch = [&](const Subgraph& branch) -> std::vector<Task> {
+      try {
+        detail::specialise(branch, Ports(types, {}));
+      } catch (const Error& error) {
+        return {{"the branch that was taken",
+                 {[error](const Frame& /*frame*/) { fail(error.what()); }}}};
+      }
+      const Graph& graph = *branch;
       require(graph.variables().empty(), "a subgraph cannot have variables of its own");
       Places places{.arena_start = detail::round_up(scratch.end(), detail::alignment),
                     .device = device};
@@ -171,8 +182,8 @@ class Dispatcher {
         places.outputs.push_back(node.output(i).address);
       return lower_graph(graph, places);
     };
-    return [condition = node.input(0).address, then_tasks = lower_branch(*op.then_branch),
-            else_tasks = lower_branch(*op.else_branch)](const Frame& frame) {
+    return [condition = node.input(0).address, then_tasks = lower_branch(op.then_branch),
+            else_tasks = lower_branch(op.else_branch)](const Frame& frame) {
       for (const Task& task : *frame.at(condition) != std::byte{0} ? then_tasks : else_tasks) {
         task.run(frame);
       }

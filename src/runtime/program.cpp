@@ -74,6 +74,12 @@ void Context::bind(std::span<const Tensor> inputs, std::span<const Tensor> outpu
       fail("output ", detail::in_quotes(plan.outputs[i].name), " overlaps another input or output");
     }
   }
+  for (std::size_t i = 0; i < variables_.size(); ++i) {
+    const auto overlaps = [&](const Tensor& other) { return overlap(variables_[i], other); };
+    if (std::ranges::any_of(inputs, overlaps) || std::ranges::any_of(outputs, overlaps)) {
+      fail("variable ", detail::in_quotes(plan.variables[i].name), " overlaps an input or output");
+    }
+  }
   const auto next = std::ranges::transform(inputs, buffers_.begin() + 1, &Tensor::data).out;
   std::ranges::transform(outputs, next, &Tensor::data);
 }

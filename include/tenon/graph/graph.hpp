@@ -11,6 +11,10 @@
 
 namespace tenon {
 
+namespace detail {
+struct GraphState;
+}
+
 /// A computation on tensors. Nodes are only ever added; a pass builds a new graph.
 ///
 /// Reads and writes of a variable take effect in the order in which their nodes were added.
@@ -50,7 +54,8 @@ class Graph {
   // Building. Each function throws, and adds no such node, if the result could not be typed.
 
   AnyValue input(std::string name, TensorType type);
-  /// Shares the tensor's elements, unless they are borrowed. The same tensor gives the same node.
+  /// Shares the tensor's elements, which must never change again, unless they are only borrowed.
+  /// The same tensor gives the same node.
   AnyValue constant(const Tensor& value);
   AnyValue variable(std::string name, const Tensor& initial);
   /// One that starts as zeros. Inference may complete its type.
@@ -115,6 +120,7 @@ class Graph {
   /// Adds knowledge of a tensor. The `infer` pass spreads it. Throws on a contradiction.
   bool refine(Entry entry, const TensorType& type);
 
+  /// To exactly this name, whatever the scope and whether or not it is taken.
   void rename(NodeId id, const std::string& name);
   void annotate(NodeId id, const std::string& key, std::string text);
   void place(NodeId id, int device);

@@ -38,7 +38,8 @@ std::vector<Key> post_order(const std::vector<Key>& heads, const Children& child
   return order;
 }
 
-/// For a graph: a node's children are its inputs, then the sources of its control edges.
+/// For a graph: a node's children are its inputs, the writes that it sees in them, and then the
+/// sources of its control edges.
 std::vector<NodeId> post_order(const Graph& graph, const std::vector<NodeId>& heads);
 
 }  // namespace tenon

@@ -4,21 +4,17 @@
 
 namespace tenon {
 
-namespace detail {
-struct GraphState;
-}
-
 template <Element T>
 class Value;
 
 /// A tensor in a graph under construction, whose element type the compiler does not know.
-/// It stays valid while the graph lives, even if that is moved. The default is no value, which
-/// leaves an optional input out.
+/// It follows the graph if that is moved, and throws once it is destroyed or assigned to, as in
+/// `g = infer(g)`. The default is no value, which leaves an optional input out.
 class AnyValue {
  public:
   AnyValue() = default;
 
-  explicit operator bool() const { return state_ != nullptr; }
+  explicit operator bool() const { return graph_ != nullptr; }
   Graph& graph() const;
   Entry entry() const { return entry_; }
   const Node& node() const;
@@ -35,14 +31,14 @@ class AnyValue {
     return Value<T>(*this);
   }
 
-  /// Renames the node that computes it.
-  AnyValue named(std::string name) const;
+  /// Renames the node that computes it, as if it had been added under this name.
+  AnyValue named(const std::string& name) const;
 
  private:
   friend class Graph;
-  AnyValue(detail::GraphState* state, Entry entry) : state_(state), entry_(entry) {}
+  AnyValue(std::shared_ptr<Graph*> graph, Entry entry) : graph_(std::move(graph)), entry_(entry) {}
 
-  detail::GraphState* state_ = nullptr;
+  std::shared_ptr<Graph*> graph_;
   Entry entry_;
 };
 
@@ -52,11 +48,11 @@ class Value : public AnyValue {
  public:
   Value() = default;
 
-  Value named(std::string name) const { return Value(AnyValue::named(std::move(name))); }
+  Value named(const std::string& name) const { return Value(AnyValue::named(name)); }
 
  private:
   friend class AnyValue;
-  explicit Value(AnyValue value) : AnyValue(value) {}
+  explicit Value(const AnyValue& value) : AnyValue(value) {}
 };
 
 }  // namespace tenon

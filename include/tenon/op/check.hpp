@@ -114,6 +114,9 @@ constexpr bool check_body() {
   static_assert(
       !sig.has_variadic_output() || requires(const D op) { op.output_count(); },
       "an operator with a variadic output needs `int output_count() const`");
+  static_assert(!(HasFormula<D> || HasComposition<D>) ||
+                    std::ranges::count(sig.inputs, Port::Access::mutated, &Port::access) == 0,
+                "only a kernel can write to a mutable input");
   if constexpr (HasFormula<D>) {
     constexpr bool fixed = sig.required_inputs() == sig.inputs.size() && sig.outputs.size() == 1 &&
                            !sig.has_variadic_output();

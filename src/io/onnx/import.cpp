@@ -72,7 +72,8 @@ class GraphImport {
       values_[input.name] = graph_.input(std::string(input.name), type);
     }
     for (const auto& [name, outer] : captures) {
-      const AnyValue input = graph_.input(std::string(name), outer.type());
+      // Without its shape, which a branch that is never taken need not suit.
+      const AnyValue input = graph_.input(std::string(name), {outer.type().dtype});
       const Tensor* constant = constant_of(outer);
       values_.try_emplace(name, constant != nullptr ? graph_.constant(*constant) : input);
     }
