@@ -58,6 +58,24 @@ std::vector<Example> examples() {
       {ReduceMin{}, {x}},
       {ReduceMax{{-3}, false}, {x}},
       {BatchNorm{}, {x, {5}, {5}, {5}}, floats({5}, {1, 2, 3, 4, 5})},
+      {InstanceNorm{}, {x, {5}, {5}}},
+      {LayerNorm{.axis = 2}, {x, {6}, {6}}},
+      {L2Normalise{1e-3F, 2, true}, {x}},
+      {LRN{.size = 4, .alpha = 0.5F}, {x}},
+      {ChannelPRelu{}, {x, {5}}},
+      {ArgMin{1}, {x}},
+      {ArgMax{-2, false}, {x}},
+      {Regroup{{-3, -4, 2, -1, -2}}, {x}},
+      {SliceLike{.axes = {1, -1}, .centred = true}, {x, {9, 2, 9, 4}}},
+      {Recurrent{Cell::lstm, Recurrent::Direction::both},
+       {{3, 2, 4}, {2, 20, 4}, {2, 20, 5}, {2, 2, 20}, {2, 2, 5}, {2, 2, 5}}},
+      {Recurrent{Cell::relu, Recurrent::Direction::reverse}, {{3, 2, 4}, {1, 5, 4}, {1, 5, 5}}},
+      {RecurrentStack{.cell = Cell::gru, .units = 2, .layers = 2}, {{3, 2, 4}, {84}, {2, 2, 2}}},
+      {ConvTranspose{{2, 3}, {2, 1}, {1, 0, 2, 1}, {1, 0}}, {x, {5, 3, 3, 2}, {3}}},
+      {ConvTranspose{.strides = {2}, .channels = Channels::last, .groups = 2},
+       {{2, 9, 6}, {6, 4, 3}}},
+      {SwapAxes{1, -1}, {x}},
+      {ConvTranspose{.strides = {2, 2}, .sizes = {10, 12}}, {x, {5, 3, 3, 3}}},
       {Softmax{1}, {x}},
       {LogSoftmax{2, true}, {x}},
       {MatMul{}, {x, {5, 7, 19}}},
@@ -181,6 +199,22 @@ TEST_CASE("what is inferred from partial shapes is true of the full ones") {
       CHECK(infer(g).type({0}).admits(full.type({0})));
     }
   }
+}
+
+TEST_CASE("ConvTranspose is the adjoint of Conv") {
+  const Ints strides{2, 3};
+  const Ints dilations{2, 2};
+  const Ints pads{1, 0, 2, 1};
+  Graph g;
+  const auto x = g.input<double>("x", {2, 4, 9, 8});
+  const auto w = g.input<double>("w", {6, 2, 3, 2});
+  const auto y = g.input<double>("y", {2, 6, 4, 3});
+  const Conv conv{.strides = strides, .dilations = dilations, .pads = pads, .groups = 2};
+  const ConvTranspose adjoint{strides, dilations, pads, {1, 0}, Channels::first, 2};
+  g.output("", g.add(ReduceSum{}, g.add(conv, x, w) * y));
+  g.output("", g.add(ReduceSum{}, x * g.add(adjoint, y, w)));
+  const Tensors products = run(g, random_inputs(g));
+  check_close({products[0]}, {products[1]}, 1e-12);
 }
 
 TEST_CASE("an axis that is declared mapped can be computed in slices") {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/structural.hpp>
 
 #include "op/lowering.hpp"
 
@@ -133,6 +134,29 @@ void Slice::lower(detail::Lowering& node) const {
   node.copy(x, node.output(0));
 }
 
+void SliceLike::infer(Inference& types) const {
+  types.same_rank(0, 0);
+  Shape y = types.input(0);
+  for (const std::int64_t axis : detail::resolve_axes(y, axes)) y[axis] = types.input(1)[axis];
+  types.refine_output(0, y);
+}
+
+AnyValue SliceLike::compose(AnyValue x, AnyValue like) const {
+  Slice slice{.axes = detail::resolve_axes(x.shape(), axes)};
+  require(starts.empty() || starts.size() == slice.axes.size(), "it has ", starts.size(),
+          " starts for ", slice.axes.size(), " axes");
+  for (int i = 0; i < slice.axes.size(); ++i) {
+    const std::int64_t size = like.shape()[slice.axes[i]].size();
+    const std::int64_t spare = x.shape()[slice.axes[i]].size() - size;
+    const std::int64_t start = centred ? spare / 2 : starts.empty() ? 0 : starts[i];
+    require(start <= spare, "axis ", slice.axes[i], " of ", x.shape(), " has no ", size,
+            " positions from ", start);
+    slice.starts.push_back(start);
+    slice.ends.push_back(start + size);
+  }
+  return x.graph().add(slice, x);
+}
+
 void Pad::infer(Inference& types) const {
   types.same_rank(0, 0);
   const Ints named = detail::resolve_axes(types.input(0), axes);
@@ -198,6 +222,12 @@ void Gather::infer(Inference& types) const {
 
 void Gather::lower(detail::Lowering& node) const {
   node.gather(node.input(0), Shape(node.input(0).shape).axis(axis), node.input(1), node.output(0));
+}
+
+AnyValue SwapAxes::compose(AnyValue x) const {
+  Ints order = detail::iota(x.shape().rank());
+  std::swap(order[x.shape().axis(first)], order[x.shape().axis(second)]);
+  return x.graph().add(Transpose{order}, x);
 }
 
 }  // namespace ops

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <numeric>
 
+#include <tenon/ops/logic.hpp>
 #include <tenon/ops/reduction.hpp>
 
 #include "op/lowering.hpp"
@@ -38,6 +40,23 @@ void lower_reduction(Lowering& node, const Ints& axes, Reduction kind) {
     node.emit(ReduceCall{kinds[static_cast<int>(kind)], rows,
                          reshaped(y, {rows.shape[0], rows.shape[2]})});
   });
+}
+
+AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, Reduction kind) {
+  using namespace ops;
+  Graph& g = x.graph();
+  const std::int64_t size = x.shape()[axis].size();
+  require(size > 0, "an empty axis has no extreme");
+  const Tensor positions(DType::i64,
+                         Ints{size} + Ints::filled(x.shape().rank() - x.shape().axis(axis) - 1, 1));
+  std::iota(positions.values<std::int64_t>().begin(), positions.values<std::int64_t>().end(), 0);
+
+  const AnyValue extreme =
+      kind == Reduction::min ? g.add(ReduceMin{{axis}}, x) : g.add(ReduceMax{{axis}}, x);
+  const AnyValue is_nan = g.add(Not{}, g.add(Equal{}, x, x));
+  const AnyValue found = g.add(Or{}, g.add(Equal{}, x, extreme), is_nan);
+  const AnyValue beyond = g.constant(Tensor::scalar(size));
+  return g.add(ReduceMin{{axis}, keep_dims}, g.add(Where{}, found, g.constant(positions), beyond));
 }
 
 }  // namespace tenon::detail

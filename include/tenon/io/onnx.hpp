@@ -54,7 +54,8 @@ inline constexpr auto resizing = detail::onnx::mapped(ops::resizing, detail::onn
 // clang-format on
 
 inline constexpr auto all = structural | arithmetic | logic | activation | shaping | movement |
-                            reduction | normalisation | linear | convolution | pooling | resizing;
+                            reduction | normalisation | linear | convolution | pooling | resizing |
+                            ops::recurrence;
 
 }  // namespace onnx_ops
 

@@ -48,6 +48,20 @@ struct PRelu {
   }
 };
 
+struct ChannelPRelu {
+  static constexpr auto sig = signature({.name = "ChannelPRelu",
+                                         .types = {"T: reals"},
+                                         .inputs = {"x: T[...]", "slope: T[c]"},
+                                         .outputs = {"y: T[...]"},
+                                         .doc = "PRelu with a slope for each channel."});
+  std::int64_t axis = 1;
+  static constexpr auto attrs =
+      fields(field("axis", &ChannelPRelu::axis, {.doc = "The axis of the channels."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue slope) const;
+};
+
 struct Elu {
   static constexpr auto sig = signature({.name = "Elu",
                                          .types = {"T: floats"},
@@ -186,8 +200,8 @@ struct Gelu {
   }
 };
 
-inline constexpr auto activation = operators<Relu, LeakyRelu, PRelu, Elu, Selu, Clip, Sigmoid,
-                                             HardSigmoid, HardSwish, Tanh, Softplus, Gelu>;
+inline constexpr auto activation = operators<Relu, LeakyRelu, PRelu, ChannelPRelu, Elu, Selu, Clip,
+                                             Sigmoid, HardSigmoid, HardSwish, Tanh, Softplus, Gelu>;
 
 }  // namespace ops
 

@@ -7,6 +7,7 @@
 #include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/pooling.hpp>
+#include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/reduction.hpp>
 #include <tenon/ops/resize.hpp>
 #include <tenon/ops/shaping.hpp>
@@ -18,6 +19,6 @@ namespace tenon {
 inline constexpr auto builtins = ops::structural | ops::arithmetic | ops::logic | ops::activation |
                                  ops::shaping | ops::movement | ops::reduction |
                                  ops::normalisation | ops::linear | ops::convolution |
-                                 ops::pooling | ops::resizing;
+                                 ops::pooling | ops::resizing | ops::recurrence;
 
 }  // namespace tenon

@@ -32,7 +32,46 @@ struct Conv {
   static std::vector<Rule> rules();
 };
 
-inline constexpr auto convolution = operators<Conv>;
+struct ConvTranspose {
+  static constexpr auto sig = signature(
+      {.name = "ConvTranspose",
+       .types = {"T: floats"},
+       .inputs = {"x: T", "weights: T", "bias?: T[filters]"},
+       .outputs = {"y: T"},
+       .doc = "The adjoint of the Conv with the same weights and attributes, plus a bias: each "
+              "position of x adds a copy of the kernel to y."});
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  Ints output_padding{};
+  Channels channels = Channels::first;
+  std::int64_t groups = 1;
+  Ints sizes{};
+  static constexpr auto attrs = fields(
+      field("strides", &ConvTranspose::strides,
+            {.min = 1, .max = 1 << 20, .doc = "Empty means 1."}),
+      field("dilations", &ConvTranspose::dilations,
+            {.min = 1, .max = 1 << 20, .doc = "Empty means 1."}),
+      field(
+          "pads", &ConvTranspose::pads,
+          {.min = 0, .max = 1 << 30, .doc = "Cut from the start of each axis, then from the end."}),
+      field("output_padding", &ConvTranspose::output_padding,
+            {.min = 0, .max = 1 << 30, .doc = "Added to the end of each spatial axis."}),
+      field("channels", &ConvTranspose::channels, {.choices = "first|last"}),
+      field("groups", &ConvTranspose::groups, {.min = 1}),
+      field("sizes", &ConvTranspose::sizes,
+            {.min = 0,
+             .max = 1 << 30,
+             .doc = "Those of y's spatial axes, in place of both paddings. "
+                    "The greater half of the excess is cut from the start."}));
+
+  void infer(Inference& types) const;
+  std::optional<Relayout> relayout(const Ports& ports, const Permutation& offered) const;
+  PortLayouts layouts(const Ports& ports, std::span<const Layout> previous) const;
+  AnyValue compose(AnyValue x, AnyValue weights, AnyValue bias) const;
+};
+
+inline constexpr auto convolution = operators<Conv, ConvTranspose>;
 
 }  // namespace ops
 

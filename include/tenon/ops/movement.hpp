@@ -64,6 +64,24 @@ struct Slice {
   void lower(detail::Lowering& node) const;
 };
 
+struct SliceLike {
+  static constexpr auto sig = signature({.name = "SliceLike",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T", "unread like: any"},
+                                         .outputs = {"y: T"},
+                                         .doc = "Cuts some axes of x to the sizes that like has."});
+  Ints axes{};
+  Ints starts{};
+  bool centred = false;
+  static constexpr auto attrs = fields(
+      field("axes", &SliceLike::axes, {.doc = "Empty means all."}),
+      field("starts", &SliceLike::starts, {.min = 0, .max = 1 << 30, .doc = "Empty means 0."}),
+      field("centred", &SliceLike::centred, {.doc = "Takes the middle, whatever the starts."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue like) const;
+};
+
 struct Pad {
   static constexpr auto sig = signature({.name = "Pad",
                                          .types = {"T: any"},
@@ -99,7 +117,21 @@ struct Gather {
   void lower(detail::Lowering& node) const;
 };
 
-inline constexpr auto movement = operators<Concat, Split, Slice, Pad, Gather>;
+struct SwapAxes {
+  static constexpr auto sig = signature({.name = "SwapAxes",
+                                         .types = {"T: any"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "The Transpose of two axes, for any rank."});
+  std::int64_t first = 0;
+  std::int64_t second = 1;
+  static constexpr auto attrs =
+      fields(field("first", &SwapAxes::first), field("second", &SwapAxes::second));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto movement = operators<Concat, Split, Slice, SliceLike, Pad, Gather, SwapAxes>;
 
 }  // namespace ops
 

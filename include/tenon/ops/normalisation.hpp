@@ -41,6 +41,72 @@ struct Dropout {
   std::vector<AnyValue> compose(AnyValue x) const;
 };
 
+struct InstanceNorm {
+  static constexpr auto sig = signature(
+      {.name = "InstanceNorm",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]", "scale: T[c]", "bias: T[c]"},
+       .outputs = {"y: T[...]"},
+       .doc = "BatchNorm with the statistics of each sample's channel, over the axes from 2 on."});
+  float epsilon = 1e-5F;
+  static constexpr auto attrs = fields(field("epsilon", &InstanceNorm::epsilon, {.min = 0}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias) const;
+};
+
+struct LayerNorm {
+  static constexpr auto sig = signature(
+      {.name = "LayerNorm",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]", "scale: T[c]", "bias: T[c]"},
+       .outputs = {"y: T[...]"},
+       .doc =
+           "Gives x mean 0 and variance 1 along an axis, then scales and shifts each position."});
+  float epsilon = 1e-5F;
+  std::int64_t axis = -1;
+  static constexpr auto attrs =
+      fields(field("epsilon", &LayerNorm::epsilon, {.min = 0}), field("axis", &LayerNorm::axis));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias) const;
+};
+
+struct L2Normalise {
+  static constexpr auto sig = signature({.name = "L2Normalise",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T[...]"},
+                                         .outputs = {"y: T[...]"},
+                                         .doc = "x / sqrt(epsilon + sum of x^2 along an axis)."});
+  float epsilon = 0;
+  std::int64_t axis = -1;
+  bool flatten = false;
+  static constexpr auto attrs =
+      fields(field("epsilon", &L2Normalise::epsilon, {.min = 0}), field("axis", &L2Normalise::axis),
+             field("flatten", &L2Normalise::flatten, {.doc = "The axes after it count too."}));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+struct LRN {
+  static constexpr auto sig =
+      signature({.name = "LRN",
+                 .types = {"T: floats"},
+                 .inputs = {"x: T[...]"},
+                 .outputs = {"y: T[...]"},
+                 .doc = "Local response normalisation: x / (bias + alpha m)^beta, where m is the "
+                        "mean of x^2 over neighbouring positions of axis 1."});
+  std::int64_t size = 1;
+  float alpha = 1e-4F;
+  float beta = 0.75F;
+  float bias = 1;
+  static constexpr auto attrs =
+      fields(field("size", &LRN::size, {.min = 1, .max = 1 << 12, .doc = "Of the neighbourhood."}),
+             field("alpha", &LRN::alpha), field("beta", &LRN::beta), field("bias", &LRN::bias));
+
+  AnyValue compose(AnyValue x) const;
+};
+
 struct Softmax {
   static constexpr auto sig = signature({.name = "Softmax",
                                          .types = {"T: floats"},
@@ -70,7 +136,8 @@ struct LogSoftmax {
   AnyValue compose(AnyValue x) const;
 };
 
-inline constexpr auto normalisation = operators<BatchNorm, Dropout, Softmax, LogSoftmax>;
+inline constexpr auto normalisation =
+    operators<BatchNorm, Dropout, InstanceNorm, LayerNorm, L2Normalise, LRN, Softmax, LogSoftmax>;
 
 }  // namespace ops
 

@@ -30,6 +30,27 @@ struct Reduce {
   void lower(Lowering& node) const { lower_reduction(node, axes, Kind); }
 };
 
+AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, Reduction kind);
+
+template <Reduction Kind>
+struct ArgReduce {
+  static constexpr auto sig =
+      signature({.name = Kind == Reduction::min ? "ArgMin" : "ArgMax",
+                 .types = {"T: reals"},
+                 .inputs = {"x: T"},
+                 .outputs = {"position: i64"},
+                 .doc = "The first position along an axis that holds its extreme, or a NaN."});
+  std::int64_t axis = 0;
+  bool keep_dims = true;
+  static constexpr auto attrs =
+      fields(field("axis", &ArgReduce::axis),
+             field("keep_dims", &ArgReduce::keep_dims, {.doc = "It stays, with size 1."}));
+  static constexpr auto axis_roles = along("axis", AxisRole::reduced);
+
+  void infer(Inference& types) const { infer_reduction(types, {axis}, keep_dims); }
+  AnyValue compose(AnyValue x) const { return position_of_extreme(x, axis, keep_dims, Kind); }
+};
+
 }  // namespace detail
 
 namespace ops {
@@ -39,9 +60,11 @@ using ReduceMean = detail::Reduce<detail::Reduction::mean>;
 using ReduceProd = detail::Reduce<detail::Reduction::product>;
 using ReduceMin = detail::Reduce<detail::Reduction::min>;
 using ReduceMax = detail::Reduce<detail::Reduction::max>;
+using ArgMin = detail::ArgReduce<detail::Reduction::min>;
+using ArgMax = detail::ArgReduce<detail::Reduction::max>;
 
 inline constexpr auto reduction =
-    operators<ReduceSum, ReduceMean, ReduceProd, ReduceMin, ReduceMax>;
+    operators<ReduceSum, ReduceMean, ReduceProd, ReduceMin, ReduceMax, ArgMin, ArgMax>;
 
 }  // namespace ops
 

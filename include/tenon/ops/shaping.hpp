@@ -60,10 +60,31 @@ struct Squeeze {
   void infer(Inference& types) const;
 };
 
+struct Regroup {
+  static constexpr auto sig =
+      signature({.name = "Regroup",
+                 .types = {"T: any"},
+                 .inputs = {"x: T"},
+                 .outputs = {"y: T"},
+                 .traits = {.view = true},
+                 .doc = "A reshape that merges and splits axes without knowing their sizes."});
+  Ints codes{};
+  bool reverse = false;
+  static constexpr auto attrs = fields(
+      field("codes", &Regroup::codes,
+            {.min = -4,
+             .doc = "Each takes the next axes of x. A size replaces one, 0 copies one, -1 is "
+                    "what is left, -2 copies the rest, -3 merges two, and -4 splits one "
+                    "into the two sizes that follow."}),
+      field("reverse", &Regroup::reverse, {.doc = "Axes and codes are read from the end."}));
+
+  void infer(Inference& types) const;
+};
+
 /// Both values at their common shape, with an Expand only where one is needed.
 std::pair<AnyValue, AnyValue> broadcast_together(AnyValue a, AnyValue b);
 
-inline constexpr auto shaping = operators<ShapeOf, Expand, Flatten, Squeeze>;
+inline constexpr auto shaping = operators<ShapeOf, Expand, Flatten, Squeeze, Regroup>;
 
 }  // namespace ops
 

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+/// The equations are cuDNN's. An LSTM's gates are input, forget, candidate and output. A GRU's are
+/// reset, update and candidate, and it resets the state's product rather than the state.
+enum class Cell : std::uint8_t { relu, tanh, lstm, gru };
+
+struct Recurrent {
+  static constexpr auto sig = signature(
+      {.name = "Recurrent",
+       .types = {"T: floats"},
+       .inputs = {"x: T[steps, batch, features]", "input_weights: T[directions, rows, features]",
+                  "state_weights: T[directions, rows, units]", "bias?: T[directions, 2, rows]",
+                  "state?: T[directions, batch, units]", "memory?: T[directions, batch, units]"},
+       .outputs = {"y: T[steps, batch, width]", "last...: T[directions, batch, units]"},
+       .doc = "One recurrent layer. The rows are the units of each gate in turn, and each of the "
+              "two products has a bias. States start at 0 unless given; only an LSTM has a memory. "
+              "It gives every step's state, then the last state and the last memory."});
+  enum class Direction : std::uint8_t { forward, reverse, both };
+  Cell cell = Cell::tanh;
+  Direction direction = Direction::forward;
+  static constexpr auto attrs =
+      fields(field("cell", &Recurrent::cell, {.choices = "relu|tanh|lstm|gru"}),
+             field("direction", &Recurrent::direction,
+                   {.choices = "forward|reverse|both", .doc = "With both, y has forward first."}));
+
+  int output_count() const { return cell == Cell::lstm ? 3 : 2; }
+  void infer(Inference& types) const;
+  std::vector<AnyValue> compose(AnyValue x, AnyValue input_weights, AnyValue state_weights,
+                                AnyValue bias, AnyValue state, AnyValue memory) const;
+};
+
+struct RecurrentStack {
+  static constexpr auto sig = signature(
+      {.name = "RecurrentStack",
+       .types = {"T: floats"},
+       .inputs = {"x: T[steps, batch, features]", "parameters: T[count]",
+                  "state?: T[passes, batch, units]", "memory?: T[passes, batch, units]"},
+       .outputs = {"y: T[steps, batch, width]", "last...: T[passes, batch, units]"},
+       .doc = "Recurrent layers whose parameters are packed as for cuDNN: the input and state "
+              "weights of each layer and direction, then all their biases."});
+  Cell cell = Cell::tanh;
+  std::int64_t units = 1;
+  std::int64_t layers = 1;
+  bool bidirectional = false;
+  static constexpr auto attrs =
+      fields(field("cell", &RecurrentStack::cell, {.choices = "relu|tanh|lstm|gru"}),
+             field("units", &RecurrentStack::units, {.min = 1, .max = 1 << 20}),
+             field("layers", &RecurrentStack::layers, {.min = 1, .max = 1 << 10}),
+             field("bidirectional", &RecurrentStack::bidirectional));
+
+  int output_count() const { return Recurrent{cell}.output_count(); }
+  void infer(Inference& types) const;
+  std::vector<AnyValue> compose(AnyValue x, AnyValue parameters, AnyValue state,
+                                AnyValue memory) const;
+};
+
+inline constexpr auto recurrence = operators<Recurrent, RecurrentStack>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::recurrence)&);
+
+}  // namespace tenon
