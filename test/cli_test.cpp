@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <sys/wait.h>
 
+#include <tenon/io/array_file.hpp>
 #include <tenon/io/tensor_file.hpp>
 
 #include "io/file.hpp"
@@ -49,6 +50,26 @@ TEST_CASE_FIXTURE(Shell, "run takes inputs by name or in order, and saves either
   CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {4, 6}));
   CHECK(tenon("run case/model.onnx b=1=b.pb a.npy --out new/dir --format pb --isa portable") == 0);
   CHECK(load_tensor(folder / "new/dir/output_0.pb") == floats({2}, {4, 6}));
+}
+
+TEST_CASE_FIXTURE(Shell, "convert writes models that run finds the arrays of, and tensors") {
+  CHECK(tenon("convert case/model.onnx gap.json") == 0);
+  CHECK(tenon("convert b.pb b.npy") == 0);
+  CHECK(tenon("run gap.json a.npy b.npy") == 0);
+  CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {4, 6}));
+  CHECK(tenon("convert gap.json gap.onnx") == 1);
+  CHECK(printed() == Contains("gap.onnx: a model can only be written as .json"));
+
+  folder.write("m-symbol.json", R"({"arg_nodes": [0, 1], "heads": [[2, 0]], "nodes": [
+      {"op": "null", "name": "data", "inputs": []}, {"op": "null", "name": "w", "inputs": []},
+      {"op": "_Mul", "name": "product", "inputs": [[0, 0], [1, 0]]}]})");
+  save_arrays(folder / "m-0000.params", {{"arg:w", floats({2}, {2, 2})}});
+  save_arrays(folder / "other.params", {{"arg:w", floats({2}, {3, 3})}});
+  CHECK(tenon("run m-symbol.json a.npy") == 0);
+  CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {10, 14}));
+  CHECK(tenon("convert m-symbol.json triple.json --params other.params") == 0);
+  CHECK(tenon("run triple.json a.npy") == 0);
+  CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {15, 21}));
 }
 
 TEST_CASE_FIXTURE(Shell, "a refusal exits with 1 and names its cause") {

@@ -15,16 +15,19 @@ subdir('kernels')
 
 unit_tests = executable(
   'unit_tests',
+  'arrays_test.cpp',
   'cli_test.cpp',
   'core_test.cpp',
   'descriptor_test.cpp',
   'effects_test.cpp',
   'formula_test.cpp',
+  'graph_file_test.cpp',
   'graph_test.cpp',
   'io_test.cpp',
   'laws_test.cpp',
   'layout_test.cpp',
   'misuse.cpp',
+  'mxnet_test.cpp',
   'pass_test.cpp',
   'placement_test.cpp',
   'registry_test.cpp',
@@ -34,7 +37,7 @@ unit_tests = executable(
   dependencies: [tenon_internal, doctest_main, json],
   override_options: unoptimised,
 )
-foreach part : ['cli', 'core', 'descriptor', 'effects', 'formula', 'graph', 'io', 'laws', 'layout', 'pass', 'placement', 'registry', 'runtime', 'symbol']
+foreach part : ['arrays', 'cli', 'core', 'descriptor', 'effects', 'formula', 'graph', 'graph_file', 'io', 'laws', 'layout', 'mxnet', 'pass', 'placement', 'registry', 'runtime', 'symbol']
   test(
     part,
     unit_tests,

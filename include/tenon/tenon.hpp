@@ -6,6 +6,9 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/graph/symbol.hpp>
 #include <tenon/graph/traversal.hpp>
+#include <tenon/io/array_file.hpp>
+#include <tenon/io/graph_file.hpp>
+#include <tenon/io/mxnet.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
 #include <tenon/ops/builtins.hpp>

@@ -68,7 +68,7 @@ int bench(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   std::unique_ptr<Model> model;
   double load_ms =
-      milliseconds([&] { model = std::make_unique<Model>(load_graph(arguments), options); });
+      milliseconds([&] { model = std::make_unique<Model>(load_model(arguments), options); });
   std::vector<Tensor> inputs = given_inputs(arguments, model->inputs());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) inputs[i] = random_input(model->inputs()[i], i);

@@ -12,6 +12,7 @@ namespace tenon::cli {
 /// The command line, parsed. Each command reads the members that apply to it.
 struct Arguments {
   std::filesystem::path model;
+  std::filesystem::path params;
   /// `[NAME=]FILE`
   std::vector<std::string> inputs;
   /// `NAME=1,3,224,224`
@@ -38,6 +39,7 @@ int run(const Arguments& arguments);
 int check(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int inspect(const Arguments& arguments);
+int convert(const Arguments& arguments);
 int list_ops(const Arguments& arguments);
 
 }  // namespace tenon::cli

@@ -39,7 +39,7 @@ void print_memory_plan(Graph unplanned) {
 }  // namespace
 
 int inspect(const Arguments& arguments) {
-  Graph graph = infer(load_graph(arguments));
+  Graph graph = infer(load_model(arguments));
   graph = arguments.passes.empty() ? detail::prepare(std::move(graph), compile_options(arguments))
                                    : run_passes(std::move(graph), arguments.passes);
   if (arguments.dot) {

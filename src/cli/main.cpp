@@ -12,7 +12,12 @@ constexpr int refused = 1;
 constexpr int wrong_usage = 2;
 
 void add_model(CLI::App& command, Arguments& arguments) {
-  command.add_option("MODEL", arguments.model, "An .onnx file")->required();
+  command.add_option("MODEL", arguments.model, "An .onnx file, or a .json of Tenon's or MXNet's")
+      ->required();
+  command
+      .add_option("--params", arguments.params,
+                  "The arrays of a .json; by default, those beside it")
+      ->type_name("FILE");
   const CLI::Validator is_shape(
       [](const std::string& text) {
         const std::size_t equals = text.rfind('=');
@@ -51,7 +56,7 @@ void add_backend(CLI::App& command, Arguments& arguments) {
 int dispatch(int argc, char** argv) {
   Arguments arguments;
   int status = 0;
-  CLI::App app("Runs, checks, times and shows ONNX models.", "tenon");
+  CLI::App app("Runs, checks, times, shows and converts models.", "tenon");
   app.require_subcommand(1);
   app.set_version_flag("--version", TENON_VERSION);
   const auto add = [&](const char* name, const char* summary, auto* action) -> CLI::App& {
@@ -89,6 +94,11 @@ int dispatch(int argc, char** argv) {
       ->allow_extra_args(false)
       ->delimiter(',');
   inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
+
+  CLI::App& converter =
+      add("convert", "Save a model as .json, or a tensor as .npy or .pb", convert);
+  add_model(converter, arguments);
+  converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
 
   CLI::App& lister = add("ops", "List the operators, or describe one", list_ops);
   lister.add_option("NAME", arguments.op);

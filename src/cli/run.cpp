@@ -27,7 +27,7 @@ std::string summary(const Tensor& tensor) {
 }  // namespace
 
 int run(const Arguments& arguments) {
-  const Model model(load_graph(arguments), compile_options(arguments));
+  const Model model(load_model(arguments), compile_options(arguments));
   const std::vector<Tensor> inputs = given_inputs(arguments, model.inputs());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, type] = model.inputs()[i];

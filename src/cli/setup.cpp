@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include <tenon/io/graph_file.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
 
@@ -56,8 +57,11 @@ CompileOptions compile_options(const Arguments& arguments) {
   return {cpu({arguments.threads, arguments.isa}), !arguments.no_optimise};
 }
 
-Graph load_graph(const Arguments& arguments) {
-  Graph graph = load_onnx(arguments.model);
+Graph load_model(const Arguments& arguments) {
+  const bool is_json = arguments.model.extension() == ".json";
+  require(is_json || arguments.params.empty(), "--params is only for a .json model");
+  Graph graph =
+      is_json ? load_graph(arguments.model, arguments.params) : load_onnx(arguments.model);
   for (const std::string& text : arguments.shapes) {
     const std::size_t equals = text.rfind('=');
     const std::size_t input = position_of(text.substr(0, equals), detail::input_types(graph));

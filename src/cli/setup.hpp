@@ -11,7 +11,7 @@ namespace tenon::cli {
 CompileOptions compile_options(const Arguments& arguments);
 
 /// The model, with any `--shape` applied.
-Graph load_graph(const Arguments& arguments);
+Graph load_model(const Arguments& arguments);
 
 /// Reads a tensor for an input, and names the file if it does not fit.
 Tensor load_input(const std::filesystem::path& file, const NamedType& input);

@@ -21,6 +21,10 @@ std::string read_file(const std::filesystem::path& file, std::int64_t offset = 0
 /// Replaces the file in one step, so that a failure leaves the old one whole.
 void write_file(const std::filesystem::path& file, std::string_view bytes);
 
+/// Replaces two files, so that a failure leaves both old ones whole.
+void write_pair(const std::filesystem::path& file, std::string_view bytes,
+                const std::filesystem::path& companion, std::string_view companion_bytes);
+
 /// A tensor from little-endian elements, whose count is checked before anything is allocated.
 Tensor tensor_from_bytes(DType dtype, const Ints& shape, std::string_view bytes);
 

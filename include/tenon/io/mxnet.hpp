@@ -1,0 +1,81 @@
+#pragma once
+
+#include <filesystem>
+
+#include <tenon/ops/builtins.hpp>
+
+namespace tenon {
+namespace detail::mxnet {
+
+struct Mapping;
+
+/// The property by which a family brings its MXNet operators along.
+struct Mappings {
+  std::vector<Mapping> (*make)();
+};
+
+std::vector<Mapping> structural();
+std::vector<Mapping> arithmetic();
+std::vector<Mapping> logic();
+std::vector<Mapping> activation();
+std::vector<Mapping> shaping();
+std::vector<Mapping> movement();
+std::vector<Mapping> reduction();
+std::vector<Mapping> normalisation();
+std::vector<Mapping> linear();
+std::vector<Mapping> convolution();
+std::vector<Mapping> pooling();
+std::vector<Mapping> resizing();
+std::vector<Mapping> recurrence();
+
+/// `Member` is any operator of the family.
+template <class Member, class Family>
+constexpr auto mapped(const Family& family, std::vector<Mapping> (*make)()) {
+  return family | with<Member>(Mappings{make});
+}
+
+}  // namespace detail::mxnet
+
+/// The families of `ops`, each with the MXNet operators that map onto it.
+namespace mxnet_ops {
+
+// clang-format off
+inline constexpr auto structural = detail::mxnet::mapped<Input>(ops::structural, detail::mxnet::structural);
+inline constexpr auto arithmetic = detail::mxnet::mapped<ops::Add>(ops::arithmetic, detail::mxnet::arithmetic);
+inline constexpr auto logic = detail::mxnet::mapped<ops::Equal>(ops::logic, detail::mxnet::logic);
+inline constexpr auto activation = detail::mxnet::mapped<ops::Relu>(ops::activation, detail::mxnet::activation);
+inline constexpr auto shaping = detail::mxnet::mapped<ops::ShapeOf>(ops::shaping, detail::mxnet::shaping);
+inline constexpr auto movement = detail::mxnet::mapped<ops::Concat>(ops::movement, detail::mxnet::movement);
+inline constexpr auto reduction = detail::mxnet::mapped<ops::ReduceSum>(ops::reduction, detail::mxnet::reduction);
+inline constexpr auto normalisation = detail::mxnet::mapped<ops::BatchNorm>(ops::normalisation, detail::mxnet::normalisation);
+inline constexpr auto linear = detail::mxnet::mapped<ops::MatMul>(ops::linear, detail::mxnet::linear);
+inline constexpr auto convolution = detail::mxnet::mapped<ops::Conv>(ops::convolution, detail::mxnet::convolution);
+inline constexpr auto pooling = detail::mxnet::mapped<ops::MaxPool>(ops::pooling, detail::mxnet::pooling);
+inline constexpr auto resizing = detail::mxnet::mapped<ops::Resize>(ops::resizing, detail::mxnet::resizing);
+inline constexpr auto recurrence = detail::mxnet::mapped<ops::Recurrent>(ops::recurrence, detail::mxnet::recurrence);
+// clang-format on
+
+inline constexpr auto all = structural | arithmetic | logic | activation | shaping | movement |
+                            reduction | normalisation | linear | convolution | pooling | resizing |
+                            recurrence;
+
+}  // namespace mxnet_ops
+
+/// Loads a model for inference. Variables that `params` has an array for become constants, and the
+/// others that the outputs need become inputs. An empty `params` means the latest checkpoint beside
+/// the symbol, if there is one.
+/// Throws `Unsupported`, listing every operator that is missing, or else any other `Error`.
+Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& params,
+                 const Registry& registry);
+
+inline Graph load_mxnet(const std::filesystem::path& symbol, const Registry& registry) {
+  return load_mxnet(symbol, {}, registry);
+}
+
+/// With `mxnet_ops::all`.
+Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& params = {});
+
+/// The names of the MXNet operators that a registry can load, sorted.
+std::vector<std::string_view> mxnet_operator_names(const Registry& registry);
+
+}  // namespace tenon

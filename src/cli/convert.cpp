@@ -1,0 +1,20 @@
+#include <tenon/io/graph_file.hpp>
+#include <tenon/io/tensor_file.hpp>
+
+#include "cli/setup.hpp"
+
+namespace tenon::cli {
+
+int convert(const Arguments& arguments) {
+  const std::filesystem::path from = arguments.model.extension();
+  if (from == ".npy" || from == ".pb") {
+    save_tensor(arguments.out, load_tensor(arguments.model));
+    return 0;
+  }
+  require(arguments.out.extension() == ".json", arguments.out.string(),
+          ": a model can only be written as .json");
+  save_graph(load_model(arguments), arguments.out);
+  return 0;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,16 @@
+/// Apart from the loaders, so that a program with a registry of its own links no other family.
+
+#include <tenon/io/graph_file.hpp>
+#include <tenon/io/mxnet.hpp>
+
+namespace tenon {
+
+Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& params) {
+  return load_mxnet(symbol, params, mxnet_ops::all);
+}
+
+Graph load_graph(const std::filesystem::path& file, const std::filesystem::path& params) {
+  return load_graph(file, params, mxnet_ops::all);
+}
+
+}  // namespace tenon

@@ -1,0 +1,43 @@
+#include "io/mxnet/checkpoint.hpp"
+
+#include <charconv>
+
+#include <tenon/io/array_file.hpp>
+
+#include "io/symbol/params.hpp"
+
+namespace tenon::detail::mxnet {
+
+Weights load_checkpoint(const std::filesystem::path& params) {
+  Weights weights;
+  for (const auto& [name, tensor] : load_arrays(params)) {
+    require(!name.empty(), params.string(), ": its arrays have no names");
+    const bool has_prefix = name.starts_with("arg:") || name.starts_with("aux:");
+    if (tensor) weights[name.substr(has_prefix ? 4 : 0)] = tensor;
+  }
+  return weights;
+}
+
+std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol) {
+  std::filesystem::path found = params_beside(symbol);
+  std::error_code ignored;
+  if (!std::filesystem::exists(found, ignored)) found.clear();
+
+  const std::string stem = symbol.stem().string();
+  if (!stem.ends_with("-symbol")) return found;
+  const std::string prefix = stem.substr(0, stem.rfind('-') + 1);
+  std::int64_t latest = -1;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(symbol.parent_path() / ".", ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(prefix)) continue;
+    std::int64_t epoch = -1;
+    const char* rest = std::from_chars(&name[prefix.size()], name.data() + name.size(), epoch).ptr;
+    if (epoch <= latest || std::string_view(rest) != ".params") continue;
+    latest = epoch;
+    found = symbol.parent_path() / name;
+  }
+  return found;
+}
+
+}  // namespace tenon::detail::mxnet

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include <tenon/core/tensor.hpp>
+
+namespace tenon::detail::mxnet {
+
+/// By the names of their variables.
+using Weights = std::map<std::string, Tensor>;
+
+Weights load_checkpoint(const std::filesystem::path& params);
+
+/// For `x-symbol.json`, the `x-<epoch>.params` of the latest epoch; else, and for `x.json`, the
+/// file of the same stem. Empty if there is none.
+std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol);
+
+}  // namespace tenon::detail::mxnet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "io/symbol/symbol.hpp"
+
+namespace tenon::detail::mxnet {
+
+/// `symbol` was read from `file`. An empty `params` means the checkpoint beside that, if any.
+Graph import_model(SymbolGraph symbol, const std::filesystem::path& file,
+                   const std::filesystem::path& params, const Registry& registry);
+
+}  // namespace tenon::detail::mxnet
