@@ -35,7 +35,7 @@ def enter_environment() -> None:
         venv.create(environment, with_pip=True)
     print(f"Updating {', '.join(PACKAGES)} in {environment}", file=sys.stderr)
     subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", *PACKAGES], check=True)
-    os.execv(python, [python, *sys.argv])
+    os.execv(python, [str(python), *sys.argv])
 
 
 def export(name: str) -> Path:

@@ -163,6 +163,36 @@ TEST_CASE("a convolutional network is transposed only at its ends") {
   CHECK(outline(optimise(once)) == outline(once));
 }
 
+TEST_CASE("ResNet-50 needs one transpose, and an arena close to what is live") {
+  Graph g;
+  const auto layer = [&](const Value<float>& x, std::int64_t filters, std::int64_t size,
+                         std::int64_t stride) {
+    const auto w =
+        g.constant<float>(Tensor(DType::f32, {filters, x.shape()[1].size(), size, size}));
+    return batch_norm(
+        g.add(Conv{.strides = {stride, stride}, .pads = Ints::filled(4, size / 2)}, x, w));
+  };
+  auto x = g.add(Relu{}, layer(g.input<float>("x", {1, 3, 224, 224}), 64, 7, 2));
+  x = g.add(MaxPool{.kernel = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}}, x);
+  for (const auto& [width, blocks] : {std::pair{64L, 3}, {128, 4}, {256, 6}, {512, 3}}) {
+    for (int block = 0; block < blocks; ++block) {
+      const int stride = block == 0 && width > 64 ? 2 : 1;
+      const auto inner =
+          g.add(Relu{}, layer(g.add(Relu{}, layer(x, width, 1, 1)), width, 3, stride));
+      const auto residual = layer(inner, 4 * width, 1, 1);
+      x = g.add(Relu{}, residual + (block == 0 ? layer(x, 4 * width, 1, stride) : x));
+    }
+  }
+  g.output("y", g.add(Flatten{}, g.add(GlobalAveragePool{}, x)));
+
+  const Graph planned = plan_memory(optimise(g));
+  CHECK(outline(planned).rfind("Transpose") == 0);
+  CHECK(outline(planned).find("Mul") == std::string::npos);
+  const auto& plan = planned.analysis<MemoryPlan>();
+  CHECK(plan.live_bytes >= 2L * 56 * 56 * 256 * 4);
+  CHECK(10 * plan.arena_bytes <= 11 * plan.live_bytes);
+}
+
 TEST_CASE("transposes cancel, are shared, and are not multiplied") {
   Graph g;
   const auto a = g.input<float>("a", {2, 3, 4});

@@ -56,7 +56,7 @@ TEST_CASE("outputs may repeat, or be inputs, constants or empty") {
   Graph g;
   const auto x = g.input<float>("x", {2});
   const auto y = -x;
-  for (const auto value :
+  for (const auto& value :
        {x, y, y, g.constant<float>(floats({}, {7})), g.add(Slice{{0}, {0}}, y)}) {
     g.output("", value);
   }
