@@ -58,6 +58,7 @@ library_sources = files(
   'ops/movement.cpp',
   'ops/nested.cpp',
   'ops/normalisation.cpp',
+  'ops/operators.cpp',
   'ops/pooling.cpp',
   'ops/recurrent.cpp',
   'ops/reduction.cpp',

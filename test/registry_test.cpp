@@ -1,4 +1,5 @@
-#include <tenon/ops/builtins.hpp>
+#include <tenon/io/mxnet.hpp>
+#include <tenon/io/onnx.hpp>
 
 #include "costs.hpp"
 #include "support.hpp"
@@ -37,6 +38,18 @@ TEST_CASE("an operator documents itself, its ports and its attributes") {
   CHECK(Op(Dense{}).input_name(2) == "bias");
   CHECK(Op(Split{}).output_name(1) == "parts1");
   CHECK(&Op(Dense{}).sig() == &Registry(builtins).at("Dense").sig());
+}
+
+TEST_CASE("the stock registries have no clashes, and the same operators") {
+  const auto check = [](const auto& stock) {
+    const std::span lines = stock.listings;
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      CHECK(detail::find_clash(lines.data(), i, &lines[i], 1) == detail::Clash::none);
+    }
+    CHECK(Registry(stock).all() == Registry(builtins).all());
+  };
+  check(onnx_ops::all);
+  check(mxnet_ops::all);
 }
 
 TEST_CASE("an alias gives the same operator, under its main name") {

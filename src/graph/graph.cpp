@@ -194,6 +194,12 @@ NodeId Graph::add_node(const Op& op, const std::vector<AnyValue>& inputs, const 
   return state_->append(std::move(node));
 }
 
+NodeId Graph::add_descriptor(const detail::OpRecord& record, const void* descriptor,
+                             const List<DType, Signature::max_types>& chosen,
+                             const std::vector<AnyValue>& inputs) {
+  return add_node(Op(record, descriptor).with_types(chosen), inputs);
+}
+
 NodeId Graph::copy_node(const Node& node, const std::vector<AnyValue>& inputs) {
   Node copy = draft(node.op, inputs, node.name);
   copy.outputs = node.outputs;

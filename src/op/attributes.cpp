@@ -92,10 +92,25 @@ std::string choice_name(std::string_view choices, std::int64_t index) {
                                                  : std::to_string(index);
 }
 
-int choice_index(std::string_view choices, std::string_view name) {
+template AttributeValue to_attribute(const bool&, const FieldOptions&);
+template bool from_attribute(const AttributeValue&, const FieldOptions&);
+template AttributeValue to_attribute(const std::int64_t&, const FieldOptions&);
+template std::int64_t from_attribute(const AttributeValue&, const FieldOptions&);
+template AttributeValue to_attribute(const float&, const FieldOptions&);
+template float from_attribute(const AttributeValue&, const FieldOptions&);
+template AttributeValue to_attribute(const double&, const FieldOptions&);
+template double from_attribute(const AttributeValue&, const FieldOptions&);
+template AttributeValue to_attribute(const Ints&, const FieldOptions&);
+template Ints from_attribute(const AttributeValue&, const FieldOptions&);
+
+AttributeValue choice_attribute(std::string_view choices, std::int64_t index) {
+  return choice_name(choices, index);
+}
+
+int choice_index(std::string_view choices, const AttributeValue& name) {
   const auto names = split_choices(choices);
-  const auto found = std::ranges::find(names, name);
-  require(found != names.end(), in_quotes(name), " is not one of ", join(names, ", "));
+  const auto found = std::ranges::find(names, std::get<std::string>(name));
+  require(found != names.end(), name, " is not one of ", join(names, ", "));
   return static_cast<int>(found - names.begin());
 }
 

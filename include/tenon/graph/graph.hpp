@@ -84,7 +84,8 @@ class Graph {
     if constexpr (Call::check()) {
       std::vector<AnyValue> inputs;
       (detail::collect(inputs, args), ...);
-      const NodeId id = add_node(Op(op).with_types(detail::chosen<Chosen...>), inputs);
+      const NodeId id =
+          add_descriptor(detail::record_of<D>(), &op, detail::chosen<Chosen...>, inputs);
       return Call::results(id, values(id));
     } else {
       return detail::Refused{};
@@ -188,6 +189,10 @@ class Graph {
   void attach(const void* tag, std::shared_ptr<const void> analysis);
   const void* find_analysis(const void* tag) const;
   Entry entry_of(AnyValue value) const;
+  /// The part of `add` that need not be compiled for each operator.
+  NodeId add_descriptor(const detail::OpRecord& record, const void* descriptor,
+                        const List<DType, Signature::max_types>& chosen,
+                        const std::vector<AnyValue>& inputs);
   AnyValue add_leaf(Node node);
   Node draft(const Op& op, const std::vector<AnyValue>& inputs, std::string name) const;
 

@@ -31,7 +31,7 @@ std::vector<Mapping> recurrence();
 /// `Member` is any operator of the family.
 template <class Member, class Family>
 constexpr auto mapped(const Family& family, std::vector<Mapping> (*make)()) {
-  return family | with<Member>(Mappings{make});
+  return joined(family, with<Member>(Mappings{make}));
 }
 
 }  // namespace detail::mxnet
@@ -55,9 +55,9 @@ inline constexpr auto resizing = detail::mxnet::mapped<ops::Resize>(ops::resizin
 inline constexpr auto recurrence = detail::mxnet::mapped<ops::Recurrent>(ops::recurrence, detail::mxnet::recurrence);
 // clang-format on
 
-inline constexpr auto all = structural | arithmetic | logic | activation | shaping | movement |
-                            reduction | normalisation | linear | convolution | pooling | resizing |
-                            recurrence;
+inline constexpr auto all =
+    detail::joined(structural, arithmetic, logic, activation, shaping, movement, reduction,
+                   normalisation, linear, convolution, pooling, resizing, recurrence);
 
 }  // namespace mxnet_ops
 

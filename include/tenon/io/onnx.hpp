@@ -30,7 +30,7 @@ std::vector<Mapping> resizing();
 template <class First, class... Rest>
 constexpr auto mapped(const StaticRegistry<OpSet<First, Rest...>>& family,
                       std::vector<Mapping> (*make)()) {
-  return family | with<First>(Mappings{make});
+  return joined(family, with<First>(Mappings{make}));
 }
 
 }  // namespace detail::onnx
@@ -53,9 +53,9 @@ inline constexpr auto pooling = detail::onnx::mapped(ops::pooling, detail::onnx:
 inline constexpr auto resizing = detail::onnx::mapped(ops::resizing, detail::onnx::resizing);
 // clang-format on
 
-inline constexpr auto all = structural | arithmetic | logic | activation | shaping | movement |
-                            reduction | normalisation | linear | convolution | pooling | resizing |
-                            ops::recurrence;
+inline constexpr auto all =
+    detail::joined(structural, arithmetic, logic, activation, shaping, movement, reduction,
+                   normalisation, linear, convolution, pooling, resizing, ops::recurrence);
 
 }  // namespace onnx_ops
 

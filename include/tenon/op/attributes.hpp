@@ -56,7 +56,8 @@ constexpr int choice_count(std::string_view choices) {
                          : 1 + static_cast<int>(std::count(choices.begin(), choices.end(), '|'));
 }
 std::string choice_name(std::string_view choices, std::int64_t index);
-int choice_index(std::string_view choices, std::string_view name);
+AttributeValue choice_attribute(std::string_view choices, std::int64_t index);
+int choice_index(std::string_view choices, const AttributeValue& name);
 
 template <class Owner, class T>
 struct Field {
@@ -95,7 +96,7 @@ using Widened = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
 template <class T>
 AttributeValue to_attribute(const T& value, const FieldOptions& options) {
   if constexpr (std::is_enum_v<T>) {
-    return choice_name(options.choices, static_cast<std::int64_t>(value));
+    return choice_attribute(options.choices, static_cast<std::int64_t>(value));
   } else if constexpr (Number<T> && !std::is_same_v<T, bool>) {
     return static_cast<Widened<T>>(value);
   } else if constexpr (NumberList<T>) {
@@ -110,7 +111,7 @@ AttributeValue to_attribute(const T& value, const FieldOptions& options) {
 template <class T>
 T from_attribute(const AttributeValue& value, const FieldOptions& options) {
   if constexpr (std::is_enum_v<T>) {
-    return static_cast<T>(choice_index(options.choices, std::get<std::string>(value)));
+    return static_cast<T>(choice_index(options.choices, value));
   } else if constexpr (Number<T> && !std::is_same_v<T, bool>) {
     return narrow<T>(std::get<Widened<T>>(value));
   } else if constexpr (NumberList<T>) {
@@ -124,6 +125,18 @@ T from_attribute(const AttributeValue& value, const FieldOptions& options) {
     return std::get<T>(value);
   }
 }
+
+// The usual types are compiled once, not in each user's file.
+extern template AttributeValue to_attribute(const bool&, const FieldOptions&);
+extern template bool from_attribute(const AttributeValue&, const FieldOptions&);
+extern template AttributeValue to_attribute(const std::int64_t&, const FieldOptions&);
+extern template std::int64_t from_attribute(const AttributeValue&, const FieldOptions&);
+extern template AttributeValue to_attribute(const float&, const FieldOptions&);
+extern template float from_attribute(const AttributeValue&, const FieldOptions&);
+extern template AttributeValue to_attribute(const double&, const FieldOptions&);
+extern template double from_attribute(const AttributeValue&, const FieldOptions&);
+extern template AttributeValue to_attribute(const Ints&, const FieldOptions&);
+extern template Ints from_attribute(const AttributeValue&, const FieldOptions&);
 
 }  // namespace detail
 

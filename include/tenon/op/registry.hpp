@@ -35,8 +35,9 @@ struct Listing {
 
 template <class... Ds>
 struct OpSet {
-  static constexpr auto listings = [] {
-    std::array<Listing, ((1 + Ds::sig.aliases.size()) + ... + 0)> lines{};
+  static constexpr std::size_t size = ((1 + Ds::sig.aliases.size()) + ... + 0);
+  static constexpr std::array<Listing, size> listings = [] {
+    std::array<Listing, size> lines{};
     auto next = lines.begin();
     const auto list = [&](const Signature& sig, const void* tag) {
       *next++ = {sig.name, tag};
@@ -49,7 +50,8 @@ struct OpSet {
 
 template <class Property, int Level, class... Ds>
 struct Attachment {
-  static constexpr std::array<Listing, sizeof...(Ds)> listings{
+  static constexpr std::size_t size = sizeof...(Ds);
+  static constexpr std::array<Listing, size> listings{
       Listing{Ds::sig.name, &type_tag<Ds>, &type_tag<Property>, Level}...};
 
   Property value;
@@ -58,33 +60,50 @@ struct Attachment {
 template <class Part, class Property>
 concept Attaches = std::is_same_v<decltype(Part::value), Property>;
 
-template <class... Parts>
-constexpr auto sorted_listings() {
-  std::array<Listing, (Parts::listings.size() + ... + 0)> all{};
-  [[maybe_unused]] auto next = all.begin();
-  ((next = std::copy(Parts::listings.begin(), Parts::listings.end(), next)), ...);
-  std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
-  return all;
-}
+enum class Clash : std::uint8_t { none, name, priority };
 
-/// Whether two listings of one name satisfy `clash`.
-template <class Listings, class Clash>
-constexpr bool any_clash(const Listings& sorted, Clash clash) {
-  for (auto a = sorted.begin(); a != sorted.end(); ++a) {
-    for (auto b = a + 1; b != sorted.end() && b->name == a->name; ++b) {
-      if (clash(*a, *b)) return true;
+/// Between a line of `a` and one of `b`. Plain pointers keep the compiler's interpreter quick.
+constexpr Clash find_clash(const Listing* a, std::size_t a_size, const Listing* b,
+                           std::size_t b_size) {
+  for (const Listing* x = a; x != a + a_size; ++x) {
+    for (const Listing* y = b; y != b + b_size; ++y) {
+      if (x->name != y->name) continue;
+      if (x->op != y->op) return Clash::name;
+      if (x->level > 0 && x->level == y->level && x->property == y->property)
+        return Clash::priority;
     }
   }
-  return false;
+  return Clash::none;
+}
+
+/// Returns `auto` so that the compiler looks at it right away.
+template <class A, class B>
+constexpr auto check_joinable() {
+  constexpr Clash clash = find_clash(A::listings.data(), A::size, B::listings.data(), B::size);
+  static_assert(clash != Clash::name,
+                "two different operators in this registry have the same name");
+  static_assert(clash != Clash::priority,
+                "an operator is given two properties of one type at the same priority");
 }
 
 }  // namespace detail
+
+class Registry;
 
 /// A compile-time set of operators and their properties. Build one from `operators<...>` and
 /// `with<...>(property)`, joined by `|`.
 template <class... Parts>
 struct StaticRegistry {
+  /// Sets of operators, attachments of properties, and other registries.
   boost::hana::basic_tuple<Parts...> parts;
+
+  static constexpr std::size_t size = (Parts::size + ... + 0);
+  static constexpr std::array<detail::Listing, size> listings = [] {
+    std::array<detail::Listing, size> all{};
+    auto next = all.begin();
+    ((next = std::copy(Parts::listings.begin(), Parts::listings.end(), next)), ...);
+    return all;
+  }();
 
   template <class D>
   static constexpr bool contains() {
@@ -99,7 +118,7 @@ struct StaticRegistry {
   constexpr std::optional<Property> property() const {
     std::optional<Property> best;
     int best_level = 0;
-    const auto consider = [&]<class Part>([[maybe_unused]] const Part& part) {
+    for_each_part([&]<class Part>([[maybe_unused]] const Part& part) {
       if constexpr (detail::Attaches<Part, Property>) {
         for (const detail::Listing& line : Part::listings) {
           if (line.op != &detail::type_tag<D> || line.level < best_level) continue;
@@ -107,43 +126,39 @@ struct StaticRegistry {
           best_level = line.level;
         }
       }
-    };
-    boost::hana::unpack(parts, [&](const auto&... each) { (consider(each), ...); });
+    });
     return best;
   }
 
   template <class... Others>
   constexpr auto operator|(const StaticRegistry<Others...>& other) const {
-    using Joined = StaticRegistry<Parts..., Others...>;
-    Joined::check();
-    return boost::hana::unpack(parts, [&](const auto&... mine) {
-      return boost::hana::unpack(other.parts, [&](const auto&... theirs) {
-        return Joined{boost::hana::make_basic_tuple(mine..., theirs...)};
-      });
-    });
-  }
-
-  /// Returns `auto` so that the compiler looks at it right away.
-  static constexpr auto check() {
-    using detail::Listing;
-    constexpr auto all = detail::sorted_listings<Parts...>();
-    static_assert(!detail::any_clash(all, [](Listing a, Listing b) { return a.op != b.op; }),
-                  "two different operators in this registry have the same name");
-    static_assert(!detail::any_clash(all,
-                                     [](Listing a, Listing b) {
-                                       return a.level > 0 && a.level == b.level &&
-                                              a.property == b.property;
-                                     }),
-                  "an operator is given two properties of one type at the same priority");
+    detail::check_joinable<StaticRegistry, StaticRegistry<Others...>>();
+    return StaticRegistry<StaticRegistry, StaticRegistry<Others...>>{
+        boost::hana::make_basic_tuple(*this, other)};
   }
 
  private:
+  template <class...>
+  friend struct StaticRegistry;
+  friend class Registry;
+
+  /// Visits each set and attachment, however deep.
+  template <class Visit>
+  constexpr void for_each_part(const Visit& visit) const {
+    const auto descend = [&](const auto& part) {
+      if constexpr (requires { part.parts; }) {
+        part.for_each_part(visit);
+      } else {
+        visit(part);
+      }
+    };
+    boost::hana::unpack(parts, [&](const auto&... each) { (descend(each), ...); });
+  }
+
   template <class Test>
   static constexpr bool lists(Test test) {
-    const auto is_match = [&](const detail::Listing& line) {
-      return line.level == 0 && test(line);
-    };
-    return (std::any_of(Parts::listings.begin(), Parts::listings.end(), is_match) || ...);
+    return std::any_of(listings.begin(), listings.end(),
+                       [&](const detail::Listing& line) { return line.level == 0 && test(line); });
   }
 };
 
@@ -151,8 +166,15 @@ namespace detail {
 
 template <class... Ds>
 constexpr auto make_registry(OpSet<Ds...> /*set*/) {
-  StaticRegistry<OpSet<Ds...>>::check();
+  check_joinable<OpSet<Ds...>, OpSet<Ds...>>();
   return StaticRegistry<OpSet<Ds...>>{};
+}
+
+/// `|` without its checks, which every user's file would repeat for the stock registries. The tests
+/// make them once.
+template <class... Registries>
+constexpr StaticRegistry<Registries...> joined(const Registries&... each) {
+  return {boost::hana::basic_tuple<Registries...>(each...)};
 }
 
 using Records = std::span<const OpRecord* const>;
@@ -229,7 +251,7 @@ class Registry {
   template <class... Parts>
   Registry(const StaticRegistry<Parts...>& registry) {
     const auto table = std::make_shared<Table>();
-    boost::hana::unpack(registry.parts, [&](const auto&... parts) { (table->add(parts), ...); });
+    registry.for_each_part([&](const auto& part) { table->add(part); });
     table_ = table;
   }
 

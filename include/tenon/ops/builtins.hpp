@@ -16,9 +16,9 @@
 namespace tenon {
 
 /// Every operator that comes with Tenon.
-inline constexpr auto builtins = ops::structural | ops::arithmetic | ops::logic | ops::activation |
-                                 ops::shaping | ops::movement | ops::reduction |
-                                 ops::normalisation | ops::linear | ops::convolution |
-                                 ops::pooling | ops::resizing | ops::recurrence;
+inline constexpr auto builtins =
+    detail::joined(ops::structural, ops::arithmetic, ops::logic, ops::activation, ops::shaping,
+                   ops::movement, ops::reduction, ops::normalisation, ops::linear, ops::convolution,
+                   ops::pooling, ops::resizing, ops::recurrence);
 
 }  // namespace tenon

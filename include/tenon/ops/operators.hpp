@@ -15,19 +15,16 @@ concept GraphValue = std::derived_from<T, AnyValue>;
 template <class A, class B>
 concept Operands = (GraphValue<A> && (GraphValue<B> || Number<B>)) || (Number<A> && GraphValue<B>);
 
+/// Throws if `dtype` is an integer type that cannot hold the number.
+Tensor exact_scalar(DType dtype, long double number);
+
 /// `operand` as a value of `peer`'s graph.
 template <class A, class Peer>
 auto as_value(const A& operand, const Peer& peer) {
   if constexpr (GraphValue<A>) {
     return operand;
   } else {
-    const DType dtype = peer.dtype();
-    const Tensor scalar = visit(dtype, [&]<class T>(std::type_identity<T>) {
-      const T held = convert<T>(operand);
-      require(dtype > DType::u64 || convert<long double>(held) == operand, "a tensor of ", dtype,
-              " cannot hold ", operand);
-      return Tensor::scalar(held);
-    });
+    const Tensor scalar = exact_scalar(peer.dtype(), operand);
     if constexpr (constexpr auto known = argument<Peer>.dtype; known.has_value()) {
       return peer.graph().template constant<element_t<*known>>(scalar);
     } else {
