@@ -27,7 +27,15 @@ elif host_machine.cpu_family() == 'aarch64'
 endif
 
 kernel_libraries = []
-kernel_objects = []
+# g++ vectorises the plain loops in these files only at -O3.
+drivers = static_library(
+  'tenon_kernels',
+  kernel_sources,
+  include_directories: [public_headers, private_headers],
+  dependencies: [threads, xtensor],
+  override_options: get_option('optimization') == '2' ? ['optimization=3'] : [],
+)
+kernel_objects = [drivers.extract_all_objects(recursive: false)]
 foreach isa, flags : instruction_sets
   names = ['-DTENON_ISA=' + isa, '-DTENON_LOOPS=' + isa + '_loops', '-Dxsimd=xsimd_' + isa]
   inner_loops = static_library(

@@ -94,7 +94,6 @@ cxx.has_header('protozero/pbf_reader.hpp', required: true)
 libtenon = static_library(
   'tenon',
   library_sources,
-  kernel_sources,
   objects: kernel_objects,
   include_directories: [public_headers, private_headers],
   dependencies: [boost, json, threads, xtensor],

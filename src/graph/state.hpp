@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <boost/graph/adjacency_list.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include <tenon/graph/graph.hpp>
 
@@ -64,7 +65,7 @@ struct GraphState {
   std::shared_ptr<std::string> prefix = std::make_shared<std::string>();
   /// For each name in use, the last suffix tried after it. Only `unique_name` fills it, so
   /// passes that merely copy nodes never pay for it.
-  std::unordered_map<std::string, int> suffixes;
+  boost::unordered_flat_map<std::string, int> suffixes;
   int names_seen = 0;
 
   std::string unique_name(std::string_view op, std::string_view name);

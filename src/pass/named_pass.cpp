@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include <tenon/pass/named_pass.hpp>
 
@@ -15,9 +16,9 @@ Graph run_passes(Graph graph, const std::vector<std::string>& names,
   std::vector<const NamedPass*> chosen;
   // Looks back for the pass that provides it, and gives up at one that outdates it.
   const auto is_valid = [&](const Analysis& analysis) {
-    for (auto earlier = chosen.rbegin(); earlier != chosen.rend(); ++earlier) {
-      if (gives(**earlier, analysis)) return true;
-      if (!analysis.lasting && !(*earlier)->reads_only_) return false;
+    for (const NamedPass* earlier : std::views::reverse(chosen)) {
+      if (gives(*earlier, analysis)) return true;
+      if (!analysis.lasting && !earlier->reads_only_) return false;
     }
     return (graph.*analysis.is_attached)();
   };
