@@ -22,5 +22,8 @@ grep -A3 'Fused(' printed | grep -A1 '= Conv(' | grep -q '= Swish('
 nm -C quickstart >symbols
 grep -q 'ops::Conv::lower' symbols
 if grep -E 'ops::Resize::|onnx::' symbols; then exit 1; fi
-nm -C "$(find root -name libtenon.a)" >symbols
-if grep _GLOBAL__sub_I symbols; then exit 1; fi
+
+# The only static initialiser is that of <iostream>, which xtensor and Boost.Graph include.
+objdump -r -C "$(find root -name libtenon.a)" |
+  awk '/^RELOCATION RECORDS/ { inside = /_GLOBAL__sub_I/ } inside && /R_/ { print $3 }' >symbols
+if grep -vE 'ios_base::~?Init|__ioinit|__dso_handle|__cxa_atexit' symbols; then exit 1; fi
