@@ -25,9 +25,18 @@ struct CpuKernel {
   KernelFunction run;
 };
 
+/// Tells types apart at compile time, where g++ cannot compare addresses if it is sanitising.
+template <class T>
+constexpr std::string_view type_name() {
+  return __PRETTY_FUNCTION__;
+}
+
 /// One line of a registry's table of contents: an operator, or a property given to one.
 struct Listing {
   std::string_view name;
+  std::string_view op_type;
+  // The rest are for properties.
+  std::string_view property_type{};
   const void* op = nullptr;
   const void* property = nullptr;
   int level = 0;
@@ -39,11 +48,11 @@ struct OpSet {
   static constexpr std::array<Listing, size> listings = [] {
     std::array<Listing, size> lines{};
     auto next = lines.begin();
-    const auto list = [&](const Signature& sig, const void* tag) {
-      *next++ = {sig.name, tag};
-      for (const std::string_view alias : sig.aliases) *next++ = {alias, tag};
+    const auto list = [&](const Signature& sig, std::string_view type) {
+      *next++ = {sig.name, type};
+      for (const std::string_view alias : sig.aliases) *next++ = {alias, type};
     };
-    (list(Ds::sig, &type_tag<Ds>), ...);
+    (list(Ds::sig, type_name<Ds>()), ...);
     return lines;
   }();
 };
@@ -51,8 +60,9 @@ struct OpSet {
 template <class Property, int Level, class... Ds>
 struct Attachment {
   static constexpr std::size_t size = sizeof...(Ds);
-  static constexpr std::array<Listing, size> listings{
-      Listing{Ds::sig.name, &type_tag<Ds>, &type_tag<Property>, Level}...};
+  static constexpr std::array<Listing, size> listings{Listing{Ds::sig.name, type_name<Ds>(),
+                                                              type_name<Property>(), &type_tag<Ds>,
+                                                              &type_tag<Property>, Level}...};
 
   Property value;
 };
@@ -68,8 +78,8 @@ constexpr Clash find_clash(const Listing* a, std::size_t a_size, const Listing* 
   for (const Listing* x = a; x != a + a_size; ++x) {
     for (const Listing* y = b; y != b + b_size; ++y) {
       if (x->name != y->name) continue;
-      if (x->op != y->op) return Clash::name;
-      if (x->level > 0 && x->level == y->level && x->property == y->property)
+      if (x->op_type != y->op_type) return Clash::name;
+      if (x->level > 0 && x->level == y->level && x->property_type == y->property_type)
         return Clash::priority;
     }
   }
@@ -107,7 +117,8 @@ struct StaticRegistry {
 
   template <class D>
   static constexpr bool contains() {
-    return lists([](const detail::Listing& line) { return line.op == &detail::type_tag<D>; });
+    return lists(
+        [](const detail::Listing& line) { return line.op_type == detail::type_name<D>(); });
   }
   static constexpr bool contains(std::string_view name) {
     return lists([&](const detail::Listing& line) { return line.name == name; });
@@ -121,7 +132,7 @@ struct StaticRegistry {
     for_each_part([&]<class Part>([[maybe_unused]] const Part& part) {
       if constexpr (detail::Attaches<Part, Property>) {
         for (const detail::Listing& line : Part::listings) {
-          if (line.op != &detail::type_tag<D> || line.level < best_level) continue;
+          if (line.op_type != detail::type_name<D>() || line.level < best_level) continue;
           best.emplace(part.value);
           best_level = line.level;
         }
