@@ -1,28 +1,51 @@
 #!/usr/bin/env bash
-# usage: cases_test.sh TENON models|standard [FLAG...]
+# usage: cases_test.sh TENON models|standard|suite|refusals [FLAG...]
 # Runs `tenon check` on outside test data, whose expected outputs come from other engines.
+#   models    real models and the optimiser's cases, which must all pass
+#   standard  Debian's copy of ONNX's cases, for older opsets
+#   suite     those of onnx 1.21.0, of which exactly the ones in onnx_refusals.txt may be refused
+#   refusals  prints what that file should hold
 set -euo pipefail
 tenon=$1 which=$2
 shift 2
 skip() { echo "Skipped: $1" && exit 77; }
 
-if [[ $which == models ]]; then
-  [[ -n ${TENON_TEST_DATA:-} ]] || skip "TENON_TEST_DATA is not set"
-  folders=("$TENON_TEST_DATA"/onnx-models/{mnist_8,super_resolution_10,ultraface_rfb_320,yunet_n_320,amp_wavenet}
-    "$TENON_TEST_DATA"/optimiser-cases)
-  at_least=25
-else
-  data=${ONNX_TEST_DATA:-/usr/share/libonnx-testdata/data}
-  [[ -d $data ]] || skip "libonnx-testdata is not installed"
-  # This release departs from the standard twice: it truncates to bf16 instead of rounding, and it
-  # aligns corners to an output length that is not a whole number.
-  mapfile -t folders < <(printf '%s\n' "$data"/{node,pytorch-converted,pytorch-operator,simple}/* |
-    grep -vE 'BFLOAT16|downsample_scales_.*_align_corners')
-  at_least=535
-fi
+# cases_in DATA EXCEPTIONS
+cases_in() {
+  mapfile -t folders < <(printf '%s\n' "$1"/{node,pytorch-converted,pytorch-operator,simple}/* |
+    grep -vE "$2")
+}
 
-report=$("$tenon" check "${folders[@]}" "$@") || { grep -v '^pass' <<<"$report" && exit 1; }
+case $which in
+  models)
+    [[ -n ${TENON_TEST_DATA:-} ]] || skip "TENON_TEST_DATA is not set"
+    folders=("$TENON_TEST_DATA"/{onnx-models,optimiser-cases})
+    ;;
+  standard)
+    data=${ONNX_TEST_DATA:-/usr/share/libonnx-testdata/data}
+    [[ -d $data ]] || skip "libonnx-testdata is not installed"
+    # This release departs from the standard twice: it truncates to bf16 instead of rounding, and it
+    # aligns corners to an output length that is not a whole number.
+    cases_in "$data" 'BFLOAT16|downsample_scales_.*_align_corners'
+    ;;
+  suite | refusals)
+    data=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/onnx-1.21.0/onnx/backend/test/data
+    [[ -d $data ]] || skip "ONNX's test suite is not in $data; ./run test installs it"
+    # These are random by definition.
+    cases_in "$data" '/test_(bernoulli.*|training_dropout(_default)?(_mask)?)$'
+    ;;
+  *) echo "There are no cases called $which" >&2 && exit 2 ;;
+esac
+
+report=$("$tenon" check "${folders[@]}" "$@") || { grep -A1 '^FAIL' <<<"$report" >&2 || true; exit 1; }
 summary=${report##*$'\n'}
-echo "$summary"
+echo "$summary" >&2
+refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C sort; }
+
 # A case that starts being refused is a regression too.
-((${summary%% *} >= at_least))
+case $which in
+  models) refused | diff /dev/null - ;;
+  standard) ((${summary%% *} >= 535)) ;;
+  suite) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
+  refusals) refused ;;
+esac

@@ -14,8 +14,10 @@ namespace {
 using namespace ops;
 
 TEST_CASE("every built-in operator is documented, and is a formula or has an example") {
-  // Leaves have no body to check, and the last two have tests of their own.
-  std::set<std::string_view> covered{"Input", "Constant", "Variable", "BitCast", "Range"};
+  // These have no body to check, or have tests of their own.
+  std::set<std::string_view> covered{
+      "Input", "Constant", "Variable", "Fail",   "BitCast",
+      "Range", "NonZero",  "Compress", "Unique", "NonMaxSuppression"};
   for (const Subject& subject : subjects()) covered.insert(subject.op.name());
   for (const Op& op : Registry(builtins).all()) {
     INFO(std::string(op.name()));

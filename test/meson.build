@@ -18,6 +18,7 @@ parts = [
   'checker',
   'cli',
   'compact',
+  'control',
   'core',
   'descriptor',
   'effects',
@@ -32,11 +33,13 @@ parts = [
   'laws',
   'layout',
   'mxnet',
+  'onnx_flow',
   'pass',
   'placement',
   'pooling',
   'registry',
   'runtime',
+  'selection',
   'sky',
   'symbol',
   'tile',
@@ -136,8 +139,18 @@ if tenon_mpi.found()
   )
 endif
 
-foreach which : ['models', 'standard']
-  foreach flags : [[], ['--no-optimise'], ['--isa', 'portable']]
+case_flags = {
+  'models': [
+    ['--threads', '1'],
+    ['--threads', '2'],
+    ['--threads', '1', '--no-optimise'],
+    ['--threads', '2', '--no-optimise'],
+  ],
+  'standard': [[], ['--no-optimise']],
+  'suite': [[], ['--no-optimise']],
+}
+foreach which, choices : case_flags
+  foreach flags : choices + [['--isa', 'portable']]
     test(
       ' '.join([which] + flags),
       find_program('cases_test.sh'),

@@ -64,6 +64,31 @@ std::vector<Subject> holders_of_graphs() {
                        }}}};
 }
 
+std::vector<Subject> loops() {
+  Graph step;
+  const AnyValue state = step.input<double>("state", {3});
+  const AnyValue next = step.add(Sin{}, state * step.input<double>("x", {3}));
+  step.output("state", next);
+  step.output("y", next * state);
+  const Scan scan{std::make_shared<const Graph>(step), 1, {1}, {-1}, {1}, {1}};
+  Graph scanning;
+  scanning.add_node(scan, {scanning.input<double>("a", {3}), scanning.input<double>("b", {3, 4})});
+
+  Graph body;
+  body.input<std::int64_t>("iteration", {});
+  const AnyValue x = body.input<double>("x", {});
+  body.output("goes_on", x > 0);
+  body.output("x", x - 1);
+  Graph looping;
+  looping.add_node(Loop{std::make_shared<const Graph>(body), 1},
+                   {looping.input<bool>("starts", {}), looping.input<std::int64_t>("limit", {}),
+                    looping.input<double>("x", {})});
+  Subject open = found_in<Loop>(looping);
+  // Its number of iterations is not constant.
+  open.options.skip = {Law::gradient, Law::second_gradient};
+  return {found_in<Scan>(scanning), open};
+}
+
 std::vector<Subject> with_effects() {
   const auto suits_adam = [](const DTypes& dtypes) {
     return detail::compute_type(dtypes[0]) == dtypes[4];
@@ -88,6 +113,7 @@ std::vector<Subject> quantisers() {
 std::vector<Subject> subjects() {
   const Registry registry = builtins;
   std::vector<Subject> all = holders_of_graphs();
+  std::ranges::copy(loops(), std::back_inserter(all));
   std::ranges::copy(with_effects(), std::back_inserter(all));
   std::ranges::copy(quantisers(), std::back_inserter(all));
   std::ranges::transform(examples(), std::back_inserter(all), subject_of);

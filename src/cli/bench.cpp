@@ -4,6 +4,7 @@
 #include "cli/json.hpp"
 #include "cli/setup.hpp"
 #include "op/attributes.hpp"
+#include "runtime/runner.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -34,15 +35,29 @@ Tensor random_input(const NamedType& input, std::uint64_t seed) {
   return Tensor::random(type.element(), sizes, seed);
 }
 
-/// The median time of each step.
-Json profile(Context& context, const std::vector<Tensor>& inputs, int runs) {
-  std::vector<std::vector<Context::StepTime>> samples(runs);
-  for (auto& sample : samples) sample = context.profile(inputs);
+/// The median time of each step. Where a run has several programs, steps of one name are added.
+Json profile(detail::Runner& model, const std::vector<Tensor>& inputs, int runs, bool is_cut) {
+  using Times = std::vector<Context::StepTime>;
+  std::vector<Times> samples(runs);
+  for (Times& sample : samples) {
+    model.run(inputs, [&](Context& context, const std::vector<Tensor>& given) {
+      for (const Context::StepTime& time : context.profile(given)) {
+        const auto same =
+            is_cut ? std::ranges::find(sample, time.step, &Context::StepTime::step) : sample.end();
+        if (same == sample.end()) {
+          sample.push_back(time);
+        } else {
+          same->seconds += time.seconds;
+        }
+      }
+    });
+  }
   Json steps = Json::array();
   for (std::size_t i = 0; i < samples[0].size(); ++i) {
     std::vector<double> times;
-    times.reserve(samples.size());
-    for (const auto& sample : samples) times.push_back(sample[i].seconds * 1e3);
+    for (const Times& sample : samples) {
+      if (i < sample.size()) times.push_back(sample[i].seconds * 1e3);
+    }
     steps.push_back({{"step", samples[0][i].step}, {"median_ms", median(times)}});
   }
   return steps;
@@ -66,18 +81,35 @@ void print_report(const Json& report) {
 
 int bench(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
-  std::unique_ptr<Model> model;
-  double load_ms =
-      milliseconds([&] { model = std::make_unique<Model>(load_model(arguments), options); });
+  std::unique_ptr<detail::Runner> model;
+  double load_ms = milliseconds([&] {
+    model = std::make_unique<detail::Runner>(load_model(arguments), options,
+                                             Model::default_max_programs);
+  });
   std::vector<Tensor> inputs = given_inputs(arguments, model->inputs());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) inputs[i] = random_input(model->inputs()[i], i);
   }
-  load_ms += milliseconds([&] { model->program(inputs); });
+  std::optional<Program> whole;
+  load_ms += milliseconds([&] { whole = model->program(inputs); });
 
-  Context context(model->program(inputs));
-  const std::vector<Tensor> outputs = context.run(inputs);
-  const auto time_one = [&] { return milliseconds([&] { context.run(inputs, outputs); }); };
+  // Where sizes depend on data, this first run compiles the later segments.
+  std::int64_t arena_bytes = 0;
+  const auto note_arena = [&](Context& each, const std::vector<Tensor>& /*inputs*/) {
+    arena_bytes = std::max(arena_bytes, each.program().arena_bytes());
+  };
+  std::optional<Context> context;
+  std::vector<Tensor> outputs;
+  if (whole) {
+    outputs = context.emplace(*whole).run(inputs);
+    note_arena(*context, inputs);
+  } else {
+    load_ms += milliseconds([&] { model->run(inputs, note_arena); });
+  }
+  const auto time_one = [&] {
+    if (context) return milliseconds([&] { context->run(inputs, outputs); });
+    return milliseconds([&] { model->run(inputs); });
+  };
   // A GPU records the second run, and replays it from then on.
   if (arguments.device == "cuda") time_one();
   const double estimate = time_one();
@@ -90,9 +122,9 @@ int bench(const Arguments& arguments) {
               {"min_ms", std::ranges::min(times)},
               {"runs", runs},
               {"load_ms", load_ms},
-              {"arena_bytes", context.program().arena_bytes()},
+              {"arena_bytes", arena_bytes},
               {"backend", to_string(options.backend)}};
-  if (arguments.profile) report["profile"] = profile(context, inputs, std::min(runs, 100));
+  if (arguments.profile) report["profile"] = profile(*model, inputs, std::min(runs, 100), !context);
   if (arguments.json) {
     print_json(report);
   } else {

@@ -88,12 +88,19 @@ void check_case(const fs::path& folder, const Registry& registry, const CompileO
     for (const NamedType& input : model.inputs()) {
       inputs.push_back(load_input(file("input", inputs.size()), input));
     }
-    const std::vector<Tensor> outputs = model.run(inputs);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor expected = load_tensor(file("output", i));
-      detail::about_file(file("output", i), [&] { compare(outputs[i], expected, tolerance); });
+    // The second run finds what the first left in the arena.
+    for (int run = 0; run < 2; ++run) {
+      const std::vector<Tensor> outputs = model.run(inputs);
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        const Tensor expected = load_tensor(file("output", i));
+        detail::about_file(file("output", i), [&] { compare(outputs[i], expected, tolerance); });
+      }
     }
-    const fs::path surplus = file("output", outputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      require(inputs[i] == load_input(file("input", i), model.inputs()[i]),
+              file("input", i).string(), ": a run changed this input");
+    }
+    const fs::path surplus = file("output", model.outputs().size());
     require(!fs::exists(surplus), surplus.string(), ": the model has no such output");
   }
 }

@@ -18,8 +18,7 @@ bool is_npy(const std::filesystem::path& file) {
 Tensor load_tensor(const std::filesystem::path& file) {
   return detail::about_file(file, [&] {
     const std::string bytes = detail::read_file(file);
-    return is_npy(file) ? detail::decode_npy(bytes)
-                        : detail::onnx::decode_tensor(bytes, file.parent_path());
+    return is_npy(file) ? detail::decode_npy(bytes) : detail::onnx::decode_tensor(bytes, file);
   });
 }
 

@@ -5,13 +5,12 @@
 #include "graph/infer.hpp"
 #include "op/lowering.hpp"
 #include "op/map_call.hpp"
+#include "ops/control.hpp"
 
-namespace tenon::ops {
-namespace {
+namespace tenon {
 
-/// What holds of both.
-TensorType common(const TensorType& a, const TensorType& b) {
-  require(!a.dtype || !b.dtype || a.dtype == b.dtype, "its branches give ", a, " and ", b);
+TensorType detail::common_type(const TensorType& a, const TensorType& b) {
+  require(!a.dtype || !b.dtype || a.dtype == b.dtype, "a value would be both ", a, " and ", b);
   TensorType both{a.dtype ? a.dtype : b.dtype};
   if (!a.shape.has_rank() || !b.shape.has_rank() || a.shape.rank() != b.shape.rank()) return both;
   both.shape = Shape::of_rank(a.shape.rank());
@@ -21,6 +20,9 @@ TensorType common(const TensorType& a, const TensorType& b) {
   }
   return both;
 }
+
+namespace ops {
+namespace {
 
 bool is_formula(const Node& node) { return node.op.record().trace != nullptr; }
 
@@ -46,7 +48,7 @@ void If::infer(Inference& types) const {
   };
   for (int i = 0; i < types.output_count(); ++i) {
     if (first && second) {
-      types.refine_output_type(i, common(result(*first, i), result(*second, i)));
+      types.refine_output_type(i, detail::common_type(result(*first, i), result(*second, i)));
     } else if (const std::optional<Graph>& only = first ? first : second) {
       types.refine_output_type(i, result(*only, i));
     }
@@ -146,4 +148,5 @@ void Tiled::infer(Inference& types) const {
   if (size % step != 0) check_parts(*rest, size % step);
 }
 
-}  // namespace tenon::ops
+}  // namespace ops
+}  // namespace tenon

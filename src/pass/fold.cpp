@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include <tenon/ops/structural.hpp>
-
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/body.hpp"
+#include "ops/control.hpp"
 #include "pass/nested.hpp"
 
 namespace tenon {
@@ -15,6 +14,11 @@ namespace {
 
 /// A node whose outputs outgrow its inputs by more than this is left to run.
 constexpr std::int64_t max_folded_growth = std::int64_t{256} << 20;
+
+/// The most nodes that a loop is unrolled into: for speed, and if its sizes cannot be planned
+/// otherwise.
+constexpr std::int64_t max_unrolled = 128;
+constexpr std::int64_t max_unrolled_to_plan = 4096;
 
 /// A tensor of the source graph. A constant only becomes a node if something that runs reads it,
 /// so the intermediate forms of weights are freed as the walk passes them.
@@ -33,6 +37,16 @@ Term wrap_constant(Tensor tensor, std::string name) {
   return std::make_shared<Known>(Known{std::move(tensor), {}, std::move(name)});
 }
 bool is_constant(const Term& term) { return term && term->constant; }
+
+/// A graph with the same inputs and outputs, which no types suit.
+Graph failing(const Graph& source, const Error& error) {
+  Graph graph = detail::blank_like(source);
+  for (const NodeId id : source.inputs()) graph.copy_node(source[id], {});
+  const Node node{ops::Fail{error.what()}, "invalid", {}, std::vector<TensorType>(1)};
+  const AnyValue never = graph.value({graph.copy_node(node, {})});
+  detail::finish_like(graph, source, std::vector(source.outputs().size(), never));
+  return graph;
+}
 
 class Folder {
  public:
@@ -86,10 +100,15 @@ class Folder {
     }
     if (detail::is_control_flow(node.op)) {
       node.op = detail::map_subgraphs(node.op, [&](const Subgraph& nested) {
-        const std::optional<Graph> typed = detail::try_specialise(nested, types);
-        return typed ? run(*typed, evaluate_, keeps_, inputs) : *nested;
+        return detail::within([&] { return to_string(node); },
+                              [&] { return fold_subgraph(node.op, nested, types, inputs); });
       });
       types = detail::infer_node(node, std::move(types), target_.registry());
+    }
+    if (const auto* loop = node.op.as<ops::Loop>()) {
+      const std::optional<Graph> parts = detail::within(
+          [&] { return to_string(node); }, [&] { return count_trips(*loop, types, inputs); });
+      if (parts) return inline_graph(*parts, node, inputs);
     }
     node.outputs = std::move(types).take_outputs();
 
@@ -101,6 +120,41 @@ class Folder {
       if (evaluate_) return evaluate(node, inputs);
     }
     return keep(node, inputs);
+  }
+
+  Graph fold_subgraph(const Op& op, const Subgraph& nested, const Ports& types,
+                      Terms inputs) const {
+    const auto fold = [&](const Graph& typed) { return run(typed, evaluate_, keeps_, inputs); };
+    if (const auto* loop = op.as<ops::Loop>()) {
+      std::fill_n(inputs.begin(), detail::loop_controls + loop->carried, nullptr);
+      return detail::specialise_body(*loop, types, fold);
+    }
+    const std::optional<Graph> typed = detail::try_specialise(nested, types);
+    try {
+      return typed ? fold(*typed) : *nested;
+    } catch (const Error& error) {
+      if (!op.is<ops::If>()) throw;
+      return failing(*nested, error);
+    }
+  }
+
+  /// If it is known how often a loop runs, either unrolls it or gives its stacks their length.
+  std::optional<Graph> count_trips(const ops::Loop& loop, Inference& types,
+                                   const Terms& inputs) const {
+    const auto trips = detail::trip_count(*loop.body, inputs[0]->constant, inputs[1]->constant);
+    if (!trips) return std::nullopt;
+    const auto is_static = [](const Term& input) { return input->type().is_static(); };
+    const std::int64_t most =
+        detail::can_be_planned(*loop.body) ? max_unrolled : max_unrolled_to_plan;
+    if (*trips <= most / loop.body->size() && std::ranges::all_of(inputs, is_static)) {
+      Graph parts = prune(run(detail::unrolled(loop, *trips, types), evaluate_, keeps_, inputs));
+      if (detail::can_be_planned(parts)) return parts;
+    }
+    for (int i = loop.carried; i < types.output_count(); ++i) {
+      if (!types.output(i).has_rank()) continue;
+      types.refine_output(i, Shape{*trips} + Shape::of_rank(types.output(i).rank() - 1));
+    }
+    return std::nullopt;
   }
 
   static void resolve_deferred(Node& node, Terms& inputs) {

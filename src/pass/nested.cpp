@@ -1,12 +1,24 @@
 #include "pass/nested.hpp"
 
+#include <algorithm>
+
 #include <tenon/graph/rebuild.hpp>
-#include <tenon/ops/structural.hpp>
 
 #include "graph/infer.hpp"
 #include "graph/subgraphs.hpp"
+#include "ops/control.hpp"
 
 namespace tenon::detail {
+namespace {
+
+/// Nothing for a branch that does not suit the types.
+std::optional<Graph> typed_for(const Op& op, const Subgraph& nested, const Ports& ports) {
+  if (op.is<ops::Tiled>()) return *nested;
+  if (const auto* loop = op.as<ops::Loop>()) return specialise_body(*loop, ports);
+  return try_specialise(nested, ports);
+}
+
+}  // namespace
 
 bool is_control_flow(const Op& op) {
   return !op.is<ops::Fused>() && op.record().compose == nullptr && !subgraphs(op).empty();
@@ -21,14 +33,33 @@ Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) 
     Node node = graph[id];
     if (is_control_flow(node.op)) {
       node.op = map_subgraphs(node.op, [&](const Subgraph& nested) {
-        std::optional<Graph> typed =
-            node.op.is<ops::Tiled>() ? *nested : try_specialise(nested, graph.ports(id));
-        if (!typed) return *nested;
-        return within([&] { return to_string(node); }, [&] { return pass(*std::move(typed)); });
+        return within([&] { return to_string(node); },
+                      [&] {
+                        std::optional<Graph> typed = typed_for(node.op, nested, graph.ports(id));
+                        return typed ? pass(*std::move(typed)) : *nested;
+                      });
       });
     }
     return target.values(target.copy_node(node, inputs));
   });
+}
+
+bool can_be_planned(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.op.deferred_count() > 0 || !std::ranges::all_of(node.outputs, &TensorType::is_static)) {
+    return false;
+  }
+  if (!is_control_flow(node.op)) return true;
+  return std::ranges::all_of(subgraphs(node.op), [&](const auto& held) {
+    return can_be_planned(*held.second) || !typed_for(node.op, held.second, graph.ports(id));
+  });
+}
+
+bool can_be_planned(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!can_be_planned(graph, id)) return false;
+  }
+  return true;
 }
 
 }  // namespace tenon::detail

@@ -14,4 +14,8 @@ Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
 /// Whether `op` holds subgraphs that passes should enter.
 bool is_control_flow(const Op& op);
 
+/// Whether every size and attribute is known, within the subgraphs that can run too.
+bool can_be_planned(const Graph& graph, NodeId id);
+bool can_be_planned(const Graph& graph);
+
 }  // namespace tenon::detail

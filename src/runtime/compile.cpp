@@ -3,6 +3,24 @@
 #include "runtime/stages.hpp"
 
 namespace tenon {
+namespace {
+
+Graph optimise_weights(Graph graph, const CompileOptions& options) {
+  if (!options.optimise) return graph;
+  graph = simplify(merge_duplicates(std::move(graph)));
+  if (options.optimise_layout) graph = optimise_layout(std::move(graph));
+  // This computes the weights that the passes have derived from the old ones.
+  return fold_with(detail::evaluator_on(options.backend))(graph);
+}
+
+Graph optimise_kernels(Graph graph, const CompileOptions& options) {
+  if (!options.optimise) return graph;
+  const std::int64_t part = options.backend.engines().tile_bytes();
+  const passes::Tile in_parts{std::max(tile.above, part), part};
+  return fuse(in_parts(simplify(std::move(graph))));
+}
+
+}  // namespace
 
 Evaluator detail::evaluator_on(const Backend& backend) {
   // Constants live on the host, so a device would only copy them there and back.
@@ -11,22 +29,21 @@ Evaluator detail::evaluator_on(const Backend& backend) {
   };
 }
 
+Graph detail::folded(Graph graph, const CompileOptions& options) {
+  return (prune | infer | fold_with(evaluator_on(options.backend)))(std::move(graph));
+}
+
+Program detail::compile_folded(Graph graph, const CompileOptions& options) {
+  graph = optimise_kernels(optimise_weights(std::move(graph), options), options);
+  return lower(options.backend)(plan_memory(std::move(graph)));
+}
+
 Graph detail::prepare_weights(Graph graph, const CompileOptions& options) {
-  const auto folding = fold_with(evaluator_on(options.backend));
-  const auto needed = prune | infer | folding;
-  if (!options.optimise) return needed(std::move(graph));
-  graph = (needed | merge_duplicates | simplify)(std::move(graph));
-  if (options.optimise_layout) graph = optimise_layout(std::move(graph));
-  // This computes the weights that the passes have derived from the old ones.
-  return folding(graph);
+  return optimise_weights(folded(std::move(graph), options), options);
 }
 
 Graph detail::prepare(Graph graph, const CompileOptions& options) {
-  graph = prepare_weights(std::move(graph), options);
-  if (!options.optimise) return graph;
-  const std::int64_t part = options.backend.engines().tile_bytes();
-  const passes::Tile in_parts{std::max(tile.above, part), part};
-  return fuse(in_parts(simplify(std::move(graph))));
+  return optimise_kernels(prepare_weights(std::move(graph), options), options);
 }
 
 Graph passes::Fold::operator()(const Graph& graph) const {
@@ -52,7 +69,7 @@ std::vector<NamedPass> stock_passes() {
 }
 
 Program compile(Graph graph, const CompileOptions& options) {
-  return lower(options.backend)(plan_memory(detail::prepare(std::move(graph), options)));
+  return detail::compile_folded(detail::folded(std::move(graph), options), options);
 }
 
 }  // namespace tenon

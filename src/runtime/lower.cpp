@@ -3,10 +3,10 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/runtime/compile.hpp>
 
-#include "graph/infer.hpp"
 #include "op/attributes.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
+#include "runtime/control.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/kernel_step.hpp"
 #include "runtime/staging.hpp"
@@ -45,13 +45,14 @@ struct Job {
 };
 
 void check_complete(const Node& node) {
+  constexpr std::string_view advice = "; a Model runs graphs whose sizes vary or depend on data";
   if (node.op.deferred_count() > 0) {
-    fail(node, ": its ", detail::join(node.op.deferred(), " and "),
-         " must be known before it runs; a Model compiles for the values of its inputs");
+    fail(node, ": its ", detail::join(node.op.deferred(), " and "), " must be known before it runs",
+         advice);
   }
   for (const TensorType& type : node.outputs) {
     require(type.is_static(), node, ": its shape and type must be known before it runs, but it is ",
-            type);
+            type, advice);
   }
 }
 
@@ -231,13 +232,17 @@ class Dispatcher {
     detail::Scratch& scratch = job.arenas[site];
     std::vector<detail::Call> calls;
     detail::Lowering node(operands.inputs, operands.outputs, scratch, calls);
-    if (const auto* branch = op.as<ops::If>()) return branch_steps(*branch, job, node);
-    if (const auto* tiled = op.as<ops::Tiled>()) {
-      const auto lower_body = [&](const Graph& body, auto from, auto to) {
-        return lower_subgraph(body, job, from, to);
-      };
-      return {detail::tiled_step(*tiled, node, scratch, engines, lower_body)};
-    }
+    const auto lower_body = [&](const Graph& body, auto from, auto to) {
+      return lower_subgraph(body, job, from, to);
+    };
+    const auto peek = [&](const Operand& operand) { return peek_at(operand, job); };
+    detail::StepBuilder work(scratch, engines);
+    if (const auto* branch = op.as<ops::If>())
+      return {branch_step(*branch, node, peek, lower_body)};
+    if (const auto* loop = op.as<ops::Loop>())
+      return {loop_step(*loop, node, work, peek, lower_body)};
+    if (const auto* tiled = op.as<ops::Tiled>())
+      return {tiled_step(*tiled, node, work, lower_body)};
 
     detail::Scratch& host_scratch = job.arenas[host_memory];
     if (site != host_memory && detail::has_device_kernel(op, job.registry)) {
@@ -262,37 +267,15 @@ class Dispatcher {
     return lower_graph(graph, {job.arenas, std::move(inputs), std::move(outputs), {}, job.device});
   }
 
-  std::vector<Step> branch_steps(const ops::If& op, Job& job, const detail::Lowering& node) {
+  detail::Peek peek_at(const Operand& operand, Job& job) {
     const int home = memories_[job.device];
     detail::Staging to_host(home, host_memory, job.arenas);
-    const Address condition = to_host.read({node.input(0), home}).address;
+    const Address address = to_host.read({operand, home}).address;
     waits_ = waits_ || to_host.transfers();
-
-    std::vector<std::optional<TensorType>> types;
-    for (const Operand& input : node.inputs())
-      types.emplace_back(TensorType{input.dtype, input.shape});
-    const auto lower_branch = [&](const Subgraph& branch) -> std::vector<Task> {
-      try {
-        detail::specialise(branch, Ports(types, {}));
-      } catch (const Error& error) {
-        return {{"the branch that was taken",
-                 {[error](const Frame& /*frame*/) { fail(error.what()); }}}};
-      }
-      std::vector<Address> inputs, outputs;
-      const int first = node.input_count() - static_cast<int>(branch->inputs().size());
-      for (int i = first; i < node.input_count(); ++i) inputs.push_back(node.input(i).address);
-      for (int i = 0; i < node.output_count(); ++i) outputs.push_back(node.output(i).address);
-      return lower_subgraph(*branch, job, inputs, outputs);
+    return [address, copies = to_host.around({})](const Frame& frame) {
+      for (const Step& copy : copies) copy(frame);
+      return (frame.queue == nullptr ? frame : frame.memories[host_memory]).at(address);
     };
-    std::vector<Step> steps = to_host.around({});
-    steps.emplace_back([condition, then_tasks = lower_branch(op.then_branch),
-                        else_tasks = lower_branch(op.else_branch)](const Frame& frame) {
-      const Frame& host = frame.queue == nullptr ? frame : frame.memories[host_memory];
-      for (const Task& task : *host.at(condition) != std::byte{0} ? then_tasks : else_tasks) {
-        task.run(frame);
-      }
-    });
-    return steps;
   }
 
   const std::vector<Backend>& devices_;

@@ -1,6 +1,6 @@
 #pragma once
 
-/// The two halves of `compile`'s work on a graph.
+/// The parts of `compile`'s work on a graph.
 
 #include <tenon/runtime/compile.hpp>
 
@@ -8,6 +8,11 @@ namespace tenon::detail {
 
 /// For constant folding.
 Evaluator evaluator_on(const Backend& backend);
+
+/// With all sizes and attributes resolved that can be.
+Graph folded(Graph graph, const CompileOptions& options);
+/// `compile`, on the result of that.
+Program compile_folded(Graph graph, const CompileOptions& options);
 
 /// All that changes weights. A Model does it once, so that its programs share the results.
 Graph prepare_weights(Graph graph, const CompileOptions& options);

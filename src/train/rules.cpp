@@ -5,7 +5,9 @@
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "op/derivative.hpp"
+#include "ops/control.hpp"
 #include "ops/formula.hpp"
+#include "train/postponed.hpp"
 #include "train/walk.hpp"
 
 namespace tenon::detail {
@@ -100,6 +102,21 @@ Values from_parts(const Graph& parts, const Backward& node) {
   Values gradients(node.input_count());
   for (std::size_t i = 0; i < xs.size(); ++i) gradients[ports[i]] = found[i];
   return gradients;
+}
+
+/// Goes back through a copy of the body for each iteration.
+Values from_loop(const ops::Loop& loop, const Backward& node) {
+  const auto constant = [&](int i) {
+    const auto* held = node.input(i).node().op.as<Constant>();
+    return held != nullptr ? held->value : Tensor();
+  };
+  const std::optional<std::int64_t> trips = trip_count(*loop.body, constant(0), constant(1));
+  if (!trips) throw Unsupported("it has no gradient unless its number of iterations is constant");
+  const Graph parts = settled(unrolled(loop, *trips, ports_of(node)));
+  if (!is_settled(parts, std::vector(parts.size(), true))) {
+    throw Unsupported("it has no gradient, since a shape in its body depends on data");
+  }
+  return from_parts(parts, node);
 }
 
 /// For a node that holds graphs: a node of the same kind that holds their backward graphs. Its
@@ -207,6 +224,7 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     if (const auto* fused = op.as<ops::Fused>()) {
       return from_parts(specialise(fused->body, ports_of(node)), node);
     }
+    if (const auto* loop = op.as<ops::Loop>()) return from_loop(*loop, node);
     if (record.compose != nullptr) {
       const std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
       if (parts) return from_parts(*parts, node);

@@ -16,7 +16,13 @@ const Backend& test::gpu_without_cudnn() {
 test::Tensors test::run_on_gpu(const Graph& g, const Tensors& inputs,
                                const CompileOptions& options) {
   Context context(compile(g, options));
-  CHECK(context.program().fallbacks().empty());
+  // Only an operator that is written as a CPU kernel may fall back.
+  const Graph parts = fold(infer(g));
+  std::size_t kernels = 0;
+  for (NodeId id = 0; id < parts.size(); ++id) {
+    kernels += parts[id].op.record().compute != nullptr ? 1 : 0;
+  }
+  CHECK(context.program().fallbacks().size() <= kernels);
   // On zeros, so that nothing that this run leaves behind can pass for a result of the next.
   Tensors zeros;
   for (const Tensor& input : inputs) zeros.emplace_back(input.dtype(), input.shape());

@@ -47,7 +47,7 @@ inline constexpr auto recurrence = detail::mapped(ops::recurrence, detail::mxnet
 inline constexpr auto all =
     detail::joined(structural, arithmetic, ops::quantisation, logic, activation, shaping, movement,
                    reduction, normalisation, linear, convolution, pooling, resizing, recurrence,
-                   ops::complex, ops::loss, ops::training);
+                   ops::control, ops::selection, ops::complex, ops::loss, ops::training);
 
 }  // namespace mxnet_ops
 

@@ -11,6 +11,8 @@ namespace detail::onnx {
 struct Mapping;
 
 std::vector<Mapping> structural();
+std::vector<Mapping> control();
+std::vector<Mapping> selection();
 std::vector<Mapping> arithmetic();
 std::vector<Mapping> quantisation();
 std::vector<Mapping> logic();
@@ -30,6 +32,8 @@ std::vector<Mapping> resizing();
 namespace onnx_ops {
 
 inline constexpr auto structural = detail::mapped(ops::structural, detail::onnx::structural);
+inline constexpr auto control = detail::mapped(ops::control, detail::onnx::control);
+inline constexpr auto selection = detail::mapped(ops::selection, detail::onnx::selection);
 inline constexpr auto arithmetic = detail::mapped(ops::arithmetic, detail::onnx::arithmetic);
 inline constexpr auto quantisation = detail::mapped(ops::quantisation, detail::onnx::quantisation);
 inline constexpr auto logic = detail::mapped(ops::logic, detail::onnx::logic);
@@ -45,9 +49,9 @@ inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooli
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
 inline constexpr auto all =
-    detail::joined(structural, arithmetic, quantisation, logic, activation, shaping, movement,
-                   reduction, normalisation, linear, convolution, pooling, resizing,
-                   ops::recurrence, ops::complex, ops::loss, ops::training);
+    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
+                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
+                   resizing, ops::recurrence, ops::complex, ops::loss, ops::training);
 
 }  // namespace onnx_ops
 

@@ -2,6 +2,7 @@
 
 #include <tenon/ops/activation.hpp>
 #include <tenon/ops/complex.hpp>
+#include <tenon/ops/control.hpp>
 #include <tenon/ops/convolution.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/loss.hpp>
@@ -13,6 +14,7 @@
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/reduction.hpp>
 #include <tenon/ops/resize.hpp>
+#include <tenon/ops/selection.hpp>
 #include <tenon/ops/shaping.hpp>
 #include <tenon/ops/structural.hpp>
 #include <tenon/ops/training.hpp>
@@ -20,9 +22,10 @@
 namespace tenon {
 
 /// Every operator that comes with Tenon.
-inline constexpr auto builtins = detail::joined(
-    ops::structural, ops::arithmetic, ops::quantisation, ops::logic, ops::activation, ops::shaping,
-    ops::movement, ops::reduction, ops::normalisation, ops::linear, ops::convolution, ops::pooling,
-    ops::resizing, ops::recurrence, ops::complex, ops::loss, ops::training);
+inline constexpr auto builtins =
+    detail::joined(ops::structural, ops::control, ops::selection, ops::arithmetic,
+                   ops::quantisation, ops::logic, ops::activation, ops::shaping, ops::movement,
+                   ops::reduction, ops::normalisation, ops::linear, ops::convolution, ops::pooling,
+                   ops::resizing, ops::recurrence, ops::complex, ops::loss, ops::training);
 
 }  // namespace tenon

@@ -3,97 +3,88 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/file.hpp"
-#include "io/onnx/node.hpp"
+#include "io/onnx/function.hpp"
 #include "io/onnx/schedule.hpp"
-#include "io/onnx/tensor.hpp"
+#include "io/onnx/sparse.hpp"
+#include "io/onnx/vocabulary.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon {
 namespace detail::onnx {
 namespace {
 
-/// A later one might change what an operator means.
-constexpr std::int64_t newest_opset = 29;
+using Values = NodeImport::Values;
+using Captures = std::vector<std::pair<std::string_view, AnyValue>>;
 
-using MappingTable = std::map<std::string_view, Mapping>;
-/// By domain and name.
-using NamedOperators = std::map<std::pair<std::string_view, std::string_view>, Op>;
+constexpr std::size_t max_call_depth = 64;
 
-NamedOperators named_operators(const Registry& registry) {
-  NamedOperators table;
-  for (const Op& op : registry.all()) {
-    const auto* given = registry.property<OnnxName>(op);
-    if (given == nullptr) continue;
-    const std::string_view name = given->name.empty() ? op.name() : given->name;
-    const auto [entry, is_new] = table.try_emplace({canonical_domain(given->domain), name}, op);
-    require(is_new, "the registry gives ", entry->second.name(), " and ", op.name(),
-            " the same ONNX name");
-  }
-  return table;
-}
-
-/// What all the graphs of one model share.
-struct ModelImport {
-  const Registry& registry;
-  MappingTable mappings;
-  NamedOperators named;
+/// What a graph shares with its subgraphs.
+struct Setting {
+  const Vocabulary& vocabulary;
+  const std::filesystem::path& file;
   std::int64_t opset;
-  std::filesystem::path folder;
-
-  void list_missing(const GraphProto& graph, std::set<std::string>& missing) const {
-    for (const NodeProto& node : graph.nodes) {
-      for (const auto& [name, attribute] : node.attributes) {
-        if (attribute.graph) list_missing(*attribute.graph, missing);
-      }
-      if (named.contains({node.domain, node.op})) continue;
-      const auto found = mappings.find(node.op);
-      if (!node.domain.empty()) {
-        missing.insert(concat(node.domain, ".", node.op));
-      } else if (found == mappings.end()) {
-        missing.emplace(node.op);
-      } else if (opset < found->second.since) {
-        missing.insert(concat(node.op, " of opset ", opset));
-      }
-    }
-  }
+  /// The functions that it lies within.
+  std::vector<const FunctionProto*> callers{};
 };
 
-class GraphImport {
+/// Adds the nodes of one scope of names to a graph: a model's, a subgraph's or a function's.
+class ScopeImport {
  public:
-  using Captures = std::vector<std::pair<std::string_view, AnyValue>>;
+  ScopeImport(Graph& graph, const Setting& setting) : graph_(graph), setting_(setting) {}
 
-  explicit GraphImport(const ModelImport& model) : model_(model), graph_(model.registry) {}
-
-  Graph run(const GraphProto& proto, const Captures& captures) && {
-    for (const std::string_view message : proto.initialisers) {
-      const std::string_view name = tensor_name(message);
-      const Tensor value = within([&] { return "initialiser " + in_quotes(name); },
-                                  [&] { return decode_tensor(message, model_.folder); });
-      values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
-    }
-    // Older files list their weights as inputs too.
-    for (const ValueInfo& input : proto.inputs) {
-      if (values_.contains(input.name) && constant_of(values_[input.name]) != nullptr) continue;
+  void import_model(const GraphProto& proto) {
+    for (const ValueInfo& input : add_initialisers(proto)) {
       const TensorType type = within([&] { return "input " + in_quotes(input.name); },
                                      [&] { return decode_type(input.type); });
       values_[input.name] = graph_.input(std::string(input.name), type);
     }
+    add_nodes_and_outputs(proto);
+  }
+
+ private:
+  void import_subgraph(const GraphProto& proto, const std::vector<TensorType>& types,
+                       const Captures& captures) {
+    const std::vector<ValueInfo> inputs = add_initialisers(proto);
+    require(inputs.size() == types.size(), "its subgraph has ", inputs.size(), " inputs, not ",
+            types.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      values_[inputs[i].name] = graph_.input(std::string(inputs[i].name), types[i]);
+    }
     for (const auto& [name, outer] : captures) {
       // Without its shape, which a branch that is never taken need not suit.
-      const AnyValue input = graph_.input(std::string(name), {outer.type().dtype});
+      const AnyValue input = outer ? graph_.input(std::string(name), {outer.type().dtype}) : outer;
       const Tensor* constant = constant_of(outer);
       values_.try_emplace(name, constant != nullptr ? graph_.constant(*constant) : input);
     }
+    add_nodes_and_outputs(proto);
+  }
 
+  /// Returns the inputs that are left: older files list their weights as inputs too.
+  std::vector<ValueInfo> add_initialisers(const GraphProto& proto) {
+    const auto add = [&](std::string_view name, std::string_view message, const auto& decode) {
+      const Tensor value = within([&] { return "initialiser " + in_quotes(name); },
+                                  [&] { return decode(message, setting_.file); });
+      values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
+    };
+    for (const std::string_view each : proto.initialisers)
+      add(tensor_name(each), each, decode_tensor);
+    for (const std::string_view each : proto.sparse_initialisers) {
+      add(sparse_tensor_name(each), each, decode_sparse_tensor);
+    }
+    std::vector<ValueInfo> inputs = proto.inputs;
+    std::erase_if(inputs, [&](const ValueInfo& input) { return values_.contains(input.name); });
+    return inputs;
+  }
+
+  void add_nodes_and_outputs(const GraphProto& proto) {
     for (const NodeProto* node : schedule(proto)) convert(*node);
     // The outputs' declared shapes are not used: files often carry stale ones.
     for (const ValueInfo& output : proto.outputs) {
       graph_.output(std::string(output.name), look_up(output.name));
     }
-    return std::move(graph_);
   }
 
- private:
+  /// Empty for an input that a function's caller left out.
   AnyValue look_up(std::string_view name) const {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     if (const auto found = refused_.find(name); found != refused_.end()) {
@@ -105,7 +96,13 @@ class GraphImport {
   void convert(const NodeProto& proto) {
     const std::string label = concat(proto.op, " ", in_quotes(proto.name));
     try {
-      const NodeImport::Values outputs = converted(proto);
+      Values inputs;
+      for (const std::string_view name : proto.inputs) {
+        inputs.push_back(name.empty() ? AnyValue() : look_up(name));
+      }
+      const FunctionProto* function = setting_.vocabulary.function_for(proto);
+      const Values outputs =
+          function != nullptr ? inlined(*function, proto, inputs) : mapped(proto, inputs);
       for (std::size_t i = 0; i < proto.outputs.size(); ++i) {
         if (i < outputs.size()) {
           values_[proto.outputs[i]] = outputs[i];
@@ -120,66 +117,74 @@ class GraphImport {
     }
   }
 
-  NodeImport::Values converted(const NodeProto& proto) {
-    NodeImport::Values inputs;
-    for (const std::string_view name : proto.inputs) {
-      inputs.push_back(name.empty() ? AnyValue() : look_up(name));
-    }
+  Values mapped(const NodeProto& proto, const Values& inputs) {
     Captures captures;
-    NodeImport::Values captured;
+    Values captured;
     for (const std::string_view name : captured_names(proto)) {
-      captured.push_back(captures.emplace_back(name, look_up(name)).second);
+      const AnyValue value = captures.emplace_back(name, look_up(name)).second;
+      if (value) captured.push_back(value);
     }
-    const auto import_subgraph = [&](const GraphProto& nested) {
-      return std::make_shared<const Graph>(GraphImport(model_).run(nested, captures));
+    const auto subgraph = [&](const GraphProto& nested, const std::vector<TensorType>& types) {
+      Graph graph(graph_.registry());
+      ScopeImport(graph, setting_).import_subgraph(nested, types, captures);
+      return std::make_shared<const Graph>(std::move(graph));
     };
-    NodeImport node(proto, std::move(inputs),
-                    {graph_, model_.opset, model_.folder, import_subgraph, std::move(captured)});
-    const auto named = model_.named.find({proto.domain, proto.op});
-    NodeImport::Values outputs = named != model_.named.end()
-                                     ? convert_directly(named->second, node)
-                                     : model_.mappings.at(proto.op).convert(node);
+    NodeImport node(proto, inputs,
+                    {graph_, setting_.opset, setting_.file, subgraph, std::move(captured)});
+    Values outputs = setting_.vocabulary.convert(proto, node);
     node.check_all_read();
     return outputs;
   }
 
-  const ModelImport& model_;
-  Graph graph_;
+  Values inlined(const FunctionProto& function, const NodeProto& call, const Values& inputs) {
+    require(std::ranges::count(setting_.callers, &function) == 0, "the function calls itself");
+    require(setting_.callers.size() < max_call_depth, "functions nest more than ", max_call_depth,
+            " deep");
+    Setting inside = setting_;
+    inside.opset = function.opset;
+    inside.callers.push_back(&function);
+    const GraphProto body = instantiate(function, call);
+
+    const Graph::Scope names(graph_, call.name);
+    ScopeImport scope(graph_, inside);
+    for (std::size_t i = 0; i < body.inputs.size(); ++i) {
+      scope.values_[body.inputs[i].name] = i < inputs.size() ? inputs[i] : AnyValue();
+    }
+    for (const NodeProto* node : schedule(body)) scope.convert(*node);
+    Values outputs(call.outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!call.outputs[i].empty()) outputs[i] = scope.look_up(body.outputs[i].name);
+    }
+    return outputs;
+  }
+
+  Graph& graph_;
+  const Setting& setting_;
   std::unordered_map<std::string_view, AnyValue> values_;
   /// Optional outputs that are not computed, each with what to tell whoever reads it.
   std::unordered_map<std::string_view, std::string> refused_;
 };
 
-Graph import_model(const std::filesystem::path& file, const Registry& registry) {
+Graph import_file(const std::filesystem::path& file, const Registry& registry) {
   const std::string bytes = read_file(file);
   const ModelProto proto = decode_model(bytes);
-  const ModelImport model{registry, mappings_of<Mapping>(registry), named_operators(registry),
-                          proto.opset, file.parent_path()};
-  std::set<std::string> missing;
-  model.list_missing(proto.graph, missing);
-  if (!missing.empty()) throw Unsupported("unsupported operators: " + join(missing, ", "));
-  if (proto.opset > newest_opset) {
-    throw Unsupported(concat("opset ", proto.opset, " is newer than ", newest_opset,
-                             ", the newest that is supported"));
-  }
-  return GraphImport(model).run(proto.graph, {});
+  const Vocabulary vocabulary(registry, proto.functions);
+  vocabulary.check(proto.graph, proto.opset);
+  const Setting setting{vocabulary, file, proto.opset};
+  Graph graph(registry);
+  ScopeImport(graph, setting).import_model(proto.graph);
+  return graph;
 }
 
 }  // namespace
 }  // namespace detail::onnx
 
 Graph load_onnx(const std::filesystem::path& file, const Registry& registry) {
-  return detail::about_file(file, [&] { return detail::onnx::import_model(file, registry); });
+  return detail::about_file(file, [&] { return detail::onnx::import_file(file, registry); });
 }
 
 std::vector<std::string_view> onnx_operator_names(const Registry& registry) {
-  using namespace detail::onnx;
-  std::set<std::string_view> names;
-  for (const auto& [name, mapping] : detail::mappings_of<Mapping>(registry)) names.insert(name);
-  for (const auto& [key, op] : named_operators(registry)) {
-    if (key.first.empty()) names.insert(key.second);
-  }
-  return {names.begin(), names.end()};
+  return detail::onnx::Vocabulary(registry, {}).operator_names();
 }
 
 }  // namespace tenon

@@ -28,10 +28,18 @@ std::optional<AttributeValue> NodeImport::find(std::string_view attribute) {
   read_.insert(found->first);
   const AttributeProto& held = found->second;
   if (held.plain) return held.plain;
-  if (held.tensor) return decode_tensor(*held.tensor, around_.folder);
-  if (held.graph) return around_.import_subgraph(*held.graph);
+  if (held.tensor) return decode_tensor(*held.tensor, around_.file);
+  if (held.graph) return import_nested(*held.graph, {});
   throw Unsupported(
       concat("attribute ", in_quotes(attribute), " is of a kind that is not supported"));
+}
+
+const GraphProto& NodeImport::nested(std::string_view attribute) {
+  read_.insert(attribute);
+  check_all_read();
+  const auto found = proto_.attributes.find(attribute);
+  require(found != proto_.attributes.end() && found->second.graph, "it has no ", attribute);
+  return *found->second.graph;
 }
 
 AttributeValue NodeImport::get_like(std::string_view attribute, const AttributeValue& fallback) {

@@ -30,9 +30,9 @@ class NodeImport {
   struct Surroundings {
     Graph& graph;
     std::int64_t opset;
-    const std::filesystem::path& folder;
-    /// Imports a subgraph, whose last inputs stand for `captured`.
-    std::function<Subgraph(const GraphProto&)> import_subgraph;
+    const std::filesystem::path& file;
+    /// Imports a subgraph, whose inputs have these types and are followed by one for each captured.
+    std::function<Subgraph(const GraphProto&, const std::vector<TensorType>&)> import_subgraph;
     Values captured;
   };
 
@@ -40,6 +40,7 @@ class NodeImport {
       : proto_(proto), inputs_(std::move(inputs)), around_(std::move(around)) {}
 
   Graph& graph() const { return around_.graph; }
+  /// Of the default domain.
   std::int64_t opset() const { return around_.opset; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
@@ -56,6 +57,11 @@ class NodeImport {
   template <class T>
   T get(std::string_view attribute, const T& fallback) {
     return std::get<T>(get_like(attribute, fallback));
+  }
+  /// A graph that takes inputs of its own, which `find` does not allow. Ask for it last.
+  const GraphProto& nested(std::string_view attribute);
+  Subgraph import_nested(const GraphProto& proto, const std::vector<TensorType>& inputs) const {
+    return around_.import_subgraph(proto, inputs);
   }
   /// For what cannot change the results of inference.
   void ignore(std::string_view attribute) { read_.insert(attribute); }
@@ -81,6 +87,7 @@ class NodeImport {
 };
 
 struct Mapping {
+  /// After its domain and a dot, unless that is the default one.
   std::string_view name;
   /// It may return fewer outputs than the node has; reading one of the rest is refused.
   NodeImport::Values (*convert)(NodeImport&);

@@ -31,7 +31,9 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
   const auto numbers =
       tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
 
+  constexpr unsigned ref_attr_name = 21;
   AttributeProto attribute;
+  attribute.reference = bytes_at(message, ref_attr_name);
   switch (held) {
     case f: attribute.plain = numbers.empty() ? 0.0 : numbers.back(); break;
     case i: attribute.plain = integers.empty() ? std::int64_t{0} : integers.back(); break;
@@ -45,8 +47,22 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
   return attribute;
 }
 
+void add_attribute(Attributes& attributes, std::string_view message, int depth) {
+  const std::string_view name = bytes_at(message, 1);
+  require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
+  attributes[name] = decode_attribute(message, depth);
+}
+
 NodeProto decode_node(std::string_view message, int depth) {
-  enum : std::uint8_t { input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7 };
+  enum : std::uint8_t {
+    input = 1,
+    output = 2,
+    name = 3,
+    op_type = 4,
+    attribute = 5,
+    domain = 7,
+    overload = 8
+  };
   NodeProto node;
   for_each_field(message, [&](const Field& field) {
     switch (field.number()) {
@@ -55,12 +71,8 @@ NodeProto decode_node(std::string_view message, int depth) {
       case name: node.name = field.bytes(); break;
       case op_type: node.op = field.bytes(); break;
       case domain: node.domain = canonical_domain(field.bytes()); break;
-      case attribute: {
-        const std::string_view key = bytes_at(field.bytes(), 1);
-        require(!node.attributes.contains(key), "a node has two attributes named ", in_quotes(key));
-        node.attributes[key] = decode_attribute(field.bytes(), depth);
-        break;
-      }
+      case overload: node.overload = field.bytes(); break;
+      case attribute: add_attribute(node.attributes, field.bytes(), depth); break;
       default: break;
     }
   });
@@ -81,11 +93,51 @@ GraphProto decode_graph(std::string_view message, int depth) {
       case initializer: graph.initialisers.push_back(field.bytes()); break;
       case input: graph.inputs.push_back(info()); break;
       case output: graph.outputs.push_back(info()); break;
-      case sparse: throw Unsupported("sparse initialisers are not supported");
+      case sparse: graph.sparse_initialisers.push_back(field.bytes()); break;
       default: break;
     }
   });
   return graph;
+}
+
+/// Takes the version from an `OperatorSetIdProto`, if that is of the default domain.
+void read_opset(std::string_view message, std::int64_t& opset) {
+  enum : std::uint8_t { domain = 1, version = 2 };
+  if (!canonical_domain(bytes_at(message, domain)).empty()) return;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number() == version) opset = field.integer();
+  });
+}
+
+void add_function(ModelProto& model, std::string_view message) {
+  enum : std::uint8_t {
+    name = 1,
+    input = 4,
+    output = 5,
+    attribute = 6,
+    node = 7,
+    opset_import = 9,
+    domain = 10,
+    attribute_proto = 11,
+    overload = 13
+  };
+  const auto [entry, is_new] =
+      model.functions.try_emplace({canonical_domain(bytes_at(message, domain)),
+                                   bytes_at(message, name), bytes_at(message, overload)});
+  require(is_new, "it has two functions named ", in_quotes(bytes_at(message, name)));
+  FunctionProto& function = entry->second;
+  function.opset = model.opset;
+  for_each_field(message, [&](const Field& field) {
+    switch (field.number()) {
+      case input: function.body.inputs.push_back({field.bytes(), {}}); break;
+      case output: function.body.outputs.push_back({field.bytes(), {}}); break;
+      case attribute: function.parameters.insert(field.bytes()); break;
+      case node: function.body.nodes.push_back(decode_node(field.bytes(), 0)); break;
+      case opset_import: read_opset(field.bytes(), function.opset); break;
+      case attribute_proto: add_attribute(function.defaults, field.bytes(), 0); break;
+      default: break;
+    }
+  });
 }
 
 Dim decode_dim(std::string_view message) {
@@ -120,7 +172,7 @@ TensorType decode_type(std::string_view message) {
 }
 
 ModelProto decode_model(std::string_view bytes) {
-  enum : std::uint8_t { graph = 7, opset_import = 8, domain = 1, version = 2 };
+  enum : std::uint8_t { graph = 7, opset_import = 8, functions = 25 };
   ModelProto model;
   bool has_graph = false;
   bool has_imports = false;
@@ -130,14 +182,14 @@ ModelProto decode_model(std::string_view bytes) {
       has_graph = true;
     } else if (field.number() == opset_import) {
       has_imports = true;
-      if (!canonical_domain(bytes_at(field.bytes(), domain)).empty()) return;
-      for_each_field(field.bytes(), [&](const Field& part) {
-        if (part.number() == version) model.opset = part.integer();
-      });
+      read_opset(field.bytes(), model.opset);
     }
   });
   require(has_graph && has_imports, "it is truncated or not an ONNX model: it has no ",
           has_graph ? "opset" : "graph");
+  for_each_field(bytes, [&](const Field& field) {
+    if (field.number() == functions) add_function(model, field.bytes());
+  });
   return model;
 }
 

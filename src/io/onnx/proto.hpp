@@ -2,8 +2,10 @@
 
 /// The parts of an ONNX model that Tenon reads. Text and tensors are views of the file's bytes.
 
+#include <array>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include <tenon/op/attributes.hpp>
@@ -22,16 +24,22 @@ struct AttributeProto {
   std::optional<AttributeValue> plain;
   std::optional<std::string_view> tensor;
   std::shared_ptr<const GraphProto> graph;
+  /// Within a function: the attribute of the call that gives the value.
+  std::string_view reference;
 };
+
+using Attributes = std::map<std::string_view, AttributeProto>;
 
 struct NodeProto {
   std::string_view name;
   std::string_view op;
   /// Empty for the default one, however the file spells it.
   std::string_view domain;
+  /// Tells apart functions of one name.
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
-  std::map<std::string_view, AttributeProto> attributes;
+  Attributes attributes;
 };
 
 struct ValueInfo {
@@ -43,12 +51,26 @@ struct ValueInfo {
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<std::string_view> initialisers;
+  std::vector<std::string_view> sparse_initialisers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
 };
 
+struct FunctionProto {
+  /// Its inputs and outputs have no types.
+  GraphProto body;
+  /// The attributes that have no default.
+  std::set<std::string_view> parameters;
+  Attributes defaults;
+  std::int64_t opset = 0;
+};
+
+/// By domain, name and overload.
+using Functions = std::map<std::array<std::string_view, 3>, FunctionProto>;
+
 struct ModelProto {
   GraphProto graph;
+  Functions functions;
   /// Of the default domain; 0 if the model does not import it.
   std::int64_t opset = 0;
 };

@@ -4,7 +4,7 @@
 
 #include <tenon/graph/traversal.hpp>
 
-#include "io/onnx/tensor.hpp"
+#include "io/onnx/sparse.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -23,6 +23,9 @@ std::set<std::string_view> free_names(const GraphProto& graph) {
   for (const ValueInfo& output : graph.outputs) names.insert(output.name);
   for (const ValueInfo& input : graph.inputs) names.erase(input.name);
   for (const std::string_view tensor : graph.initialisers) names.erase(tensor_name(tensor));
+  for (const std::string_view tensor : graph.sparse_initialisers) {
+    names.erase(sparse_tensor_name(tensor));
+  }
   for (const NodeProto& node : graph.nodes) {
     for (const std::string_view output : node.outputs) names.erase(output);
   }

@@ -7,6 +7,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "io/file.hpp"
+#include "io/onnx/external.hpp"
 #include "io/onnx/wire.hpp"
 #include "op/attributes.hpp"
 
@@ -32,7 +33,7 @@ constexpr std::int64_t type_codes[dtype_count] = {9,  3,  5,  6,  7,  2,  4,  12
                                                   14, 15, 17, 18, 19, 20, 24, 23, 22, 21, 26, 25};
 
 std::string read_external(const std::map<std::string_view, std::string_view>& entries,
-                          const std::filesystem::path& folder) {
+                          const std::filesystem::path& file) {
   const auto number = [&](std::string_view key, std::int64_t fallback) {
     if (!entries.contains(key)) return fallback;
     const std::string_view text = entries.at(key);
@@ -42,14 +43,10 @@ std::string read_external(const std::map<std::string_view, std::string_view>& en
     return fallback;
   };
   require(entries.contains("location"), "its external data has no location");
-  // Only the spelling is checked, because model caches link their files to other folders.
-  const auto location = std::filesystem::path(entries.at("location")).lexically_normal();
-  require(location.is_relative() && !location.empty() && *location.begin() != "..",
-          "its external data ", in_quotes(location.string()), " lies outside the model's folder");
+  const std::filesystem::path data = external_file(file, entries.at("location"));
   const std::int64_t offset = number("offset", 0);
   const std::int64_t length = number("length", -1);
-  return about_file(folder / location,
-                    [&] { return read_file(folder / location, offset, length); });
+  return about_file(data, [&] { return read_file(data, offset, length); });
 }
 
 /// Files hold elements of under 8 bits several to a byte, the first in the lowest bits.
@@ -92,7 +89,7 @@ std::int64_t code_of_dtype(DType dtype) { return type_codes[static_cast<int>(dty
 
 std::string_view tensor_name(std::string_view message) { return bytes_at(message, name); }
 
-Tensor decode_tensor(std::string_view message, const std::filesystem::path& folder) {
+Tensor decode_tensor(std::string_view message, const std::filesystem::path& file) {
   std::int64_t code = 0;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> integers;
@@ -119,7 +116,7 @@ Tensor decode_tensor(std::string_view message, const std::filesystem::path& fold
   for (const std::int64_t& value : integers) {
     gathered.append(reinterpret_cast<const char*>(&value), std::min(size_of(dtype), 8));
   }
-  if (!external.empty()) gathered = read_external(external, folder);
+  if (!external.empty()) gathered = read_external(external, file);
   return unpacked(dtype, Ints::from(shape), gathered.empty() ? raw : gathered);
 }
 

@@ -12,8 +12,8 @@ std::int64_t code_of_dtype(DType dtype);
 
 /// Of a `TensorProto`.
 std::string_view tensor_name(std::string_view message);
-/// External data is looked for in `folder`, and may not lie outside it.
-Tensor decode_tensor(std::string_view message, const std::filesystem::path& folder);
+/// External data is looked for beside `file`, which holds the message.
+Tensor decode_tensor(std::string_view message, const std::filesystem::path& file);
 
 /// The file beside a model that holds its large tensors.
 struct ExternalData {

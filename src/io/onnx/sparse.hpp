@@ -1,0 +1,12 @@
+#pragma once
+
+#include "io/onnx/tensor.hpp"
+
+namespace tenon::detail::onnx {
+
+/// Of a `SparseTensorProto`.
+std::string_view sparse_tensor_name(std::string_view message);
+/// The result is dense.
+Tensor decode_sparse_tensor(std::string_view message, const std::filesystem::path& file);
+
+}  // namespace tenon::detail::onnx

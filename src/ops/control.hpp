@@ -1,0 +1,35 @@
+#pragma once
+
+/// What passes and the runtime ask about branches and loops.
+
+#include <functional>
+
+#include <tenon/ops/control.hpp>
+
+namespace tenon::detail {
+
+/// A Loop's inputs before its arguments, and its body's inputs and outputs before theirs.
+inline constexpr int loop_controls = 2;
+inline constexpr int body_controls = 1;
+
+/// What holds of both.
+TensorType common_type(const TensorType& a, const TensorType& b);
+
+/// The body, with types that hold in every iteration. `improve` may find more than inference does.
+Graph specialise_body(const ops::Loop& loop, const Ports& ports,
+                      const std::function<Graph(Graph)>& improve = std::identity{});
+
+/// Whether a body's condition is plainly true.
+bool never_breaks(const Graph& body);
+
+/// How often a body runs, if that can be told. Either tensor may be missing.
+std::optional<std::int64_t> trip_count(const Graph& body, const Tensor& condition,
+                                       const Tensor& limit);
+
+/// The stack of no values of this type. Sizes that only an iteration could tell are 0.
+Tensor empty_stack(const TensorType& slice);
+
+/// A graph with the inputs and outputs of the node, and a copy of the body for each iteration.
+Graph unrolled(const ops::Loop& loop, std::int64_t trips, const Ports& ports);
+
+}  // namespace tenon::detail
