@@ -24,9 +24,10 @@ case $which in
   standard)
     data=${ONNX_TEST_DATA:-/usr/share/libonnx-testdata/data}
     [[ -d $data ]] || skip "libonnx-testdata is not installed"
-    # This release departs from the standard twice: it truncates to bf16 instead of rounding, and it
-    # aligns corners to an output length that is not a whole number.
-    cases_in "$data" 'BFLOAT16|downsample_scales_.*_align_corners'
+    # This release departs from the standard three times: it truncates to bf16 instead of rounding,
+    # it aligns corners to an output length that is not a whole number, and it counts MaxUnpool's
+    # indices in a smaller tensor than the output.
+    cases_in "$data" 'BFLOAT16|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape'
     ;;
   suite | refusals)
     data=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/onnx-1.21.0/onnx/backend/test/data

@@ -13,6 +13,11 @@ std::vector<Example> examples() {
   const auto indices = [](const Ints& shape) {
     return Tensor::of<std::int32_t>(shape, std::vector<std::int32_t>(detail::product(shape), -2));
   };
+  const auto whole = [](const Ints& shape, const std::vector<std::int64_t>& values) {
+    return Tensor::of(shape, values);
+  };
+  const Tensor rows = whole({4}, {2, 0, -1, 2});
+  const Tensor regions = floats({2, 5}, {1, 0.5F, 1, 6, 4.5F, 0, -3, 2, 3, 9});
   using enum Resize::Mode;
   return {
       {Identity{}, {x}},
@@ -130,7 +135,48 @@ std::vector<Example> examples() {
        {{2, 5, 4, 4}}},
       {MaxPool{.kernel = {3, 2}, .strides = {2, 2}, .ceil_mode = true}, {x}},
       {AveragePool{.kernel = {3, 3}, .pads = {1, 1, 1, 1}, .count_padding = true}, {x}},
+      {LpPool{.kernel = {3, 2}, .strides = {2, 2}, .ceil_mode = true, .p = 3}, {x}},
+      {ArgMaxPool{.kernel = {3, 2}, .pads = {1, 1, 0, 1}, .column_major = true}, {x}},
+      {MaxUnpool{{2}, {2}}, {{1, 2, 2}}, whole({1, 2, 2}, {1, 1, 4, 7})},
+      {GlobalLpPool{}, {x}},
       {GlobalMaxPool{}, {x}},
+      {GatherElements{-2}, {{2, 3, 2}}, whole({1, 2, 2}, {2, -3, 1, 2})},
+      {GatherND{1}, {{2, 3, 2, 4}}, whole({2, 2}, {2, -1, 0, 0})},
+      {ScatterElements{1, ScatterReduction::add}, {{2, 3}, {2, 2}}, whole({2, 2}, {2, -1, 0, 1})},
+      {ScatterND{}, {{2, 3, 4}, {2, 4}}, whole({2, 2}, {1, -1, 0, 1})},
+      {ScatterRows{}, {{3, 2}, {4, 2}}, rows},
+      {ScatterRows{ScatterReduction::add}, {{3, 2}, {4, 2}}, rows},
+      {ScatterRows{ScatterReduction::mul}, {{3, 2}, {4, 2}}, rows},
+      {ScatterRows{ScatterReduction::max}, {{3, 2}, {4, 2}}, rows},
+      {TensorScatter{.mode = TensorScatter::Mode::circular},
+       {x, {2, 5, 3, 7}},
+       whole({2}, {1, 10})},
+      {OneHot{3, 0}, {{2}}, whole({3}, {2, 0, 5})},
+      {ops::Tile{{2, 1, 3}}, {{2, 3, 4}}},
+      {Trilu{false}, {x}, whole({}, {-1})},
+      {DepthToSpace{}, {{2, 8, 3, 5}}},
+      {SpaceToDepth{2, BlockOrder::depth_first}, {{2, 3, 4, 6}}},
+      {CenterCropPad{{4, 8}, {-1, 1}}, {x}},
+      {ReverseSequence{2, 0}, {x}, whole({2}, {6, 3})},
+      {Col2Im{.sizes = {3, 4}, .kernel = {2, 2}, .pads = {1, 0, 0, 0}}, {{2, 8, 9}}},
+      {CumSum{1}, {x}},
+      {CumProd{-1, true, true}, {{3, 6}}},
+      {Det{}, {{2, 3, 3}}},
+      {GridSample{}, {{2, 3, 4, 5}, {2, 3, 6, 2}}},
+      {GridSample{GridSample::Mode::cubic, GridSample::Padding::reflection},
+       {{2, 3, 4}, {2, 5, 1}}},
+      {AffineGrid{{2, 1, 4, 5}}, {{2, 2, 3}}},
+      {DeformConv{.groups = 2, .offset_groups = 2},
+       {{2, 4, 6}, {6, 2, 2}, {2, 4, 5}, {6}, {2, 4, 5}}},
+      {RoiAlign{2, 3}, {x}, regions},
+      {RoiAlignGradient{x}, {{2, 5, 3, 4}}, regions},
+      {MaxRoiPool{{2, 3}}, {x}, regions},
+      {DFT{.axis = 0, .length = 40}, {{37, 3, 2}}},
+      {DFT{.inverse = true, .onesided = true}, {{3, 4, 2}}},
+      {STFT{3}, {{2, 11, 1}, {4}}},
+      {CosineWindow{}, {x}},
+      {MelWeightMatrix{4, 32, 8000}, {{}}, floats({}, {4000})},
+      {Resize{.sizes = {2}, .axes = {3}, .mode = linear, .antialias = true}, {x}},
       {GlobalAveragePool{}, {x}},
       {Resize{.scales = {1, 1, 2, 1.5F}}, {x}},
       {Resize{.sizes = {4, 9}, .axes = {3, 2}, .mode = cubic}, {x}},

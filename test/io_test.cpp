@@ -170,7 +170,7 @@ TEST_CASE("no operator ignores an attribute that it does not understand") {
     const std::vector<std::string> inputs(std::max(arities[op], 1),
                                           op.starts_with("Bit") ? "bytes" : "x");
     const Message proto = node(std::string(op), inputs, {"y"}, attributes);
-    CHECK_ERROR(load(graph({bytes, proto}, {value("x", {1, 1, 1})}, {value("y")})),
+    CHECK_ERROR(load(graph({bytes, proto}, {value("x", {1, 1, 1})}, {value("y")}), 26),
                 "\"y\": attribute \"mystery\" is not understood");
   }
 }
@@ -181,8 +181,6 @@ TEST_CASE("what cannot be honoured is refused by name") {
   CHECK_ERROR(load(one_node(node("PRelu", {"x", "x"}, {"y"})), 6), "PRelu of opset 6");
   CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
   CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"})), 9), "output 1 of Dropout \"z\"");
-  CHECK_ERROR(load(one_node(node("Resize", {"x"}, {"y"}, {integer("antialias", 1)}))),
-              "Resize \"y\": antialias = true is not supported");
   CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),
               "input \"x\": tensors of strings");
 }

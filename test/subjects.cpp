@@ -22,6 +22,11 @@ Subject subject_of(const Example& example) {
   if (example.op.is<Unslice>()) {
     subject.options.takes = [](const DTypes& dtypes) { return dtypes[0] != DType::f8e8m0; };
   }
+  // Their gradients take the regions as constants, so they have tests of their own.
+  if (example.op.is<RoiAlign>() || example.op.is<RoiAlignGradient>() ||
+      example.op.is<MaxRoiPool>()) {
+    subject.options.skip = {Law::gradient, Law::second_gradient};
+  }
   return subject;
 }
 

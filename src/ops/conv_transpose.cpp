@@ -26,13 +26,15 @@ Spread spread_of(const ConvTranspose& op, const Shape& x, const Shape& weights, 
   require(weights[axis].size() > 0, "the kernel is empty");
   const std::int64_t span = checked_multiply(weights[axis].size() - 1, at(op.dilations, i, 1)) + 1;
   Spread spread{checked_add(checked_multiply(x[axis].size() - 1, at(op.strides, i, 1)), span)};
-  if (op.sizes.empty()) {
+  const std::int64_t uncut = spread.reach + at(op.output_padding, i, 0);
+  if (op.sizes.empty() && op.auto_pad == AutoPad::none) {
     spread.start = at(op.pads, i, 0);
-    spread.size = spread.reach - spread.start - at(op.pads, x.rank() - 2 + i, 0) +
-                  at(op.output_padding, i, 0);
+    spread.size = uncut - spread.start - at(op.pads, x.rank() - 2 + i, 0);
   } else {
-    spread.size = op.sizes[i];
-    spread.start = detail::ceil_div(std::max<std::int64_t>(spread.reach - spread.size, 0), 2);
+    spread.size =
+        op.sizes.empty() ? checked_multiply(x[axis].size(), at(op.strides, i, 1)) : op.sizes[i];
+    const std::int64_t excess = std::max<std::int64_t>(uncut - spread.size, 0);
+    spread.start = op.auto_pad == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   }
   return spread;
 }

@@ -5,6 +5,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "op/lowering.hpp"
+#include "ops/formula.hpp"
 
 namespace tenon {
 
@@ -228,4 +229,23 @@ AnyValue SwapAxes::compose(AnyValue x) const {
 }
 
 }  // namespace ops
+
+namespace detail {
+
+AnyValue part_of(const AnyValue& x, std::int64_t axis, std::int64_t start, std::int64_t count) {
+  return x.shape()[axis].is(count) ? x : x.graph().add(stepping_slice(axis, start, count, 1), x);
+}
+
+AnyValue fitted_to(const AnyValue& x, std::int64_t axis, std::int64_t size) {
+  const std::int64_t missing = size - x.shape()[axis].size();
+  return missing > 0 ? x.graph().add(ops::Pad{{0, missing}, {axis}}, x) : part_of(x, axis, 0, size);
+}
+
+AnyValue positions_along(Graph& graph, const Ints& shape, int axis, std::int64_t step) {
+  Ints line = Ints::filled(shape.size(), 1);
+  line[axis] = shape[axis];
+  return graph.constant(counting(line, step));
+}
+
+}  // namespace detail
 }  // namespace tenon

@@ -128,6 +128,14 @@ std::vector<AnyValue> Unpick::gradient(const Backward& node) const {
 
 }  // namespace ops
 
+AnyValue detail::checked_up_to(const AnyValue& numbers, std::int64_t most) {
+  // Gather would count a negative one from the end.
+  const auto not_wrapping = [&](Traced n) { return math::where(n < 0, most + 1, n); };
+  Graph& g = numbers.graph();
+  return g.add(ops::Gather{}, g.constant(counting({most + 1})),
+               formula(not_wrapping, cast(numbers, DType::i64)));
+}
+
 AnyValue detail::ungather(const AnyValue& gradient, const AnyValue& indices, int axis,
                           std::int64_t size) {
   const Ints shape = gradient.shape().sizes();

@@ -1,6 +1,9 @@
+#include <tenon/ops/indexing.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/reduction.hpp>
 
+#include "ops/formula.hpp"
+#include "ops/movement.hpp"
 #include "ops/window.hpp"
 
 namespace tenon {
@@ -10,6 +13,9 @@ template detail::Records detail::records(decltype(ops::pooling)&);
 namespace ops {
 namespace {
 
+using detail::formula;
+using detail::reshape;
+using detail::Traced;
 using Kind = detail::PoolCall::Kind;
 
 template <class Pool>
@@ -37,6 +43,15 @@ AnyValue reduce_space(AnyValue x) {
   const int rank = x.shape().rank();
   require(rank > 2, "x must have a batch axis, a channel axis and a spatial axis");
   return x.graph().add(Reduce{detail::iota(rank).slice(2, rank)}, x);
+}
+
+/// The p-norms of x, given what sums a tensor of its shape.
+template <class Summing>
+AnyValue norms(const AnyValue& x, int p, const Summing& sum) {
+  const auto power = [&](Traced v) { return p == 2 ? v * v : math::pow(math::abs(v), p); };
+  const auto root = [&](Traced v) { return p == 2 ? math::sqrt(v) : math::pow(v, 1.0 / p); };
+  const AnyValue wide = detail::cast(x, detail::compute_type(x.dtype()));
+  return detail::cast(formula(root, sum(formula(power, wide))), x.dtype());
 }
 
 }  // namespace
@@ -67,8 +82,81 @@ void AveragePool::lower(detail::Lowering& node) const {
   lower_pool(*this, count_padding ? Kind::mean_with_padding : Kind::mean, node);
 }
 
+void LpPool::infer(Inference& types) const { infer_pool(*this, types); }
+
+AnyValue LpPool::compose(AnyValue x) const {
+  const Ints shape = x.shape().sizes();
+  const detail::SlidingWindow window(*this, shape.size(), kernel);
+  // With padding up to the end of the last window, every mean is over all the taps.
+  AveragePool mean{kernel, strides, dilations, window.pads(shape), AutoPad::none, channels};
+  mean.count_padding = true;
+  for (int back = kernel.size(); const std::int64_t spare : window.beyond_reach(shape)) {
+    mean.pads[back] = std::max<std::int64_t>(mean.pads[back] - spare, 0);
+    ++back;
+  }
+  return norms(x, p, [&](const AnyValue& powers) {
+    return formula([&](Traced v) { return v * detail::product(kernel); },
+                   x.graph().add(mean, powers));
+  });
+}
+
+void ArgMaxPool::infer(Inference& types) const { infer_pool(*this, types); }
+
+AnyValue ArgMaxPool::compose(AnyValue x) const {
+  Graph& g = x.graph();
+  const Ints shape = x.shape().sizes();
+  const detail::SlidingWindow window(*this, shape.size(), kernel);
+  const Ints image = detail::spatial_sizes(channels, shape).sizes();
+  const int first = detail::spatial_axis(channels, 0);
+  const Ints flat = x.shape().merged({first, first + image.size()}).sizes();
+  const Tensor table = window.covered_pixels(shape);
+  const AnyValue pixels = g.constant(table);
+
+  const AnyValue taps =
+      g.add(Gather{1}, detail::fitted_to(reshape(x, flat), 1, flat[1] + 1), pixels);
+  const AnyValue winner = g.add(ArgMax{2, false}, taps);
+  const AnyValue rows = g.constant(detail::counting({table.shape()[0], 1}, table.shape()[1]));
+  AnyValue pixel =
+      g.add(Gather{}, reshape(pixels, {table.size()}), formula(std::plus{}, winner, rows));
+  if (column_major) {
+    const auto reversed = [&](Traced rest) {
+      Traced number = 0;
+      for (int i = image.size() - 1; i >= 0; --i) {
+        number = number * image[i] + (rest - rest / image[i] * image[i]);
+        rest /= image[i];
+      }
+      return number;
+    };
+    pixel = formula(reversed, pixel);
+  }
+  const auto position = [&](Traced own, Traced before, Traced after) {
+    return (before * flat[1] + own) * flat[2] + after;
+  };
+  return reshape(
+      formula(position, pixel, detail::positions_along(g, flat, 0),
+              detail::positions_along(g, flat, 2)),
+      window.output(shape, shape[x.shape().axis(detail::channel_axis(channels))]).sizes());
+}
+
+AnyValue MaxUnpool::compose(AnyValue x, AnyValue positions) const {
+  const int axes = kernel.size();
+  require(x.shape().rank() == axes + 2 && (strides.empty() || strides.size() == axes) &&
+              (pads.empty() || pads.size() == 2 * axes),
+          "the kernel, the strides and the pads must suit the spatial axes of x");
+  Ints y = shape.empty() ? x.shape().sizes() : shape;
+  for (int i = 0; shape.empty() && i < axes; ++i) {
+    y[i + 2] = detail::checked_multiply(y[i + 2] - 1, strides.empty() ? 1 : strides[i]) +
+               kernel[i] - (pads.empty() ? 0 : pads[i] + pads[axes + i]);
+  }
+  Graph& g = x.graph();
+  const Ints all{x.shape().element_count()};
+  const AnyValue zeros = detail::full(g, {x.dtype(), {detail::product(y)}}, 0);
+  return reshape(g.add(ScatterElements{}, zeros, reshape(x, all), reshape(positions, all)), y);
+}
+
 AnyValue GlobalMaxPool::compose(AnyValue x) const { return reduce_space<ReduceMax>(x); }
 AnyValue GlobalAveragePool::compose(AnyValue x) const { return reduce_space<ReduceMean>(x); }
+AnyValue GlobalLpPool::compose(AnyValue x) const { return norms(x, p, reduce_space<ReduceSum>); }
 
 }  // namespace ops
 }  // namespace tenon

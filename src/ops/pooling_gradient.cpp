@@ -25,33 +25,6 @@ void lower_unpool(const D& op, Kind kind, detail::Lowering& node) {
   });
 }
 
-/// [windows, taps]: the pixels of an image that each window covers, in order. Short rows repeat
-/// their last, and empty ones name the pixel after the image.
-Tensor covered_pixels(const detail::Window& window, const Ints& image, const Ints& windows) {
-  using Pixels = std::vector<std::int64_t>;
-  std::vector<Pixels> rows{{0}};
-  for (int i = 0, slot = 3 - image.size(); i < image.size(); ++i, ++slot) {
-    std::vector<Pixels> extended(rows.size() * windows[i]);
-    for (std::int64_t row = 0; row < std::ssize(extended); ++row) {
-      const std::int64_t start = row % windows[i] * window.stride[slot] - window.pad_begin[slot];
-      for (const std::int64_t outer : rows[row / windows[i]]) {
-        for (std::int64_t tap = 0; tap < window.taps[slot]; ++tap) {
-          const std::int64_t at = start + tap * window.dilation[slot];
-          if (at >= 0 && at < image[i]) extended[row].push_back(outer * image[i] + at);
-        }
-      }
-    }
-    rows = std::move(extended);
-  }
-  const std::int64_t taps = detail::product(Ints::from(window.taps));
-  Pixels table;
-  for (const Pixels& row : rows) {
-    table.insert(table.end(), row.begin(), row.end());
-    table.insert(table.end(), taps - row.size(), row.empty() ? detail::product(image) : row.back());
-  }
-  return Tensor::of({std::ssize(rows), taps}, table);
-}
-
 }  // namespace
 
 std::vector<AnyValue> MaxPool::gradient(const Backward& node) const {
@@ -88,8 +61,7 @@ std::vector<AnyValue> MaxPoolGradient::gradient(const Backward& node) const {
   const Ints x = node.input(0).shape().sizes();
   const Ints pooled = node.input(1).shape().sizes();
   const Ints image = detail::spatial_sizes(channels, x).sizes();
-  const Tensor pixels = covered_pixels(detail::SlidingWindow(*this, x.size(), kernel).for_engine(x),
-                                       image, detail::spatial_sizes(channels, pooled).sizes());
+  const Tensor pixels = detail::SlidingWindow(*this, x.size(), kernel).covered_pixels(x);
   const int axis = detail::spatial_axis(channels, 0);
   const Ints flat =
       x.slice(0, axis) + Ints{detail::product(image)} + x.slice(axis + image.size(), x.size());

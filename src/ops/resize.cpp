@@ -4,7 +4,11 @@
 
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/ops/reduction.hpp>
 #include <tenon/ops/resize.hpp>
+
+#include "ops/formula.hpp"
+#include "ops/interpolation.hpp"
 
 namespace tenon {
 
@@ -13,58 +17,133 @@ template detail::Records detail::records(decltype(ops::resizing)&);
 namespace ops {
 namespace {
 
-/// One axis of a Resize. Each output position is a weighted sum of 1, 2 or 4 input positions.
+using detail::Traced;
+
+bool crops(const Resize& op) { return op.coordinates == Resize::Coordinates::tf_crop_and_resize; }
+bool keeps_aspect(const Resize& op) {
+  return !op.sizes.empty() && op.aspect != Resize::Aspect::stretch;
+}
+
+/// Of the `i`th axis that the operator names.
+double scale_of(const Resize& op, const Shape& x, int i) {
+  if (op.sizes.empty()) return op.scales[i];
+  const Ints named = detail::resolve_axes(x, op.axes);
+  const auto ratio = [&](int j) {
+    return static_cast<double>(op.sizes[j]) / static_cast<double>(x[named[j]].size());
+  };
+  double scale = ratio(i);
+  for (int j = 0; keeps_aspect(op) && j < named.size(); ++j) {
+    scale = op.aspect == Resize::Aspect::not_larger ? std::min(scale, ratio(j))
+                                                    : std::max(scale, ratio(j));
+  }
+  return scale;
+}
+
+/// One axis of a Resize. Each output position is a weighted sum of a run of input positions.
 class Resampling {
  public:
-  Resampling(const Resize& op, int i, std::int64_t size)
+  Resampling(const Resize& op, const Shape& x, int i)
       : op_(op),
-        size_(size),
-        scale_(op.sizes.empty() ? op.scales[i]
-                                : static_cast<double>(op.sizes[i]) / static_cast<double>(size)),
-        exact_count_(op.sizes.empty() ? scale_ * static_cast<double>(size)
-                                      : static_cast<double>(op.sizes[i])),
-        // In float, as ONNX does, so that a scale of 0.7f takes 10 to 7.
-        count_(op.sizes.empty()
-                   ? detail::convert<std::int64_t>(op.scales[i] * static_cast<float>(size))
-                   : op.sizes[i]) {
-    if (op.sizes.empty() && scale_ == std::floor(scale_)) {
+        axis_(static_cast<int>(detail::resolve_axes(x, op.axes)[i])),
+        size_(x[axis_].size()),
+        scale_(scale_of(op, x, i)),
+        exact_count_(scale_ * static_cast<double>(size_)),
+        stretch_(op.antialias && op.mode != Resize::Mode::nearest && scale_ < 1 ? 1 / scale_ : 1) {
+    if (keeps_aspect(op)) {
+      count_ = detail::convert<std::int64_t>(exact_count_ + 0.5);
+    } else if (!op.sizes.empty()) {
+      count_ = op.sizes[i];
+      exact_count_ = static_cast<double>(count_);
+    } else if (scale_ == std::floor(scale_)) {
       count_ = detail::convert<std::int64_t>(exact_count_);
+    } else {
+      // In float, as ONNX does, so that a scale of 0.7f takes 10 to 7.
+      count_ = detail::convert<std::int64_t>(op.scales[i] * static_cast<float>(size_));
     }
-    require(size > 0 || count_ == 0, "an empty axis cannot be resized to ", count_);
+    require(size_ > 0 || count_ == 0, "an empty axis cannot be resized to ", count_);
+    if (crops(op)) region_ = {op.region[i], op.region[op.region.size() / 2 + i]};
   }
 
   std::int64_t count() const { return count_; }
-  bool is_identity() const { return count_ == size_ && (scale_ == 1 || size_ == 0); }
 
-  AnyValue apply(AnyValue x, int axis) const {
-    const int taps = 1 << static_cast<int>(op_.mode);
-    std::vector positions(taps, std::vector<std::int64_t>(count_));
-    std::vector weights(taps, std::vector<double>(count_));
+  AnyValue resample(const AnyValue& x) const {
+    if (count_ == size_ && (scale_ == 1 || size_ == 0) && region_ == whole) return x;
+    const std::int64_t taps = tap_count();
+    std::vector<std::int64_t> positions(taps * count_);
+    std::vector<double> weights(taps * count_);
     for (std::int64_t out = 0; out < count_; ++out) {
-      const double source = coordinate(static_cast<double>(out));
-      const double first = taps == 1 ? nearest(source) : std::floor(source) + 1 - 0.5 * taps;
+      const double source = misses(out) ? 0 : coordinate(static_cast<double>(out));
+      const auto first =
+          static_cast<std::int64_t>(taps == 1 ? nearest(source) : std::floor(source)) -
+          (taps - 1) / 2;
       double total = 0;
-      for (int tap = 0; tap < taps; ++tap) {
-        const auto position = static_cast<std::int64_t>(first) + tap;
-        positions[tap][out] = std::clamp<std::int64_t>(position, 0, size_ - 1);
-        const bool excluded = op_.exclude_outside && positions[tap][out] != position;
-        total += weights[tap][out] = excluded ? 0 : weight(std::abs(first + tap - source));
+      for (std::int64_t at = out, position = first; position < first + taps;
+           at += count_, ++position) {
+        positions[at] = std::clamp<std::int64_t>(position, 0, size_ - 1);
+        const bool excluded = op_.exclude_outside && positions[at] != position;
+        total += weights[at] =
+            excluded ? 0 : weight(std::abs(static_cast<double>(position) - source) / stretch_);
       }
-      for (int tap = 0; tap < taps && op_.exclude_outside; ++tap) weights[tap][out] /= total;
+      if (!op_.exclude_outside && stretch_ == 1) continue;
+      for (std::int64_t tap = 0; tap < taps; ++tap) weights[tap * count_ + out] /= total;
     }
+    return weighted_sum(x, taps, positions, weights);
+  }
 
-    Graph& g = x.graph();
-    const Ints along_axis = Ints{count_} + Ints::filled(x.shape().rank() - axis - 1, 1);
-    AnyValue sum;
-    for (int tap = 0; tap < taps; ++tap) {
-      AnyValue term = g.add(Gather{axis}, x, g.constant(Tensor::of({count_}, positions[tap])));
-      if (taps > 1) term = term * g.constant(Tensor::of(along_axis, weights[tap]).cast(x.dtype()));
-      sum = sum ? sum + term : term;
-    }
-    return sum;
+  /// Puts the operator's value for them at the positions that lie beyond the input.
+  AnyValue extrapolate(const AnyValue& y) const {
+    std::vector<bool> missed(count_);
+    for (std::int64_t out = 0; out < count_; ++out) missed[out] = misses(out);
+    if (std::ranges::count(missed, true) == 0) return y;
+    const auto fill = [](Traced value, Traced other, Traced is_missed) {
+      return math::where(is_missed, other, value);
+    };
+    return detail::formula(fill, y, y.graph().constant(Tensor::full(y.dtype(), {}, op_.outside)),
+                           y.graph().constant(Tensor::of(along_axis(y), missed)));
   }
 
  private:
+  /// A scale such as 5 / 3 is inexact, which must not tip a position that lies on a boundary.
+  static constexpr double slack = 1e-9;
+  static constexpr std::pair<double, double> whole{0, 1};
+
+  Ints along_axis(const AnyValue& x) const {
+    return Ints{count_} + Ints::filled(x.shape().rank() - axis_ - 1, 1);
+  }
+
+  std::int64_t tap_count() const {
+    if (op_.mode == Resize::Mode::nearest || count_ == 0) return 1;
+    const double radius = op_.mode == Resize::Mode::cubic ? 2 : 1;
+    return 2 * static_cast<std::int64_t>(std::ceil(radius * stretch_));
+  }
+
+  /// The positions and the weights are [taps, count].
+  AnyValue weighted_sum(const AnyValue& x, std::int64_t taps,
+                        const std::vector<std::int64_t>& positions,
+                        const std::vector<double>& weights) const {
+    Graph& g = x.graph();
+    const auto terms = [&](std::int64_t first, const Ints& leading) -> AnyValue {
+      const auto part = [&](const auto& all, const Ints& shape) {
+        const auto start = all.begin() + first * count_;
+        return Tensor::of(leading + shape,
+                          std::vector(start, start + detail::product(leading + shape)));
+      };
+      const AnyValue read = g.add(Gather{axis_}, x, g.constant(part(positions, {count_})));
+      return taps == 1 ? read : read * g.constant(part(weights, along_axis(x)).cast(x.dtype()));
+    };
+    // A few taps fuse into one formula, whereas many would make as many nodes.
+    if (taps > 4) return g.add(ReduceSum{{axis_}, false}, terms(0, {taps}));
+    AnyValue sum = terms(0, {});
+    for (std::int64_t tap = 1; tap < taps; ++tap) sum = sum + terms(tap, {});
+    return sum;
+  }
+
+  bool misses(std::int64_t out) const {
+    const double source = coordinate(static_cast<double>(out));
+    const bool is_inside = source >= -slack && source <= static_cast<double>(size_ - 1) + slack;
+    return crops(op_) && !is_inside;
+  }
+
   double coordinate(double out) const {
     using enum Resize::Coordinates;
     const auto size = static_cast<double>(size_);
@@ -77,13 +156,15 @@ class Resampling {
       case align_corners:
         return count_ > 1 ? out * (size - 1) / static_cast<double>(count_ - 1) : 0;
       case asymmetric: return out / scale_;
+      case tf_half_pixel_for_nn: return centred + 0.5;
+      case tf_crop_and_resize:
+        return (size - 1) * std::lerp(region_.first, region_.second,
+                                      count_ > 1 ? out / static_cast<double>(count_ - 1) : 0.5);
     }
     return centred;
   }
 
   double nearest(double source) const {
-    // A scale such as 5 / 3 is inexact, which must not tip a position that lies on a boundary.
-    constexpr double slack = 1e-9;
     switch (op_.rounding) {
       case Resize::Rounding::round_prefer_floor: return std::ceil(source - 0.5 - slack);
       case Resize::Rounding::round_prefer_ceil: return std::floor(source + 0.5 + slack);
@@ -93,55 +174,73 @@ class Resampling {
     return std::ceil(source - slack);
   }
 
-  /// The triangle, or Keys's cubic, at distance `d`.
-  double weight(double d) const {
-    const double a = op_.cubic_a;
-    if (op_.mode != Resize::Mode::cubic) return 1 - d;
-    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+  double weight(double distance) const {
+    if (op_.mode != Resize::Mode::cubic) return std::max(1 - distance, 0.0);
+    return distance < 2 ? detail::cubic_weight(distance, op_.cubic_a) : 0;
   }
 
   const Resize& op_;
+  int axis_;
   std::int64_t size_;
   double scale_;
-  /// Before it is rounded down.
+  /// Before it is rounded.
   double exact_count_;
-  std::int64_t count_;
+  /// How much wider than usual the kernel is.
+  double stretch_;
+  std::int64_t count_ = 0;
+  std::pair<double, double> region_ = whole;
 };
 
-bool is_untouched(const Resize& op, int i) { return op.sizes.empty() && op.scales[i] == 1; }
+bool is_untouched(const Resize& op, int i) {
+  return op.sizes.empty() && op.scales[i] == 1 && !crops(op);
+}
+
+/// The nearest values of an integer type.
+AnyValue rounded_to(const AnyValue& x, DType dtype) {
+  const bool is_signed = dtype >= DType::i8 && dtype <= DType::i64;
+  const double count = std::exp2(8 * size_of(dtype));
+  const double low = is_signed ? -count / 2 : 0;
+  const auto nearest = [&](Traced v) { return math::clamp(math::round(v), low, low + count - 1); };
+  return detail::cast(detail::formula(nearest, x), dtype);
+}
 
 }  // namespace
 
 void Resize::infer(Inference& types) const {
   require(scales.empty() != sizes.empty(), "it needs either scales or sizes");
-  require(mode == Mode::nearest || is_float(types.input_type(0).dtype.value_or(DType::f32)),
-          "only floating-point tensors can be interpolated");
+  const DType dtype = types.input_type(0).dtype.value_or(DType::f32);
+  require(mode == Mode::nearest || is_float(dtype) || is_integer(dtype),
+          "only real numbers can be interpolated");
   types.same_rank(0, 0);
   Shape y = types.input(0);
   const Ints named = detail::resolve_axes(y, axes);
   require(scales.size() + sizes.size() == named.size(), "it needs ", named.size(),
           " scales or sizes, got ", scales.size() + sizes.size());
+  require(!crops(*this) || region.size() == 2 * named.size(), "the region needs ", 2 * named.size(),
+          " values, got ", region.size());
   for (int i = 0; i < named.size(); ++i) {
     Dim& dim = y[named[i]];
     if (is_untouched(*this, i)) continue;
     if (dim.known()) {
-      dim = Resampling(*this, i, dim.size()).count();
+      dim = Resampling(*this, types.input(0), i).count();
     } else {
-      dim = sizes.empty() ? Dim() : Dim(sizes[i]);
+      dim = sizes.empty() || keeps_aspect(*this) ? Dim() : Dim(sizes[i]);
     }
   }
   types.refine_output(0, y);
 }
 
 AnyValue Resize::compose(AnyValue x) const {
-  const Ints named = detail::resolve_axes(x.shape(), axes);
+  std::vector<Resampling> steps;
   // Inner axes move in the smallest pieces, so they go first, while an enlargement is still small.
-  for (int i = named.size() - 1; i >= 0; --i) {
-    if (is_untouched(*this, i)) continue;
-    const Resampling resampling(*this, i, x.shape()[named[i]].size());
-    if (!resampling.is_identity()) x = resampling.apply(x, static_cast<int>(named[i]));
+  for (int i = detail::resolve_axes(x.shape(), axes).size() - 1; i >= 0; --i) {
+    if (!is_untouched(*this, i)) steps.emplace_back(*this, x.shape(), i);
   }
-  return x;
+  const bool rounds = mode != Mode::nearest && is_integer(x.dtype());
+  AnyValue y = rounds ? detail::cast(x, size_of(x.dtype()) > 2 ? DType::f64 : DType::f32) : x;
+  for (const Resampling& step : steps) y = step.resample(y);
+  for (const Resampling& step : steps) y = step.extrapolate(y);
+  return rounds ? rounded_to(y, x.dtype()) : y;
 }
 
 }  // namespace ops

@@ -155,6 +155,45 @@ Window SlidingWindow::for_engine(const Ints& x) const {
   return window;
 }
 
+Tensor SlidingWindow::tap_pixels(const Ints& x) const {
+  const Ints image = spatial_sizes(channels_, x).sizes();
+  const std::int64_t outside = product(image);
+  Tensor table(DType::i64, {1, 1});
+  for (int i = 0; i < image.size(); ++i) {
+    const std::int64_t windows = output_size(i, image[i]);
+    const std::int64_t taps = taps_[i].size();
+    const std::int64_t front = padding(i, image[i]).first;
+    const Tensor outer = std::move(table);
+    const std::int64_t outer_taps = outer.shape()[1];
+    table = Tensor(DType::i64, {checked_multiply(outer.shape()[0], windows),
+                                checked_multiply(outer_taps, taps)});
+    auto next = table.values<std::int64_t>().begin();
+    for (std::int64_t window = 0; window < table.shape()[0]; ++window) {
+      const std::int64_t start = window % windows * strides_[i] - front;
+      const auto lines =
+          outer.values<std::int64_t>().subspan(window / windows * outer_taps, outer_taps);
+      for (const std::int64_t line : lines) {
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+          const std::int64_t at = start + tap * dilations_[i];
+          *next++ = line != outside && at >= 0 && at < image[i] ? line * image[i] + at : outside;
+        }
+      }
+    }
+  }
+  return table;
+}
+
+Tensor SlidingWindow::covered_pixels(const Ints& x) const {
+  const std::int64_t outside = spatial_sizes(channels_, x).element_count();
+  Tensor table = tap_pixels(x);
+  const std::int64_t taps = table.shape()[1];
+  for (std::int64_t first = 0; first < table.size(); first += taps) {
+    const auto window = table.values<std::int64_t>().subspan(first, taps);
+    std::ranges::replace(window, outside, std::ranges::min(window));
+  }
+  return table;
+}
+
 AxisMap pool_axes(ops::Channels channels, const Ports& ports) {
   AxisMap map;
   const Ints batch = map.add(AxisRole::mapped);

@@ -43,6 +43,10 @@ class SlidingWindow {
   /// For each spatial axis, how many positions of the padded input follow the last window.
   Ints beyond_reach(const Ints& x) const;
   Window for_engine(const Ints& x) const;
+  /// [windows, taps]: the pixel of an image that each tap reads. Padding is the one after the last.
+  Tensor tap_pixels(const Ints& x) const;
+  /// The same with a window's first pixel, if it has any, in place of its padding.
+  Tensor covered_pixels(const Ints& x) const;
 
  private:
   void complete();

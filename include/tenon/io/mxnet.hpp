@@ -47,7 +47,8 @@ inline constexpr auto recurrence = detail::mapped(ops::recurrence, detail::mxnet
 inline constexpr auto all =
     detail::joined(structural, arithmetic, ops::quantisation, logic, activation, shaping, movement,
                    reduction, normalisation, linear, convolution, pooling, resizing, recurrence,
-                   ops::control, ops::selection, ops::complex, ops::loss, ops::training);
+                   ops::control, ops::selection, ops::complex, ops::loss, ops::training,
+                   ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals);
 
 }  // namespace mxnet_ops
 

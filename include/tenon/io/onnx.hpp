@@ -19,6 +19,11 @@ std::vector<Mapping> logic();
 std::vector<Mapping> activation();
 std::vector<Mapping> shaping();
 std::vector<Mapping> movement();
+std::vector<Mapping> indexing();
+std::vector<Mapping> rearrangement();
+std::vector<Mapping> cumulative();
+std::vector<Mapping> sampling();
+std::vector<Mapping> signals();
 std::vector<Mapping> reduction();
 std::vector<Mapping> normalisation();
 std::vector<Mapping> linear();
@@ -40,6 +45,12 @@ inline constexpr auto logic = detail::mapped(ops::logic, detail::onnx::logic);
 inline constexpr auto activation = detail::mapped(ops::activation, detail::onnx::activation);
 inline constexpr auto shaping = detail::mapped(ops::shaping, detail::onnx::shaping);
 inline constexpr auto movement = detail::mapped(ops::movement, detail::onnx::movement);
+inline constexpr auto indexing = detail::mapped(ops::indexing, detail::onnx::indexing);
+inline constexpr auto rearrangement =
+    detail::mapped(ops::rearrangement, detail::onnx::rearrangement);
+inline constexpr auto cumulative = detail::mapped(ops::cumulative, detail::onnx::cumulative);
+inline constexpr auto sampling = detail::mapped(ops::sampling, detail::onnx::sampling);
+inline constexpr auto signals = detail::mapped(ops::signals, detail::onnx::signals);
 inline constexpr auto reduction = detail::mapped(ops::reduction, detail::onnx::reduction);
 inline constexpr auto normalisation =
     detail::mapped(ops::normalisation, detail::onnx::normalisation);
@@ -48,10 +59,10 @@ inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onn
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all =
-    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
-                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
-                   resizing, ops::recurrence, ops::complex, ops::loss, ops::training);
+inline constexpr auto all = detail::joined(
+    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
+    reduction, normalisation, linear, convolution, pooling, resizing, ops::recurrence, ops::complex,
+    ops::loss, ops::training, indexing, rearrangement, cumulative, sampling, signals);
 
 }  // namespace onnx_ops
 

@@ -4,6 +4,8 @@
 #include <tenon/ops/complex.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/convolution.hpp>
+#include <tenon/ops/cumulative.hpp>
+#include <tenon/ops/indexing.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/movement.hpp>
@@ -11,21 +13,24 @@
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/quantisation.hpp>
+#include <tenon/ops/rearrangement.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/reduction.hpp>
 #include <tenon/ops/resize.hpp>
+#include <tenon/ops/sampling.hpp>
 #include <tenon/ops/selection.hpp>
 #include <tenon/ops/shaping.hpp>
+#include <tenon/ops/signal.hpp>
 #include <tenon/ops/structural.hpp>
 #include <tenon/ops/training.hpp>
 
 namespace tenon {
 
 /// Every operator that comes with Tenon.
-inline constexpr auto builtins =
-    detail::joined(ops::structural, ops::control, ops::selection, ops::arithmetic,
-                   ops::quantisation, ops::logic, ops::activation, ops::shaping, ops::movement,
-                   ops::reduction, ops::normalisation, ops::linear, ops::convolution, ops::pooling,
-                   ops::resizing, ops::recurrence, ops::complex, ops::loss, ops::training);
+inline constexpr auto builtins = detail::joined(
+    ops::structural, ops::control, ops::selection, ops::arithmetic, ops::quantisation, ops::logic,
+    ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
+    ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
+    ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals);
 
 }  // namespace tenon

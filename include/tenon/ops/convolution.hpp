@@ -48,6 +48,7 @@ struct ConvTranspose {
   Channels channels = Channels::first;
   std::int64_t groups = 1;
   Ints sizes{};
+  AutoPad auto_pad = AutoPad::none;
   static constexpr auto attrs = fields(
       field("strides", &ConvTranspose::strides,
             {.min = 1, .max = 1 << 20, .doc = "Empty means 1."}),
@@ -63,8 +64,11 @@ struct ConvTranspose {
       field("sizes", &ConvTranspose::sizes,
             {.min = 0,
              .max = 1 << 30,
-             .doc = "Those of y's spatial axes, in place of both paddings. "
-                    "The greater half of the excess is cut from the start."}));
+             .doc = "Those of y's spatial axes, in place of pads. The greater half of the excess "
+                    "is cut from the start, or with same_upper from the end."}),
+      field("auto_pad", &ConvTranspose::auto_pad,
+            {.choices = "none|same_upper|same_lower",
+             .doc = "Makes the sizes, unless given, those of x times the strides."}));
 
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;

@@ -90,7 +90,18 @@ struct Dense {
   AnyValue compose(AnyValue x, AnyValue weight, AnyValue bias) const;
 };
 
-inline constexpr auto linear = operators<MatMul, Einsum, Gemm, Dense>;
+struct Det {
+  static constexpr auto sig =
+      signature({.name = "Det",
+                 .types = {"T: floats"},
+                 .inputs = {"x: T[..., n, n]"},
+                 .outputs = {"y: T[...]"},
+                 .doc = "The determinant of each matrix. Its gradient holds for regular ones."});
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto linear = operators<MatMul, Einsum, Gemm, Dense, Det>;
 
 }  // namespace ops
 

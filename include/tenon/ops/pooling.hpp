@@ -56,6 +56,74 @@ struct AveragePool {
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
+struct LpPool {
+  static constexpr auto sig = signature({.name = "LpPool",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "The p-norm of each window."});
+  Ints kernel{};
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  AutoPad auto_pad = AutoPad::none;
+  Channels channels = Channels::first;
+  bool ceil_mode = false;
+  int p = 2;
+  static constexpr auto attrs = detail::window_fields<LpPool>(
+      field("ceil_mode", &LpPool::ceil_mode), field("p", &LpPool::p, {.min = 1}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x) const;
+};
+
+struct ArgMaxPool {
+  static constexpr auto sig =
+      signature({.name = "ArgMaxPool",
+                 .types = {"T: reals"},
+                 .inputs = {"x: T"},
+                 .outputs = {"positions: i64"},
+                 .doc = "Where MaxPool first finds each value, counting through all of x."});
+  Ints kernel{};
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  AutoPad auto_pad = AutoPad::none;
+  Channels channels = Channels::first;
+  bool ceil_mode = false;
+  bool column_major = false;
+  static constexpr auto attrs = detail::window_fields<ArgMaxPool>(
+      field("ceil_mode", &ArgMaxPool::ceil_mode),
+      field("column_major", &ArgMaxPool::column_major,
+            {.doc = "Within an image, the first axis counts fastest."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue x) const;
+};
+
+struct MaxUnpool {
+  static constexpr auto sig =
+      signature({.name = "MaxUnpool",
+                 .types = {"T: reals"},
+                 .inputs = {"x: T[...]", "positions: i64[...] // As ArgMaxPool gives them."},
+                 .outputs = {"y: T"},
+                 .doc = "Zeros, with the values of x at the positions."});
+  Ints kernel{};
+  Ints strides{};
+  Ints pads{};
+  Ints shape{};
+  static constexpr auto attrs =
+      fields(field("kernel", &MaxUnpool::kernel, {.min = 1, .max = 1 << 30}),
+             field("strides", &MaxUnpool::strides, {.min = 1, .max = 1 << 30}),
+             field("pads", &MaxUnpool::pads, {.min = 0, .max = 1 << 30}),
+             field("shape", &MaxUnpool::shape,
+                   {.min = 0,
+                    .doc = "Of y. By default it is the smallest, channels first, that the window "
+                           "pools to that of x."}));
+
+  AnyValue compose(AnyValue x, AnyValue positions) const;
+};
+
 struct MaxPoolGradient {
   static constexpr auto sig = signature(
       {.name = "MaxPoolGradient",
@@ -134,8 +202,21 @@ struct GlobalAveragePool {
   AnyValue compose(AnyValue x) const;
 };
 
-inline constexpr auto pooling = operators<MaxPool, AveragePool, MaxPoolGradient,
-                                          AveragePoolGradient, GlobalMaxPool, GlobalAveragePool>;
+struct GlobalLpPool {
+  static constexpr auto sig = signature({.name = "GlobalLpPool",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T"},
+                                         .outputs = {"y: T"},
+                                         .doc = "The p-norm over all axes but the first two."});
+  int p = 2;
+  static constexpr auto attrs = fields(field("p", &GlobalLpPool::p, {.min = 1}));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto pooling =
+    operators<MaxPool, AveragePool, LpPool, ArgMaxPool, MaxUnpool, MaxPoolGradient,
+              AveragePoolGradient, GlobalMaxPool, GlobalAveragePool, GlobalLpPool>;
 
 }  // namespace ops
 

@@ -6,20 +6,25 @@ namespace tenon {
 namespace ops {
 
 struct Resize {
-  static constexpr auto sig = signature({.name = "Resize",
-                                         .types = {"T: any"},
-                                         .inputs = {"x: T"},
-                                         .outputs = {"y: T"},
-                                         .doc = "Resamples some axes, given scales or sizes."});
+  static constexpr auto sig =
+      signature({.name = "Resize",
+                 .types = {"T: any"},
+                 .inputs = {"x: T"},
+                 .outputs = {"y: T"},
+                 .doc = "Resamples some axes, given scales or sizes. Interpolated integers are "
+                        "rounded, and saturate."});
   enum class Mode : std::uint8_t { nearest, linear, cubic };
   enum class Coordinates : std::uint8_t {
     half_pixel,
     half_pixel_symmetric,
     pytorch_half_pixel,
     align_corners,
-    asymmetric
+    asymmetric,
+    tf_half_pixel_for_nn,
+    tf_crop_and_resize
   };
   enum class Rounding : std::uint8_t { round_prefer_floor, round_prefer_ceil, floor, ceil };
+  enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
 
   Floats scales{};
   Ints sizes{};
@@ -29,6 +34,10 @@ struct Resize {
   Rounding rounding = Rounding::round_prefer_floor;
   float cubic_a = -0.75F;
   bool exclude_outside = false;
+  bool antialias = false;
+  Aspect aspect = Aspect::stretch;
+  List<float, 2 * max_rank> region{};
+  float outside = 0;
   static constexpr auto attrs = fields(
       field("scales", &Resize::scales, {.min = 0, .max = 1 << 30}),
       field("sizes", &Resize::sizes, {.min = 0}),
@@ -36,13 +45,22 @@ struct Resize {
       field("mode", &Resize::mode, {.choices = "nearest|linear|cubic"}),
       field(
           "coordinates", &Resize::coordinates,
-          {.choices = "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric",
+          {.choices = "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
+                      "tf_half_pixel_for_nn|tf_crop_and_resize",
            .doc = "Where an output position lies in the input, as in ONNX."}),
       field("rounding", &Resize::rounding,
             {.choices = "round_prefer_floor|round_prefer_ceil|floor|ceil", .doc = "For nearest."}),
       field("cubic_a", &Resize::cubic_a, {.doc = "The parameter of the cubic kernel."}),
       field("exclude_outside", &Resize::exclude_outside,
-            {.doc = "Samples beyond the edge get no weight, instead of the edge's value."}));
+            {.doc = "Samples beyond the edge get no weight, instead of the edge's value."}),
+      field("antialias", &Resize::antialias, {.doc = "Shrinking widens the kernel to match."}),
+      field("aspect", &Resize::aspect,
+            {.choices = "stretch|not_larger|not_smaller",
+             .doc = "Unless it stretches, the sizes only bound one scale for all the axes."}),
+      field(
+          "region", &Resize::region,
+          {.doc = "For tf_crop_and_resize: the start on each axis, then the ends, as fractions."}),
+      field("outside", &Resize::outside, {.doc = "The value where that region leaves x."}));
 
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x) const;

@@ -57,7 +57,10 @@ Values deconvolve(NodeImport& node) {
   ConvTranspose op{f.strides,  f.dilations, f.pads + f.pads, per_axis(node, "adj", f.kernel, 0),
                    f.channels, f.groups};
   const Ints target = per_axis(node, "target_shape", f.kernel, 0);
-  if (target != Ints::filled(target.size(), 0)) op.sizes = target;
+  if (target != Ints::filled(target.size(), 0)) {
+    op.sizes = target;
+    op.output_padding = {};
+  }
   return node.emit(op, f.inputs({}, f.count / f.groups, !node.flag("no_bias", true)));
 }
 

@@ -1,4 +1,4 @@
-/// The ONNX operators that combine elements: products, windows, reductions and normalisations.
+/// The ONNX operators that combine elements: products, reductions and normalisations.
 
 #include <tenon/io/onnx.hpp>
 
@@ -80,40 +80,6 @@ Values gemm(NodeImport& node) {
                    {{"alpha"}, {"beta"}, {"transpose_a", "transA"}, {"transpose_b", "transB"}});
 }
 
-/// `D` with the attributes that all windows have.
-template <class D>
-Op windowed(NodeImport& node) {
-  using Integers = std::vector<std::int64_t>;
-  const auto list = [&](std::string_view name) { return Ints::from(node.get<Integers>(name, {})); };
-  D op{list("kernel_shape"), list("strides"), list("dilations"), list("pads")};
-  const auto mode = node.get<std::string>("auto_pad", "NOTSET");
-  if (mode == "SAME_UPPER") op.auto_pad = AutoPad::same_upper;
-  if (mode == "SAME_LOWER") op.auto_pad = AutoPad::same_lower;
-  require(op.auto_pad != AutoPad::none || mode == "VALID" || mode == "NOTSET" || mode.empty(),
-          "auto_pad cannot be ", in_quotes(mode));
-  require(mode != "VALID" || op.pads == Ints::filled(op.pads.size(), 0),
-          "pads cannot be combined with auto_pad");
-  // The specification's sizes for VALID are the same whichever way they are rounded.
-  if constexpr (requires { op.ceil_mode; })
-    op.ceil_mode = node.get("ceil_mode", false) && mode != "VALID";
-  return op;
-}
-
-Values conv(NodeImport& node) {
-  return node.emit(windowed<Conv>(node), node.inputs(3), {{"groups", "group"}});
-}
-
-Values max_pool(NodeImport& node) {
-  // It concerns only the output of indices.
-  node.ignore("storage_order");
-  return node.emit(windowed<MaxPool>(node), node.inputs(1));
-}
-
-Values average_pool(NodeImport& node) {
-  return node.emit(windowed<AveragePool>(node), node.inputs(1),
-                   {{"count_padding", "count_include_pad"}});
-}
-
 }  // namespace
 
 Op convolution_of(NodeImport& node) {
@@ -131,15 +97,8 @@ std::vector<Mapping> normalisation() {
           {"LogSoftmax", softmax<LogSoftmax>}};
 }
 
-std::vector<Mapping> linear() { return {{"MatMul", matmul}, direct<Einsum>(12), {"Gemm", gemm}}; }
-
-std::vector<Mapping> convolution() { return {{"Conv", conv}}; }
-
-std::vector<Mapping> pooling() {
-  return {{"MaxPool", max_pool},
-          {"AveragePool", average_pool},
-          direct<GlobalMaxPool>(),
-          direct<GlobalAveragePool>()};
+std::vector<Mapping> linear() {
+  return {{"MatMul", matmul}, direct<Einsum>(12), {"Gemm", gemm}, direct<Det>(11)};
 }
 
 }  // namespace tenon::detail::onnx

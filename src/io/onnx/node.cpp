@@ -66,7 +66,10 @@ NodeImport::Values NodeImport::emit(Op op, Values ports, std::initializer_list<S
       computed[source.field] = input;
     }
   }
-  for (const std::string_view field : op.deferred()) ports.push_back(computed[field]);
+  for (const std::string_view field : op.deferred()) {
+    // The caller has already put among the ports what it deferred itself.
+    if (computed.contains(field)) ports.push_back(computed[field]);
+  }
   // First, since what was not understood is the likeliest cause of any error in typing the node.
   check_all_read();
   return graph().values(graph().add_node(op, ports, std::string(proto_.name)));

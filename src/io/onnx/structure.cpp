@@ -1,4 +1,4 @@
-/// The ONNX operators that hold, reshape or move elements.
+/// The ONNX operators that hold, convert or reshape elements.
 
 #include <tenon/io/onnx.hpp>
 
@@ -56,60 +56,6 @@ Values size(NodeImport& node) {
   return node.emit(ReduceProd{.keep_dims = false}, {node.apply(ShapeOf{}, node.inputs(1))});
 }
 
-Values split(NodeImport& node) {
-  const auto count = node.get<std::int64_t>("num_outputs", node.output_count());
-  require(count == node.output_count(), "num_outputs is ", count, ", but it has ",
-          node.output_count(), " outputs");
-  return node.emit(Split{.count = node.output_count()}, node.inputs(1),
-                   {{"axis"}, {"sizes", "split", 1}});
-}
-
-Values slice(NodeImport& node) {
-  return node.emit(Slice{}, node.inputs(1),
-                   {attribute_or_input("starts", 1),
-                    attribute_or_input("ends", 2),
-                    attribute_or_input("axes", 3),
-                    {"steps", "", 4}});
-}
-
-Values pad(NodeImport& node) {
-  const AnyValue x = node.input(0);
-  AnyValue value = node.optional_input(2);
-  if (value) value = node.apply(Reshape{}, {value});
-  if (node.find("value")) {
-    value = node.graph().constant(Tensor::full(x.dtype(), {}, node.get("value", 0.0)));
-  }
-  return node.emit(Pad{}, {x, value}, {attribute_or_input("pads", 1), {"axes", "", 3}, {"mode"}});
-}
-
-Values upsample(NodeImport& node) {
-  const Resize op{.coordinates = Resize::Coordinates::asymmetric,
-                  .rounding = Resize::Rounding::floor};
-  return node.emit(op, node.inputs(1), {attribute_or_input("scales", 1), {"mode"}});
-}
-
-Values resize(NodeImport& node) {
-  if (node.opset() < 11) return upsample(node);
-  constexpr std::string_view coordinates = "coordinate_transformation_mode";
-  if (node.get<std::string>(coordinates, "").starts_with("tf_")) {
-    node.support_only(coordinates, std::string("half_pixel"));
-  }
-  // The region and the value outside it serve only the mode just refused.
-  node.optional_input(1);
-  node.ignore("extrapolation_value");
-  node.support_only("antialias", false);
-  node.support_only("keep_aspect_ratio_policy", std::string("stretch"));
-  return node.emit(Resize{}, node.inputs(1),
-                   {{"scales", "", 2},
-                    {"sizes", "", 3},
-                    {"axes"},
-                    {"mode"},
-                    {"coordinates", coordinates},
-                    {"rounding", "nearest_mode"},
-                    {"cubic_a", "cubic_coeff_a"},
-                    {"exclude_outside"}});
-}
-
 }  // namespace
 
 std::vector<Mapping> structural() {
@@ -130,12 +76,5 @@ std::vector<Mapping> shaping() {
           {"Expand", expand},
           {"Squeeze", with_axes<Squeeze>}};
 }
-
-std::vector<Mapping> movement() {
-  return {
-      direct<Concat>(4), direct<Gather>(), {"Split", split, 2}, {"Slice", slice}, {"Pad", pad, 2}};
-}
-
-std::vector<Mapping> resizing() { return {{"Resize", resize, 10}, {"Upsample", upsample, 7}}; }
 
 }  // namespace tenon::detail::onnx
