@@ -32,6 +32,7 @@ parts = [
   'indexing',
   'io',
   'laws',
+  'layers',
   'layout',
   'mxnet',
   'onnx_flow',

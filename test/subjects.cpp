@@ -27,6 +27,10 @@ Subject subject_of(const Example& example) {
       example.op.is<MaxRoiPool>()) {
     subject.options.skip = {Law::gradient, Law::second_gradient};
   }
+  // A boolean mask does not mean what its numbers would.
+  if (example.op.is<Attention>() && sample.size() > 3) {
+    subject.options.takes = [](const DTypes& dtypes) { return is_float(dtypes[3]); };
+  }
   return subject;
 }
 

@@ -29,6 +29,10 @@ AnyValue reshape(const AnyValue& x, const Ints& shape);
 AnyValue transpose(const AnyValue& x, const Ints& order);
 AnyValue expand_to(const AnyValue& x, const Ints& shape);
 
+/// `x` as the type that it is computed in. Half types would lose too much between the steps of a
+/// composition.
+inline AnyValue widened(const AnyValue& x) { return cast(x, compute_type(x.dtype())); }
+
 /// A constant that takes no memory until it runs.
 AnyValue full(Graph& graph, const TensorType& type, double value);
 

@@ -17,9 +17,7 @@ namespace {
 
 using detail::cast;
 using detail::formula;
-
-/// Half types would lose too much between the steps of a composition.
-AnyValue widened(AnyValue x) { return cast(x, detail::compute_type(x.dtype())); }
+using detail::widened;
 
 /// `axis`, and with `flatten` all that follow it.
 Ints axes_from(AnyValue x, std::int64_t axis, bool flatten) {
@@ -35,14 +33,10 @@ Ints axes_other_than(const AnyValue& x, std::int64_t axis) {
   return all.slice(0, own) + all.slice(own + 1, all.size());
 }
 
-/// x with mean 0 and variance 1 over `axes`, then scaled and shifted along `channels`.
-AnyValue standardised(AnyValue x, const Ints& axes, float epsilon, AnyValue scale, AnyValue bias,
+/// `op` of x, scaled and shifted along `channels`.
+AnyValue standardised(const Standardise& op, AnyValue x, AnyValue scale, AnyValue bias,
                       std::int64_t channels) {
-  Graph& g = x.graph();
-  const AnyValue wide = widened(x);
-  const AnyValue centred = wide - g.add(ReduceMean{axes}, wide);
-  const AnyValue unit =
-      centred / g.add(Sqrt{}, g.add(ReduceMean{axes}, centred * centred) + epsilon);
+  const AnyValue unit = x.graph().add(op, widened(x));
   const AnyValue scaled = unit * detail::per_channel(widened(scale), x, channels);
   return cast(scaled + detail::per_channel(widened(bias), x, channels), x.dtype());
 }
@@ -71,6 +65,9 @@ Dictionary BatchNorm::input_annotations(int input) const {
 }
 
 std::vector<AnyValue> Dropout::compose(AnyValue x) const {
+  if (always && ratio > 0)
+    throw Unsupported(
+        "Dropout in training mode is random, which a model that is only run cannot be");
   Graph& g = x.graph();
   // Shaped by x, whose sizes need not be known yet.
   return {x, g.add(Or{}, cast(x, DType::boolean), g.constant(Tensor::scalar(true)))};
@@ -173,16 +170,45 @@ std::vector<AnyValue> Dropout::in_training(const std::vector<AnyValue>& inputs,
           mask};
 }
 
+std::vector<AnyValue> Standardise::compose(AnyValue x) const {
+  Graph& g = x.graph();
+  const ReduceMean average{axes_from(x, axis, flatten)};
+  const AnyValue wide = widened(x);
+  const AnyValue mean = g.add(average, centre ? wide : wide * 0);
+  const AnyValue centred = centre ? wide - mean : wide;
+  const AnyValue factor = formula([&](auto variance) { return 1 / math::sqrt(variance + epsilon); },
+                                  g.add(average, centred * centred));
+  return {cast(centred * factor, x.dtype()), cast(mean, x.dtype()), cast(factor, x.dtype())};
+}
+
+AnyValue GroupNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const {
+  Graph& g = x.graph();
+  const std::int64_t channels = x.shape()[1].size();
+  const std::int64_t scales = scale.shape()[0].size();
+  require(channels % groups == 0, channels, " channels cannot be split into ", groups, " groups");
+  require(scales == channels || scales == groups,
+          "it needs a scale for each channel or group, got ", scales);
+  const Ints shape = x.shape().sizes();
+  const Ints grouped{shape[0], groups, channels / groups,
+                     detail::product(shape.slice(2, shape.size()))};
+  const auto by_group = [&](const AnyValue& each) {
+    return detail::reshape(widened(each), {groups, scales / groups, 1});
+  };
+  const AnyValue unit = g.add(Standardise{epsilon, 2, true}, detail::reshape(widened(x), grouped));
+  const AnyValue scaled = unit * by_group(scale);
+  return detail::reshape(cast(scaled + by_group(bias), x.dtype()), shape);
+}
+
 void InstanceNorm::infer(Inference& types) const { detail::infer_per_channel(types, 1); }
 
 AnyValue InstanceNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const {
-  return standardised(x, axes_from(x, 2, true), epsilon, scale, bias, 1);
+  return standardised({epsilon, 2, true}, x, scale, bias, 1);
 }
 
 void LayerNorm::infer(Inference& types) const { detail::infer_per_channel(types, axis); }
 
 AnyValue LayerNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const {
-  return standardised(x, {axis}, epsilon, scale, bias, axis);
+  return standardised({epsilon, axis}, x, scale, bias, axis);
 }
 
 AnyValue L2Normalise::compose(AnyValue x) const {
@@ -214,6 +240,17 @@ AnyValue Softmax::compose(AnyValue x) const {
 AnyValue LogSoftmax::compose(AnyValue x) const {
   const Exponentials e(x, axis, flatten);
   return cast(e.shifted - x.graph().add(Log{}, e.total), x.dtype());
+}
+
+AnyValue Hardmax::compose(AnyValue x) const {
+  Graph& g = x.graph();
+  const Ints shape = x.shape().sizes();
+  const Ints axes = axes_from(x, axis, flatten);
+  if (detail::product(shape) == 0) return x;
+  const AnyValue rows = detail::reshape(x, x.shape().merged({axes[0], axes.back() + 1}).sizes());
+  const AnyValue positions = g.constant(detail::counting({rows.shape()[1].size(), 1}));
+  const AnyValue is_first = g.add(Equal{}, g.add(ArgMax{1}, rows), positions);
+  return detail::reshape(cast(is_first, x.dtype()), shape);
 }
 
 std::vector<AnyValue> Softmax::gradient(const Backward& node) const {

@@ -3,7 +3,10 @@
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/recurrent.hpp>
-#include <tenon/ops/structural.hpp>
+#include <tenon/ops/shaping.hpp>
+
+#include "ops/cell_activations.hpp"
+#include "ops/formula.hpp"
 
 namespace tenon {
 
@@ -17,7 +20,13 @@ using Values = std::vector<AnyValue>;
 int gate_count(Cell cell) { return std::array{1, 1, 4, 3}[static_cast<int>(cell)]; }
 
 AnyValue range(AnyValue x, std::int64_t first, std::int64_t count) {
-  return x ? x.graph().add(Slice{{first}, {first + count}}, x) : x;
+  if (!x || x.shape()[0].is(count)) return x;
+  return x.graph().add(Slice{{first}, {first + count}}, x);
+}
+
+/// x[i], if there is an x.
+AnyValue item(AnyValue x, std::int64_t i) {
+  return x ? x.graph().add(Squeeze{{0}}, range(x, i, 1)) : x;
 }
 
 AnyValue reshaped(AnyValue x, const Ints& shape) { return x.graph().add(Reshape{shape}, x); }
@@ -35,22 +44,18 @@ void append_joined(Values& results, const std::vector<Values>& runs, std::size_t
   }
 }
 
-/// x times the transpose of weights[1, rows, columns], plus bias.
-class Projection {
- public:
-  Projection(AnyValue weights, AnyValue bias)
-      : matrix_(
-            weights.graph().add(Transpose{}, reshaped(weights, {weights.shape()[1].size(), -1}))),
-        bias_(bias) {}
+/// x times the transpose of weights[rows, columns], plus bias[rows] if there is one.
+struct Projection {
+  AnyValue weights;
+  AnyValue bias;
 
-  AnyValue operator()(AnyValue x) const {
-    const AnyValue product = x.graph().add(MatMul{}, x, matrix_);
-    return bias_ ? product + bias_ : product;
+  Projection rows(std::int64_t first, std::int64_t count) const {
+    return {range(weights, first, count), range(bias, first, count)};
   }
-
- private:
-  AnyValue matrix_;
-  AnyValue bias_;
+  AnyValue operator()(AnyValue x) const {
+    const AnyValue product = x.graph().add(MatMul{.transpose_b = true}, x, weights);
+    return bias ? product + bias : product;
+  }
 };
 
 struct States {
@@ -58,46 +63,85 @@ struct States {
   AnyValue memory;
 };
 
-States step(Cell cell, AnyValue from_input, AnyValue from_state, const States& before) {
-  Graph& g = from_input.graph();
-  const auto gates = [&](AnyValue x) -> Values {
-    return g.values(g.add_node(Split{.axis = -1, .count = gate_count(cell)}, {x}));
-  };
-  const auto sigmoid = [&](AnyValue x) -> AnyValue { return g.add(Sigmoid{}, x); };
-  const auto tanh = [&](AnyValue x) -> AnyValue { return g.add(Tanh{}, x); };
-  switch (cell) {
-    case Cell::relu: return {g.add(Relu{}, from_input + from_state), {}};
-    case Cell::tanh: return {tanh(from_input + from_state), {}};
-    case Cell::lstm: {
-      const Values gate = gates(from_input + from_state);
-      const AnyValue kept = sigmoid(gate[1]) * before.memory;
-      const AnyValue candidate = tanh(gate[2]);
-      const AnyValue memory = kept + sigmoid(gate[0]) * candidate;
-      const AnyValue shown = tanh(memory);
-      return {sigmoid(gate[3]) * shown, memory};
-    }
-    case Cell::gru: break;
+/// One direction of a layer.
+class Pass {
+ public:
+  Pass(const Recurrent& op, std::vector<detail::Activation> activations, const Projection& recur,
+       const AnyValue& peepholes)
+      : op_(op), activations_(std::move(activations)), recur_(recur) {
+    for (int i = 0; i < 3; ++i) peepholes_.push_back(range(peepholes, i, 1));
+    if (op.cell != Cell::gru || !op.reset_first) return;
+    const std::int64_t units = recur.weights.shape()[1].size();
+    recur_ = recur.rows(0, 2 * units);
+    recur_after_reset_ = recur.rows(2 * units, units);
   }
-  const Values input = gates(from_input);
-  const Values state = gates(from_state);
-  const AnyValue candidate = tanh(input[2] + sigmoid(input[0] + state[0]) * state[2]);
-  const AnyValue update = sigmoid(input[1] + state[1]);
-  return {candidate + update * (before.state - candidate), {}};
-}
+
+  States step(const AnyValue& from_input, const States& before) const {
+    const AnyValue from_state = recur_(before.state);
+    if (op_.cell == Cell::lstm) return lstm(split(from_input + from_state, 4), before.memory);
+    if (op_.cell == Cell::gru) return {gru(split(from_input, 3), from_state, before.state), {}};
+    return {gate(from_input + from_state), {}};
+  }
+
+ private:
+  static Values split(const AnyValue& x, int count) {
+    return x.graph().values(x.graph().add_node(Split{.axis = -1, .count = count}, {x}));
+  }
+  AnyValue clipped(const AnyValue& x) const {
+    return op_.clip > 0 ? x.graph().add(Clip{-op_.clip, op_.clip}, x) : x;
+  }
+  AnyValue gate(const AnyValue& x) const { return activations_[0](clipped(x)); }
+  AnyValue candidate(const AnyValue& x) const { return activations_[1](clipped(x)); }
+
+  States lstm(const Values& sums, const AnyValue& before) const {
+    const auto peeping = [&](const AnyValue& sum, int which, const AnyValue& memory) {
+      return gate(peepholes_[which] ? sum + peepholes_[which] * memory : sum);
+    };
+    const AnyValue input = peeping(sums[0], 0, before);
+    const AnyValue kept = (op_.coupled ? 1 - input : peeping(sums[1], 1, before)) * before;
+    const AnyValue memory = kept + input * candidate(sums[2]);
+    const AnyValue shown = activations_[2](memory);
+    return {peeping(sums[3], 2, memory) * shown, memory};
+  }
+
+  AnyValue gru(const Values& input, const AnyValue& from_state, const AnyValue& before) const {
+    const Values state = split(from_state, op_.reset_first ? 2 : 3);
+    const AnyValue reset = gate(input[0] + state[0]);
+    const AnyValue fresh = candidate(
+        input[2] + (op_.reset_first ? recur_after_reset_(reset * before) : reset * state[2]));
+    const AnyValue update = gate(input[1] + state[1]);
+    return fresh + update * (before - fresh);
+  }
+
+  const Recurrent& op_;
+  std::vector<detail::Activation> activations_;
+  Projection recur_;
+  Projection recur_after_reset_;
+  Values peepholes_;
+};
 
 /// Every step's state, then the last states. The input's products are made for all steps at once.
-Values unroll(Cell cell, bool reverse, AnyValue projected, const Projection& recur, States now) {
+Values unroll(const Pass& pass, bool reverse, AnyValue projected, AnyValue lengths, States now) {
+  Graph& g = projected.graph();
   const std::int64_t steps = projected.shape()[0].size();
   require(steps > 0, "a sequence needs at least one step");
+  if (lengths) {
+    // Looking them up checks that none is too long.
+    lengths = g.add(Gather{}, g.constant(detail::counting({steps + 1, 1})), lengths);
+  }
   Values sequence(steps);
   for (std::int64_t i = 0; i < steps; ++i) {
     const std::int64_t t = reverse ? steps - 1 - i : i;
-    const AnyValue from_input = range(projected, t, 1);
-    now = step(cell, from_input, recur(now.state), now);
-    sequence[t] = now.state;
+    const States next = pass.step(range(projected, t, 1), now);
+    const AnyValue goes_on = lengths ? lengths > t : AnyValue();
+    const auto unless_ended = [&](const AnyValue& x, const AnyValue& otherwise) -> AnyValue {
+      return goes_on && x ? g.add(Where{}, goes_on, x, otherwise) : x;
+    };
+    sequence[t] = unless_ended(next.state, detail::as_value(0, next.state));
+    now = {unless_ended(next.state, now.state), unless_ended(next.memory, now.memory)};
   }
   Values results{joined(sequence, 0), now.state};
-  if (cell == Cell::lstm) results.push_back(now.memory);
+  if (now.memory) results.push_back(now.memory);
   return results;
 }
 
@@ -124,8 +168,10 @@ struct Packing {
 }  // namespace
 
 void Recurrent::infer(Inference& types) const {
-  require(cell == Cell::lstm || !types.has_input(5), "only an LSTM has a memory");
+  require(cell == Cell::lstm || !(types.has_input(5) || types.has_input(7)),
+          "only an LSTM has a memory");
   const int directions = direction == Direction::both ? 2 : 1;
+  detail::cell_activations(*this, 0);
   types.refine_input(2, {directions, {}, {}});
   const std::int64_t units = types.input(2)[2].size();
   types.refine_input(2, {directions, detail::checked_multiply(gate_count(cell), units), units});
@@ -134,21 +180,20 @@ void Recurrent::infer(Inference& types) const {
 }
 
 Values Recurrent::compose(AnyValue x, AnyValue input_weights, AnyValue state_weights, AnyValue bias,
-                          AnyValue state, AnyValue memory) const {
+                          AnyValue state, AnyValue memory, AnyValue lengths,
+                          AnyValue peepholes) const {
   const Tensor zeros(x.dtype(), {1, x.shape()[1].size(), state_weights.shape()[2].size()});
   std::vector<Values> runs;
   Values sequences;
   for (int d = 0; d < state_weights.shape()[0].size(); ++d) {
-    const auto projection = [&](AnyValue weights, int which) {
-      const AnyValue own = bias ? range(reshaped(range(bias, d, 1), {2, -1}), which, 1) : bias;
-      return Projection(range(weights, d, 1), own);
-    };
+    const Values biases{item(item(bias, d), 0), item(item(bias, d), 1)};
     const auto initial = [&](AnyValue given) {
       return given ? range(given, d, 1) : x.graph().constant(zeros);
     };
-    const AnyValue projected = projection(input_weights, 0)(x);
-    const Projection recur = projection(state_weights, 1);
-    runs.push_back(unroll(cell, direction == Direction::reverse || d == 1, projected, recur,
+    const AnyValue projected = Projection{item(input_weights, d), biases[0]}(x);
+    const Projection recur{item(state_weights, d), biases[1]};
+    const Pass pass(*this, detail::cell_activations(*this, d), recur, item(peepholes, d));
+    runs.push_back(unroll(pass, direction == Direction::reverse || d == 1, projected, lengths,
                           {initial(state), initial(memory)}));
     sequences.push_back(runs.back()[0]);
   }

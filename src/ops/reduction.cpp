@@ -91,7 +91,8 @@ AnyValue reduction_gradient(const Backward& node, const Ints& axes, Reduction ki
   return formula(share, gradient, is_extreme, ties);
 }
 
-AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, Reduction kind) {
+AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, bool last,
+                             Reduction kind) {
   using namespace ops;
   Graph& g = x.graph();
   const std::int64_t size = x.shape()[axis].size();
@@ -103,8 +104,10 @@ AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, Redu
       kind == Reduction::min ? g.add(ReduceMin{{axis}}, x) : g.add(ReduceMax{{axis}}, x);
   const AnyValue is_nan = g.add(Not{}, g.add(Equal{}, x, x));
   const AnyValue found = g.add(Or{}, g.add(Equal{}, x, extreme), is_nan);
-  const AnyValue beyond = g.constant(Tensor::scalar(size));
-  return g.add(ReduceMin{{axis}, keep_dims}, g.add(Where{}, found, g.constant(positions), beyond));
+  const AnyValue beyond = g.constant(Tensor::scalar(last ? -1 : size));
+  const AnyValue candidates = g.add(Where{}, found, g.constant(positions), beyond);
+  return last ? g.add(ReduceMax{{axis}, keep_dims}, candidates)
+              : g.add(ReduceMin{{axis}, keep_dims}, candidates);
 }
 
 }  // namespace tenon::detail

@@ -26,6 +26,10 @@ std::vector<Mapping> sampling();
 std::vector<Mapping> signals();
 std::vector<Mapping> reduction();
 std::vector<Mapping> normalisation();
+std::vector<Mapping> loss();
+std::vector<Mapping> recurrence();
+std::vector<Mapping> attention();
+std::vector<Mapping> microsoft();
 std::vector<Mapping> linear();
 std::vector<Mapping> convolution();
 std::vector<Mapping> pooling();
@@ -54,6 +58,13 @@ inline constexpr auto signals = detail::mapped(ops::signals, detail::onnx::signa
 inline constexpr auto reduction = detail::mapped(ops::reduction, detail::onnx::reduction);
 inline constexpr auto normalisation =
     detail::mapped(ops::normalisation, detail::onnx::normalisation);
+inline constexpr auto loss = detail::mapped(ops::loss, detail::onnx::loss);
+inline constexpr auto recurrence = detail::mapped(ops::recurrence, detail::onnx::recurrence);
+inline constexpr auto attention = detail::mapped(ops::attention, detail::onnx::attention);
+/// `attention`, and the operators of the domain `com.microsoft` that transformers are fused into.
+inline constexpr auto transformers = detail::joined(
+    attention,
+    with<ops::RotaryEmbedding>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft}));
 inline constexpr auto linear = detail::mapped(ops::linear, detail::onnx::linear);
 inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onnx::convolution);
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
@@ -61,8 +72,8 @@ inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::res
 
 inline constexpr auto all = detail::joined(
     structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
-    reduction, normalisation, linear, convolution, pooling, resizing, ops::recurrence, ops::complex,
-    ops::loss, ops::training, indexing, rearrangement, cumulative, sampling, signals);
+    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
+    ops::complex, loss, ops::training, indexing, rearrangement, cumulative, sampling, signals);
 
 }  // namespace onnx_ops
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/ops/activation.hpp>
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/complex.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/convolution.hpp>
@@ -31,6 +32,7 @@ inline constexpr auto builtins = detail::joined(
     ops::structural, ops::control, ops::selection, ops::arithmetic, ops::quantisation, ops::logic,
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
     ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
-    ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals);
+    ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
+    ops::attention);
 
 }  // namespace tenon

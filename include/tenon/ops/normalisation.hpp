@@ -64,11 +64,52 @@ struct Dropout {
        .doc =
            "Keeps every element. In training it zeroes a random share, and scales up the rest."});
   float ratio = 0.5F;
-  static constexpr auto attrs = fields(field("ratio", &Dropout::ratio, {.min = 0, .max = 1}));
+  bool always = false;
+  static constexpr auto attrs =
+      fields(field("ratio", &Dropout::ratio, {.min = 0, .max = 1}),
+             field("always", &Dropout::always,
+                   {.doc = "It is to drop even without training_mode, which alone supplies random "
+                           "numbers. So it is refused there, unless the ratio is 0."}));
 
+  void infer(Inference& types) const { types.same_shape(0, 0); }
   std::vector<AnyValue> compose(AnyValue x) const;
   std::vector<AnyValue> in_training(const std::vector<AnyValue>& inputs,
                                     const TrainingStep& step) const;
+};
+
+struct Standardise {
+  static constexpr auto sig = signature(
+      {.name = "Standardise",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]"},
+       .outputs = {"y: T[...]", "hidden mean: T", "hidden factor: T"},
+       .doc = "(x - mean) factor, where factor is 1 / sqrt(variance + epsilon), along an axis."});
+  float epsilon = 1e-5F;
+  std::int64_t axis = -1;
+  bool flatten = false;
+  bool centre = true;
+  static constexpr auto attrs =
+      fields(field("epsilon", &Standardise::epsilon, {.min = 0}), field("axis", &Standardise::axis),
+             field("flatten", &Standardise::flatten, {.doc = "The axes after it count too."}),
+             field("centre", &Standardise::centre,
+                   {.doc = "Otherwise the mean is taken as 0, as in RMS normalisation."}));
+
+  std::vector<AnyValue> compose(AnyValue x) const;
+};
+
+struct GroupNorm {
+  static constexpr auto sig = signature(
+      {.name = "GroupNorm",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]", "scale: T[c] // For each channel, or for each group.", "bias: T[c]"},
+       .outputs = {"y: T[...]"},
+       .doc = "InstanceNorm in which neighbouring channels share their statistics."});
+  float epsilon = 1e-5F;
+  std::int64_t groups = 1;
+  static constexpr auto attrs = fields(field("epsilon", &GroupNorm::epsilon, {.min = 0}),
+                                       field("groups", &GroupNorm::groups, {.min = 1}));
+
+  AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias) const;
 };
 
 struct InstanceNorm {
@@ -168,8 +209,23 @@ struct LogSoftmax {
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
-inline constexpr auto normalisation = operators<BatchNorm, BatchStandardise, Dropout, InstanceNorm,
-                                                LayerNorm, L2Normalise, LRN, Softmax, LogSoftmax>;
+struct Hardmax {
+  static constexpr auto sig = signature({.name = "Hardmax",
+                                         .types = {"T: floats"},
+                                         .inputs = {"x: T[...]"},
+                                         .outputs = {"y: T[...]"},
+                                         .doc = "1 at the ArgMax along an axis, and 0 elsewhere."});
+  std::int64_t axis = -1;
+  bool flatten = false;
+  static constexpr auto attrs =
+      fields(field("axis", &Hardmax::axis), field("flatten", &Hardmax::flatten));
+
+  AnyValue compose(AnyValue x) const;
+};
+
+inline constexpr auto normalisation =
+    operators<BatchNorm, BatchStandardise, Dropout, Standardise, GroupNorm, InstanceNorm, LayerNorm,
+              L2Normalise, LRN, Softmax, LogSoftmax, Hardmax>;
 
 }  // namespace ops
 

@@ -35,7 +35,8 @@ struct Reduce {
   }
 };
 
-AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, Reduction kind);
+AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, bool last,
+                             Reduction kind);
 
 template <Reduction Kind>
 struct ArgReduce {
@@ -47,13 +48,15 @@ struct ArgReduce {
                  .doc = "The first position along an axis that holds its extreme, or a NaN."});
   std::int64_t axis = 0;
   bool keep_dims = true;
+  bool last = false;
   static constexpr auto attrs =
       fields(field("axis", &ArgReduce::axis),
-             field("keep_dims", &ArgReduce::keep_dims, {.doc = "It stays, with size 1."}));
+             field("keep_dims", &ArgReduce::keep_dims, {.doc = "It stays, with size 1."}),
+             field("last", &ArgReduce::last, {.doc = "The last such position instead."}));
   static constexpr auto axis_roles = along("axis", AxisRole::reduced);
 
   void infer(Inference& types) const { infer_reduction(types, {axis}, keep_dims); }
-  AnyValue compose(AnyValue x) const { return position_of_extreme(x, axis, keep_dims, Kind); }
+  AnyValue compose(AnyValue x) const { return position_of_extreme(x, axis, keep_dims, last, Kind); }
 };
 
 }  // namespace detail

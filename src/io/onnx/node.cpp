@@ -42,6 +42,13 @@ const GraphProto& NodeImport::nested(std::string_view attribute) {
   return *found->second.graph;
 }
 
+std::vector<std::string_view> NodeImport::texts(std::string_view attribute) {
+  const auto found = proto_.attributes.find(attribute);
+  if (found == proto_.attributes.end() || found->second.texts.empty()) return {};
+  read_.insert(found->first);
+  return found->second.texts;
+}
+
 AttributeValue NodeImport::get_like(std::string_view attribute, const AttributeValue& fallback) {
   const std::optional<AttributeValue> value = find(attribute);
   if (!value) return fallback;
@@ -76,7 +83,7 @@ NodeImport::Values NodeImport::emit(Op op, Values ports, std::initializer_list<S
 }
 
 AnyValue NodeImport::apply(const Op& op, const Values& ports) {
-  return graph().value({graph().add_node(op, ports, concat(proto_.name, "/", op.name()))});
+  return graph().value({graph().add_node(op, ports, part_name(op.name()))});
 }
 
 void NodeImport::check_all_read() const {

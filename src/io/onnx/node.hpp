@@ -58,6 +58,8 @@ class NodeImport {
   T get(std::string_view attribute, const T& fallback) {
     return std::get<T>(get_like(attribute, fallback));
   }
+  /// A list of strings, which is empty if the attribute is absent.
+  std::vector<std::string_view> texts(std::string_view attribute);
   /// A graph that takes inputs of its own, which `find` does not allow. Ask for it last.
   const GraphProto& nested(std::string_view attribute);
   Subgraph import_nested(const GraphProto& proto, const std::vector<TensorType>& inputs) const {
@@ -72,6 +74,9 @@ class NodeImport {
   Values emit(Op op, Values ports, std::initializer_list<Source> sources = {});
   /// Adds a part of a larger conversion.
   AnyValue apply(const Op& op, const Values& ports);
+  std::string part_name(std::string_view part) const { return concat(proto_.name, "/", part); }
+  /// For a conversion that adds its parts to the graph directly, so that they bear the node's name.
+  Graph::Scope scope() const { return {graph(), proto_.name}; }
 
   /// Throws if an attribute or input was never looked at.
   void check_all_read() const;

@@ -13,14 +13,26 @@ constexpr int max_nesting = 16;
 GraphProto decode_graph(std::string_view message, int depth);
 
 AttributeProto decode_attribute(std::string_view message, int depth) {
-  enum : std::uint8_t { f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7, ints = 8, type = 20 };
+  enum : std::uint8_t {
+    f = 2,
+    i = 3,
+    s = 4,
+    t = 5,
+    g = 6,
+    floats = 7,
+    ints = 8,
+    strings = 9,
+    type = 20
+  };
   // The code of each type is one less than the number of its field.
   std::int64_t held = 0;
   std::string reals;
   std::vector<std::int64_t> integers;
   std::string_view bytes;
+  AttributeProto attribute;
   for_each_field(message, [&](const Field& field) {
     const unsigned number = field.number();
+    if (number == strings) attribute.texts.push_back(field.bytes());
     if (number == type) held = field.integer() + 1;
     if (number < f || number > ints) return;
     if (held == 0) held = number;
@@ -32,7 +44,6 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
       tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
 
   constexpr unsigned ref_attr_name = 21;
-  AttributeProto attribute;
   attribute.reference = bytes_at(message, ref_attr_name);
   switch (held) {
     case f: attribute.plain = numbers.empty() ? 0.0 : numbers.back(); break;

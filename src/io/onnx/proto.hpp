@@ -23,6 +23,7 @@ struct AttributeProto {
   /// of a kind that no operator of Tenon's takes.
   std::optional<AttributeValue> plain;
   std::optional<std::string_view> tensor;
+  std::vector<std::string_view> texts;
   std::shared_ptr<const GraphProto> graph;
   /// Within a function: the attribute of the call that gives the value.
   std::string_view reference;

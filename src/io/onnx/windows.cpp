@@ -71,6 +71,10 @@ Values max_unpool(NodeImport& node) {
 
 }  // namespace
 
+Op convolution_of(NodeImport& node) {
+  return windowed<Conv>(node).with("groups", node.get<std::int64_t>("group", 1));
+}
+
 std::vector<Mapping> convolution() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }
 
 std::vector<Mapping> pooling() {
