@@ -189,6 +189,19 @@ TEST_CASE("ONNX Runtime's attention takes lengths, or a 0 for each key that is p
   check_close(with_mask(ints({1, 3}, {0, 1, 1})), {floats({1, 1, 1}, {16})});
 }
 
+TEST_CASE("GroupQueryAttention writes into its cache, which grows only if it is full") {
+  const Layer layer =
+      microsoft("GroupQueryAttention", {integer("num_heads", 2), integer("kv_num_heads", 1)},
+                {"y", "", "values"});
+  const auto after = [&](const std::vector<float>& cache) {
+    const Tensor past = steps(cache);
+    return layer(
+        {floats({1, 1, 4}, {0, 0, 0, 6}), {}, {}, past, past, ints({1}, {1}), ints({}, {2})});
+  };
+  check_close(after({2}), {floats({1, 1, 2}, {4, 4}), steps({2, 6})});
+  check_close(after({2, 8, 9}), {floats({1, 1, 2}, {4, 4}), steps({2, 6, 9})});
+}
+
 TEST_CASE("a single position is that of the first step, and must be in the tables") {
   // Each position is another quarter turn.
   const auto from = [](std::int64_t start) {

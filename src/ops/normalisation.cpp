@@ -1,9 +1,9 @@
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/reduction.hpp>
 #include <tenon/ops/shaping.hpp>
-#include <tenon/ops/training.hpp>
 
 #include "ops/formula.hpp"
 #include "ops/per_channel.hpp"

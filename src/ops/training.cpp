@@ -1,10 +1,7 @@
-#include <random>
-
 #include <tenon/ops/training.hpp>
 
 #include "op/lowering.hpp"
 #include "op/map_call.hpp"
-#include "ops/formula.hpp"
 
 namespace tenon {
 
@@ -15,19 +12,6 @@ namespace {
 
 using detail::Operand;
 using detail::Traced;
-
-/// 32 random bits for each counter, by Widynski's "Squares" generator, which needs arithmetic only.
-Traced squares(const Traced& counter, std::uint64_t key) {
-  const Traced half_range = std::int64_t{1} << 32;
-  const Traced y = counter * Traced(key);
-  const Traced z = y + Traced(key);
-  Traced x = y;
-  for (const Traced& increment : {y, z, y}) {
-    x = x * x + increment;
-    x = x * half_range + x / half_range;
-  }
-  return (x * x + z) / half_range;
-}
 
 /// Applies `f` to the real parts of its arguments, and to the imaginary ones if there are any.
 template <class F, class... Parts>
@@ -65,24 +49,6 @@ class Update {
 };
 
 }  // namespace
-
-void RandomUniform::infer(Inference& types) const { types.refine_output(0, shape); }
-
-AnyValue RandomUniform::compose(AnyValue draw) const {
-  Graph& g = draw.graph();
-  std::vector<AnyValue> values{draw};
-  const Ints strides = detail::dense_strides(shape);
-  Traced counter = Traced::input(0, DType::i64) * detail::product(shape);
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const Ints own = Ints{shape[axis]} + Ints::filled(shape.size() - axis - 1, 1);
-    values.push_back(g.constant(detail::counting(own, strides[axis])));
-    counter += Traced::input(axis + 1, DType::i64);
-  }
-  // The key must be odd, with irregular bits. The standard fixes this engine's numbers.
-  const std::uint64_t key = std::mt19937_64(seed)() | 1U;
-  const Traced significand = squares(counter.cast(DType::u64), key) / 256;
-  return detail::add_formula(g, DType::f32, significand.cast(DType::f32) * 0x1p-24, values);
-}
 
 void SgdUpdate::lower(detail::Lowering& node) const {
   require(node.has_input(3) || momentum == 0, "momentum needs a velocity");

@@ -24,6 +24,7 @@ std::vector<Mapping> rearrangement();
 std::vector<Mapping> cumulative();
 std::vector<Mapping> sampling();
 std::vector<Mapping> signals();
+std::vector<Mapping> randomness();
 std::vector<Mapping> reduction();
 std::vector<Mapping> normalisation();
 std::vector<Mapping> loss();
@@ -55,6 +56,7 @@ inline constexpr auto rearrangement =
 inline constexpr auto cumulative = detail::mapped(ops::cumulative, detail::onnx::cumulative);
 inline constexpr auto sampling = detail::mapped(ops::sampling, detail::onnx::sampling);
 inline constexpr auto signals = detail::mapped(ops::signals, detail::onnx::signals);
+inline constexpr auto randomness = detail::mapped(ops::randomness, detail::onnx::randomness);
 inline constexpr auto reduction = detail::mapped(ops::reduction, detail::onnx::reduction);
 inline constexpr auto normalisation =
     detail::mapped(ops::normalisation, detail::onnx::normalisation);
@@ -70,10 +72,11 @@ inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onn
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all = detail::joined(
-    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
-    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
-    ops::complex, loss, ops::training, indexing, rearrangement, cumulative, sampling, signals);
+inline constexpr auto all =
+    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
+                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
+                   resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
+                   rearrangement, cumulative, sampling, signals, randomness);
 
 }  // namespace onnx_ops
 

@@ -14,6 +14,7 @@
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/quantisation.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/rearrangement.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/reduction.hpp>
@@ -33,6 +34,6 @@ inline constexpr auto builtins = detail::joined(
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
     ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
     ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
-    ops::attention);
+    ops::randomness, ops::attention);
 
 }  // namespace tenon

@@ -7,21 +7,6 @@
 namespace tenon {
 namespace ops {
 
-struct RandomUniform {
-  static constexpr auto sig =
-      signature({.name = "RandomUniform",
-                 .inputs = {"draw: i64[] // Each value gives other numbers."},
-                 .outputs = {"y: f32"},
-                 .doc = "Numbers from 0 up to 1, the same on every device for one seed and draw."});
-  Ints shape{};
-  std::int64_t seed = 0;
-  static constexpr auto attrs = fields(field("shape", &RandomUniform::shape, {.min = 0}),
-                                       field("seed", &RandomUniform::seed));
-
-  void infer(Inference& types) const;
-  AnyValue compose(AnyValue draw) const;
-};
-
 struct SgdUpdate {
   static constexpr auto sig =
       signature({.name = "SgdUpdate",
@@ -81,7 +66,7 @@ struct Gradient {
   std::vector<AnyValue> compose(const std::vector<AnyValue>& arguments) const;
 };
 
-inline constexpr auto training = operators<RandomUniform, SgdUpdate, AdamUpdate, Gradient>;
+inline constexpr auto training = operators<SgdUpdate, AdamUpdate, Gradient>;
 
 }  // namespace ops
 

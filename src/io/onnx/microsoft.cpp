@@ -168,6 +168,61 @@ Values multi_head_attention(NodeImport& node) {
   return {y[0], y[1], y[2]};
 }
 
+/// The query, key and value of a GroupQueryAttention, each as [batch, heads, steps, size].
+Values by_heads(NodeImport& node) {
+  Graph& g = node.graph();
+  const auto heads = node.get<std::int64_t>("num_heads", 0);
+  const auto key_heads = node.get<std::int64_t>("kv_num_heads", 0);
+  require(heads > 0 && key_heads > 0, "it needs num_heads and kv_num_heads");
+  const auto split = [&](int input, std::int64_t count) -> AnyValue {
+    return g.add(SwapAxes{1, 2}, g.add(Regroup{{0, 0, -4, count, -1}}, node.input(input)));
+  };
+  if (node.optional_input(1)) return {split(0, heads), split(1, key_heads), split(2, key_heads)};
+  return g.values(g.add_node(Split{.axis = 1, .sizes = {heads, key_heads, key_heads}},
+                             {split(0, checked_add(heads, checked_multiply(2, key_heads)))}));
+}
+
+/// `past` with `update` written from `starts` on. It grows if it has no room for `total` steps.
+AnyValue updated_cache(const AnyValue& past, const AnyValue& update, const AnyValue& starts,
+                       const AnyValue& total) {
+  if (!past) return update;
+  Graph& g = past.graph();
+  const AnyValue zero = g.constant(Tensor(DType::i64, {1}));
+  const AnyValue growth = g.add(Max{}, total - g.add(ShapeOf{2, 3}, past), zero);
+  const AnyValue pads = g.add(Concat{}, Values{zero, growth});
+  const NodeId grown = g.add_node(Op(Pad{.axes = {2}}).deferring("pads"), {past, {}, pads});
+  return g.add(TensorScatter{}, g.value({grown}), update, starts);
+}
+
+Values group_query_attention(NodeImport& node) {
+  if (node.get<std::int64_t>("smooth_softmax", 0) > 0) node.support_only("smooth_softmax", false);
+  node.support_only("qk_output", false);
+  node.support_only("causal", true);
+  const Graph::Scope scope = node.scope();
+  Graph& g = node.graph();
+  const auto counts = [&](int i) { return cast(g.add(Reshape{{-1}}, node.input(i)), DType::i64); };
+  const AnyValue lengths = counts(5) + 1;
+  // A first prompt may be padded on the right, and so have more steps than its length.
+  const AnyValue starts = g.add(Relu{}, lengths - g.add(ShapeOf{1, 2}, node.input(0)));
+
+  Values x = by_heads(node);
+  const RotaryEmbedding rotation{.interleaved = node.get("rotary_interleaved", false)};
+  if (node.get("do_rotary", false)) {
+    const AnyValue positions = node.optional_input(9) ? node.input(9) : starts;
+    for (const int i : {0, 1})
+      x[i] = g.add(rotation, x[i], node.input(7), node.input(8), positions);
+  }
+  const AnyValue total = counts(6);
+  for (const int i : {1, 2}) x[i] = updated_cache(node.optional_input(2 + i), x[i], starts, total);
+
+  // The window counts the query's own position.
+  const auto window = node.get<std::int64_t>("local_window_size", -1);
+  const AnyValue y = node.emit(Attention{.behind = window > 0 ? window - 1 : -1, .ahead = 0},
+                               {x[0], x[1], x[2], node.optional_input(10), {}, {}, lengths, starts},
+                               {{"scale"}, {"cap", "softcap"}})[0];
+  return {g.add(Regroup{{0, 0, -3}}, g.add(SwapAxes{1, 2}, y)), x[1], x[2]};
+}
+
 }  // namespace
 
 std::vector<Mapping> microsoft() {
@@ -182,7 +237,8 @@ std::vector<Mapping> microsoft() {
           {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
           {"com.microsoft.RotaryEmbedding", rotary_embedding},
           {"com.microsoft.Attention", packed_attention},
-          {"com.microsoft.MultiHeadAttention", multi_head_attention}};
+          {"com.microsoft.MultiHeadAttention", multi_head_attention},
+          {"com.microsoft.GroupQueryAttention", group_query_attention}};
 }
 
 }  // namespace tenon::detail::onnx

@@ -3,6 +3,7 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/onnx/node.hpp"
+#include "io/onnx/quantisation.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -72,7 +73,7 @@ Values max_unpool(NodeImport& node) {
 }  // namespace
 
 Op convolution_of(NodeImport& node) {
-  return windowed<Conv>(node).with("groups", node.get<std::int64_t>("group", 1));
+  return Op(windowed<Conv>(node)).with("groups", node.get<std::int64_t>("group", 1));
 }
 
 std::vector<Mapping> convolution() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }

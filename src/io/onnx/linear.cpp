@@ -1,10 +1,8 @@
-/// The ONNX operators that combine elements: products, reductions and normalisations.
+/// The ONNX operators of linear algebra.
 
 #include <tenon/io/onnx.hpp>
 
 #include "io/onnx/node.hpp"
-#include "io/onnx/quantisation.hpp"
-#include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
 namespace {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon {
+namespace ops {
+
+struct RandomUniform {
+  static constexpr auto sig =
+      signature({.name = "RandomUniform",
+                 .inputs = {"draw: i64[] // Each value gives other numbers."},
+                 .outputs = {"y: f32"},
+                 .doc = "Numbers from 0 up to 1, the same on every device for one seed and draw."});
+  Ints shape{};
+  std::int64_t seed = 0;
+  static constexpr auto attrs = fields(field("shape", &RandomUniform::shape, {.min = 0}),
+                                       field("seed", &RandomUniform::seed));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue draw) const;
+};
+
+struct Entropy {
+  static constexpr auto sig = signature({.name = "Entropy",
+                                         .outputs = {"draw: i64[]"},
+                                         .traits = {.impure = true},
+                                         .doc = "Another number at each run, from the system."});
+
+  static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
+                          std::span<const detail::RawTensor> outputs);
+};
+
+inline constexpr auto randomness = operators<RandomUniform, Entropy>;
+
+}  // namespace ops
+
+extern template detail::Records detail::records(decltype(ops::randomness)&);
+
+}  // namespace tenon
