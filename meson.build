@@ -30,6 +30,11 @@ endif
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 dl = cxx.find_library('dl', required: false)
 json = dependency('nlohmann_json', include_type: 'system')
+# Debian's has no file for pkg-config.
+protozero = (
+  cxx.has_header('protozero/pbf_reader.hpp') ? declare_dependency()
+  : dependency('protozero', include_type: 'system')
+)
 threads = dependency('threads')
 xsimd = dependency('xsimd', include_type: 'system')
 
@@ -39,39 +44,26 @@ private_headers = include_directories('src', 'kernels')
 subdir('kernels')
 subdir('src')
 
-tenon_program = executable('tenon', 'src/cli/main.cpp', dependencies: tenon_cli, install: true)
-
-install_subdir('include/tenon', install_dir: get_option('includedir'))
-import('pkgconfig').generate(
-  name: 'tenon',
-  description: 'A static tensor-graph library',
-  # Spelt out, since Meson would add Boost's `-isystem /usr/include`, which breaks libstdc++.
-  libraries: ['-L${libdir}', '-ltenon', '-pthread', dl, public_link_args],
-  requires: 'xtensor',
-  extra_cflags: public_args,
-)
 meson.override_dependency('tenon', tenon_dep)
-import('pkgconfig').generate(
-  name: 'tenon-cli',
-  description: 'The command line of Tenon, for programs with operators of their own',
-  libraries: ['-L${libdir}', '-ltenon-cli'],
-  requires: ['tenon', 'fmt', 'yaml-cpp'],
-)
-meson.override_dependency('tenon-cli', tenon_cli)
+if tenon_cli.found()
+  meson.override_dependency('tenon-cli', tenon_cli)
+  tenon_program = executable('tenon', 'src/cli/main.cpp', dependencies: tenon_cli, install: true)
+endif
 if tenon_mpi.found()
-  import('pkgconfig').generate(
-    name: 'tenon-mpi',
-    description: 'Data-parallel training for Tenon',
-    libraries: ['-L${libdir}', '-ltenon-mpi'],
-    requires: ['tenon', mpi.name()],
-    extra_cflags: '-DTENON_HAS_MPI',
-  )
   meson.override_dependency('tenon-mpi', tenon_mpi)
 endif
 
-subdir('docs/examples')
-if get_option('tests').allowed()
-  subdir('test')
+if meson.is_subproject()
+  subdir_done()
+endif
+
+install_subdir('include/tenon', install_dir: get_option('includedir'))
+subdir('packaging')
+if tenon_cli.found()
+  subdir('docs/examples')
+  if get_option('tests').allowed()
+    subdir('test')
+  endif
 endif
 if get_option('benchmarks').allowed()
   subdir('bench')

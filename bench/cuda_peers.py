@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peers import CACHE, ROOT, seeded_model
+from environment import CACHE, ROOT
+from workloads import seeded_model
 
 Run = Callable[[], Any]
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from mxnet_agreement import PRETRAINED, TOLERANCE
-from peers import ROOT, enter_environment
+from environment import ROOT, enter_environment
 
 
 def tenon(*arguments: str | Path) -> None:

@@ -3,6 +3,7 @@ if google_benchmark.found()
   executable('microbenchmarks', 'kernels.cpp', 'passes.cpp', dependencies: [tenon_internal, google_benchmark])
 endif
 
+shared_module('call_loop', 'call_loop.cpp')
 executable('model_gradients', 'model_gradients.cpp', dependencies: tenon_dep)
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from mxnet_operators import Shapes, operator_graphs
-from peers import ROOT, enter_environment
+from environment import ROOT, enter_environment
 
 PACKAGES = ["mxnet==1.9.1", "numpy<1.24"]
 TOLERANCE = 1e-4

@@ -1,160 +1,157 @@
 #!/usr/bin/env python3
-"""Times Tenon against ONNX Runtime on torchvision architectures with seeded weights.
+"""Times Tenon against ONNX Runtime and OpenVINO, and prints the tables of docs/performance.md.
 
-Run it with any Python 3.11. It installs the current peers from PyPI into a virtual environment of
-its own, exports the models, checks that the engines agree, and then times them in turns.
+Run it with any Python 3.11, after `ninja -C build tenon bench/libcall_loop.so`. It installs the
+current peers from PyPI into a virtual environment of its own, exports the models, checks that the
+engines agree, and then times them in turns. The models of $TENON_TEST_DATA/onnx-models join in.
 """
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-import venv
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tenon"
-PACKAGES = ["numpy", "onnx", "onnxruntime", "onnxscript", "torch", "torchvision"]
-MODELS = ["resnet18", "resnet50", "mobilenet_v2"]
-INPUT_SHAPE = (1, 3, 224, 224)
-TOLERANCE = 1e-4
+import workloads
+from engines import Engine, OnnxRuntime, OnnxRuntimeInC, OpenVino, Tenon
+from environment import ROOT, enter_environment
+
+TOLERANCE = 3e-4
 
 
-def enter_environment(name: str = "peers", packages: Sequence[str] = PACKAGES) -> None:
-    """Starts the script again inside a virtual environment, unless it is there already."""
-    environment = CACHE / name
-    if Path(sys.prefix) == environment:
-        return
-    python = environment / "bin" / "python"
-    if not python.exists():
-        venv.create(environment, with_pip=True)
-    print(f"Updating {', '.join(packages)} in {environment}", file=sys.stderr)
-    subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", *packages], check=True)
-    os.execv(python, [str(python), *sys.argv])
+@dataclass
+class Result:
+    name: str
+    threads: int
+    error: float
+    # By engine, a median for each turn.
+    times: dict[str, list[float]] = field(default_factory=dict)
+    # By engine, from fresh processes.
+    footprints: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+
+    def ratios(self, peer: str) -> list[float]:
+        return [a / b for a, b in zip(self.times[peer], self.times["tenon"], strict=True)]
+
+    def ratio(self, peer: str = "onnxruntime") -> float:
+        return statistics.median(self.ratios(peer))
+
+    def speed_row(self) -> str:
+        theirs, ours = (statistics.median(self.times[each]) for each in ["onnxruntime", "tenon"])
+        turns = self.ratios("onnxruntime")
+        openvino = f"{self.ratio('openvino'):.2f}" if "openvino" in self.times else ""
+        return (
+            f"| {self.name} | {self.threads} | {theirs:.4g} | {ours:.4g} | {self.ratio():.2f} "
+            f"| {min(turns):.2f} to {max(turns):.2f} | {openvino} | {self.error:.0e} |"
+        )
+
+    def footprint_row(self) -> str:
+        cells = [
+            f"{statistics.median(each[key] for each in self.footprints[engine]):.0f}"
+            for key in ["ms", "mb"]
+            for engine in ["onnxruntime", "tenon"]
+        ]
+        return f"| {self.name} | {' | '.join(cells)} |"
 
 
-def seeded_model(name: str) -> Any:
-    import torch
-    import torchvision
-
-    torch.manual_seed(0)
-    model = torchvision.models.get_model(name)
-    # With untouched statistics the signal dies away, and any engine would seem to agree.
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-    with torch.no_grad():
-        model.train()(torch.randn(8, *INPUT_SHAPE[1:]))
-    return model.eval()
-
-
-def export(name: str) -> Path:
-    file = CACHE / "models" / f"{name}.onnx"
-    if file.exists():
-        return file
-    import torch
-
-    file.parent.mkdir(parents=True, exist_ok=True)
-    example = (torch.zeros(INPUT_SHAPE),)
-    torch.onnx.export(seeded_model(name), example, file, external_data=False, verbose=False)
-    return file
-
-
-class Peer:
-    """ONNX Runtime with all its optimisations."""
-
-    def __init__(self, model: Path, threads: int, image: Any) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self.feed = {self.session.get_inputs()[0].name: image}
-
-    def run(self) -> Any:
-        return self.session.run(None, self.feed)[0]
-
-    def median_ms(self, runs: int) -> float:
-        times = []
-        for _ in range(runs + 2):
-            start = time.perf_counter()
-            self.run()
-            times.append(time.perf_counter() - start)
-        # `tenon bench` warms up with two runs as well.
-        return 1e3 * statistics.median(times[2:])
-
-
-def compare(name: str, threads: int, arguments: argparse.Namespace) -> bool:
-    """Prints one row of the table, and returns whether the outputs agree."""
+def measure(name: str, threads: int, arguments: argparse.Namespace, folder: Path) -> Result:
     import numpy
 
-    model = export(name)
-    image = numpy.random.default_rng(0).standard_normal(INPUT_SHAPE, dtype=numpy.float32)
-    peer = Peer(model, threads, image)
-    with tempfile.TemporaryDirectory() as folder:
-        image_file = Path(folder) / "image.npy"
-        numpy.save(image_file, image)
+    workload = workloads.find(name)
+    flags = [f"--threads={threads}", *([f"--isa={arguments.isa}"] if arguments.isa else [])]
+    tenon = Tenon(arguments.build / "tenon", workload, folder, flags)
+    peer = OnnxRuntime(workload, threads)
+    pairs = zip(tenon.run(), peer.run(), strict=True)
+    error = numpy.max([numpy.abs(x - y).max() / numpy.abs(y).max() for x, y in pairs])
+    result = Result(name, threads, float(error))
 
-        def tenon(command: str, *options: str) -> str:
-            isa = ["--isa", arguments.isa] if arguments.isa else []
-            line = [arguments.tenon, command, model, image_file, f"--threads={threads}"]
-            return subprocess.check_output([*line, *isa, *options], text=True)
+    estimate = peer.median_ms(1)
+    engines: dict[str, Engine] = {"onnxruntime": peer, "tenon": tenon}
+    if estimate < 1:
+        engines["onnxruntime"] = OnnxRuntimeInC(peer, arguments.build / "bench/libcall_loop.so")
+    if name in workloads.HEADLINE:
+        engines["openvino"] = OpenVino(workload, threads)
+    runs = max(3, round(arguments.turn_ms / estimate))
+    for _ in range(arguments.turns):
+        for key, engine in engines.items():
+            result.times.setdefault(key, []).append(engine.median_ms(runs))
+    for _ in range(3 if threads == arguments.threads[0] else 0):
+        result.footprints.setdefault("onnxruntime", []).append(peer.footprint(folder))
+        result.footprints.setdefault("tenon", []).append(tenon.footprint())
+    return result
 
-        tenon("run", "--out", folder)
-        expected = peer.run()
-        gap = numpy.abs(numpy.load(Path(folder) / "output_0.npy") - expected).max()
-        error = float(gap / numpy.abs(expected).max())
 
-        theirs, ours = [], []
-        for _ in range(arguments.rounds):
-            theirs.append(peer.median_ms(arguments.runs))
-            report = json.loads(tenon("bench", f"--runs={arguments.runs}", "--json"))
-            ours.append(report["median_ms"])
+def draw(results: list[Result], file: Path) -> None:
+    import matplotlib
+    import matplotlib.pyplot as plot
 
-    ratios = [peer_ms / own_ms for peer_ms, own_ms in zip(theirs, ours, strict=True)]
-    print(
-        f"| {name} | {threads} | {statistics.median(theirs):.2f} | {statistics.median(ours):.2f} "
-        f"| {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} "
-        f"| {error:.1e} |",
-        flush=True,
-    )
-    return error <= TOLERANCE
+    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "tenon"}
+    names = list(dict.fromkeys(each.name for each in results))
+    counts = sorted({each.threads for each in results})
+    figure, axes = plot.subplots(figsize=(7, 0.35 * len(names) + 1), layout="constrained")
+    height = 0.8 / len(counts)
+    for i, threads in enumerate(counts):
+        own = [each for each in results if each.threads == threads]
+        rows = [names.index(each.name) + (i + 0.5) * height - 0.4 for each in own]
+        gains = [each.ratio() - 1 for each in own]
+        bars = axes.barh(rows, gains, height, left=1, label=f"{threads} thread(s)")
+        axes.bar_label(bars, [f"{each.ratio():.2f}" for each in own], padding=2, fontsize=7)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log", base=2)
+    axes.set_xlim(0.5, 2 * max(each.ratio() for each in results))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed over ONNX Runtime. A bar to the left is a loss.")
+    axes.legend()
+    figure.savefig(file, metadata={"Date": None, "Creator": None})
+
+
+def summarise(results: list[Result]) -> None:
+    for threads in sorted({each.threads for each in results}):
+        others = [r for r in results if r.threads == threads and r.name in workloads.OTHERS]
+        if others:
+            mean = statistics.geometric_mean(min(each.ratio(), 2) for each in others)
+            print(f"\nOn {threads} thread(s), the last {len(others)} average {mean:.2f}.")
+    print("\n| Workload | ONNX Runtime, ms | Tenon, ms | ONNX Runtime, MB | Tenon, MB |")
+    print("|---|---|---|---|---|")
+    print("\n".join(each.footprint_row() for each in results if each.footprints))
 
 
 def main() -> int:
+    everything = [*workloads.HEADLINE, *workloads.SYNTHETIC, *workloads.OTHERS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help="torchvision names")
+    parser.add_argument("names", nargs="*", default=everything, help="or any of torchvision's")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9, help="turns that each engine takes")
-    parser.add_argument("--runs", type=int, default=15, help="runs in each turn")
+    parser.add_argument("--turns", type=int, default=5, help="that each engine takes")
+    parser.add_argument("--turn-ms", type=float, default=300, help="of ONNX Runtime's time")
     parser.add_argument("--isa", help="for Tenon alone")
-    parser.add_argument("--tenon", type=Path, default=ROOT / "build" / "tenon")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     arguments = parser.parse_args()
-    if not arguments.tenon.exists():
-        parser.error(f"{arguments.tenon} is missing; make it with ./run build")
+    if not (arguments.build / "bench/libcall_loop.so").exists():
+        parser.error(f"first run: ninja -C {arguments.build} tenon bench/libcall_loop.so")
     enter_environment()
 
     import onnxruntime
+    import openvino
 
-    for name in arguments.models:
-        export(name)
-    print(f"| Model | Threads | ONNX Runtime {onnxruntime.__version__}, ms | Tenon, ms ", end="")
-    print("| Speed ratio | Range of rounds | Error |\n|---|---|---|---|---|---|---|")
-    agreed = [
-        compare(name, threads, arguments)
-        for name in arguments.models
-        for threads in arguments.threads
-    ]
-    if not all(agreed):
-        print(f"Outputs differ by more than {TOLERANCE} of the largest.", file=sys.stderr)
-    return 0 if all(agreed) else 1
+    print(f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__}\n")
+    print("| Workload | Threads | ONNX Runtime, ms | Tenon, ms | Speed ratio | Range of turns ", end="")
+    print("| To OpenVINO | Error |\n|---|---|---|---|---|---|---|---|")
+    results = []
+    for name in arguments.names:
+        for threads in arguments.threads:
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(measure(name, threads, arguments, Path(folder)))
+            print(results[-1].speed_row(), flush=True)
+    summarise(results)
+    if arguments.chart:
+        draw(results, arguments.chart)
+    if all(each.error <= TOLERANCE for each in results):
+        return 0
+    print(f"Outputs differ by more than {TOLERANCE} of the largest.", file=sys.stderr)
+    return 1
 
 
 if __name__ == "__main__":

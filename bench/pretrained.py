@@ -16,8 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from peers import CACHE, PACKAGES, ROOT, TOLERANCE, enter_environment
+from environment import CACHE, ROOT, enter_environment
 
+TOLERANCE = 1e-4
 Feed = dict[str, Any]
 Sizes = dict[str, int]
 
@@ -213,7 +214,7 @@ def main() -> int:
         parser.error(f"there is no model {', '.join(sorted(unknown))}")
     if not arguments.tenon.exists():
         parser.error(f"{arguments.tenon} is missing; make it with ./run build")
-    enter_environment(packages=[*PACKAGES, "timm", "transformers"])
+    enter_environment()
 
     import onnxruntime
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from peers import ROOT, enter_environment
+from environment import ROOT, enter_environment
 
 PROGRAM = ROOT / "build" / "bench" / "sky_model"
 INPUTS = 10

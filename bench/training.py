@@ -16,7 +16,7 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from peers import ROOT, enter_environment
+from environment import ROOT, enter_environment
 
 TOLERANCE = 1e-3
 

@@ -1,13 +1,18 @@
 kernel_sources = files(
   'cpu/copy.cpp',
+  'cpu/cores.cpp',
   'cpu/cpu.cpp',
+  'cpu/curves.cpp',
   'cpu/isa.cpp',
   'cpu/map.cpp',
   'cpu/workers.cpp',
+  'engine/work.cpp',
   'portable/adjoint.cpp',
   'portable/block_loops.cpp',
   'portable/contract.cpp',
   'portable/fold.cpp',
+  'simd/attention.cpp',
+  'simd/chain.cpp',
   'simd/conv_transpose.cpp',
   'simd/conv_weights.cpp',
   'simd/epilogue.cpp',
@@ -16,6 +21,7 @@ kernel_sources = files(
   'simd/reduce.cpp',
   'simd/rows.cpp',
   'simd/window.cpp',
+  'simd/winograd.cpp',
 )
 
 instruction_sets = {}

@@ -15,6 +15,7 @@ library_sources = files(
   'graph/symbol.cpp',
   'io/arrays.cpp',
   'io/file.cpp',
+  'io/mapped_file.cpp',
   'io/mxnet/all.cpp',
   'io/mxnet/checkpoint.cpp',
   'io/mxnet/elementwise.cpp',
@@ -131,6 +132,7 @@ library_sources = files(
   'ops/shaping.cpp',
   'ops/signal.cpp',
   'ops/sorting.cpp',
+  'ops/streaming.cpp',
   'ops/structural.cpp',
   'ops/suppression.cpp',
   'ops/training.cpp',
@@ -147,6 +149,7 @@ library_sources = files(
   'pass/order_mutation.cpp',
   'pass/place_devices.cpp',
   'pass/plan_memory.cpp',
+  'pass/probe.cpp',
   'pass/prune.cpp',
   'pass/rewrite.cpp',
   'pass/tile.cpp',
@@ -159,9 +162,15 @@ library_sources = files(
   'runtime/model.cpp',
   'runtime/program.cpp',
   'runtime/runner.cpp',
+  'runtime/shortcuts/chains.cpp',
+  'runtime/shortcuts/idioms.cpp',
+  'runtime/shortcuts/operators.cpp',
   'runtime/split.cpp',
   'runtime/staging.cpp',
   'runtime/storage.cpp',
+  'runtime/streaming/causal.cpp',
+  'runtime/streaming/passes.cpp',
+  'runtime/streaming/stream.cpp',
   'runtime/tiles.cpp',
   'train/checkpoint.cpp',
   'train/gradient.cpp',
@@ -172,15 +181,13 @@ library_sources = files(
   'train/walk.cpp',
 )
 
-cxx.has_header('protozero/pbf_reader.hpp', required: true)
-
 libtenon = static_library(
   'tenon',
   library_sources,
   objects: kernel_objects,
   include_directories: [public_headers, private_headers],
-  dependencies: [boost, json, threads, xtensor],
-  install: true,
+  dependencies: [boost, json, protozero, threads, xtensor],
+  install: not meson.is_subproject(),
 )
 
 tenon_dep = declare_dependency(
@@ -190,7 +197,7 @@ tenon_dep = declare_dependency(
   link_args: public_link_args,
   dependencies: [boost, dl, threads, xtensor],
 )
-tenon_internal = declare_dependency(dependencies: tenon_dep, include_directories: private_headers)
+tenon_internal = declare_dependency(dependencies: [tenon_dep, protozero], include_directories: private_headers)
 
 # A library of its own, so that other programs need no MPI.
 tenon_mpi = dependency('', required: false)
@@ -201,7 +208,7 @@ if mpi.found()
     'train/mpi.cpp',
     cpp_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
     dependencies: [tenon_internal, mpi],
-    install: true,
+    install: not meson.is_subproject(),
   )
   tenon_mpi = declare_dependency(
     link_with: libtenon_mpi,
@@ -211,6 +218,10 @@ if mpi.found()
 endif
 
 # The command line is a library too, so that users can build it on their own operators.
+tenon_cli = dependency('', required: false)
+if get_option('program').disable_auto_if(meson.is_subproject()).disabled()
+  subdir_done()
+endif
 cli_libraries = [dependency('fmt', include_type: 'system'), dependency('yaml-cpp', include_type: 'system')]
 libtenon_cli = static_library(
   'tenon-cli',
@@ -219,8 +230,10 @@ libtenon_cli = static_library(
   'cli/convert.cpp',
   'cli/dispatch.cpp',
   'cli/inspect.cpp',
+  'cli/needs.cpp',
   'cli/new_op.cpp',
   'cli/ops.cpp',
+  'cli/profile.cpp',
   'cli/reference.cpp',
   'cli/run.cpp',
   'cli/setup.cpp',

@@ -10,10 +10,13 @@ tenon=$1 which=$2
 shift 2
 skip() { echo "Skipped: $1" && exit 77; }
 
+# The first are random by definition, and the others depart from the specification.
+unpassable='bernoulli|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape'
+
 # cases_in DATA EXCEPTIONS
 cases_in() {
   mapfile -t folders < <(printf '%s\n' "$1"/{node,pytorch-converted,pytorch-operator,simple}/* |
-    grep -vE "$2")
+    grep -vE "$unpassable|$2")
 }
 
 case $which in
@@ -24,16 +27,14 @@ case $which in
   standard)
     data=${ONNX_TEST_DATA:-/usr/share/libonnx-testdata/data}
     [[ -d $data ]] || skip "libonnx-testdata is not installed"
-    # This release departs from the standard three times: it truncates to bf16 instead of rounding,
-    # it aligns corners to an output length that is not a whole number, and it counts MaxUnpool's
-    # indices in a smaller tensor than the output.
-    cases_in "$data" 'BFLOAT16|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape'
+    # This release also truncates to bf16, instead of rounding.
+    cases_in "$data" BFLOAT16
     ;;
   suite | refusals)
     data=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/onnx-1.21.0/onnx/backend/test/data
     [[ -d $data ]] || skip "ONNX's test suite is not in $data; ./run test installs it"
-    # These are random by definition.
-    cases_in "$data" '/test_(bernoulli.*|training_dropout(_default)?(_mask)?)$'
+    # docs/onnx.md says why.
+    cases_in "$data" 'qlinearmatmul_.D_int8|dft_inverse'
     ;;
   *) echo "There are no cases called $which" >&2 && exit 2 ;;
 esac
@@ -46,7 +47,7 @@ refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C s
 # A case that starts being refused is a regression too.
 case $which in
   models) refused | diff /dev/null - ;;
-  standard) ((${summary%% *} >= 535)) ;;
+  standard) ((${summary%% *} >= 967)) ;;
   suite) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
   refusals) refused ;;
 esac

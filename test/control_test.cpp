@@ -1,6 +1,7 @@
 #include <tenon/tenon.hpp>
 
 #include "allocations.hpp"
+#include "onnx_writer.hpp"
 #include "support.hpp"
 
 namespace tenon::test {
@@ -36,6 +37,14 @@ Subgraph accumulating() {
   return subgraph(2, [](Graph& g, const Values& in) {
     return Values{yes(g), in[1] + g.add<float>(Cast{}, in[0]), in[1]};
   });
+}
+
+TEST_CASE("a loop comes back from ONNX") {
+  const Folder folder;
+  const Graph g = looping(accumulating(), {2});
+  save_onnx(g, folder / "loop.onnx");
+  const Tensors inputs{floats({2}, {1, 2}), Tensor::scalar<std::int64_t>(3)};
+  CHECK(Model(load_onnx(folder / "loop.onnx")).run(inputs) == Model(g).run(inputs));
 }
 
 TEST_CASE("a loop runs until its limit or its condition, in one program that allocates nothing") {

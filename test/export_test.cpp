@@ -24,24 +24,21 @@ void check_round_trip(const Graph& g, const Tensors& inputs, double tolerance = 
 
 TEST_CASE("every operator comes back from ONNX, or is refused by name") {
   std::set<std::string_view> refused;
-  std::set<std::string_view> one_way;
   for (const Example& example : examples()) {
     const Graph g = graph_of(example);
     try {
       reloaded(g);
-    } catch (const Unsupported& error) {
-      const bool was_written =
-          std::string_view(error.what()).find("unsupported operators") != std::string::npos;
-      (was_written ? one_way : refused).insert(example.op.name());
+    } catch (const Unsupported&) {
+      refused.insert(example.op.name());
       continue;
     }
     check_round_trip(g, random_inputs(g));
     check_round_trip(optimise(g), random_inputs(g));
   }
   CHECK(detail::join(refused, " ") ==
-        "AveragePoolGradient ConvWeightsGradient MaxPoolGradient Unpick Unslice");
-  // The importer lacks ConvTranspose and GatherElements.
-  CHECK(detail::join(one_way, " ") == "ConvTranspose Pick SoftmaxCrossEntropy");
+        "AveragePoolGradient Col2Im ConvWeightsGradient DFT MaxPoolGradient MaxRoiPool "
+        "NonMaxSuppressionPadded RoiAlign RoiAlignGradient STFT ScatterElements "
+        "UniquePadded Unpick Unslice");
 }
 
 TEST_CASE("every real formula comes back from ONNX") {

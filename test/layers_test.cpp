@@ -202,6 +202,33 @@ TEST_CASE("GroupQueryAttention writes into its cache, which grows only if it is 
   check_close(after({2, 8, 9}), {floats({1, 1, 2}, {4, 4}), steps({2, 6, 9})});
 }
 
+TEST_CASE("random operators have their distributions, and repeat only with a seed") {
+  constexpr std::int64_t count = 40'000;
+  const auto check_moments = [&](const Tensors& drawn, double mean, double variance) {
+    const std::vector<double> values = drawn[0].to_vector<double>();
+    REQUIRE(values.size() == count);
+    double first = 0;
+    double second = 0;
+    for (const double value : values) {
+      first += value / count;
+      second += (value - mean) * (value - mean) / count;
+    }
+    CHECK(std::abs(first - mean) < 0.03 * std::sqrt(variance));
+    CHECK(std::abs(second - variance) < 0.05 * variance);
+  };
+  const Message seed = real("seed", 3);
+  const Tensor like = Tensor::full(DType::f32, {count}, 0.2);
+  const Layer uniform{"RandomUniformLike", {seed, real("low", 1), real("high", 7)}};
+  check_moments(uniform({like}), 4, 3);
+  check_moments(Layer{"RandomNormalLike", {seed, real("mean", 1), real("scale", 2)}}({like}), 1, 4);
+  check_moments(Layer{"Bernoulli", {seed}}({like}), 0.2, 0.16);
+  check_moments(Layer{"Multinomial", {seed, integer("sample_size", count)}}(
+                    {floats({1, 3}, {0, -infinity, std::log(3.0F)})}),
+                1.5, 0.75);
+  CHECK(uniform({like}) == uniform({like}));
+  CHECK(Layer{"RandomNormalLike"}({like}) != Layer{"RandomNormalLike"}({like}));
+}
+
 TEST_CASE("a single position is that of the first step, and must be in the tables") {
   // Each position is another quarter turn.
   const auto from = [](std::int64_t start) {

@@ -42,9 +42,11 @@ parts = [
   'registry',
   'runtime',
   'selection',
+  'shortcuts',
   'signal',
   'sky',
   'spatial',
+  'stream',
   'symbol',
   'tile',
   'training',
@@ -70,6 +72,16 @@ foreach part : parts
     timeout: 600,
   )
 endforeach
+
+embedding_tests = executable(
+  'embedding_tests',
+  'embedding_test.cpp',
+  'support.cpp',
+  dependencies: [tenon_internal, doctest_main],
+  link_args: '-Wl,--wrap=pthread_mutex_lock',
+  override_options: unoptimised,
+)
+test('embedding', embedding_tests, timeout: 600)
 
 python = find_program('python3')
 test(
@@ -120,6 +132,10 @@ foreach name, example : examples
     test('example ' + name, example, timeout: 120)
   endif
 endforeach
+
+if sndfile.found() and get_option('b_sanitize') == 'none' and get_option('optimization') == '2'
+  test('small programs', python, args: [files('small_test.py'), tenon_program, stream_wav])
+endif
 
 if tenon_mpi.found()
   mpi_tests = executable(
@@ -178,6 +194,16 @@ test(
   depends: [libtenon, tenon_program],
   suite: 'full',
   timeout: 300,
+)
+
+test(
+  'packaging',
+  find_program('packaging_test.sh'),
+  args: [meson.project_source_root(), meson.project_build_root()],
+  env: {'CXX': ' '.join(cxx.cmd_array())},
+  suite: 'full',
+  is_parallel: false,
+  timeout: 3600,
 )
 
 qemu = find_program('qemu-x86_64', required: false)

@@ -19,7 +19,7 @@ Subject subject_of(const Example& example) {
     subject.options.takes = [](const DTypes& dtypes) { return is_float(dtypes[0]); };
   }
   // That type has no zero to fill in.
-  if (example.op.is<Unslice>()) {
+  if (example.op.is<Unslice>() || example.op.is<CenterCropPad>()) {
     subject.options.takes = [](const DTypes& dtypes) { return dtypes[0] != DType::f8e8m0; };
   }
   // Their gradients take the regions as constants, so they have tests of their own.

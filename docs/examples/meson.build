@@ -4,6 +4,11 @@ foreach name : ['quickstart', 'passes', 'check_operators', 'fit_sky_model']
 endforeach
 own_program = executable('own_program', 'own_program.cpp', dependencies: tenon_cli)
 
+sndfile = dependency('sndfile', required: false)
+if sndfile.found()
+  stream_wav = executable('stream_wav', 'stream_wav.cpp', dependencies: [tenon_dep, sndfile])
+endif
+
 zlib = dependency('zlib', required: false)
 if zlib.found()
   name = 'train_fashion_mnist'

@@ -1,7 +1,7 @@
 #pragma once
 
-/// All that most programs need. Kernel-form operators add `op/kernel.hpp`, and users of xtensor
-/// add `core/xtensor.hpp`.
+/// All that most programs need. Kernel-form operators add `op/kernel.hpp`, and users of xtensor or
+/// DLPack add `core/xtensor.hpp` or `core/dlpack.hpp`.
 
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/graph/symbol.hpp>
@@ -14,4 +14,5 @@
 #include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/model.hpp>
+#include <tenon/runtime/stream.hpp>
 #include <tenon/train/training.hpp>

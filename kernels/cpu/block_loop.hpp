@@ -20,6 +20,9 @@ using Conversion = void (*)(const std::byte* from, std::int64_t from_stride, std
 float evaluate_exactly(Primitive primitive, float a, float b);
 double evaluate_exactly(Primitive primitive, double a, double b);
 
+/// Activations that are worth a loop of their own.
+enum class Curve : std::uint8_t { sigmoid, silu, gelu, gelu_tanh };
+
 /// The loops that the map interpreter runs in one lane.
 struct LaneLoops {
   BlockLoop apply;
@@ -34,6 +37,8 @@ struct BlockLoops {
   LaneLoops f64;
   LaneLoops i64;
   LaneLoops u64;
+  /// Optional: by Curve, in f32. They take no notice of their primitive.
+  const BlockLoop* curves = nullptr;
 };
 
 }  // namespace tenon::detail::kernels

@@ -24,13 +24,18 @@ const simd::InnerLoops* inner_loops(Isa isa) {
   }
 }
 
-class CpuEngines final : public Engines {
+class CpuEngines final : public Engines, Shortcuts {
  public:
-  CpuEngines(Isa isa, int threads)
-      : isa_(isa), workers_(threads), inner_(inner_loops(isa)), loops_(portable::block_loops()) {
+  CpuEngines(Isa isa, Workers workers, bool winograd)
+      : isa_(isa),
+        workers_(std::move(workers)),
+        winograd_(winograd),
+        inner_(inner_loops(isa)),
+        loops_(portable::block_loops()) {
     if (inner_ == nullptr) return;
     loops_.f32 = inner_->f32.map;
     loops_.f64 = inner_->f64.map;
+    loops_.curves = inner_->curves;
   }
 
   std::string description() const override {
@@ -43,7 +48,19 @@ class CpuEngines final : public Engines {
                       call);
   }
 
+  const Shortcuts* shortcuts() const override { return inner_ != nullptr ? this : nullptr; }
+
  private:
+  Step prepare(const Shortcut& call, Scratch& scratch) const override {
+    return std::visit([&](const auto& kind) { return simd::prepare(kind, target(), scratch); },
+                      call);
+  }
+  bool chains(const Call& first, const Call& second) const override {
+    return simd::chains(first, second, target());
+  }
+
+  simd::Target target() const { return {*inner_, loops_, workers_, packings_, winograd_}; }
+
   Step step(const MapCall& call, Scratch& scratch) const {
     return prepare_map(call, loops_, workers_, scratch);
   }
@@ -56,9 +73,9 @@ class CpuEngines final : public Engines {
 
   template <class Arithmetic>
   Step step(const Arithmetic& call, Scratch& scratch) const {
-    if constexpr (requires(simd::Target target) { simd::prepare(call, target, scratch); }) {
+    if constexpr (requires { simd::prepare(call, target(), scratch); }) {
       if (inner_ != nullptr && simd::is_tuned(call)) {
-        return simd::prepare(call, {*inner_, loops_, workers_, packings_}, scratch);
+        return simd::prepare(call, target(), scratch);
       }
     }
     Step kernel = portable::prepare(call, workers_, scratch);
@@ -70,6 +87,7 @@ class CpuEngines final : public Engines {
 
   Isa isa_;
   Workers workers_;
+  bool winograd_;
   const simd::InnerLoops* inner_;
   BlockLoops loops_;
   mutable simd::PackingCache packings_;
@@ -78,12 +96,13 @@ class CpuEngines final : public Engines {
 }  // namespace
 }  // namespace kernels
 
-std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads) {
+std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
+                                           const ThreadPool& pool) {
   const std::vector<Isa> supported = supported_isas();
   require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
           " kernels; it runs ", join(supported, ", "));
   require(threads >= 1, "the number of threads must be at least 1, got ", threads);
-  return std::make_shared<kernels::CpuEngines>(isa, threads);
+  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd);
 }
 
 }  // namespace tenon::detail

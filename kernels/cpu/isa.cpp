@@ -1,10 +1,4 @@
-#include <thread>
-
-#ifdef __linux__
-#include <sched.h>
-#endif
-
-#include "cpu/cpu.hpp"
+#include <tenon/core/isa.hpp>
 
 namespace tenon {
 
@@ -29,14 +23,6 @@ std::vector<Isa> supported_isas() {
 std::string to_string(Isa isa) {
   constexpr const char* names[] = {"portable", "baseline", "avx2", "avx512", "neon"};
   return names[static_cast<int>(isa)];
-}
-
-int detail::available_cores() {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
 }  // namespace tenon

@@ -1,7 +1,6 @@
 #include "cpu/map.hpp"
 
-#include <map>
-
+#include "cpu/curves.hpp"
 #include "engine/registers.hpp"
 
 namespace tenon::detail::kernels {
@@ -85,8 +84,10 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
     : loops_(loops),
       size_(call.outputs.front().size()),
       block_(std::min(largest_block, round_up(size_, 16))) {
-  const auto& [code, results] = call.formula;
-  const Registers registers(call.formula);
+  Formula formula = call.formula;
+  const auto curves = loops.curves != nullptr ? recognise_curves(formula) : std::map<int, Curve>();
+  const auto& [code, results] = formula;
+  const Registers registers(formula);
   // One line more than a block, or all registers would compete for the same cache sets.
   const std::int64_t register_bytes = block_ * size_of(DType::f64) + alignment;
   const auto in_register = [&](int number, DType dtype) {
@@ -118,6 +119,7 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
       places[i] = add_conversion(value, own);
     } else {
       Operation operation{own, {}, instruction.primitive, loops_for(loops, instruction.lane).apply};
+      if (curves.contains(i)) operation.loop = loops.curves[static_cast<int>(curves.at(i))];
       operation.from.fill(places[instruction.arguments[0]]);
       std::ranges::transform(arguments_of(instruction), operation.from.begin(),
                              [&](int argument) { return places[argument]; });
@@ -126,12 +128,17 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
     }
   }
 
-  if (results.size() == 2 &&
-      add_complex_store(call.outputs, places[results[0]], places[results[1]]))
-    return;
+  std::vector<Place> values(results.size());
+  std::ranges::transform(results, values.begin(), [&](int result) { return places[result]; });
+  add_stores(call.outputs, values);
+}
+
+void MapInterpreter::add_stores(const std::vector<Operand>& outputs,
+                                const std::vector<Place>& results) {
+  if (results.size() == 2 && add_complex_store(outputs, results[0], results[1])) return;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const Place output = add_view(call.outputs[i]);
-    const Place& value = places[results[i]];
+    const Place output = add_view(outputs[i]);
+    const Place& value = results[i];
     const bool store_directly = results.size() == 1 && value.kind == Place::Kind::in_register &&
                                 output.kind == Place::Kind::dense_view &&
                                 output.dtype == value.dtype;

@@ -67,6 +67,7 @@ class MapInterpreter {
   Place add_view(const Operand& operand);
   Place add_literal(const Instruction& instruction);
   Place add_conversion(const Place& from, const Place& to);
+  void add_stores(const std::vector<Operand>& outputs, const std::vector<Place>& results);
   /// If the outputs are the parts of one dense complex array, stores both at once and says so.
   bool add_complex_store(const std::vector<Operand>& outputs, const Place& real,
                          const Place& imaginary);

@@ -1,6 +1,7 @@
 #include "cpu/workers.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -24,28 +25,108 @@ void relax() {
 #endif
 }
 
-/// Whether `ready` came true within `spin_time`.
+/// Gives this thread the rounding and the treatment of subnormals that another has, for a while.
+class FloatModes {
+ public:
+#if defined(__x86_64__)
+  static std::uint64_t get() { return __builtin_ia32_stmxcsr(); }
+  static void set(std::uint64_t modes) { __builtin_ia32_ldmxcsr(modes); }
+#elif defined(__aarch64__)
+  static std::uint64_t get() { return __builtin_aarch64_get_fpcr(); }
+  static void set(std::uint64_t modes) { __builtin_aarch64_set_fpcr(modes); }
+#else
+  static std::uint64_t get() { return std::fegetround(); }
+  static void set(std::uint64_t modes) { std::fesetround(static_cast<int>(modes)); }
+#endif
+
+  explicit FloatModes(std::uint64_t modes) : own_(get()) { set(modes); }
+  FloatModes(const FloatModes&) = delete;
+  FloatModes& operator=(const FloatModes&) = delete;
+  ~FloatModes() { set(own_); }
+
+ private:
+  std::uint64_t own_;
+};
+
+/// The first exception that any worker of a job meets.
+class Failure {
+ public:
+  template <class Work>
+  void watch(const Work& work) {
+    try {
+      work();
+    } catch (...) {
+      if (!has_error_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::atomic<bool> has_error_ = false;
+  std::exception_ptr error_;
+};
+
+/// Whether `ready` came true within `spin_time`. It soon starts to yield, since the thread that it
+/// waits for may need this very core.
 template <class Ready>
 bool spin_until(const Ready& ready) {
   if (ready()) return true;
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   do {
-    for (int i = 0; i < 32; ++i) {
+    for (int i = 0; i < 128; ++i) {
       relax();
       if (ready()) return true;
     }
+    std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
 
 }  // namespace
 
+class Pool {
+ public:
+  virtual ~Pool() = default;
+
+  /// Does nothing and returns false if the pool is running another job.
+  virtual bool try_run(const Workers::Job& job) = 0;
+};
+
+namespace {
+
+class LentPool final : public Pool {
+ public:
+  LentPool(int threads, ThreadPool lent) : threads_(threads), lent_(std::move(lent)) {}
+
+  bool try_run(const Workers::Job& job) override {
+    std::atomic<std::int64_t> next = 0;
+    Failure failure;
+    const auto work = [&, modes = FloatModes::get()](int worker) {
+      const FloatModes callers(modes);
+      failure.watch([&] {
+        for (std::int64_t task = next++; task < job.tasks; task = next++) {
+          job.call(job.closure, task, worker);
+        }
+      });
+    };
+    lent_(static_cast<int>(std::min<std::int64_t>(threads_, job.tasks)), std::cref(work));
+    failure.rethrow();
+    return true;
+  }
+
+ private:
+  int threads_;
+  ThreadPool lent_;
+};
+
 /// Each worker starts on its own range of tasks, which keeps its data in its cache from step to
 /// step, and then steals from the others. The caller waits only for helpers that joined the job,
 /// so one that is asleep or descheduled holds nothing up.
-class ThreadPool {
+class OwnPool final : public Pool {
  public:
-  explicit ThreadPool(int threads) : ranges_(threads) {
+  explicit OwnPool(int threads) : ranges_(threads) {
     try {
       for (int worker = 1; worker < threads; ++worker) {
         helpers_.emplace_back([this, worker] { help(worker); });
@@ -55,12 +136,14 @@ class ThreadPool {
       fail("cannot start ", threads, " threads: ", error.what());
     }
   }
-  ~ThreadPool() { stop(); }
+  ~OwnPool() override { stop(); }
 
-  /// Does nothing and returns false if the pool is running another job.
-  bool try_run(const Workers::Job& job) {
+  bool try_run(const Workers::Job& job) override {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    Failure failure;
     job_ = job;
+    failure_ = &failure;
+    modes_ = FloatModes::get();
     const std::int64_t workers = std::ssize(ranges_);
     for (std::int64_t i = 0; i < workers; ++i) {
       ranges_[i].next.store(ceil_div(job.tasks * i, workers), std::memory_order_relaxed);
@@ -72,9 +155,9 @@ class ThreadPool {
     ++epoch_;
     while (!spin_until([this] { return joined_ == 0; })) std::this_thread::yield();
 
-    const std::exception_ptr error = std::exchange(error_, nullptr);
+    failure_ = nullptr;
     taken_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
+    failure.rethrow();
     return true;
   }
 
@@ -85,17 +168,17 @@ class ThreadPool {
   };
 
   void work(int worker) {
-    try {
+    const FloatModes callers(modes_);
+    failure_->watch([&] {
       for (std::size_t i = 0; i < ranges_.size(); ++i) {
         Range& range = ranges_[(worker + i) % ranges_.size()];
+        // Only looking at a range that is done leaves its cache line shared.
+        if (range.next.load(std::memory_order_relaxed) >= range.end) continue;
         for (std::int64_t task = range.next++; task < range.end; task = range.next++) {
           job_.call(job_.closure, task, worker);
         }
       }
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      error_ = std::current_exception();
-    }
+    });
   }
 
   void help(int worker) {
@@ -129,6 +212,8 @@ class ThreadPool {
   }
 
   Workers::Job job_{};
+  Failure* failure_ = nullptr;
+  std::uint64_t modes_ = 0;
   std::vector<Range> ranges_;
   /// Odd while a job is open to helpers.
   std::atomic<std::uint64_t> epoch_ = 0;
@@ -138,12 +223,15 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable wakeup_;
-  std::exception_ptr error_;
   std::vector<std::thread> helpers_;
 };
 
-Workers::Workers(int threads)
-    : pool_(threads > 1 ? std::make_shared<ThreadPool>(threads) : nullptr), count_(threads) {}
+}  // namespace
+
+Workers::Workers(int threads, const ThreadPool& lent) : count_(threads) {
+  if (threads > 1 && lent) pool_ = std::make_shared<LentPool>(threads, lent);
+  if (threads > 1 && !lent) pool_ = std::make_shared<OwnPool>(threads);
+}
 
 void Workers::share(const Job& job) const {
   if (pool_->try_run(job)) return;

@@ -3,23 +3,34 @@
 #include <algorithm>
 #include <memory>
 
+#include <tenon/core/thread_pool.hpp>
+
 #include "engine/engines.hpp"
 
 namespace tenon::detail::kernels {
 
-class ThreadPool;
+class Pool;
 
 /// The threads that a step runs on: the caller, who is worker 0, and perhaps a shared pool.
 class Workers {
  public:
   Workers() = default;
-  explicit Workers(int threads);
+  /// Starts threads of its own, unless it is lent some.
+  explicit Workers(int threads, const ThreadPool& lent = {});
 
   int count() const { return count_; }
 
   /// The caller alone, if `cost` would not repay a hand-over. Its unit is about one cycle: a float
   /// read and written, or a vector multiply-add.
-  Workers for_cost(std::int64_t cost) const { return cost < 2 * task_cost ? Workers() : *this; }
+  Workers for_cost(std::int64_t cost) const {
+    return cost < 2 * task_cost && !is_undivided_ ? Workers() : *this;
+  }
+  /// The same workers, whatever the cost. A kernel needs that if another will share out its work.
+  Workers undivided() const {
+    Workers all = *this;
+    all.is_undivided_ = true;
+    return all;
+  }
 
   /// Calls `f(task, worker)` for each task. An exception from any worker reaches the caller.
   template <class F>
@@ -36,6 +47,7 @@ class Workers {
   /// Calls `f(first, last, worker)` on ranges that cover `items` things of `cost` each.
   template <class F>
   void parallel_ranges(std::int64_t items, std::int64_t cost, const F& f) const {
+    if (!pool_) return f(std::int64_t{0}, items, 0);
     const std::int64_t length = std::max(ceil_div(task_cost, std::max<std::int64_t>(cost, 1)),
                                          items / (std::int64_t{16} * count_));
     parallel_for(ceil_div(items, length), [&](std::int64_t task, int worker) {
@@ -55,8 +67,9 @@ class Workers {
 
   void share(const Job& job) const;
 
-  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<Pool> pool_;
   int count_ = 1;
+  bool is_undivided_ = false;
 };
 
 /// An array in scratch for each worker, no two on one cache line.

@@ -9,6 +9,7 @@ namespace tenon::detail {
 
 class Device;
 class Queue;
+class Shortcuts;
 
 /// The buffers that one run has in one memory: the host's, or a device's.
 struct Frame {
@@ -64,6 +65,8 @@ class Engines {
   virtual Step prepare(const Call& call, Scratch& scratch) const = 0;
   /// How large the largest tensor of one tile should be.
   virtual std::int64_t tile_bytes() const { return std::int64_t{1} << 20; }
+  /// Null if it has no kernels that do the work of several nodes.
+  virtual const Shortcuts* shortcuts() const { return nullptr; }
 
   /// Where the steps' buffers must be, or null for the host.
   virtual std::shared_ptr<const Device> device() const { return nullptr; }

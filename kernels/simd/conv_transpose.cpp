@@ -61,8 +61,8 @@ Step convolve(const ConvTransposeCall& call, const Phase& phase, const Operand& 
                              Walk(taps.shape.slice(1, 4) + Ints{channels},
                                   taps.strides.slice(1, 4) + Ints{taps.strides[0]}),
                              taps.shape.back(), 1};
-  return prepare(ConvCall{call.x, taps, std::nullopt, y, phase.window, call.groups, epilogue},
-                 filters, target, scratch);
+  const ConvCall conv{call.x, taps, std::nullopt, y, phase.window, call.groups, epilogue};
+  return step_of(row_kernel(conv, filters, target, scratch));
 }
 
 }  // namespace

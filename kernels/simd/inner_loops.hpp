@@ -41,7 +41,7 @@ struct ProductBlock {
   const T* const* starts;
   /// Between the elements of a segment.
   std::int64_t step;
-  std::int64_t skip;
+  std::int64_t skip = 0;
   std::int64_t segments;
   std::int64_t segment_length;
   std::int64_t rows;
@@ -49,7 +49,9 @@ struct ProductBlock {
   /// [segments, segment_length, columns rounded up to whole vectors]
   const T* panel;
   /// Whether to go on from the sums in `y` instead of starting from the bias.
-  bool resumes;
+  bool resumes = false;
+  /// Whether the output and the residual are likely to be beyond the L2 cache.
+  bool is_cold = false;
   Upcoming upcoming;
   Output<T> output;
 };
@@ -74,6 +76,23 @@ struct WindowRun {
   std::int64_t filter_size;
   /// For a mean.
   float divisor;
+  Output<float> output;
+};
+
+/// One row of a depthwise convolution with a square kernel, whose padding is less than its side.
+struct StencilRow {
+  static constexpr std::int64_t least_pixels = 5;
+
+  /// The first of the input's rows that the kernel covers, and the weights from that row on.
+  const float* x;
+  const float* weights;
+  std::int64_t rows;
+  /// Of the input, whose pixels are as far apart as the output's.
+  std::int64_t width;
+  std::int64_t pad;
+  std::int64_t pixels;
+  /// In whole vectors.
+  std::int64_t channels;
   Output<float> output;
 };
 
@@ -107,6 +126,82 @@ struct ReduceBlock {
   T divisor;
 };
 
+/// The softmax of `scale * x + mask` along rows.
+struct SoftmaxBlock {
+  const float* x;
+  float* y;
+  std::int64_t rows;
+  std::int64_t length;
+  std::int64_t stride;
+  float scale;
+  /// Or null.
+  const float* mask;
+  std::int64_t mask_stride;
+  bool zeroes_nan;
+};
+
+/// Some rows of a NormaliseCall.
+struct NormaliseBlock {
+  const float* x;
+  float* y;
+  std::int64_t rows;
+  std::int64_t length;
+  const float* scale;
+  const float* bias;
+  float epsilon;
+  bool centres;
+};
+
+// For Winograd's method.
+inline constexpr int tile_points = 36;
+inline constexpr int tile_group = 4;
+inline constexpr std::int64_t channel_block = 16;
+
+/// From 6 by 6 pixels to their points.
+struct TileInput {
+  const float* pixels[tile_points]{};
+  std::int64_t channels;
+  float* points = nullptr;
+  std::int64_t point_stride;
+  /// Between blocks of channels, the last of which may be written to its end.
+  std::int64_t block_stride;
+};
+
+/// From the points of some filters to at most 4 by 4 pixels.
+struct TileOutput {
+  const float* points;
+  std::int64_t point_stride;
+  std::int64_t columns;
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t row_stride;
+  Output<float> output;
+};
+
+/// All points of one vector of filters, whose own are computed from their taps on the way.
+struct TapProduct {
+  /// [groups, blocks, tile_points, tile_group, channel_block]
+  const float* inputs;
+  /// [blocks, 9, channel_block, vector]
+  const float* taps;
+  std::int64_t blocks;
+  std::int64_t groups;
+  /// [groups, tile_points, tile_group, vector]
+  float* totals;
+};
+
+/// From `taps[9, size]` to `points[tile_points, size]`, where the size is whole vectors.
+using FilterTransform = void (*)(const float* taps, std::int64_t size, float* points);
+
+struct WinogradLoops {
+  void (*input)(const TileInput&);
+  FilterTransform filters;
+  /// Readies the inputs of `multiply_taps`, in place.
+  void (*arrange)(float* inputs, std::int64_t size);
+  void (*multiply_taps)(const TapProduct&);
+  void (*output)(const TileOutput&);
+};
+
 /// The loops that both precisions have.
 template <class T>
 struct RealLoops {
@@ -122,6 +217,12 @@ struct InnerLoops {
   int panel_vectors;
   RealLoops<float> f32;
   RealLoops<double> f64;
+  BlockLoop curves[4];
+  void (*softmax)(const SoftmaxBlock&);
+  void (*normalise)(const NormaliseBlock&);
+  WinogradLoops winograd;
+  /// For sides of 3 and 5, and strides of 1 and 2.
+  void (*stencils[2][2])(const StencilRow&);
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);
   void (*mean_pool)(const WindowRun&);

@@ -53,6 +53,18 @@ void pack_as(const Packing& packing, const T* matrix, std::int64_t panel, std::i
   }
 }
 
+Tensor points_of(const Tensor& taps, const Packing& packing, FilterTransform transform) {
+  const std::int64_t channels = packing.depth / 9;
+  Tensor points = Tensor::uninitialised(DType::f32, {taps.size() / 9 * tile_points});
+  for (std::int64_t panel = 0; panel < packing.panels(); ++panel) {
+    const std::int64_t left = packing.first_column(panel);
+    transform(&taps.values<float>()[left * packing.depth],
+              channels * (packing.first_column(panel + 1) - left),
+              &points.values<float>()[left * channels * tile_points]);
+  }
+  return points;
+}
+
 }  // namespace
 
 void Packing::pack_rows(const std::byte* from, std::int64_t matrix, std::int64_t panel,
@@ -88,19 +100,20 @@ void Packing::pack(const std::byte* from, std::byte* packed, const Workers& work
 }
 
 std::shared_ptr<std::byte> PackingCache::packed(const Address& constant, const Packing& packing,
-                                                const Workers& workers) {
+                                                const Workers& workers, FilterTransform transform) {
   const std::byte* source = constant.constant.get() + constant.offset;
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [](const auto& item) {
     return item.second.source.expired() || item.second.packed.expired();
   });
   for (auto [item, end] = entries_.equal_range(source); item != end; ++item) {
-    if (item->second.packing != packing) continue;
+    if (item->second.packing != packing || item->second.transform != transform) continue;
     if (auto shared = item->second.packed.lock()) return shared;
   }
-  const Tensor packed = Tensor::uninitialised(DType::u8, {packing.bytes()});
+  Tensor packed = Tensor::uninitialised(real_type(packing.source.dtype), {packing.size()});
   packing.pack(source, packed.data(), workers);
-  entries_.emplace(source, Entry{packing, constant.constant, packed.storage()});
+  if (transform != nullptr) packed = points_of(packed, packing, transform);
+  entries_.emplace(source, Entry{packing, transform, constant.constant, packed.storage()});
   return packed.storage();
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpu/walk.hpp"
 #include "cpu/workers.hpp"
+#include "simd/inner_loops.hpp"
 
 namespace tenon::detail::kernels::simd {
 
@@ -59,12 +60,14 @@ struct Packing {
 /// Lets the plans of a model share one packing of each constant. It keeps nothing alive.
 class PackingCache {
  public:
+  /// With a `transform`, each panel is replaced by its points.
   std::shared_ptr<std::byte> packed(const Address& constant, const Packing& packing,
-                                    const Workers& workers);
+                                    const Workers& workers, FilterTransform transform = nullptr);
 
  private:
   struct Entry {
     Packing packing;
+    FilterTransform transform;
     /// Once this expires, the address may belong to other weights.
     std::weak_ptr<std::byte> source;
     std::weak_ptr<std::byte> packed;

@@ -21,6 +21,8 @@ struct Batch {
   /// From the output of one product to the next.
   std::int64_t row_step;
   std::int64_t column_step;
+  /// The rows that make one row of an image.
+  std::int64_t line = 1;
 };
 
 /// How each product is cut into tasks.
@@ -32,8 +34,10 @@ struct Grid {
 /// Small weights stay in cache while short blocks of rows pass by. Large ones are read only once,
 /// a panel at a time, against a tall block of rows.
 Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, int workers) {
-  constexpr std::int64_t short_block = 48;
+  constexpr std::int64_t shortest = 48;
   constexpr std::int64_t tall_block = 256;
+  // Narrow rows need more of them to repay the start of a task.
+  const std::int64_t short_block = std::clamp(3072 / packing.columns, shortest, tall_block);
   // The interpreter needs long rows to repay its dispatch.
   constexpr std::int64_t interpreted_columns = 256;
   // A few tasks each let workers even out their speeds.
@@ -51,14 +55,14 @@ Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, in
     limit_groups(1);
   }
   if (resident) limit_groups(ceil_div(wanted, grid.row_blocks));
-  const std::int64_t most_blocks = batch.rows / (short_block / 2);
+  const std::int64_t most_blocks = batch.rows / (shortest / 2);
   grid.row_blocks =
       std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), most_blocks));
   return grid;
 }
 
 template <class Rows>
-class Product {
+class Product final : public RowKernel {
   using T = typename Rows::Element;
   static constexpr auto element_bytes = std::int64_t{sizeof(T)};
 
@@ -75,50 +79,90 @@ class Product {
         slices_(cut_depth(rows_.segments(), rows_.segment_length(),
                           slice_bytes / element_bytes / weights_.packing().first_column(1))),
         grid_(choose_grid(batch, weights_.packing(), epilogue_.has_rest(), workers_.count())) {
-    const std::int64_t tallest = ceil_div(batch.rows, grid_.row_blocks);
-    starts_ = {scratch, workers_, tallest * rows_.segments()};
-    patches_ = {scratch, workers_, rows_.patch_size(tallest)};
+    const Packing& packing = weights_.packing();
+    for (std::int64_t i = 0; i <= packing.panels(); ++i) edges_.push_back(packing.first_column(i));
+    tallest_ = ceil_div(batch.rows, grid_.row_blocks);
+    products_ = batch.weights.size();
+    is_cold_ = products_ * batch.rows * packing.columns * element_bytes > resident_bytes;
+    starts_ = {scratch, workers_, tallest_ * rows_.segments()};
+    patches_ = {scratch, workers_, rows_.patch_size(tallest_)};
   }
 
-  void operator()(const Frame& frame) const {
-    const auto* packed = reinterpret_cast<const T*>(weights_.fetch(frame, workers_));
-    const std::int64_t tasks = grid_.row_blocks * grid_.panel_groups;
-    workers_.parallel_for(batch_.weights.size() * tasks, [&](std::int64_t task, int worker) {
-      run(frame, packed, task / tasks, task % tasks / grid_.panel_groups, task % grid_.panel_groups,
-          worker);
+  void run(const Frame& frame) const override {
+    const T* packed = reinterpret_cast<const T*>(weights_.fetch(frame, workers_));
+    const std::int64_t panels = std::ssize(edges_) - 1;
+    const std::int64_t blocks = grid_.row_blocks;
+    const std::int64_t groups = grid_.panel_groups;
+    // The divisions below would take as long as a tiny product.
+    if (products_ * blocks * groups == 1) {
+      return compute(frame, packed, {0, 0, batch_.rows, 0, panels, false}, 0);
+    }
+    workers_.parallel_for(products_ * blocks * groups, [&](std::int64_t task, int worker) {
+      const std::int64_t group = task % groups;
+      const std::int64_t block = task / groups % blocks;
+      const std::int64_t top = block * batch_.rows / blocks;
+      compute(frame, packed,
+              {task / groups / blocks, top, (block + 1) * batch_.rows / blocks - top,
+               group * panels / groups, (group + 1) * panels / groups,
+               groups == 1 && block + 1 < blocks},
+              worker);
     });
   }
 
+  void run_rows(const Frame& frame, std::int64_t first, std::int64_t last,
+                int worker) const override {
+    const T* packed = reinterpret_cast<const T*>(weights_.fetch(frame, workers_));
+    const std::int64_t end = last * batch_.line;
+    const std::int64_t count = (last - first) * batch_.line;
+    const std::int64_t height = ceil_div(count, ceil_div(count, tallest_));
+    for (std::int64_t product = 0; product < products_; ++product) {
+      for (std::int64_t top = end - count; top < end; top += height) {
+        compute(frame, packed,
+                {product, top, std::min(height, end - top), 0, std::ssize(edges_) - 1,
+                 top + height < end},
+                worker);
+      }
+    }
+  }
+
  private:
-  void run(const Frame& frame, const T* packed, std::int64_t product, std::int64_t row_block,
-           std::int64_t group, int worker) const {
+  struct Task {
+    std::int64_t product;
+    std::int64_t top;
+    std::int64_t height;
+    std::int64_t first_panel;
+    std::int64_t last_panel;
+    /// The worker's next task is probably the rows after these.
+    bool rows_follow;
+  };
+
+  void compute(const Frame& frame, const T* packed, const Task& task, int worker) const {
     const Packing& packing = weights_.packing();
-    const std::int64_t top = row_block * batch_.rows / grid_.row_blocks;
-    const std::int64_t height = (row_block + 1) * batch_.rows / grid_.row_blocks - top;
-    const std::int64_t first_panel = group * packing.panels() / grid_.panel_groups;
-    const std::int64_t last_panel = (group + 1) * packing.panels() / grid_.panel_groups;
-    const std::int64_t y_row = product * batch_.row_step + top;
+    const std::int64_t matrix_size = packing.depth * edges_.back();
+    const std::int64_t product = task.product;
+    const std::int64_t height = task.height;
+    const std::int64_t y_row = product * batch_.row_step + task.top;
     const std::int64_t y_column = product * batch_.column_step;
 
     const T** starts = starts_.at(frame, worker);
-    rows_.locate(frame.at<const T>(x_), product, top, height, starts, patches_.at(frame, worker));
+    rows_.locate(frame.at<const T>(x_), product, task.top, height, starts,
+                 patches_.at(frame, worker));
 
-    const std::int64_t first_column = packing.first_column(first_panel);
-    const T* matrix = packed + batch_.weights.offset(product) * packing.matrix_size();
+    const std::int64_t first_column = edges_[task.first_panel];
+    const T* matrix = packed + batch_.weights.offset(product) * matrix_size;
     const T* weights = matrix + first_column * packing.depth;
-    const bool rows_follow = grid_.panel_groups == 1 && row_block + 1 < grid_.row_blocks;
     // Weights are cold in a whole network, so each slice fetches the next. The last one has none,
     // and fetches the next task's rows.
     const auto upcoming = [&](const T* next, std::int64_t size) {
-      const std::int64_t unread = matrix + packing.matrix_size() - next;
-      if (unread == 0 && rows_follow) return rows_.following(starts, height);
+      const std::int64_t unread = matrix + matrix_size - next;
+      if (unread == 0 && task.rows_follow) return rows_.following(starts, height);
       return Upcoming{reinterpret_cast<std::uintptr_t>(unread > 0 ? next : matrix),
                       std::min(size, unread) * element_bytes};
     };
 
     std::int64_t left = first_column;
-    for (std::int64_t panel = first_panel; panel < last_panel; ++panel) {
-      const std::int64_t width = packing.first_column(panel + 1) - left;
+    for (std::int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
+      const std::int64_t width = edges_[panel + 1] - left;
       const std::int64_t columns = std::min(width, packing.columns - left);
       const Output<T> finished = epilogue_.output(frame, y_row, y_column + left);
       Output<T> partial = finished;
@@ -135,6 +179,7 @@ class Product {
                    .columns = columns,
                    .panel = weights,
                    .resumes = &slice != &slices_.front(),
+                   .is_cold = is_cold_,
                    .upcoming = upcoming(weights + size, size),
                    .output = &slice == &slices_.back() ? finished : partial});
         weights += size;
@@ -153,6 +198,11 @@ class Product {
   Workers workers_;
   std::vector<Slice> slices_;
   Grid grid_;
+  /// The first column of each panel, and the end of the last.
+  std::vector<std::int64_t> edges_;
+  std::int64_t tallest_ = 0;
+  std::int64_t products_ = 0;
+  bool is_cold_ = false;
   PerWorker<const T*> starts_;
   PerWorker<T> patches_;
 };
@@ -195,13 +245,20 @@ Step prepare_as(const MatMulCall& call, const Target& target, Scratch& scratch) 
   PackedWeights weights(call.b.address, packing, target.packings, team, scratch);
   Epilogue<T> epilogue(call.y, std::nullopt, call.epilogue, target.loops, team, scratch);
   const auto over = [&](auto rows) -> Step {
-    return Product(call.a.address, std::move(rows), batch, std::move(weights), std::move(epilogue),
-                   target.inner, team, scratch);
+    return step_of(std::make_shared<Product<decltype(rows)>>(
+        call.a.address, std::move(rows), batch, std::move(weights), std::move(epilogue),
+        target.inner, team, scratch));
   };
   if (is_transposed) return over(TransposedRows<T>(a, parts));
   Ints strides = call.a.strides;
   for (std::int64_t& stride : strides) stride *= parts;
   return over(MatrixRows<T>{Walk(products, strides), a.columns * parts, a.row_stride * parts});
+}
+
+MatrixLayout dense_filters(const ConvCall& call) {
+  const std::int64_t filters = call.y.shape.back() / call.groups;
+  const std::int64_t depth = call.weights.size() / call.y.shape.back();
+  return {DType::f32, Walk({call.groups}, {filters * depth}), Walk({depth}, {1}), filters, depth};
 }
 
 }  // namespace
@@ -212,29 +269,32 @@ Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
 }
 
 Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
-  const std::int64_t filters = call.y.shape.back() / call.groups;
-  const std::int64_t depth = call.weights.size() / call.y.shape.back();
-  return prepare(
-      call,
-      {DType::f32, Walk({call.groups}, {filters * depth}), Walk({depth}, {1}), filters, depth},
-      target, scratch);
+  if (target.winograd && suits_winograd(call)) {
+    return prepare_winograd(call, dense_filters(call), target, scratch);
+  }
+  return step_of(row_kernel(call, target, scratch));
 }
 
-Step prepare(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-             Scratch& scratch) {
+SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch) {
+  return row_kernel(call, dense_filters(call), target, scratch);
+}
+
+SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+                        Scratch& scratch) {
   const std::int64_t channels = call.x.shape.back() / call.groups;
   if (channels == 1 && filters.columns == 1)
-    return prepare_depthwise(call, filters, target, scratch);
+    return depthwise_kernel(call, filters, target, scratch);
 
   const Packing packing{filters, target.inner.f32.width, target.inner.panel_vectors};
   const Batch batch{call.y.size() / call.y.shape.back(), Walk({call.groups}, {1}), 0,
-                    filters.columns};
+                    filters.columns, call.y.shape[3]};
   const Workers team = team_for(target, call.y, packing);
   PackedWeights weights(call.weights.address, packing, target.packings, team, scratch);
   Epilogue<float> epilogue(call.y, call.bias, call.epilogue, target.loops, team, scratch);
-  const auto over = [&](auto rows) -> Step {
-    return Product(call.x.address, std::move(rows), batch, std::move(weights), std::move(epilogue),
-                   target.inner, team, scratch);
+  const auto over = [&](auto rows) -> SharedKernel {
+    return std::make_shared<Product<decltype(rows)>>(call.x.address, std::move(rows), batch,
+                                                     std::move(weights), std::move(epilogue),
+                                                     target.inner, team, scratch);
   };
   if (!is_pointwise(call)) return over(WindowRows(call));
   return over(MatrixRows<float>{Walk({call.groups}, {channels}), channels, call.x.shape.back()});

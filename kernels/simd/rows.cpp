@@ -51,18 +51,27 @@ void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, 
 
 void WindowRows::locate_border(const float* x, const Sliding::Position& position,
                                const float** starts, std::int64_t stride, float* patch) const {
-  const bool patched = merged_taps_ > 1;
-  std::fill_n(patch, patch_size(1), 0.0F);
-  for (std::int64_t s = 0; s < segments(); ++s) {
-    starts[s * stride] = patched ? patch + s * segment_length() : zeros_.data();
-  }
-  sliding_.for_each_tap(position, [&](std::int64_t tap, std::int64_t pixel) {
-    if (patched) {
-      std::copy_n(x + pixel * pixel_stride_, pixel_stride_, patch + tap * pixel_stride_);
-    } else {
+  for (std::int64_t s = 0; s < segments(); ++s) starts[s * stride] = zeros_.data();
+  if (merged_taps_ == 1) {
+    return sliding_.for_each_tap(position, [&](std::int64_t tap, std::int64_t pixel) {
       starts[tap * stride] = x + pixel * pixel_stride_;
+    });
+  }
+  const Sliding::Span depth = sliding_.inside(0, position.at[0]);
+  const Sliding::Span height = sliding_.inside(1, position.at[1]);
+  const Sliding::Span width = sliding_.inside(2, position.at[2]);
+  const bool is_cut = width.size() < merged_taps_;
+  if (is_cut) std::fill_n(patch, patch_size(1), 0.0F);
+  for (std::int64_t d = depth.first; d < depth.last && width.size() > 0; ++d) {
+    for (std::int64_t h = height.first; h < height.last; ++h) {
+      const std::int64_t s = d * sliding_.window.taps[1] + h;
+      const float* inside = x + sliding_.source(position, {d, h, width.first}) * pixel_stride_;
+      float* own = patch + s * segment_length();
+      if (is_cut)
+        std::copy_n(inside, width.size() * pixel_stride_, own + width.first * pixel_stride_);
+      starts[s * stride] = is_cut ? own : inside;
     }
-  });
+  }
 }
 
 }  // namespace tenon::detail::kernels::simd

@@ -2,6 +2,7 @@
 
 /// The tuned kernels.
 
+#include "engine/shortcuts.hpp"
 #include "simd/inner_loops.hpp"
 #include "simd/packing.hpp"
 
@@ -13,7 +14,23 @@ struct Target {
   const BlockLoops& loops;
   const Workers& workers;
   PackingCache& packings;
+  bool winograd = false;
 };
+
+/// A kernel that can compute some rows of its output alone, if its weights are constant.
+class RowKernel {
+ public:
+  virtual ~RowKernel() = default;
+
+  virtual void run(const Frame& frame) const = 0;
+  /// Rows are counted through all images.
+  virtual void run_rows(const Frame& frame, std::int64_t first, std::int64_t last,
+                        int worker) const = 0;
+};
+
+inline Step step_of(std::shared_ptr<const RowKernel> kernel) {
+  return [kernel = std::move(kernel)](const Frame& frame) { kernel->run(frame); };
+}
 
 template <class T>
 const RealLoops<T>& loops_for(const InnerLoops& inner) {
@@ -47,12 +64,27 @@ Step prepare(const ConvWeightsCall& call, const Target& target, Scratch& scratch
 Step prepare(const PoolCall& call, const Target& target, Scratch& scratch);
 Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch);
 
+Step prepare(const SoftmaxCall& call, const Target& target, Scratch& scratch);
+Step prepare(const NormaliseCall& call, const Target& target, Scratch& scratch);
+Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
+Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
+bool chains(const Call& first, const Call& second, const Target& target);
+
+using SharedKernel = std::shared_ptr<const RowKernel>;
+
+SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch);
+SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scratch);
 /// For weights that lie as `filters` says: a matrix for each group, with a row for each tap and
 /// channel. Of the call's weights only the address counts.
-Step prepare(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-             Scratch& scratch);
+SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+                        Scratch& scratch);
 /// Likewise, with one input and one output channel in each group.
-Step prepare_depthwise(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-                       Scratch& scratch);
+SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
+                              const Target& target, Scratch& scratch);
+
+/// Whether the method applies, and would be clearly faster.
+bool suits_winograd(const ConvCall& call);
+Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+                      Scratch& scratch);
 
 }  // namespace tenon::detail::kernels::simd

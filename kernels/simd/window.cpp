@@ -66,7 +66,22 @@ class Runs {
   PerWorker<Tap> taps_;
 };
 
-class ChannelFilter {
+using Stencil = void (*)(const StencilRow&);
+
+/// Null unless there is a loop for this very window.
+Stencil stencil_for(const Sliding& sliding, const InnerLoops& inner) {
+  const Window& window = sliding.window;
+  const std::int64_t side = window.taps[2];
+  const std::int64_t stride = window.stride[2];
+  const bool suits = (side == 3 || side == 5) && window.taps == Window::Triple{1, side, side} &&
+                     stride <= 2 && window.dilation == Window().dilation && sliding.input[0] == 1 &&
+                     sliding.output[0] == 1 && window.pad_begin[0] == 0 &&
+                     sliding.output[2] >= StencilRow::least_pixels && window.pad_begin[2] < side &&
+                     sliding.source(2, sliding.output[2] - 1) < sliding.input[2];
+  return suits ? inner.stencils[side / 2 - 1][stride - 1] : nullptr;
+}
+
+class ChannelFilter final : public RowKernel {
  public:
   ChannelFilter(const ConvCall& call, const MatrixLayout& filters, const Target& target,
                 Scratch& scratch)
@@ -75,6 +90,8 @@ class ChannelFilter {
                                   filters.matrices.run_stride()};
     weights_.emplace(call.weights.address, Packing{by_channel, target.inner.f32.width, 1},
                      target.packings, runs_.workers, scratch);
+    stencil_ = stencil_for(runs_.sliding, target.inner);
+    if (stencil_ != nullptr) by_stencil_ = runs_.channels / vector_width_ * vector_width_;
   }
 
   ChannelFilter(const PoolCall& call, const Target& target, Scratch& scratch)
@@ -85,14 +102,19 @@ class ChannelFilter {
     pooling_ = call.kind;
   }
 
-  void operator()(const Frame& frame) const {
-    const auto* weights =
-        weights_ ? reinterpret_cast<const float*>(weights_->fetch(frame, runs_.workers)) : nullptr;
+  void run(const Frame& frame) const override {
+    const float* weights = fetch_weights(frame);
     runs_.workers.parallel_ranges(runs_.rows, runs_.row_cost,
                                   [&](auto first, auto last, int worker) {
                                     for (std::int64_t row = first; row < last; ++row)
                                       filter_row(frame, weights, row, worker);
                                   });
+  }
+
+  void run_rows(const Frame& frame, std::int64_t first, std::int64_t last,
+                int worker) const override {
+    const float* weights = fetch_weights(frame);
+    for (std::int64_t row = first; row < last; ++row) filter_row(frame, weights, row, worker);
   }
 
  private:
@@ -104,31 +126,62 @@ class ChannelFilter {
       : x_(call.x.address),
         runs_(call.window, call.x.shape, call.y.shape, target, scratch),
         filter_size_(runs_.sliding.taps()),
+        vector_width_(target.inner.f32.width),
         loop_(loop),
         epilogue_(call.y, bias, epilogue, target.loops, runs_.workers, scratch) {}
 
+  const float* fetch_weights(const Frame& frame) const {
+    return weights_ ? reinterpret_cast<const float*>(weights_->fetch(frame, runs_.workers))
+                    : nullptr;
+  }
+
   void filter_row(const Frame& frame, const float* weights, std::int64_t row, int worker) const {
+    if (by_stencil_ > 0) slide_stencil(frame, weights, row);
+    if (by_stencil_ < runs_.channels) filter_runs(frame, weights, row, worker);
+    const std::int64_t width = runs_.sliding.output[2];
+    epilogue_.run_rest(frame, row * width, width, 0, runs_.channels, worker);
+  }
+
+  void slide_stencil(const Frame& frame, const float* weights, std::int64_t row) const {
+    const Sliding& sliding = runs_.sliding;
+    const std::int64_t at = row % sliding.output[1];
+    const Sliding::Span taps = sliding.inside(1, at);
+    const std::int64_t top = taps.size() > 0 ? sliding.source(1, at, taps.first) : 0;
+    const std::int64_t source = row / sliding.output[1] * sliding.input[1] + top;
+    stencil_({.x = frame.at<const float>(x_) + source * sliding.input[2] * runs_.channels,
+              .weights = weights + taps.first * sliding.window.taps[2] * vector_width_,
+              .rows = taps.size(),
+              .width = sliding.input[2],
+              .pad = sliding.window.pad_begin[2],
+              .pixels = sliding.output[2],
+              .channels = by_stencil_,
+              .output = epilogue_.output(frame, row * sliding.output[2], 0)});
+  }
+
+  void filter_runs(const Frame& frame, const float* weights, std::int64_t row, int worker) const {
     runs_.for_each(frame, row, worker,
                    [&](const auto& position, auto first, auto pixels, auto taps) {
-                     loop_({.x = frame.at<const float>(x_),
+                     loop_({.x = frame.at<const float>(x_) + by_stencil_,
                             .x_stride = runs_.x_stride,
                             .taps = taps.data(),
                             .tap_count = std::ssize(taps),
                             .pixels = pixels,
-                            .channels = runs_.channels,
-                            .weights = weights,
+                            .channels = runs_.channels - by_stencil_,
+                            .weights = weights + by_stencil_ * filter_size_,
                             .filter_size = filter_size_,
                             .divisor = pooling_ ? runs_.divisor(*pooling_, position) : 1,
-                            .output = epilogue_.output(frame, first, 0)});
+                            .output = epilogue_.output(frame, first, by_stencil_)});
                    });
-    const std::int64_t width = runs_.sliding.output[2];
-    epilogue_.run_rest(frame, row * width, width, 0, runs_.channels, worker);
   }
 
   Address x_;
   Runs runs_;
   std::int64_t filter_size_;
+  std::int64_t vector_width_;
   Loop loop_;
+  Stencil stencil_ = nullptr;
+  /// How many of the first channels go to the stencil.
+  std::int64_t by_stencil_ = 0;
   Epilogue<float> epilogue_;
   std::optional<PackedWeights> weights_;
   std::optional<PoolCall::Kind> pooling_;
@@ -165,13 +218,17 @@ void unpool_image(const UnpoolCall& call, const Runs& runs, void (*loop)(const U
 
 }  // namespace
 
-Step prepare_depthwise(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-                       Scratch& scratch) {
-  return ChannelFilter(call, filters, target, scratch);
+SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
+                              const Target& target, Scratch& scratch) {
+  return std::make_shared<ChannelFilter>(call, filters, target, scratch);
+}
+
+SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scratch) {
+  return std::make_shared<ChannelFilter>(call, target, scratch);
 }
 
 Step prepare(const PoolCall& call, const Target& target, Scratch& scratch) {
-  return ChannelFilter(call, target, scratch);
+  return step_of(row_kernel(call, target, scratch));
 }
 
 Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch) {

@@ -1,10 +1,14 @@
 #include <algorithm>
 #include <chrono>
 
-#include "cli/json.hpp"
+#include <tenon/ops/movement.hpp>
+#include <tenon/runtime/stream.hpp>
+
+#include "cli/profile.hpp"
 #include "cli/setup.hpp"
+#include "cli/statistics.hpp"
 #include "op/attributes.hpp"
-#include "runtime/runner.hpp"
+#include "runtime/interface.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -15,11 +19,6 @@ double milliseconds(const Work& work) {
   work();
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
       .count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 Tensor random_input(const NamedType& input, std::uint64_t seed) {
@@ -35,42 +34,25 @@ Tensor random_input(const NamedType& input, std::uint64_t seed) {
   return Tensor::random(type.element(), sizes, seed);
 }
 
-/// The median time of each step. Where a run has several programs, steps of one name are added.
-Json profile(detail::Runner& model, const std::vector<Tensor>& inputs, int runs, bool is_cut) {
-  using Times = std::vector<Context::StepTime>;
-  std::vector<Times> samples(runs);
-  for (Times& sample : samples) {
-    model.run(inputs, [&](Context& context, const std::vector<Tensor>& given) {
-      for (const Context::StepTime& time : context.profile(given)) {
-        const auto same =
-            is_cut ? std::ranges::find(sample, time.step, &Context::StepTime::step) : sample.end();
-        if (same == sample.end()) {
-          sample.push_back(time);
-        } else {
-          same->seconds += time.seconds;
-        }
-      }
-    });
+/// The graph for one block. The inputs that were given become their first blocks.
+Graph one_block(Graph graph, std::vector<Tensor>& inputs, const Arguments& arguments) {
+  fix_other_sizes(graph, inputs, arguments.stream);
+  graph = in_blocks(arguments.stream, arguments.block)(std::move(graph));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    const Ints block = graph.type({graph.inputs()[i]}).shape.sizes();
+    Graph cut;
+    cut.output("",
+               cut.add(ops::Slice{Ints::filled(block.size(), 0), block}, cut.constant(inputs[i])));
+    inputs[i] = Model(cut).run({})[0];
   }
-  Json steps = Json::array();
-  for (std::size_t i = 0; i < samples[0].size(); ++i) {
-    std::vector<double> times;
-    for (const Times& sample : samples) {
-      if (i < sample.size()) times.push_back(sample[i].seconds * 1e3);
-    }
-    steps.push_back({{"step", samples[0][i].step}, {"median_ms", median(times)}});
-  }
-  return steps;
+  return graph;
 }
 
 void print_report(const Json& report) {
   const auto total = report["median_ms"].get<double>();
-  for (const Json& step : report.value("profile", Json::array())) {
-    const auto time = step["median_ms"].get<double>();
-    fmt::print("{:9.3f} ms {:5.1f}%  {}\n", time, 100 * time / total,
-               step["step"].get<std::string>());
-  }
-  fmt::print("median {:.3f} ms, fastest {:.3f} ms, of {} runs on {}\n", total,
+  if (report.contains("profile")) print_profile(report);
+  fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n", total,
              report["min_ms"].get<double>(), report["runs"].get<int>(),
              report["backend"].get<std::string>());
   fmt::print("loaded in {:.1f} ms, with an arena of {} bytes\n", report["load_ms"].get<double>(),
@@ -82,11 +64,14 @@ void print_report(const Json& report) {
 int bench(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   std::unique_ptr<detail::Runner> model;
-  double load_ms = milliseconds([&] {
-    model = std::make_unique<detail::Runner>(load_model(arguments), options,
-                                             Model::default_max_programs);
+  Graph graph;
+  double load_ms = milliseconds([&] { graph = load_model(arguments); });
+  std::vector<Tensor> inputs = given_inputs(arguments, detail::input_types(graph));
+  load_ms += milliseconds([&] {
+    if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
+    model =
+        std::make_unique<detail::Runner>(std::move(graph), options, Model::default_max_programs);
   });
-  std::vector<Tensor> inputs = given_inputs(arguments, model->inputs());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) inputs[i] = random_input(model->inputs()[i], i);
   }
@@ -100,8 +85,9 @@ int bench(const Arguments& arguments) {
   };
   std::optional<Context> context;
   std::vector<Tensor> outputs;
+  double first_run_ms = 0;
   if (whole) {
-    outputs = context.emplace(*whole).run(inputs);
+    first_run_ms = milliseconds([&] { outputs = context.emplace(*whole).run(inputs); });
     note_arena(*context, inputs);
   } else {
     load_ms += milliseconds([&] { model->run(inputs, note_arena); });
@@ -122,9 +108,13 @@ int bench(const Arguments& arguments) {
               {"min_ms", std::ranges::min(times)},
               {"runs", runs},
               {"load_ms", load_ms},
+              {"first_run_ms", first_run_ms},
               {"arena_bytes", arena_bytes},
               {"backend", to_string(options.backend)}};
-  if (arguments.profile) report["profile"] = profile(*model, inputs, std::min(runs, 100), !context);
+  if (arguments.profile || !arguments.trace.empty()) {
+    add_profile(report, *model, inputs, options.backend, !context);
+  }
+  if (!arguments.trace.empty()) write_trace(arguments.trace, report);
   if (arguments.json) {
     print_json(report);
   } else {

@@ -27,11 +27,16 @@ struct Arguments {
   bool tf32 = false;
   std::optional<Isa> isa;
   bool no_optimise = false;
+  bool no_winograd = false;
+  /// The name of a dimension.
+  std::string stream;
+  std::int64_t block = 0;
 
   std::filesystem::path out = ".";
   std::string format = "npy";
   int runs = 0;
   bool profile = false;
+  std::filesystem::path trace;
   bool json = false;
   std::vector<std::string> passes;
   bool dot = false;

@@ -54,6 +54,16 @@ void add_backend(CLI::App& command, Arguments& arguments) {
           "By default, the fastest that the processor has")
       ->check(CLI::IsMember(isas));
   command.add_flag("--no-optimise", arguments.no_optimise, "Run each node as it was written");
+  command.add_flag("--no-winograd", arguments.no_winograd, "Convolve more slowly and more exactly");
+}
+
+void add_streaming(CLI::App& command, Arguments& arguments) {
+  CLI::Option* block = command.add_option("--block", arguments.block, "The steps of one call")
+                           ->check(CLI::Range(1, 1 << 24));
+  block->needs(
+      command.add_option("--stream", arguments.stream, "Run in blocks along this dimension")
+          ->type_name("AXIS")
+          ->needs(block));
 }
 
 int dispatch(int argc, char** argv, const Registry& registry) {
@@ -73,6 +83,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(runner, arguments);
   add_inputs(runner, arguments);
   add_backend(runner, arguments);
+  add_streaming(runner, arguments);
   runner.add_option("--out", arguments.out, "The folder for output_<i>.<format>")->type_name("DIR");
   runner.add_option("--format", arguments.format)->check(CLI::IsMember({"npy", "pb"}));
 
@@ -85,9 +96,11 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(timer, arguments);
   add_inputs(timer, arguments);
   add_backend(timer, arguments);
+  add_streaming(timer, arguments);
   timer.add_option("--runs", arguments.runs, "By default, about a second's worth")
       ->check(CLI::Range(1, 100'000'000));
   timer.add_flag("--profile", arguments.profile, "Time each step too");
+  timer.add_option("--trace", arguments.trace, "Write those times for Perfetto")->type_name("FILE");
   timer.add_flag("--json", arguments.json);
 
   CLI::App& inspector = add("inspect", "Show a model's graph after passes", inspect);
@@ -105,7 +118,9 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
 
   CLI::App& lister = add("ops", "List the operators, or describe one", list_ops);
-  lister.add_option("NAME", arguments.op);
+  lister.add_option("--for", arguments.model, "Write the least registry that loads a model")
+      ->type_name("MODEL")
+      ->excludes(lister.add_option("NAME", arguments.op));
   lister.add_flag("--markdown", arguments.markdown, "As a reference page")
       ->excludes(lister.add_flag("--json", arguments.json));
 

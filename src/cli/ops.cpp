@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
+#include "cli/needs.hpp"
 #include "cli/reference.hpp"
 
 namespace tenon::cli {
@@ -63,7 +64,9 @@ void print_details(const Op& op) {
 
 int list_ops(const Arguments& arguments) {
   const Registry& registry = arguments.registry;
-  if (arguments.markdown) {
+  if (!arguments.model.empty()) {
+    print_registry_for(arguments.model);
+  } else if (arguments.markdown) {
     print_reference(arguments.op.empty() ? registry.all() : std::vector{registry.at(arguments.op)});
   } else if (!arguments.op.empty()) {
     const Op op = registry.at(arguments.op);

@@ -1,13 +1,16 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include <tenon/io/tensor_file.hpp>
+#include <tenon/runtime/stream.hpp>
 
 #include "cli/setup.hpp"
 #include "op/attributes.hpp"
+#include "runtime/interface.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -27,14 +30,23 @@ std::string summary(const Tensor& tensor) {
 }  // namespace
 
 int run(const Arguments& arguments) {
-  const Model model(load_model(arguments), compile_options(arguments));
-  const std::vector<Tensor> inputs = given_inputs(arguments, model.inputs());
+  const CompileOptions options = compile_options(arguments);
+  Graph graph = load_model(arguments);
+  const std::vector<NamedType> expected = detail::input_types(graph);
+  const std::vector<NamedType> names = detail::output_types(graph);
+  std::optional<Model> model;
+  // Inference may tell more of the inputs than the file does.
+  if (arguments.stream.empty()) model.emplace(std::exchange(graph, {}), options);
+  const std::vector<Tensor> inputs = given_inputs(arguments, model ? model->inputs() : expected);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, type] = model.inputs()[i];
+    const auto& [name, type] = model ? model->inputs()[i] : expected[i];
     require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(name), " (", type,
             ") needs a .npy or .pb file");
   }
-  const std::vector<Tensor> outputs = model.run(inputs);
+  if (!model) fix_other_sizes(graph, inputs, arguments.stream);
+  const std::vector<Tensor> outputs =
+      model ? model->run(inputs)
+            : Stream(std::move(graph), {arguments.stream, arguments.block}, options).run(inputs);
 
   std::error_code error;
   std::filesystem::create_directories(arguments.out, error);
@@ -42,7 +54,7 @@ int run(const Arguments& arguments) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const auto file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
     save_tensor(file, outputs[i]);
-    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(model.outputs()[i].name),
+    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(names[i].name),
                to_string(outputs[i].type()), summary(outputs[i]));
   }
   return 0;

@@ -56,7 +56,9 @@ std::optional<std::size_t> name_length(const std::string& text,
 CompileOptions compile_options(const Arguments& arguments) {
   const bool is_cuda = arguments.device == "cuda";
   require(is_cuda || !arguments.tf32, "--tf32 is only for --device cuda");
-  return {is_cuda ? cuda({.tf32 = arguments.tf32}) : cpu({arguments.threads, arguments.isa}),
+  return {is_cuda ? cuda({.tf32 = arguments.tf32})
+                  : cpu({arguments.threads, arguments.isa,
+                         !arguments.no_winograd && !arguments.no_optimise}),
           !arguments.no_optimise};
 }
 
@@ -71,6 +73,18 @@ Graph load_model(const Arguments& arguments) {
     graph.refine({graph.inputs()[input]}, {{}, parse_sizes(text.substr(equals + 1))});
   }
   return graph;
+}
+
+void fix_other_sizes(Graph& graph, const std::vector<Tensor>& inputs, std::string_view axis) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Entry input{graph.inputs()[i]};
+    Shape shape = graph.type(input).shape;
+    for (int j = 0; shape.has_rank() && j < shape.rank(); ++j) {
+      if (shape[j].known() || shape[j].name() == axis) continue;
+      shape[j] = inputs[i] ? inputs[i].shape()[j] : 1;
+    }
+    graph.refine(input, {{}, shape});
+  }
 }
 
 Tensor load_input(const std::filesystem::path& file, const NamedType& input) {

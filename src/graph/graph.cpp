@@ -21,10 +21,9 @@ void check_inputs(const Graph& graph, const Node& node) {
   const Signature& sig = node.op.sig();
   require(node.port_count() >= 0 && sig.accepts_input_count(node.port_count()), "got ",
           node.inputs.size(), " inputs, but it is ", sig);
-  const std::optional<int> count =
-      node.op.deferred_count() > 0 ? std::nullopt : node.op.input_count();
-  require(count.value_or(node.port_count()) == node.port_count(), "got ", node.port_count(),
-          " inputs, but its attributes ask for ", count.value_or(0));
+  const int given = node.port_count();
+  const int asked = node.op.deferred_count() > 0 ? given : node.op.input_count().value_or(given);
+  require(asked == given, "got ", given, " inputs, but its attributes ask for ", asked);
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const Entry input = node.inputs[i];
     const bool optional = i < node.port_count() && sig.input(i).arity == Port::Arity::optional;

@@ -39,25 +39,40 @@ std::string input_types(const Ports& ports) {
   return text.empty() ? "" : concat(ports.input_count() == 1 ? " (input " : " (inputs ", text, ")");
 }
 
-bool refine_node(Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  const Inference types = infer_node(node, ports_of(graph, node), graph.registry());
-  bool learnt = false;
-  for (int i = 0; i < types.input_count(); ++i) {
-    if (types.has_input(i)) learnt |= graph.refine(node.inputs[i], types.input_type(i));
-  }
-  for (int i = 0; i < types.output_count(); ++i) {
-    learnt |= graph.refine({id, i}, types.output_type(i));
-  }
-  return learnt;
-}
+/// Infers a node again only if a tensor around it has changed. That matters most for a node with
+/// subgraphs, since the repeats multiply with the depth.
+class Refinement {
+ public:
+  explicit Refinement(Graph& graph)
+      : graph_(graph), changed_at_(graph.size()), inferred_at_(graph.size()) {}
 
-bool is_fully_typed(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!std::ranges::all_of(graph[id].outputs, &TensorType::is_static)) return false;
+  /// Returns whether anything was learnt.
+  bool refine(NodeId id) {
+    const Node& node = graph_[id];
+    const auto is_news = [&](Entry in) { return in && changed_at_[in.node] >= inferred_at_[id]; };
+    if (!is_news({id}) && std::ranges::none_of(node.inputs, is_news)) return false;
+    inferred_at_[id] = ++clock_;
+    const Inference types = infer_node(node, ports_of(graph_, node), graph_.registry());
+    bool learnt = false;
+    const auto note = [&](Entry entry, const TensorType& type) {
+      if (!graph_.refine(entry, type)) return;
+      changed_at_[entry.node] = clock_;
+      learnt = true;
+    };
+    for (int i = 0; i < types.input_count(); ++i) {
+      if (types.has_input(i)) note(node.inputs[i], types.input_type(i));
+    }
+    for (int i = 0; i < types.output_count(); ++i) note({id, i}, types.output_type(i));
+    return learnt;
   }
-  return true;
-}
+
+ private:
+  Graph& graph_;
+  std::int64_t clock_ = 0;
+  /// By node: when any of its outputs last changed.
+  std::vector<std::int64_t> changed_at_;
+  std::vector<std::int64_t> inferred_at_;
+};
 
 }  // namespace
 
@@ -80,12 +95,12 @@ Inference infer_node(const Node& node, Inference types, const Registry& registry
 }
 
 void infer_graph(Graph& graph) {
-  // Ids already follow the data. The last sweep runs forwards, so that every node is checked.
+  Refinement nodes(graph);
+  // Ids already follow the data, so most is learnt going forwards.
   for (bool learnt = true; learnt;) {
     learnt = false;
-    for (NodeId id = 0; id < graph.size(); ++id) learnt |= refine_node(graph, id);
-    if (!learnt && is_fully_typed(graph)) return;
-    for (NodeId id = graph.size() - 1; id >= 0; --id) learnt |= refine_node(graph, id);
+    for (NodeId id = 0; id < graph.size(); ++id) learnt |= nodes.refine(id);
+    for (NodeId id = graph.size() - 1; id >= 0; --id) learnt |= nodes.refine(id);
   }
 }
 

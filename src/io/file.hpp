@@ -28,6 +28,10 @@ void write_pair(const std::filesystem::path& file, std::string_view bytes,
 /// A tensor from little-endian elements, whose count is checked before anything is allocated.
 Tensor tensor_from_bytes(DType dtype, const Ints& shape, std::string_view bytes);
 
+inline std::string_view text_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 inline std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()),
           static_cast<std::size_t>(tensor.byte_size())};

@@ -19,6 +19,11 @@ std::optional<MapCall>* epilogue_of(Call& call, const Operand& y) {
       call);
 }
 
+bool is_same_view(const Operand& a, const Operand& b) {
+  const bool both_dense = a.shape == b.shape && a.is_dense() && b.is_dense();
+  return a.address == b.address && a.shape == b.shape && (a.strides == b.strides || both_dense);
+}
+
 }  // namespace
 
 const Operand& Lowering::input(int i) const {
@@ -58,7 +63,7 @@ void Lowering::lower(const Op& op, std::vector<std::optional<Operand>> inputs,
 void Lowering::copy(const Operand& from, const Operand& to) {
   if (from.dtype != to.dtype) {
     map(trace_operand(0, from), {&from, 1}, to);
-  } else if (to.size() > 0 && (from.address != to.address || from.strides != to.strides)) {
+  } else if (to.size() > 0 && !is_same_view(from, to)) {
     emit(CopyCall{broadcast_to(from, to.shape), to});
   }
 }

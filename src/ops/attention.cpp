@@ -3,6 +3,7 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/reduction.hpp>
 
@@ -174,12 +175,14 @@ std::vector<AnyValue> Attention::compose(AnyValue query, AnyValue key, AnyValue 
   const AnyValue product = grouped_product({.transpose_b = true}, queries, keys) * factor;
   const AnyValue first = cap_mask ? masking(product) : with_cap(product, cap);
   const AnyValue second = cap_mask ? with_cap(first, cap) : masking(first);
+  const bool sees_all = !mask && !lengths && ahead < 0 && behind < 0;
   const auto [powers, total] = softmax_fraction(second);
+  const AnyValue weights = sees_all ? query.graph().add(Softmax{}, second) : powers / total;
   // Dividing last, since a value mostly has fewer elements than there are keys.
-  const AnyValue y = grouped_product({}, powers, values) / total;
+  const AnyValue y =
+      sees_all ? grouped_product({}, weights, values) : grouped_product({}, powers, values) / total;
 
-  const std::array stages{product, cap_mask ? second : first, cap_mask ? first : second,
-                          powers / total};
+  const std::array stages{product, cap_mask ? second : first, cap_mask ? first : second, weights};
   return {join_heads(cast(y, query.dtype()), query), keys, values,
           cast(stages.at(static_cast<int>(scores)), query.dtype())};
 }

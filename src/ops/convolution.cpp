@@ -113,6 +113,10 @@ AxisMap Conv::axis_map(const Ports& ports) const {
   return map;
 }
 
+std::optional<Reach> Conv::reach(const Ports& ports, int axis) const {
+  return window_of(*this, ports.input(1)).reach_of(*this, ports.input(0), axis, 0);
+}
+
 std::optional<Relayout> Conv::relayout(const Ports& ports, const Permutation& /*offered*/) const {
   return detail::channels_last(*this, ports, 2);
 }

@@ -33,6 +33,8 @@ AnyValue expand_to(const AnyValue& x, const Ints& shape);
 /// composition.
 inline AnyValue widened(const AnyValue& x) { return cast(x, compute_type(x.dtype())); }
 
+inline Traced is_nan(const Traced& x) { return !(x <= HUGE_VAL); }
+
 /// A constant that takes no memory until it runs.
 AnyValue full(Graph& graph, const TensorType& type, double value);
 

@@ -1,6 +1,7 @@
 #include "ops/movement.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <tenon/ops/structural.hpp>
 
@@ -132,6 +133,24 @@ void Slice::infer(Inference& types) const {
     dim = dim.known() ? Dim(stride_of(*this, i, dim.size()).count) : Dim();
   }
   types.refine_output(0, y);
+}
+
+std::optional<Reach> Slice::reach(const Ports& ports, int axis) const {
+  // Exporters write this or more for an open end.
+  constexpr std::int64_t endless = std::numeric_limits<std::int32_t>::max();
+  const int i = detail::resolve_axes(ports.input(0), axes).find(axis);
+  Reach result{.unpadded = [*this](std::int64_t /*dilation*/) -> Op { return *this; }};
+  if (i >= starts.size()) return result;
+  if (starts[i] < 0 || starts[i] >= endless || ends[i] <= -endless ||
+      (ends[i] >= 0 && ends[i] < endless) || (!steps.empty() && steps[i] != 1)) {
+    return std::nullopt;
+  }
+  Slice rest = *this;
+  result.before = -std::exchange(rest.starts[i], 0);
+  result.after = std::min<std::int64_t>(std::exchange(rest.ends[i], endless), 0);
+  result.unpadded = nullptr;
+  if (starts.size() > 1) result.unpadded = [rest](std::int64_t /*dilation*/) -> Op { return rest; };
+  return result;
 }
 
 void Slice::lower(detail::Lowering& node) const {

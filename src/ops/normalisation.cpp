@@ -176,8 +176,7 @@ std::vector<AnyValue> Standardise::compose(AnyValue x) const {
   const AnyValue wide = widened(x);
   const AnyValue mean = g.add(average, centre ? wide : wide * 0);
   const AnyValue centred = centre ? wide - mean : wide;
-  const AnyValue factor = formula([&](auto variance) { return 1 / math::sqrt(variance + epsilon); },
-                                  g.add(average, centred * centred));
+  const AnyValue factor = 1 / g.add(Sqrt{}, g.add(average, centred * centred) + epsilon);
   return {cast(centred * factor, x.dtype()), cast(mean, x.dtype()), cast(factor, x.dtype())};
 }
 

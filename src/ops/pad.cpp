@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "op/lowering.hpp"
 #include "ops/formula.hpp"
@@ -57,6 +58,20 @@ void Pad::infer(Inference& types) const {
   }
   types.refine_output(0, y);
   types.refine_input(0, x);
+}
+
+std::optional<Reach> Pad::reach(const Ports& ports, int axis) const {
+  const Ints named = detail::resolve_axes(ports.input(0), axes);
+  const int i = named.find(axis);
+  Pad rest = *this;
+  Reach result{.before = std::exchange(rest.pads[i], 0),
+               .after = std::exchange(rest.pads[named.size() + i], 0)};
+  if (mode == Mode::constant) result.fill = 0;
+  if (mode == Mode::constant && ports.has_input(1)) result.fill_input = 1;
+  if (std::ranges::count(rest.pads, 0) < rest.pads.size()) {
+    result.unpadded = [rest](std::int64_t /*dilation*/) -> Op { return rest; };
+  }
+  return result;
 }
 
 void Pad::lower(detail::Lowering& node) const {

@@ -38,6 +38,12 @@ void lower_pool(const Pool& op, Kind kind, detail::Lowering& node) {
   });
 }
 
+template <class Pool>
+std::optional<Reach> pool_reach(const Pool& op, const Shape& x, int axis,
+                                std::optional<double> fill) {
+  return detail::SlidingWindow(op, x.rank(), op.kernel).reach_of(op, x, axis, fill);
+}
+
 template <class Reduce>
 AnyValue reduce_space(AnyValue x) {
   const int rank = x.shape().rank();
@@ -58,6 +64,9 @@ AnyValue norms(const AnyValue& x, int p, const Summing& sum) {
 
 void MaxPool::infer(Inference& types) const { infer_pool(*this, types); }
 AxisMap MaxPool::axis_map(const Ports& ports) const { return detail::pool_axes(channels, ports); }
+std::optional<Reach> MaxPool::reach(const Ports& ports, int axis) const {
+  return pool_reach(*this, ports.input(0), axis, -std::numeric_limits<double>::infinity());
+}
 std::optional<Relayout> MaxPool::relayout(const Ports& ports,
                                           const Permutation& /*offered*/) const {
   return detail::channels_last(*this, ports, 1);
@@ -70,6 +79,9 @@ void MaxPool::lower(detail::Lowering& node) const { lower_pool(*this, Kind::max,
 void AveragePool::infer(Inference& types) const { infer_pool(*this, types); }
 AxisMap AveragePool::axis_map(const Ports& ports) const {
   return detail::pool_axes(channels, ports);
+}
+std::optional<Reach> AveragePool::reach(const Ports& ports, int axis) const {
+  return pool_reach(*this, ports.input(0), axis, count_padding ? std::optional(0.0) : std::nullopt);
 }
 std::optional<Relayout> AveragePool::relayout(const Ports& ports,
                                               const Permutation& /*offered*/) const {

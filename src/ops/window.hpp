@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <tenon/graph/value.hpp>
 #include <tenon/ops/window.hpp>
 
@@ -43,6 +45,25 @@ class SlidingWindow {
   /// For each spatial axis, how many positions of the padded input follow the last window.
   Ints beyond_reach(const Ints& x) const;
   Window for_engine(const Ints& x) const;
+  /// That of `op`, which has this window, if it takes every step along the axis.
+  template <class D>
+  std::optional<Reach> reach_of(D op, const Shape& x, int axis, std::optional<double> fill) const {
+    const int i = axis - spatial_axis(0);
+    const int axes = rank_ - 2;
+    if (i < 0 || i >= axes || strides_[i] != 1) return std::nullopt;
+    Shape some = x;
+    some[axis] = span(i);
+    op.pads = pads(some.sizes());
+    op.auto_pad = ops::AutoPad::none;
+    op.dilations = dilations_;
+    Reach reach{taps_[i].size(), dilations_[i], std::exchange(op.pads[i], 0),
+                std::exchange(op.pads[axes + i], 0), fill};
+    reach.unpadded = [op, i](std::int64_t dilation) mutable -> Op {
+      op.dilations[i] = dilation;
+      return op;
+    };
+    return reach;
+  }
   /// [windows, taps]: the pixel of an image that each tap reads. Padding is the one after the last.
   Tensor tap_pixels(const Ints& x) const;
   /// The same with a window's first pixel, if it has any, in place of its padding.

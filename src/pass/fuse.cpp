@@ -8,6 +8,7 @@
 
 #include "op/axes.hpp"
 #include "op/body.hpp"
+#include "pass/fused_builder.hpp"
 #include "pass/nested.hpp"
 
 namespace tenon {
@@ -96,54 +97,20 @@ class Grouping {
   std::vector<Group> groups_;
 };
 
-/// A Fused node as its members arrive.
-class Kernel {
- public:
-  explicit Kernel(const Registry& registry) : body_(registry) {}
-
-  /// `inputs` are empty where they come from other members.
-  void add(const Graph& source, NodeId id, const std::vector<AnyValue>& inputs) {
-    std::vector<AnyValue> arguments;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Entry entry = source[id].inputs[i];
-      AnyValue& inside = inside_[entry];
-      if (entry && !inside) {
-        inside = body_.value(
-            {body_.copy_node({Input{}, inputs[i].node().name, {}, {inputs[i].type()}}, {})});
-        outside_.push_back(inputs[i]);
-      }
-      arguments.push_back(inside);
-    }
-    inside_[{id}] = body_.value({body_.copy_node(source[id], arguments)});
-  }
-
-  NodeId finish(Graph& target, const Graph& source, const Group& group) {
-    body_.output("", inside_[{group.root}]);
-    Node fused = source[group.contraction >= 0 ? group.contraction : group.root];
-    fused.op = ops::Fused{std::make_shared<const Graph>(std::move(body_))};
-    fused.outputs = source[group.root].outputs;
-    return target.copy_node(fused, outside_);
-  }
-
- private:
-  Graph body_;
-  std::map<Entry, AnyValue> inside_;
-  std::vector<AnyValue> outside_;
-};
-
 }  // namespace
 
 Graph passes::Fuse::operator()(Graph graph) const {
   graph = detail::transform_subgraphs(std::move(graph), *this);
   const Grouping grouping(graph);
-  std::map<NodeId, Kernel> unfinished;
+  std::map<NodeId, detail::FusedBuilder> unfinished;
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     const Group* group = grouping.group_of(id);
     if (group == nullptr) return target.values(target.copy_node(graph[id], inputs));
     const auto kernel = unfinished.try_emplace(group->root, graph.registry()).first;
     kernel->second.add(graph, id, inputs);
     if (id != group->root) return std::vector<AnyValue>();
-    const NodeId fused = kernel->second.finish(target, graph, *group);
+    const NodeId fused =
+        kernel->second.finish(target, graph, id, group->contraction >= 0 ? group->contraction : id);
     unfinished.erase(kernel);
     return target.values(fused);
   });

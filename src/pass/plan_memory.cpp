@@ -8,6 +8,7 @@
 #include "op/body.hpp"
 #include "pass/arena.hpp"
 #include "pass/nested.hpp"
+#include "pass/probe.hpp"
 
 namespace tenon {
 namespace {
@@ -20,7 +21,19 @@ struct Buffer {
   detail::Lifetime life;
   int device;
   int reads_left = 0;
+  /// The buffer that it lies within, if it is a part of a concatenation or a slice, and where.
+  int whole = -1;
+  std::int64_t offset = 0;
+  bool has_parts = false;
+  /// It is a slice or has one, so that another tensor may still need its bytes.
+  bool is_lent = false;
 };
+
+/// Slices and concatenations are among these.
+bool may_only_move(const Node& node) {
+  return !node.op.record().along.attribute.empty() &&
+         node.op.record().along.role == AxisRole::opaque;
+}
 
 class Planner {
  public:
@@ -45,16 +58,24 @@ class Planner {
     place_leaves(graph_.variables(), Space::variable);
     // An output that another output, an input or a constant already holds gets copied at the end.
     for (int i = 0; i < std::ssize(graph_.outputs()); ++i) {
-      Placement& place = buffer(graph_.outputs()[i].entry).place;
-      if (place.space == Space::arena) place = {Space::output, i};
+      Buffer& held = buffer(graph_.outputs()[i].entry);
+      if (held.place.space != Space::arena) continue;
+      held.life.last = step;
+      if (held.whole < 0 && !held.has_parts) held.place = {Space::output, i};
+    }
+    for (Buffer& part : buffers_) {
+      detail::Lifetime& life = outermost(part).life;
+      life = {life.bytes, std::min(life.first, part.life.first),
+              std::max(life.last, part.life.last)};
     }
 
     std::map<int, std::vector<Buffer*>> by_device;
     for (Buffer& each : buffers_) {
-      if (each.place.space == Space::arena) by_device[each.device].push_back(&each);
+      if (each.place.space == Space::arena && each.whole < 0)
+        by_device[each.device].push_back(&each);
     }
     for (const auto& [device, buffers] : by_device) append_to_arena(buffers);
-    for (const int index : buffer_of_) plan_.placements.push_back(buffers_[index].place);
+    for (const int index : buffer_of_) plan_.placements.push_back(place_of(buffers_[index]));
     return std::move(plan_);
   }
 
@@ -71,6 +92,14 @@ class Planner {
 
   int& index_of(Entry entry) { return buffer_of_[graph_.entry_index(entry)]; }
   Buffer& buffer(Entry entry) { return buffers_[index_of(entry)]; }
+
+  Buffer& outermost(Buffer& part) {
+    return part.whole < 0 ? part : outermost(buffers_[part.whole]);
+  }
+  Placement place_of(const Buffer& part) const {
+    if (part.whole < 0) return part.place;
+    return {Space::arena, place_of(buffers_[part.whole]).where + part.offset};
+  }
 
   void place_leaves(const std::vector<NodeId>& leaves, Space space) {
     for (int i = 0; i < std::ssize(leaves); ++i) buffer({leaves[i]}).place = {space, i};
@@ -99,6 +128,50 @@ class Planner {
       plan_.unplanned += type.is_static() ? 0 : 1;
       buffer({id, i}).reads_left += reads_[entry];
     }
+    if (may_only_move(node)) spare_copies(id);
+  }
+
+  /// Where a node only copies contiguous parts, each may as well lie within its whole.
+  void spare_copies(NodeId id) {
+    const Node& node = graph_[id];
+    const std::vector<detail::Call> calls = detail::probe_calls(graph_, id);
+    const auto is_contiguous = [](const detail::Call& call) {
+      const auto* copy = std::get_if<detail::CopyCall>(&call);
+      return copy != nullptr && copy->from.is_dense() && copy->to.is_dense() &&
+             copy->to.address.buffer > 0;
+    };
+    if (!std::ranges::all_of(calls, is_contiguous)) return;
+    for (const detail::Call& call : calls) {
+      const auto& [from, to] = std::get<detail::CopyCall>(call);
+      if (from.address.buffer == 0) continue;
+      const int source = index_of(node.inputs[from.address.buffer - 1]);
+      const int target =
+          index_of({id, to.address.buffer - 1 - static_cast<int>(node.inputs.size())});
+      const std::int64_t bytes = to.size() * size_of(to.dtype);
+      if (bytes == buffers_[target].life.bytes) {
+        if (nest(target, source, from.address.offset))
+          buffers_[target].is_lent = buffers_[source].is_lent = true;
+      } else if (bytes == buffers_[source].life.bytes && can_give_up(buffers_[source])) {
+        nest(source, target, to.address.offset);
+      }
+    }
+  }
+
+  bool nest(int part, int whole, std::int64_t offset) {
+    Buffer& inner = buffers_[part];
+    Buffer& outer = buffers_[whole];
+    if (inner.place.space != Space::arena || outer.place.space != Space::arena ||
+        inner.whole >= 0 || inner.device != outer.device || offset % detail::alignment != 0) {
+      return false;
+    }
+    inner.whole = whole;
+    inner.offset = offset;
+    return outer.has_parts = true;
+  }
+
+  /// Whether no tensor needs what it holds any more.
+  static bool can_give_up(const Buffer& held) {
+    return held.place.space == Space::arena && held.reads_left == 0 && !held.is_lent;
   }
 
   /// The input whose buffer an output can share, or -1.
@@ -132,7 +205,7 @@ class Planner {
 
   bool can_overwrite(const Node& node, int input, int output) {
     const Buffer& held = buffer(node.inputs[input]);
-    return held.place.space == Space::arena && held.reads_left == 0 && held.device == node.device &&
+    return can_give_up(held) && held.device == node.device &&
            node.access(input) == Port::Access::read &&
            graph_.type(node.inputs[input]).dtype == node.outputs[output].dtype &&
            held.life.bytes == node.outputs[output].byte_size();

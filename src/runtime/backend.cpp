@@ -1,5 +1,6 @@
 #include <tenon/runtime/backend.hpp>
 
+#include "cpu/cores.hpp"
 #include "cpu/cpu.hpp"
 
 namespace tenon {
@@ -12,7 +13,8 @@ Backend cpu(const CpuOptions& options) {
           max_threads, ", got ", options.threads);
   return Backend(
       detail::cpu_engines(options.isa.value_or(supported_isas().back()),
-                          options.threads > 0 ? options.threads : detail::available_cores()));
+                          options.threads > 0 ? options.threads : detail::available_cores(),
+                          options.winograd, options.pool));
 }
 
 }  // namespace tenon

@@ -1,23 +1,18 @@
-
-#include "engine/engines.hpp"
+#include "runtime/shortcuts/passes.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon {
 namespace {
 
-Graph optimise_weights(Graph graph, const CompileOptions& options) {
-  if (!options.optimise) return graph;
-  graph = simplify(merge_duplicates(std::move(graph)));
-  if (options.optimise_layout) graph = optimise_layout(std::move(graph));
-  // This computes the weights that the passes have derived from the old ones.
-  return fold_with(detail::evaluator_on(options.backend))(graph);
-}
-
-Graph optimise_kernels(Graph graph, const CompileOptions& options) {
+Graph optimise_kernels(Graph graph, const CompileOptions& options,
+                       const detail::Shortcuts* shortcuts = nullptr) {
   if (!options.optimise) return graph;
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
-  return fuse(in_parts(simplify(std::move(graph))));
+  graph = in_parts(simplify(std::move(graph)));
+  if (shortcuts == nullptr) return fuse(std::move(graph));
+  graph = passes::Rewrite{detail::idioms()}(std::move(graph));
+  return detail::join_chains(fuse(std::move(graph)), *shortcuts);
 }
 
 }  // namespace
@@ -33,8 +28,17 @@ Graph detail::folded(Graph graph, const CompileOptions& options) {
   return (prune | infer | fold_with(evaluator_on(options.backend)))(std::move(graph));
 }
 
+Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
+  if (!options.optimise) return graph;
+  graph = simplify(merge_duplicates(std::move(graph)));
+  if (options.optimise_layout) graph = optimise_layout(std::move(graph));
+  // This computes the weights that the passes have derived from the old ones.
+  return fold_with(detail::evaluator_on(options.backend))(graph);
+}
+
 Program detail::compile_folded(Graph graph, const CompileOptions& options) {
-  graph = optimise_kernels(optimise_weights(std::move(graph), options), options);
+  graph = optimise_kernels(optimise_weights(std::move(graph), options), options,
+                           options.backend.engines().shortcuts());
   return lower(options.backend)(plan_memory(std::move(graph)));
 }
 

@@ -3,12 +3,14 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/runtime/compile.hpp>
 
+#include "engine/work.hpp"
 #include "op/attributes.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
 #include "runtime/control.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/kernel_step.hpp"
+#include "runtime/shortcuts/operators.hpp"
 #include "runtime/staging.hpp"
 #include "runtime/tiles.hpp"
 
@@ -42,6 +44,19 @@ struct Job {
   std::vector<std::optional<Located>> inputs{};
   std::vector<Located> outputs{};
   Arenas arenas;
+  double flops = 0;
+
+  /// A node that only moves data reads no more than it writes.
+  std::int64_t bytes() const {
+    const auto bytes_of = [](const Located& each) {
+      return each.operand.size() * size_of(each.operand.dtype);
+    };
+    std::int64_t written = 0;
+    std::int64_t read = 0;
+    for (const Located& output : outputs) written += bytes_of(output);
+    for (const std::optional<Located>& input : inputs) read += input ? bytes_of(*input) : 0;
+    return written + (flops > 0 ? read : std::min(read, written));
+  }
 };
 
 void check_complete(const Node& node) {
@@ -56,14 +71,19 @@ void check_complete(const Node& node) {
   }
 }
 
-std::string label_of(const Node& node) {
-  const auto* fused = node.op.as<ops::Fused>();
-  if (fused == nullptr) return to_string(node);
-  std::vector<std::string_view> parts;
+std::string operators_of(const Op& op) {
+  const auto* fused = op.as<ops::Fused>();
+  if (fused == nullptr) return std::string(op.name());
+  std::vector<std::string> parts;
   for (const NodeId id : fused->body->order()) {
-    if (!(*fused->body)[id].is_leaf()) parts.push_back((*fused->body)[id].op.name());
+    if (!(*fused->body)[id].is_leaf()) parts.push_back(operators_of((*fused->body)[id].op));
   }
-  return detail::join(parts, "+") + " " + detail::in_quotes(node.name);
+  return detail::join(parts, "+");
+}
+
+std::string label_of(const Node& node) {
+  if (!node.op.is<ops::Fused>()) return to_string(node);
+  return operators_of(node.op) + " " + detail::in_quotes(node.name);
 }
 
 /// Turns nodes into a plan's tasks, and notes in the plan what those need.
@@ -110,7 +130,8 @@ class Dispatcher {
           detail::within([&] { return to_string(job.node); }, [&] { return lower_job(job); });
       note_use(job.arenas);
       if (!steps.empty())
-        tasks.push_back({label_of(job.node), std::move(steps), memories_[job.device]});
+        tasks.push_back(
+            {label_of(job.node), std::move(steps), memories_[job.device], job.flops, job.bytes()});
     };
     for (const NodeId id : graph.order()) {
       const Node& node = graph[id];
@@ -244,6 +265,13 @@ class Dispatcher {
     if (const auto* tiled = op.as<ops::Tiled>())
       return {tiled_step(*tiled, node, work, lower_body)};
 
+    if (const detail::Shortcuts* shortcuts = engines.shortcuts()) {
+      if (const auto call = detail::shortcut_for(op, node)) {
+        job.flops = count_flops(*call);
+        return {shortcuts->prepare(*call, scratch)};
+      }
+    }
+
     detail::Scratch& host_scratch = job.arenas[host_memory];
     if (site != host_memory && detail::has_device_kernel(op, job.registry)) {
       return {device_kernel_step(op, job.registry, operands, engines, host_scratch)};
@@ -256,7 +284,10 @@ class Dispatcher {
     node.lower(op, operands.inputs, operands.outputs);
     std::vector<Step> steps;
     steps.reserve(calls.size());
-    for (const detail::Call& call : calls) steps.push_back(engines.prepare(call, scratch));
+    for (const detail::Call& call : calls) {
+      job.flops += count_flops(call);
+      steps.push_back(engines.prepare(call, scratch));
+    }
     return steps;
   }
 

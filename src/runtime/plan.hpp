@@ -16,6 +16,9 @@ struct Task {
   std::vector<Step> steps;
   /// Whose frame it runs on.
   int memory = host_memory;
+  /// For a profile. The operations of a user's kernel or a subgraph are not known.
+  double flops = 0;
+  std::int64_t bytes = 0;
 
   void run(const Frame& frame) const {
     if (frame.queue != nullptr) frame.queue->task = &label;

@@ -92,6 +92,16 @@ Context::Context(Program program)
     : storage_(std::make_unique<detail::Storage>(std::move(program))) {
   reset();
 }
+Context::Context(Program program, std::span<std::byte> arena) {
+  require(program.plan().memories.size() == 1, "only a program for the CPU takes an arena");
+  require(std::ssize(arena) >= program.arena_bytes(), "the arena has ", arena.size(),
+          " bytes, but the program needs ", program.arena_bytes());
+  require(reinterpret_cast<std::uintptr_t>(arena.data()) % detail::alignment == 0,
+          "the arena must be aligned to ", detail::alignment, " bytes");
+  storage_ = std::make_unique<detail::Storage>(
+      std::move(program), Tensor::borrow(DType::u8, {}, arena.data()).storage());
+  reset();
+}
 Context::Context(Context&& other) noexcept = default;
 Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
@@ -161,9 +171,6 @@ void Context::set_variable(std::string_view name, const Tensor& value) {
   storage_->write_variable(i, value.data());
 }
 
-void Context::reset() {
-  const std::vector<Tensor>& initial = program().plan().initial_values;
-  for (std::size_t i = 0; i < initial.size(); ++i) storage_->write_variable(i, initial[i].data());
-}
+void Context::reset() { storage_->reset_variables(); }
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/subgraphs.hpp"
 #include "ops/control.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/plan.hpp"
@@ -42,12 +43,30 @@ bool is_true(const Tensor& condition) {
   return condition.values<bool>()[0];
 }
 
+std::int64_t constant_bytes(const Graph& graph) {
+  std::int64_t bytes = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const auto* constant = graph[id].op.as<Constant>()) bytes += constant->value.byte_size();
+    for (const auto& [name, nested] : subgraphs(graph[id].op)) bytes += constant_bytes(*nested);
+  }
+  return bytes;
+}
+
+/// Weights are prepared here so that the programs share them. For small ones that would save less
+/// than the passes cost, since each program runs them anyway.
+Graph for_all_sizes(Graph graph, const CompileOptions& options) {
+  constexpr std::int64_t least_shared = 2 << 20;
+  graph = folded(std::move(graph), options);
+  if (constant_bytes(graph) < least_shared) return graph;
+  return optimise_weights(std::move(graph), options);
+}
+
 }  // namespace
 
 Runner::Runner(Graph graph, CompileOptions options, int max_programs)
     : options_(std::move(options)),
       max_programs_(max_programs),
-      whole_(std::make_shared<const Pending>(Pending{prepare_weights(std::move(graph), options_)})),
+      whole_(std::make_shared<const Pending>(Pending{for_all_sizes(std::move(graph), options_)})),
       inputs_(input_types(whole_->graph)),
       outputs_(output_types(whole_->graph)) {
   require(max_programs > 0, "a model must keep at least one program");

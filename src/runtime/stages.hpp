@@ -14,7 +14,9 @@ Graph folded(Graph graph, const CompileOptions& options);
 /// `compile`, on the result of that.
 Program compile_folded(Graph graph, const CompileOptions& options);
 
-/// All that changes weights. A Model does it once, so that its programs share the results.
+/// The passes that change weights, on a folded graph.
+Graph optimise_weights(Graph graph, const CompileOptions& options);
+/// With folding first.
 Graph prepare_weights(Graph graph, const CompileOptions& options);
 
 /// Everything before memory planning.

@@ -14,19 +14,22 @@ std::shared_ptr<std::byte> allocate(const Plan::Memory& memory, std::int64_t byt
 
 }  // namespace
 
-Storage::Storage(Program program)
+Storage::Storage(Program program, const std::shared_ptr<std::byte>& arena, const Storage* sibling)
     : program_(std::move(program)),
       given_(plan().inputs.size() + plan().outputs.size()),
       owned_(plan().buffers.size()),
       frames_(plan().memories.size()) {
   for (std::size_t i = 0; i < frames_.size(); ++i) {
     const Plan::Memory& memory = plan().memories[i];
-    arenas_.push_back(allocate(memory, memory.arena_bytes));
+    arenas_.push_back(i == host_memory && arena ? arena : allocate(memory, memory.arena_bytes));
     tables_.emplace_back(1 + owned_.size()).front() = arenas_.back().get();
     queues_.push_back(memory.device ? memory.device->make_queue() : nullptr);
     frames_[i] = {tables_.back().data(), queues_.back().get(), frames_.data()};
   }
-  for (std::size_t i = given_.size(); i < owned_.size(); ++i) address(i) = own(i);
+  for (std::size_t i = given_.size(); i < owned_.size(); ++i) {
+    if (sibling != nullptr) owned_[i] = sibling->owned_.at(i);
+    address(i) = own(i);
+  }
 }
 
 std::byte* Storage::own(std::size_t buffer) {
@@ -121,6 +124,17 @@ void Storage::write_variable(std::size_t variable, const std::byte* from) {
   const std::size_t buffer = given_.size() + variable;
   copy(buffer, address(buffer), from);
   wait();
+}
+
+void Storage::reset_variables() {
+  const std::vector<Tensor>& initial = plan().initial_values;
+  for (std::size_t i = 0; i < initial.size(); ++i) write_variable(i, initial[i].data());
+}
+
+void Storage::copy_variables(const Storage& from) {
+  for (std::size_t i = given_.size(); i < owned_.size(); ++i) {
+    copy(i, address(i), from.owned_[i].get());
+  }
 }
 
 }  // namespace tenon::detail

@@ -7,7 +7,9 @@ namespace tenon::detail {
 /// A context's buffers in each memory of its program, and its queue on each device.
 class Storage {
  public:
-  explicit Storage(Program program);
+  /// It may be given the host's arena, and another's variables, which must be like its own.
+  explicit Storage(Program program, const std::shared_ptr<std::byte>& arena = {},
+                   const Storage* sibling = nullptr);
 
   const Program& program() const { return program_; }
   /// Where the caller has the inputs and then the outputs of the next run.
@@ -23,6 +25,9 @@ class Storage {
 
   void read_variable(std::size_t variable, std::byte* to);
   void write_variable(std::size_t variable, const std::byte* from);
+  void reset_variables();
+  /// Both are on the host.
+  void copy_variables(const Storage& from);
 
  private:
   const Plan& plan() const { return program_.plan(); }

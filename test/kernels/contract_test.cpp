@@ -55,10 +55,10 @@ Values naive_conv(const ConvCall& call, const Tensor& input, const Tensor& filte
   return y;
 }
 
-void check_conv(Random& random, DType dtype, std::int64_t groups, std::int64_t channels,
-                std::int64_t filters) {
-  Ints x_shape, y_shape;
-  const Window window = random.window(x_shape, y_shape, groups * channels, groups * filters);
+void check_conv(Random& random, DType dtype, std::int64_t groups, const Window& window,
+                const Ints& x_shape, const Ints& y_shape) {
+  const std::int64_t channels = x_shape.back() / groups;
+  const std::int64_t filters = y_shape.back() / groups;
   Memory memory;
   const Tensor x = random.integers(dtype, x_shape);
   const Tensor weights =
@@ -78,6 +78,13 @@ void check_conv(Random& random, DType dtype, std::int64_t groups, std::int64_t c
   }
   call.epilogue = random_epilogue(random, memory, call.y, expected);
   memory.check_everywhere(call, call.y, tensor_of(dtype, y_shape, expected));
+}
+
+void check_conv(Random& random, DType dtype, std::int64_t groups, std::int64_t channels,
+                std::int64_t filters) {
+  Ints x, y;
+  const Window window = random.window(x, y, groups * channels, groups * filters);
+  check_conv(random, dtype, groups, window, x, y);
 }
 
 TEST_CASE("matrix products equal the definition") {
@@ -131,6 +138,27 @@ TEST_CASE("depthwise convolutions equal the definition") {
   for (int i = 0; i < 100; ++i) {
     CAPTURE(i);
     check_conv(random, DType::f32, random.between(1, i < 90 ? 40 : 300), 1, 1);
+  }
+}
+
+TEST_CASE("depthwise convolutions with the usual square kernels") {
+  Random random(6);
+  for (int i = 0; i < 80; ++i) {
+    CAPTURE(i);
+    const std::int64_t side = random.among({3, 5});
+    const std::int64_t channels = random.among({16, 21, 32});
+    Window window{.taps = {1, side, side}};
+    Ints x{2, 1, 0, 0, channels};
+    Ints y = x;
+    for (const int axis : {1, 2}) {
+      window.stride[axis] = random.between(1, 2);
+      window.pad_begin[axis] = random.between(0, side);
+      window.pad_end[axis] = random.between(0, side);
+      const std::int64_t padding = window.pad_begin[axis] + window.pad_end[axis];
+      x[axis + 1] = std::max(random.between(1, axis == 1 ? 5 : 24), side - padding);
+      y[axis + 1] = (x[axis + 1] + padding - side) / window.stride[axis] + 1;
+    }
+    check_conv(random, DType::f32, channels, window, x, y);
   }
 }
 

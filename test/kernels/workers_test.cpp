@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "cpu/cores.hpp"
 #include "harness.hpp"
 
 namespace tenon::detail::test {

@@ -22,6 +22,17 @@ class Tensor {
   /// Uses the caller's memory, which must outlive the tensor unless `owner` keeps it alive.
   static Tensor borrow(DType dtype, const Ints& shape, void* data,
                        const std::shared_ptr<const void>& owner = {});
+  /// The same for a span, which must have the shape's number of elements. Tenon never writes to an
+  /// input, so those may be `const`. It allocates nothing.
+  template <class T, std::size_t Extent>
+    requires Element<std::remove_const_t<T>>
+  static Tensor borrow(std::span<T, Extent> values, const Ints& shape) {
+    using Plain = std::remove_const_t<T>;
+    Tensor tensor = borrow(dtype_of<Plain>, shape, const_cast<Plain*>(values.data()));
+    require(tensor.size() == std::ssize(values), "shape ", shape, " needs ", tensor.size(),
+            " values, got ", values.size());
+    return tensor;
+  }
   static Tensor full(DType dtype, const Ints& shape, double value);
   /// Normally distributed for real and complex types, 0 or 1 for the others. A seed gives the same
   /// values on every platform, up to rounding.

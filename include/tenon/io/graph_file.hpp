@@ -21,6 +21,10 @@ inline Graph load_graph(const std::filesystem::path& file, const Registry& regis
   return load_graph(file, {}, registry);
 }
 
+/// From the bytes of the two files, which need not outlive the call.
+Graph load_graph(std::span<const std::byte> json, std::span<const std::byte> params,
+                 const Registry& registry);
+
 /// With `mxnet_ops::all`, which has every built-in operator.
 Graph load_graph(const std::filesystem::path& file, const std::filesystem::path& params = {});
 

@@ -48,7 +48,7 @@ inline constexpr auto all = detail::joined(
     structural, arithmetic, ops::quantisation, logic, activation, shaping, movement, reduction,
     normalisation, linear, convolution, pooling, resizing, recurrence, ops::control, ops::selection,
     ops::complex, ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative,
-    ops::sampling, ops::signals, ops::randomness, ops::attention);
+    ops::sampling, ops::signals, ops::randomness, ops::attention, ops::streaming);
 
 }  // namespace mxnet_ops
 

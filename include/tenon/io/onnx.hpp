@@ -76,7 +76,7 @@ inline constexpr auto all =
     detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
                    shaping, movement, reduction, normalisation, linear, convolution, pooling,
                    resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
-                   rearrangement, cumulative, sampling, signals, randomness);
+                   rearrangement, cumulative, sampling, signals, randomness, ops::streaming);
 
 }  // namespace onnx_ops
 
@@ -93,8 +93,12 @@ struct OnnxName {
 /// Throws `Unsupported`, listing every operator that is missing, or else any other `Error`.
 Graph load_onnx(const std::filesystem::path& file, const Registry& registry);
 
-/// With `onnx_ops::all`.
+/// From the bytes of a file, which need not outlive the call. It cannot have external data.
+Graph load_onnx(std::span<const std::byte> bytes, const Registry& registry);
+
+// With `onnx_ops::all`.
 Graph load_onnx(const std::filesystem::path& file);
+Graph load_onnx(std::span<const std::byte> bytes);
 
 /// Writes a model of opset 21, or later if its element types need that. An operator that ONNX lacks
 /// is written as its parts, and a variable as its initial value. If that fails, an older file of

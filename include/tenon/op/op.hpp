@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,6 +16,7 @@ namespace tenon {
 
 class AnyValue;
 class Backward;
+struct Reach;
 struct Relayout;
 struct Rule;
 struct TrainingStep;
@@ -80,6 +82,7 @@ struct OpRecord {
   void (*infer)(const void*, Inference&) = nullptr;
   Along along{};
   AxisMap (*axis_map)(const void*, const Ports&) = nullptr;
+  std::optional<Reach> (*reach)(const void*, const Ports&, int axis) = nullptr;
   std::optional<Relayout> (*relayout)(const void*, const Ports&, const Permutation&) = nullptr;
   PortLayouts (*layouts)(const void*, const Ports&, std::span<const Layout>) = nullptr;
   std::vector<Rule> (*rules)() = nullptr;
@@ -179,6 +182,21 @@ struct Relayout {
   Op op;
   std::vector<Permutation> inputs;
   std::vector<Permutation> outputs;
+};
+
+/// What a descriptor's `reach` returns for an axis of input 0. With that axis padded, output `i`
+/// reads positions `i + tap * dilation` of it.
+struct Reach {
+  std::int64_t taps = 1;
+  std::int64_t dilation = 1;
+  /// A negative padding crops.
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+  /// What the padding holds, if that is one value: this, or else the scalar at this input.
+  std::optional<double> fill{};
+  std::optional<int> fill_input{};
+  /// The operator without that padding, at another dilation. Null if nothing is left of it.
+  std::function<Op(std::int64_t dilation)> unpadded{};
 };
 
 }  // namespace tenon

@@ -118,6 +118,11 @@ constexpr void record_rules(OpRecord& record) {
       return self<D>(op).axis_map(ports);
     };
   }
+  if constexpr (requires { &D::reach; }) {
+    record.reach = [](const void* op, const Ports& ports, int axis) {
+      return self<D>(op).reach(ports, axis);
+    };
+  }
   if constexpr (requires { &D::relayout; }) {
     record.relayout = [](const void* op, const Ports& ports, const Permutation& offered) {
       return self<D>(op).relayout(ports, offered);

@@ -23,6 +23,7 @@
 #include <tenon/ops/selection.hpp>
 #include <tenon/ops/shaping.hpp>
 #include <tenon/ops/signal.hpp>
+#include <tenon/ops/streaming.hpp>
 #include <tenon/ops/structural.hpp>
 #include <tenon/ops/training.hpp>
 
@@ -34,6 +35,6 @@ inline constexpr auto builtins = detail::joined(
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
     ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
     ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
-    ops::randomness, ops::attention);
+    ops::randomness, ops::attention, ops::streaming);
 
 }  // namespace tenon

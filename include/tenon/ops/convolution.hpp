@@ -26,6 +26,7 @@ struct Conv {
 
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
+  std::optional<Reach> reach(const Ports& ports, int axis) const;
   std::optional<Relayout> relayout(const Ports& ports, const Permutation& offered) const;
   PortLayouts layouts(const Ports& ports, std::span<const Layout> previous) const;
   void lower(detail::Lowering& node) const;

@@ -63,6 +63,7 @@ struct Slice {
   static constexpr auto axis_roles = along("axes", AxisRole::opaque);
 
   void infer(Inference& types) const;
+  std::optional<Reach> reach(const Ports& ports, int axis) const;
   void lower(detail::Lowering& node) const;
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
@@ -124,6 +125,7 @@ struct Pad {
   static constexpr auto axis_roles = along("axes", AxisRole::opaque);
 
   void infer(Inference& types) const;
+  std::optional<Reach> reach(const Ports& ports, int axis) const;
   void lower(detail::Lowering& node) const;
   std::vector<AnyValue> gradient(const Backward& node) const;
 };

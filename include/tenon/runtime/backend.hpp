@@ -5,6 +5,7 @@
 #include <string>
 
 #include <tenon/core/isa.hpp>
+#include <tenon/core/thread_pool.hpp>
 
 namespace tenon {
 
@@ -30,6 +31,11 @@ struct CpuOptions {
   int threads = 0;
   /// By default the fastest that the processor has.
   std::optional<Isa> isa{};
+  /// Lets 3 by 3 convolutions use Winograd's method, which is up to three times as fast. It has
+  /// some 30 times the rounding error, and spreads an infinity or NaN over 4 by 4 outputs.
+  bool winograd = true;
+  /// If set, Tenon starts no threads, and gives this up to `threads` pieces of work at a time.
+  ThreadPool pool{};
 };
 
 Backend cpu(const CpuOptions& options = {});

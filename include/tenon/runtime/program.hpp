@@ -50,6 +50,9 @@ class Context {
   };
 
   explicit Context(Program program);
+  /// Works in the caller's arena, which must have `program.arena_bytes()` and be aligned to 64.
+  /// It holds nothing between runs, so contexts that take turns may share one. Only for the CPU.
+  Context(Program program, std::span<std::byte> arena);
   Context(const Context&) = delete;
   Context(Context&& other) noexcept;
   Context& operator=(const Context&) = delete;

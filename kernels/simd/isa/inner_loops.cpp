@@ -1,11 +1,15 @@
 /// Compiled once for each instruction set. The build names the set's own namespace in TENON_ISA,
 /// its table in TENON_LOOPS, and renames xsimd's namespace, so that no two sets share a symbol.
 
+#include "simd/isa/curves.hpp"
 #include "simd/isa/map.hpp"
 #include "simd/isa/move.hpp"
+#include "simd/isa/normalise.hpp"
 #include "simd/isa/product.hpp"
 #include "simd/isa/reduce.hpp"
+#include "simd/isa/stencil.hpp"
 #include "simd/isa/window.hpp"
+#include "simd/isa/winograd.hpp"
 
 namespace tenon::detail::kernels::simd {
 
@@ -17,14 +21,21 @@ constexpr RealLoops<T> real_loops{.width = width_of<T>,
                                   .multiply = multiply<T>,
                                   .reduce = reduce<T>};
 
-constexpr InnerLoops loops{.panel_vectors = panel_vectors,
-                           .f32 = real_loops<float>,
-                           .f64 = real_loops<double>,
-                           .depthwise = filter<Filter::weighted>,
-                           .max_pool = filter<Filter::max>,
-                           .mean_pool = filter<Filter::mean>,
-                           .max_unpool = unpool<Filter::max>,
-                           .mean_unpool = unpool<Filter::mean>};
+constexpr InnerLoops loops{
+    .panel_vectors = panel_vectors,
+    .f32 = real_loops<float>,
+    .f64 = real_loops<double>,
+    .curves = {curve_loop<Curve::sigmoid>, curve_loop<Curve::silu>, curve_loop<Curve::gelu>,
+               curve_loop<Curve::gelu_tanh>},
+    .softmax = softmax,
+    .normalise = normalise,
+    .winograd = {transform_input, transform_filters, pair_tiles, multiply_taps, transform_output},
+    .stencils = {{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}},
+    .depthwise = filter<Filter::weighted>,
+    .max_pool = filter<Filter::max>,
+    .mean_pool = filter<Filter::mean>,
+    .max_unpool = unpool<Filter::max>,
+    .mean_unpool = unpool<Filter::mean>};
 
 }  // namespace TENON_ISA
 

@@ -72,6 +72,10 @@ TENON_INLINE Vector<T> transcendental(Vector<T> x) {
   } else if constexpr (P == atan || (P == erf && !single)) {
     // The first is rare, and xsimd has the second wrong in its last six bits.
     return or_exactly(P, xsimd::batch_bool<T>(false), x, x, x);
+  } else if constexpr (P == tanh && single) {
+    // It has reached 1 by the bound.
+    const V excess = moderate_expm1(V(2) * lesser(V(10), xsimd::abs(x)));
+    return with_sign_of(x, quick_quotient(excess, excess + V(2)));
   } else {
     // Both have reached 1 well before 20.
     const V magnitude = lesser(V(20), xsimd::abs(x));
@@ -117,11 +121,16 @@ template <Primitive P, class T>
                                       std::int64_t count) {
   constexpr std::int64_t lanes = Vector<T>::size;
   std::int64_t i = 0;
+  // A long function would gain only size from a loop of its own for whole vectors.
+  if constexpr (P < Primitive::floor ||
+                (P > Primitive::erf && P != Primitive::rem && P != Primitive::pow)) {
 #pragma GCC unroll 2
-  for (; i + lanes <= count; i += lanes) {
-    store(y + i, apply<P>(load(a + i), load(b + i), load(c + i)));
+    for (; i + lanes <= count; i += lanes) {
+      store(y + i, apply<P>(load(a + i), load(b + i), load(c + i)));
+    }
   }
-  if (const std::int64_t rest = count - i; rest > 0) {
+  for (; i < count; i += lanes) {
+    const std::int64_t rest = count - i;
     store(y + i, apply<P>(load(a + i, rest), load(b + i, rest), load(c + i, rest)), rest);
   }
 }

@@ -6,7 +6,6 @@
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
 
-inline constexpr int line_bytes = 64;
 inline constexpr int panel_vectors = register_count / 8;
 
 /// The sums, one row of the panel and two temporaries fill the vector registers. More than eight
@@ -28,24 +27,58 @@ TENON_INLINE void add_outer_product(Vector<T> (&sums)[Rows][Vectors], const T* (
   }
 }
 
+// Neighbouring lanes of a *half* hold an even and an odd step of one column. Of every four columns,
+// the first two are in one half and the last two in the other.
+template <int Half>
+constexpr int half_lane(int i) {
+  return i / 4 * 4 + 2 * Half + i % 4 / 2 + i % 2 * width_of<float>;
+}
+template <int Step>
+constexpr int step_lane(int i) {
+  return i / 4 * 4 + i % 2 * 2 + Step + i % 4 / 2 * width_of<float>;
+}
+
+/// Two steps of a panel that is one vector wide.
+template <int Rows>
+TENON_INLINE void add_paired_products(Floats (&halves)[Rows][2], const float* (&rows)[Rows],
+                                      std::int64_t k, const float* panel) {
+  const Floats even = in_register(load(panel));
+  const Floats odd = in_register(load(panel + width_of<float>));
+  const Floats first = shuffle<half_lane<0>>(even, odd, float_lanes);
+  const Floats second = shuffle<half_lane<1>>(even, odd, float_lanes);
+  TENON_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Floats pair = broadcast_pair(rows[r] + k);
+    halves[r][0] = multiply_add(pair, first, halves[r][0]);
+    halves[r][1] = multiply_add(pair, second, halves[r][1]);
+  }
+}
+
+template <int Rows>
+TENON_INLINE void add_halves(Floats (&sums)[Rows][1], Floats (&halves)[Rows][2]) {
+  TENON_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const auto& [first, second] = halves[r];
+    sums[r][0] += shuffle<step_lane<0>>(first, second, float_lanes) +
+                  shuffle<step_lane<1>>(first, second, float_lanes);
+  }
+}
+
 template <int Rows, int Vectors, class T>
 TENON_INLINE void start_sums(Vector<T> (&sums)[Rows][Vectors], const ProductBlock<T>& block,
                              std::int64_t at, std::int64_t last_count) {
   const Output<T>& output = block.output;
+  if (block.resumes) {
+    return for_each_sum(sums, output.y + at, output.stride, last_count,
+                        [](Vector<T>& sum, const T* from, std::int64_t count)
+                            TENON_LAMBDA { sum = load(from, count); });
+  }
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) {
     const std::int64_t count = v + 1 < Vectors ? width_of<T> : last_count;
-    if (block.resumes) {
-      TENON_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        sums[r][v] = load(output.y + at + r * output.stride + v * width_of<T>, count);
-      }
-    } else {
-      const Vector<T> bias =
-          output.bias ? load(output.bias + v * width_of<T>, count) : Vector<T>(0);
-      TENON_UNROLL
-      for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
-    }
+    const Vector<T> bias = output.bias ? load(output.bias + v * width_of<T>, count) : Vector<T>(0);
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
   }
 }
 
@@ -54,65 +87,98 @@ template <int Rows, int Vectors, class T>
 TENON_INLINE void prefetch_tile(const T* corner, std::int64_t stride) {
   TENON_UNROLL
   for (int r = 0; r < Rows; ++r) {
+    if (r > 0) advance(corner, stride);
     TENON_UNROLL
     for (int j = 0; j < Vectors * width_of<T>; j += line_bytes / sizeof(T))
-      __builtin_prefetch(corner + r * stride + j);
+      __builtin_prefetch(corner + j);
   }
 }
 
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
 template <int Rows, int Vectors, class T>
-[[gnu::noinline]] void multiply_tile(const ProductBlock<T>& block, std::int64_t first,
-                                     std::uintptr_t ahead, std::int64_t pace) {
-  // Narrow vectors do too little in one step to carry a prefetch and the loop's own counting.
-  constexpr int unroll = sizeof(Vector<T>) < line_bytes ? 4 : 1;
+TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBlock<T>& block,
+                               std::int64_t first, std::uintptr_t& ahead, std::int64_t pace) {
   constexpr std::int64_t panel_width = Vectors * width_of<T>;
-  const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
-  const std::int64_t at = first * block.output.stride;
-  const std::int64_t length = block.segment_length;
+  constexpr int row_bytes = panel_width * sizeof(T);
+  // A narrow row does too little in one step to carry a prefetch and the loop's own counting.
+  constexpr int unroll = row_bytes <= line_bytes ? 4 : 1;
+  // So few rows must be all that there are, and so pass over the weights at the pace of memory.
+  constexpr int prefetched = Rows <= 3 ? unroll * row_bytes : 1;
+  constexpr bool by_pairs = broadcasts_pairs && Vectors == 1 && sizeof(T) == 4;
+  Floats halves[Rows][2];
+  TENON_UNROLL
+  for (auto& row : halves) row[0] = row[1] = Floats(0.0F);
   const std::int64_t step = block.step;
-  Vector<T> sums[Rows][Vectors];
-  start_sums(sums, block, at, last_count);
-  prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
-  if (block.output.residual != nullptr) {
-    prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
-  }
-
   const T* panel = block.panel;
-  for (std::int64_t segment = 0; segment < block.segments; ++segment) {
+  const T* const* starts = block.starts + first;
+  for (std::int64_t segment = 0; segment < block.segments; ++segment, starts += block.rows) {
     const T* rows[Rows];
     TENON_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      rows[r] = block.starts[segment * block.rows + first + r];
-    }
+    for (int r = 0; r < Rows; ++r) rows[r] = starts[r];
+    const T* const end = panel + block.segment_length * panel_width;
     std::int64_t k = block.skip * step;
-    const std::int64_t end = k + length * step;
-    for (; k < end - (unroll - 1) * step; ahead += unroll * pace) {
-      prefetch(ahead);
+    for (; unroll > 1 && step == 1 && end - panel >= unroll * panel_width;
+         k += unroll, panel += unroll * panel_width, ahead += unroll * pace) {
       TENON_UNROLL
-      for (int u = 0; u < unroll; ++u, k += step, panel += panel_width) {
-        add_outer_product(sums, rows, k, panel);
+      for (int line = 0; line < prefetched; line += line_bytes) prefetch(ahead + line);
+      TENON_UNROLL
+      for (int u = 0; u < unroll; u += by_pairs ? 2 : 1) {
+        if constexpr (by_pairs) {
+          add_paired_products(halves, rows, k + u, panel + u * panel_width);
+        } else {
+          add_outer_product(sums, rows, k + u, panel + u * panel_width);
+        }
       }
     }
-    if constexpr (unroll > 1) {
-      for (; k < end; k += step, panel += panel_width) add_outer_product(sums, rows, k, panel);
+    for (; panel != end; k += step, panel += panel_width, ahead += pace) {
+      TENON_UNROLL
+      for (int line = 0; line < prefetched / unroll; line += line_bytes) prefetch(ahead + line);
+      add_outer_product(sums, rows, k, panel);
     }
   }
-  finish(sums, block.output, at, last_count);
+  if constexpr (by_pairs) add_halves(sums, halves);
 }
 
+/// The rows from `first` up to `last`, in tiles of `Rows`.
+template <int Rows, int Vectors, class T>
+[[gnu::noinline]] void multiply_tiles(const ProductBlock<T>& block, std::int64_t first,
+                                      std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
+  const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
+  for (; first < last; first += Rows) {
+    const std::int64_t at = first * block.output.stride;
+    Vector<T> sums[Rows][Vectors];
+    start_sums(sums, block, at, last_count);
+    if (block.is_cold) {
+      prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
+      if (block.output.residual != nullptr) {
+        prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
+      }
+    }
+    add_products(sums, block, first, ahead, pace);
+    finish(sums, block.output, at, last_count);
+  }
+}
+
+/// Heights are balanced, as in `for_each_tile`.
 template <class T>
 void multiply(const ProductBlock<T>& block) {
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
     const std::int64_t depth = block.segments * block.segment_length;
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
-    const std::int64_t pace = (block.upcoming.bytes + tiles * depth - 1) / (tiles * depth);
-    std::uintptr_t ahead = block.upcoming.address;
-    for_each_tile<tallest>(block.rows, [&]<int Rows>(std::int64_t first) {
-      multiply_tile<Rows, Vectors>(block, first, ahead, pace);
-      ahead += depth * pace;
-    });
+    const std::int64_t bytes = block.upcoming.bytes;
+    const std::int64_t pace = bytes > 0 ? (bytes + tiles * depth - 1) / (tiles * depth) : 0;
+    const std::int64_t height = (block.rows + tiles - 1) / tiles;
+    const std::int64_t tall_tiles = block.rows - tiles * (height - 1);
+    const auto run = [&](std::int64_t rows, std::int64_t first, std::int64_t last,
+                         std::int64_t tiles_before) {
+      with_constant<tallest>(rows, [&]<int Rows>() {
+        multiply_tiles<Rows, Vectors>(block, first, last,
+                                      block.upcoming.address + tiles_before * depth * pace, pace);
+      });
+    };
+    run(height, 0, tall_tiles * height, 0);
+    if (tall_tiles < tiles) run(height - 1, tall_tiles * height, block.rows, tall_tiles);
   });
 }
 

@@ -3,6 +3,7 @@
 /// The vectors of the instruction set being compiled, and what xsimd lacks for them.
 
 #include <cstdint>
+#include <utility>
 
 // g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
 #pragma GCC diagnostic push
@@ -16,13 +17,15 @@
 #include "simd/inner_loops.hpp"
 
 // Code that touches accumulators must be inlined and unrolled early, or the compiler keeps them in
-// memory. With the address sanitiser they are there anyway, and it would take minutes to compile.
-#ifdef __SANITIZE_ADDRESS__
+// memory. With a sanitiser it would take minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define TENON_UNROLL
 #define TENON_INLINE inline
+#define TENON_LAMBDA
 #else
-#define TENON_UNROLL _Pragma("GCC unroll 16")
+#define TENON_UNROLL _Pragma("GCC unroll 32")
 #define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_LAMBDA __attribute__((always_inline))
 #endif
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
@@ -38,6 +41,8 @@ inline constexpr int register_count = 32;
 #else
 inline constexpr int register_count = 16;
 #endif
+
+inline constexpr int line_bytes = 64;
 
 template <class T>
 inline constexpr T infinity = __builtin_inff();
@@ -64,6 +69,24 @@ TENON_INLINE __m256i first_lanes(std::int64_t count) {
 }
 #endif
 
+// Without masks, a part of a vector takes too much code to be inlined.
+template <class T>
+[[gnu::noinline]] Vector<T> load_part(const T* from, std::int64_t count) {
+  T lanes[Vector<T>::size]{};
+  TENON_UNROLL
+  for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
+    if (i < count) lanes[i] = from[i];
+  }
+  return Vector<T>::load_unaligned(lanes);
+}
+template <class T>
+[[gnu::noinline]] void store_part(T* to, Vector<T> value, std::int64_t count) {
+  TENON_UNROLL
+  for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
+    if (i < count) to[i] = value.data[i];
+  }
+}
+
 /// Reads `count` elements or a whole vector, whichever is less. Other lanes are zero.
 template <class T>
 TENON_INLINE Vector<T> load(const T* from, std::int64_t count = Vector<T>::size) {
@@ -76,12 +99,7 @@ TENON_INLINE Vector<T> load(const T* from, std::int64_t count = Vector<T>::size)
   if constexpr (sizeof(T) == 4) return _mm256_maskload_ps(from, first_lanes(count));
   if constexpr (sizeof(T) == 8) return _mm256_maskload_pd(from, first_lanes(2 * count));
 #endif
-  T lanes[Vector<T>::size]{};
-  TENON_UNROLL
-  for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
-    if (i < count) lanes[i] = from[i];
-  }
-  return Vector<T>::load_unaligned(lanes);
+  return load_part(from, count);
 }
 
 /// Writes `count` elements or a whole vector, whichever is less.
@@ -96,10 +114,7 @@ TENON_INLINE void store(T* to, Vector<T> value, std::int64_t count = Vector<T>::
   if constexpr (sizeof(T) == 4) return _mm256_maskstore_ps(to, first_lanes(count), value);
   if constexpr (sizeof(T) == 8) return _mm256_maskstore_pd(to, first_lanes(2 * count), value);
 #endif
-  TENON_UNROLL
-  for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
-    if (i < count) to[i] = value.data[i];
-  }
+  store_part(to, value, count);
 }
 
 /// Rounds once where the processor can. On AVX-512, xsimd 8 leaves that to the compiler.
@@ -129,6 +144,16 @@ template <class T>
 TENON_INLINE Vector<T> quotient(Vector<T> a, Vector<T> b) {
   return a.data / b.data;
 }
+/// For a divisor that is normal and finite. It may be wrong in the last place.
+TENON_INLINE Floats quick_quotient(Floats a, Floats b) {
+#ifdef __AVX512F__
+  const Floats inverse = _mm512_rcp14_ps(b);
+  const Floats guess = a * inverse;
+  return multiply_add(Floats(_mm512_fnmadd_ps(guess, b, a)), inverse, guess);
+#else
+  return quotient(a, b);
+#endif
+}
 template <class T>
 TENON_INLINE Vector<T> square_root(Vector<T> x) {
 #ifdef __aarch64__
@@ -151,24 +176,83 @@ inline constexpr float identity = P == Primitive::add   ? 0
                                   : P == Primitive::min ? infinity<float>
                                                         : -infinity<float>;
 
+/// Moves a pointer on where the compiler cannot see. It would otherwise keep an offset for every
+/// use, for which there are not registers enough.
+template <class T>
+TENON_INLINE void advance(T*& pointer, std::int64_t distance) {
+  pointer += distance;
+  asm("" : "+r"(pointer));
+}
+
+/// A value that the compiler will not load again for each use. Some processors load only one
+/// 512-bit vector in a cycle, but multiply two.
+template <class T>
+TENON_INLINE Vector<T> in_register(Vector<T> value) {
+#ifdef __AVX512F__
+  asm("" : "+v"(value.data));
+#elif defined(__x86_64__)
+  asm("" : "+x"(value.data));
+#endif
+  return value;
+}
+
+/// For the same reason, a tile one vector wide broadcasts two numbers at a time there.
+inline constexpr bool broadcasts_pairs = sizeof(Floats) == 64;
+inline constexpr std::make_integer_sequence<int, width_of<float>> float_lanes;
+
+/// x[0], x[1], x[0], x[1] ...
+TENON_INLINE Floats broadcast_pair(const float* x) {
+  double both = 0;
+  __builtin_memcpy(&both, x, sizeof both);
+  return in_register(Floats(__builtin_bit_cast(decltype(Floats::data), Vector<double>(both).data)));
+}
+
+/// Lane `i` is lane `Source(i)` of `a` followed by `b`.
+template <auto Source, int... Lane>
+TENON_INLINE Floats shuffle(Floats a, Floats b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a.data, b.data,
+                                 std::integral_constant<int, Source(Lane)>::value...);
+}
+
+/// Calls `f(sum, address, count)` for a tile of a matrix, whose last vectors have `last_count`.
+template <class T, int Rows, int Vectors, class Pointer, class F>
+TENON_INLINE void for_each_sum(Vector<T> (&sums)[Rows][Vectors], Pointer row, std::int64_t stride,
+                               std::int64_t last_count, const F& f) {
+  const auto visit = [&](std::int64_t count) TENON_LAMBDA {
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      if (r > 0) advance(row, stride);
+      TENON_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        f(sums[r][v], row + v * width_of<T>, v + 1 < Vectors ? width_of<T> : count);
+      }
+    }
+  };
+  if (last_count >= width_of<T>) return visit(width_of<T>);
+  visit(last_count);
+}
+
 /// Finishes and stores a tile of sums whose corner is `at` floats into the output.
 template <class T, int Rows, int Vectors>
 TENON_INLINE void finish(Vector<T> (&sums)[Rows][Vectors], const Output<T>& output, std::int64_t at,
                          std::int64_t last_count) {
   // A vector store may alias anything, so the fields are read before the first one.
   const auto [y, stride, bias, residual, clamps, low, high] = output;
-  TENON_UNROLL
-  for (int r = 0; r < Rows; ++r) {
+  if (residual != nullptr) {
+    for_each_sum(sums, residual + at, stride, last_count,
+                 [](Vector<T>& sum, const T* from, std::int64_t count)
+                     TENON_LAMBDA { sum += load(from, count); });
+  }
+  if (clamps) {
     TENON_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const std::int64_t count = v + 1 < Vectors ? width_of<T> : last_count;
-      const std::int64_t offset = at + r * stride + v * width_of<T>;
-      Vector<T> value = sums[r][v];
-      if (residual != nullptr) value += load(residual + offset, count);
-      if (clamps) value = lesser(Vector<T>(high), greater(Vector<T>(low), value));
-      store(y + offset, value, count);
+    for (auto& row : sums) {
+      TENON_UNROLL
+      for (Vector<T>& sum : row) sum = lesser(Vector<T>(high), greater(Vector<T>(low), sum));
     }
   }
+  for_each_sum(sums, y + at, stride, last_count,
+               [](Vector<T>& sum, T* to, std::int64_t count)
+                   TENON_LAMBDA { store(to, sum, count); });
 }
 
 /// Calls `f.operator()<count>()`, for a count from 1 to `Most`.

@@ -2,20 +2,24 @@
 
 #include <charconv>
 
-#include <tenon/io/array_file.hpp>
-
+#include "io/file.hpp"
 #include "io/symbol/params.hpp"
 
 namespace tenon::detail::mxnet {
 
-Weights load_checkpoint(const std::filesystem::path& params) {
+Weights weights_of(const std::vector<NamedTensor>& arrays) {
   Weights weights;
-  for (const auto& [name, tensor] : load_arrays(params)) {
-    require(!name.empty(), params.string(), ": its arrays have no names");
+  for (const auto& [name, tensor] : arrays) {
+    require(!name.empty(), "its arrays have no names");
     const bool has_prefix = name.starts_with("arg:") || name.starts_with("aux:");
     if (tensor) weights[name.substr(has_prefix ? 4 : 0)] = tensor;
   }
   return weights;
+}
+
+Weights load_checkpoint(const std::filesystem::path& params) {
+  const std::vector<NamedTensor> arrays = load_arrays(params);
+  return about_file(params, [&] { return weights_of(arrays); });
 }
 
 std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol) {

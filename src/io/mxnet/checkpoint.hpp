@@ -3,13 +3,14 @@
 #include <filesystem>
 #include <map>
 
-#include <tenon/core/tensor.hpp>
+#include <tenon/io/array_file.hpp>
 
 namespace tenon::detail::mxnet {
 
 /// By the names of their variables.
 using Weights = std::map<std::string, Tensor>;
 
+Weights weights_of(const std::vector<NamedTensor>& arrays);
 Weights load_checkpoint(const std::filesystem::path& params);
 
 /// For `x-symbol.json`, the `x-<epoch>.params` of the latest epoch; else, and for `x.json`, the

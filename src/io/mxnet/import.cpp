@@ -120,8 +120,8 @@ class ModelImport {
     std::optional<DType> common;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       inputs.push_back(is_label(node, i) ? AnyValue() : look_up(node.inputs[i]));
-      const std::optional<DType> dtype = inputs[i] ? inputs[i].type().dtype : std::nullopt;
-      if (!common && dtype && is_float(*dtype)) common = dtype;
+      const DType dtype = inputs[i] ? inputs[i].type().dtype.value_or(DType::i64) : DType::i64;
+      if (!common && is_float(dtype)) common = dtype;
     }
     for (const AnyValue& input : inputs) default_dtype(input, common.value_or(DType::f32));
     return inputs;
@@ -168,6 +168,11 @@ Graph import_model(SymbolGraph symbol, const std::filesystem::path& file,
   const std::filesystem::path checkpoint = params.empty() ? checkpoint_beside(file) : params;
   Weights weights = checkpoint.empty() ? Weights() : load_checkpoint(checkpoint);
   return ModelImport(std::move(symbol), std::move(weights), registry).run();
+}
+
+Graph import_model(SymbolGraph symbol, const std::vector<NamedTensor>& arrays,
+                   const Registry& registry) {
+  return ModelImport(std::move(symbol), weights_of(arrays), registry).run();
 }
 
 }  // namespace detail::mxnet

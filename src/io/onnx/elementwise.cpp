@@ -3,6 +3,7 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/onnx/formula.hpp"
+#include "ops/formula.hpp"
 
 namespace tenon::detail::onnx {
 namespace {
@@ -124,7 +125,7 @@ Values is_inf(NodeImport& node) {
 }
 
 Values is_nan(NodeImport& node) {
-  return emit_formula(node, DType::boolean, [](X x) { return !(x <= HUGE_VAL); }, node.input(0));
+  return emit_formula(node, DType::boolean, [](X x) { return detail::is_nan(x); }, node.input(0));
 }
 
 Values celu(NodeImport& node) {

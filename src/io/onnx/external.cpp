@@ -34,6 +34,7 @@ bool is_cached_for(const fs::path& file, fs::path folder) {
 }  // namespace
 
 fs::path external_file(const fs::path& owner, std::string_view location) {
+  require(!owner.empty(), "it has external data, so the model must be loaded from its file");
   const fs::path name = fs::path(location).lexically_normal();
   const std::string refusal =
       concat("its external data ", in_quotes(name.string()), " lies outside the model's folder");

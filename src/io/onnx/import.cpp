@@ -3,6 +3,7 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/file.hpp"
+#include "io/mapped_file.hpp"
 #include "io/onnx/function.hpp"
 #include "io/onnx/schedule.hpp"
 #include "io/onnx/sparse.hpp"
@@ -21,7 +22,9 @@ constexpr std::size_t max_call_depth = 64;
 /// What a graph shares with its subgraphs.
 struct Setting {
   const Vocabulary& vocabulary;
+  /// Empty and null for a model in memory.
   const std::filesystem::path& file;
+  const MappedFile* mapping;
   std::int64_t opset;
   /// The functions that it lies within.
   std::vector<const FunctionProto*> callers{};
@@ -64,6 +67,7 @@ class ScopeImport {
     const auto add = [&](std::string_view name, std::string_view message, const auto& decode) {
       const Tensor value = within([&] { return "initialiser " + in_quotes(name); },
                                   [&] { return decode(message, setting_.file); });
+      if (setting_.mapping != nullptr) setting_.mapping->release(message);
       values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
     };
     for (const std::string_view each : proto.initialisers)
@@ -165,12 +169,14 @@ class ScopeImport {
   std::unordered_map<std::string_view, std::string> refused_;
 };
 
-Graph import_file(const std::filesystem::path& file, const Registry& registry) {
-  const std::string bytes = read_file(file);
+Graph import_bytes(std::string_view bytes, const Registry& registry,
+                   const std::filesystem::path& file = {}, const MappedFile* mapping = nullptr) {
   const ModelProto proto = decode_model(bytes);
   const Vocabulary vocabulary(registry, proto.functions);
   vocabulary.check(proto.graph, proto.opset);
-  const Setting setting{vocabulary, file, proto.opset};
+  const Setting setting{vocabulary, file, mapping, proto.opset};
+  // Reading the structure has touched pages all over the file.
+  if (mapping != nullptr) mapping->release(bytes);
   Graph graph(registry);
   ScopeImport(graph, setting).import_model(proto.graph);
   return graph;
@@ -180,7 +186,14 @@ Graph import_file(const std::filesystem::path& file, const Registry& registry) {
 }  // namespace detail::onnx
 
 Graph load_onnx(const std::filesystem::path& file, const Registry& registry) {
-  return detail::about_file(file, [&] { return detail::onnx::import_file(file, registry); });
+  return detail::about_file(file, [&] {
+    const detail::MappedFile mapping(file);
+    return detail::onnx::import_bytes(mapping.bytes(), registry, file, &mapping);
+  });
+}
+
+Graph load_onnx(std::span<const std::byte> bytes, const Registry& registry) {
+  return detail::onnx::import_bytes(detail::text_of(bytes), registry);
 }
 
 std::vector<std::string_view> onnx_operator_names(const Registry& registry) {

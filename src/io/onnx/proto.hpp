@@ -16,6 +16,11 @@ inline std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
+/// As a Mapping is named.
+inline std::string qualified_name(std::string_view domain, std::string_view op) {
+  return domain.empty() ? std::string(op) : concat(domain, ".", op);
+}
+
 struct GraphProto;
 
 struct AttributeProto {

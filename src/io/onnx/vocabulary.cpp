@@ -6,10 +6,6 @@ namespace {
 /// A later one might change what an operator means.
 constexpr std::int64_t newest_opset = 29;
 
-std::string qualified_name(const NodeProto& node) {
-  return node.domain.empty() ? std::string(node.op) : concat(node.domain, ".", node.op);
-}
-
 }  // namespace
 
 struct Vocabulary::Search {
@@ -55,7 +51,7 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
       if (attribute.graph) search(*attribute.graph, opset, state);
     }
     if (named_.contains({node.domain, node.op})) continue;
-    const std::string name = qualified_name(node);
+    const std::string name = qualified_name(node.domain, node.op);
     if (const FunctionProto* function = function_for(node)) {
       state.seen.insert(function);
     } else if (const auto found = mappings_.find(name); found == mappings_.end()) {
@@ -75,7 +71,7 @@ const FunctionProto* Vocabulary::function_for(const NodeProto& node) const {
 NodeImport::Values Vocabulary::convert(const NodeProto& proto, NodeImport& node) const {
   const auto named = named_.find({proto.domain, proto.op});
   if (named != named_.end()) return convert_directly(named->second, node);
-  const auto found = mappings_.find(qualified_name(proto));
+  const auto found = mappings_.find(qualified_name(proto.domain, proto.op));
   if (found == mappings_.end()) throw Unsupported("the operator is not supported");
   return found->second.convert(node);
 }

@@ -88,16 +88,22 @@ struct Restorer {
   }
 };
 
-std::vector<NamedTensor> arrays_of(const SymbolFile& symbol, const std::filesystem::path& params) {
-  // A graph without tensors needs only its JSON.
-  if (symbol.params_crc32 == crc32(encode_arrays({}))) return {};
-  return about_file(params, [&] {
-    const std::string bytes = read_file(params);
-    std::vector<NamedTensor> arrays = decode_arrays(bytes);
-    require(crc32(bytes) == symbol.params_crc32,
-            "these are not the arrays that the graph was saved with");
-    return arrays;
-  });
+void check_operators(const SymbolFile& symbol, const Registry& registry) {
+  std::set<std::string> missing;
+  list_missing(symbol.graph, registry, missing);
+  if (!missing.empty()) throw Unsupported("the registry lacks operators: " + join(missing, ", "));
+}
+
+/// A graph without tensors needs only its JSON.
+bool has_arrays(const SymbolFile& symbol) {
+  return symbol.params_crc32 != crc32(encode_arrays({}));
+}
+
+std::vector<NamedTensor> arrays_of(const SymbolFile& symbol, std::string_view bytes) {
+  std::vector<NamedTensor> arrays = decode_arrays(bytes);
+  require(crc32(bytes) == symbol.params_crc32,
+          "these are not the arrays that the graph was saved with");
+  return arrays;
 }
 
 }  // namespace
@@ -111,13 +117,29 @@ Graph load_graph(const std::filesystem::path& file, const std::filesystem::path&
     if (symbol.tenon_version == 0) {
       return mxnet::import_model(std::move(symbol.graph), file, params, registry);
     }
-    std::set<std::string> missing;
-    list_missing(symbol.graph, registry, missing);
-    if (!missing.empty()) throw Unsupported("the registry lacks operators: " + join(missing, ", "));
-    const Restorer restorer{registry,
-                            arrays_of(symbol, params.empty() ? params_beside(file) : params)};
+    check_operators(symbol, registry);
+    Restorer restorer{registry, {}};
+    if (has_arrays(symbol)) {
+      const std::filesystem::path found = params.empty() ? params_beside(file) : params;
+      restorer.arrays = about_file(found, [&] { return arrays_of(symbol, read_file(found)); });
+    }
     return restorer.graph(symbol.graph);
   });
+}
+
+Graph load_graph(std::span<const std::byte> json, std::span<const std::byte> params,
+                 const Registry& registry) {
+  using namespace detail;
+  SymbolFile symbol = decode_symbol(text_of(json));
+  if (symbol.tenon_version == 0) {
+    const auto arrays =
+        params.empty() ? std::vector<NamedTensor>() : decode_arrays(text_of(params));
+    return mxnet::import_model(std::move(symbol.graph), arrays, registry);
+  }
+  check_operators(symbol, registry);
+  Restorer restorer{registry, {}};
+  if (has_arrays(symbol)) restorer.arrays = arrays_of(symbol, text_of(params));
+  return restorer.graph(symbol.graph);
 }
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 
 #include "graph/infer.hpp"
 #include "io/onnx/export/node.hpp"
+#include "ops/control.hpp"
 #include "ops/window.hpp"
 
 namespace tenon::detail::onnx {
@@ -113,6 +114,22 @@ Names pick(const NodeExport& n) {
                   {out.add("GatherElements", {x, out.add("Expand", {indices, others})}), first})};
 }
 
+Names arg_sort(const NodeExport& n) {
+  const auto& op = n.op<ArgSort>();
+  const std::string count = op.count >= 0
+                                ? n.out.list({op.count})
+                                : n.out.add("Shape", {n.inputs[0]}, {{"start", std::int64_t{-1}}});
+  const bool is_boolean = n.ports.input_type(0).dtype == DType::boolean;
+  const std::string x = is_boolean ? n.out.cast(n.inputs[0], DType::i32) : n.inputs[0];
+  return {n.out.add_several("TopK", {x, count}, 2, {{"largest", flag(op.descending)}})[1]};
+}
+
+Names scatter_rows(const NodeExport& n) {
+  const std::string rows = n.out.add("Unsqueeze", {n.inputs[2], n.out.list({1})});
+  return {n.out.add("ScatterND", {n.inputs[0], rows, n.inputs[1]},
+                    {{"reduction", plain_attribute(n.node.op.attribute("reduction"))}})};
+}
+
 Names reduce(const NodeExport& n) {
   const bool keeps = std::get<bool>(n.node.op.attribute("keep_dims"));
   return {
@@ -210,22 +227,53 @@ Names fused(const NodeExport& n) {
   return write_nodes(n.out, specialise(n.op<Fused>().body, n.ports), n.inputs);
 }
 
+GraphMessage finished(GraphWriter out, const Graph& graph, const Names& inputs) {
+  const Names results = write_nodes(out, graph, inputs);
+  // An output must be computed inside its graph.
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    out.output(out.add("Identity", {results[i]}), graph.type(graph.outputs()[i].entry));
+  }
+  return std::move(out).finish("subgraph");
+}
+
 Names branch(const NodeExport& n) {
   const auto written = [&](const Subgraph& subgraph) {
     const Graph graph = try_specialise(subgraph, n.ports).value_or(*subgraph);
-    GraphWriter out(n.out.model());
-    const Names results =
-        write_nodes(out, graph, {n.inputs.end() - std::ssize(graph.inputs()), n.inputs.end()});
-    // An output must be computed inside its graph.
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      out.output(out.add("Identity", {results[i]}), graph.type(graph.outputs()[i].entry));
-    }
-    return std::move(out).finish("branch");
+    return finished(GraphWriter(n.out.model()), graph,
+                    {n.inputs.end() - std::ssize(graph.inputs()), n.inputs.end()});
   };
   const auto& op = n.op<If>();
   return n.out.add_several(
       "If", {n.inputs[0]}, n.ports.output_count(),
       {{"then_branch", written(op.then_branch)}, {"else_branch", written(op.else_branch)}});
+}
+
+/// ONNX's body takes the condition too, and sees the arguments that are not carried where they are.
+Names loop(const NodeExport& n) {
+  const auto& op = n.op<Loop>();
+  const Graph body = specialise_body(op, n.ports);
+  ModelWriter& model = n.out.model();
+  GraphWriter out(model);
+  const auto declared = [&](const TensorType& type) {
+    const std::string name = model.fresh_name("carried");
+    out.input(name, type);
+    return name;
+  };
+  Names inputs{declared({DType::i64, Shape()})};
+  declared({DType::boolean, Shape()});
+  for (int i = 0; i < op.carried; ++i) {
+    inputs.push_back(declared(body.type({body.inputs()[body_controls + i]})));
+  }
+  const auto fixed = n.inputs.begin() + loop_controls + op.carried;
+  inputs.insert(inputs.end(), fixed, n.inputs.end());
+
+  const auto scalar = [&](const std::string& x) {
+    return n.out.add("Reshape", {x, n.out.list({})});
+  };
+  Names arguments{scalar(n.inputs[1]), scalar(n.inputs[0])};
+  arguments.insert(arguments.end(), n.inputs.begin() + loop_controls, fixed);
+  return n.out.add_several("Loop", arguments, n.ports.output_count(),
+                           {{"body", finished(std::move(out), body, inputs)}});
 }
 
 template <class... Ds>
@@ -258,6 +306,8 @@ Writer writer_of(const Op& op) {
                                             {is_among<Slice>(op), slice},
                                             {is_among<Pad>(op), pad},
                                             {is_among<Pick>(op), pick},
+                                            {op.is<ArgSort>(), arg_sort},
+                                            {op.is<ScatterRows>(), scatter_rows},
                                             {is_among<MatMul>(op), matmul},
                                             {is_among<Quantise>(op), quantise<Quantise>},
                                             {is_among<Dequantise>(op), quantise<Dequantise>},
@@ -266,7 +316,8 @@ Writer writer_of(const Op& op) {
                                             {is_among<MaxPool>(op), windowed<MaxPool>},
                                             {is_among<AveragePool>(op), windowed<AveragePool>},
                                             {is_among<Fused>(op), fused},
-                                            {is_among<If>(op), branch}};
+                                            {is_among<If>(op), branch},
+                                            {is_among<Loop>(op), loop}};
   const auto* found = std::ranges::find(others, true, &std::pair<bool, Writer>::first);
   return found == std::end(others) ? nullptr : found->second;
 }

@@ -1,0 +1,76 @@
+#pragma once
+
+/// Models that keep state from one call to the next. `docs/embedding.md` explains them.
+
+#include <tenon/runtime/compile.hpp>
+
+namespace tenon {
+
+namespace detail {
+class StreamState;
+}
+
+namespace passes {
+
+struct InBlocks {
+  std::string axis;
+  std::int64_t block;
+  Graph operator()(Graph graph) const;
+};
+
+struct FeedingBack {
+  std::string output;
+  std::string input;
+  Graph operator()(const Graph& graph) const;
+};
+
+}  // namespace passes
+
+/// Turns a graph that is causal along the dimension of this name into one that takes `block` steps
+/// at a time, and keeps their past in variables. Throws, naming the node, if it is not causal.
+inline passes::InBlocks in_blocks(std::string axis, std::int64_t block) {
+  return {std::move(axis), block};
+}
+
+/// Replaces an output and an input by a variable of the input's name, which starts as zeros.
+inline passes::FeedingBack feeding_back(std::string output, std::string input) {
+  return {std::move(output), std::move(input)};
+}
+
+struct StreamOptions {
+  /// The name of the dimension that blocks are cut along. Without one, all sizes are fixed.
+  std::string axis{};
+  /// A longer block is run in pieces.
+  std::int64_t max_block = 512;
+};
+
+/// One signal on its way through a model, in blocks of any length. A copy has a copy of the state,
+/// shares the plans and the weights, and may run on another thread.
+class Stream {
+ public:
+  /// Makes every plan that it will need. They run on the CPU.
+  explicit Stream(Graph graph, const StreamOptions& options = {},
+                  const CompileOptions& compilation = {cpu({.threads = 1})});
+  Stream(const Stream& other);
+  Stream(Stream&& other) noexcept;
+  /// Between copies of one stream, it allocates nothing.
+  Stream& operator=(const Stream& other);
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  const std::vector<NamedType>& inputs() const;
+  const std::vector<NamedType>& outputs() const;
+
+  /// The outputs have as many steps as the inputs.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+  /// Writes to the caller's tensors. On one thread it makes no allocation, takes no lock and makes
+  /// no system call.
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  /// Forgets the past.
+  void reset();
+
+ private:
+  std::unique_ptr<detail::StreamState> state_;
+};
+
+}  // namespace tenon

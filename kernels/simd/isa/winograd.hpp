@@ -1,0 +1,236 @@
+#pragma once
+
+/// Winograd's F(4x4, 3x3), on the points 0, 1, -1, 2, -2 and infinity. The usual fractions in the
+/// filters' transform are moved to the output's, which runs far less often in `multiply_taps`.
+
+#include "simd/isa/move.hpp"
+
+namespace tenon::detail::kernels::simd::TENON_ISA {
+
+/// The polynomial `a + b x + c x^2` at one of the points.
+template <int Point>
+TENON_INLINE Floats filter_at(Floats a, Floats b, Floats c) {
+  if constexpr (Point == 0) return a;
+  if constexpr (Point == 1) return (a + c) + b;
+  if constexpr (Point == 2) return (a + c) - b;
+  if constexpr (Point == 5) return c;
+  return multiply_add(Floats(Point == 3 ? 2 : -2), b, multiply_add(Floats(4), c, a));
+}
+
+TENON_INLINE void spread_input(Floats (&d)[6]) {
+  const Floats even = multiply_add(Floats(-4), d[2], d[4]);
+  const Floats odd = multiply_add(Floats(-4), d[1], d[3]);
+  const Floats far_even = d[4] - d[2];
+  const Floats far_odd = d[3] - d[1];
+  d[0] = multiply_add(Floats(4), d[0] - d[2], far_even);
+  d[5] = multiply_add(Floats(-4), far_odd, d[5] - d[3]);
+  d[1] = even + odd;
+  d[2] = even - odd;
+  d[3] = multiply_add(Floats(2), far_odd, far_even);
+  d[4] = multiply_add(Floats(-2), far_odd, far_even);
+}
+
+/// Leaves the four results at the front.
+TENON_INLINE void gather_output(Floats (&m)[6]) {
+  const Floats even = (m[1] + m[2]) * Floats(-1.0F / 6);
+  const Floats odd = (m[1] - m[2]) * Floats(-1.0F / 6);
+  const Floats far_even = m[3] + m[4];
+  const Floats far_odd = m[3] - m[4];
+  m[0] = multiply_add(Floats(0.25F), m[0], multiply_add(Floats(1.0F / 24), far_even, even));
+  m[1] = multiply_add(Floats(1.0F / 12), far_odd, odd);
+  m[2] = multiply_add(Floats(1.0F / 6), far_even, even);
+  m[3] = multiply_add(Floats(1.0F / 3), far_odd, odd + m[5]);
+}
+
+TENON_INLINE void transform_channels(const TileInput& tile, std::int64_t channel,
+                                     std::int64_t count) {
+  Floats rows[6][6];
+  TENON_UNROLL
+  for (int j = 0; j < 6; ++j) {
+    Floats column[6];
+    TENON_UNROLL
+    for (int i = 0; i < 6; ++i) column[i] = load(tile.pixels[6 * i + j] + channel, count);
+    spread_input(column);
+    TENON_UNROLL
+    for (int i = 0; i < 6; ++i) rows[i][j] = column[i];
+  }
+  const std::int64_t stride = tile.point_stride;
+  float* to = tile.points + channel / channel_block * tile.block_stride + channel % channel_block;
+  TENON_UNROLL
+  for (auto& row : rows) {
+    spread_input(row);
+    TENON_UNROLL
+    for (int j = 0; j < 6; ++j, to += stride) store(to, row[j]);
+  }
+}
+
+inline void transform_input(const TileInput& tile) {
+  std::int64_t channel = 0;
+  for (; channel + width_of<float> <= tile.channels; channel += width_of<float>) {
+    transform_channels(tile, channel, width_of<float>);
+  }
+  if (channel < tile.channels) transform_channels(tile, channel, tile.channels - channel);
+}
+
+inline void transform_output(const TileOutput& shared) {
+  const TileOutput tile = shared;
+  for (std::int64_t column = 0; column < tile.columns; column += width_of<float>) {
+    const std::int64_t count = tile.columns - column;
+    const float* from = tile.points + column;
+    Floats columns[4][6];
+    TENON_UNROLL
+    for (int i = 0; i < 6; ++i) {
+      Floats row[6];
+      TENON_UNROLL
+      for (int j = 0; j < 6; ++j, from += tile.point_stride) row[j] = load(from);
+      gather_output(row);
+      TENON_UNROLL
+      for (int j = 0; j < 4; ++j) columns[j][i] = row[j];
+    }
+    const Floats bias = tile.output.bias ? load(tile.output.bias + column, count) : Floats(0.0F);
+    Floats pixels[4][4][1];
+    TENON_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      gather_output(columns[j]);
+      TENON_UNROLL
+      for (int i = 0; i < 4; ++i) pixels[i][j][0] = columns[j][i] + bias;
+    }
+    for (std::int64_t i = 0; i < tile.height; ++i) {
+      const std::int64_t at = i * tile.row_stride + column;
+      if (tile.width == 4 && count >= width_of<float>) {
+        finish(pixels[i], tile.output, at, width_of<float>);
+        continue;
+      }
+      for (std::int64_t j = 0; j < tile.width; ++j) {
+        Floats pixel[1][1]{{pixels[i][j][0]}};
+        finish(pixel, tile.output, at + j * tile.output.stride, count);
+      }
+    }
+  }
+}
+
+/// Calls `f.operator()<i>()` for `i` from `First`, `Count` times.
+template <int First, int Count, class F>
+TENON_INLINE void for_each_constant(const F& f) {
+  f.template operator()<First>();
+  if constexpr (Count > 1) for_each_constant<First + 1, Count - 1>(f);
+}
+
+/// One row of a filter's points, from its taps, which are `stride` apart.
+template <int Row, int First, int Count, class F>
+TENON_INLINE void for_each_filter_point(const float* taps, std::int64_t stride, const F& f) {
+  Floats half[3];
+  TENON_UNROLL
+  for (int k = 0; k < 3; ++k) {
+    half[k] = filter_at<Row>(load(taps + k * stride), load(taps + (3 + k) * stride),
+                             load(taps + (6 + k) * stride));
+  }
+  for_each_constant<First, Count>(
+      [&]<int Column>() TENON_LAMBDA { f(Column, filter_at<Column>(half[0], half[1], half[2])); });
+}
+
+inline void transform_filters(const float* taps, std::int64_t size, float* points) {
+  for_each_constant<0, 6>([&]<int Row>() {
+    for (std::int64_t i = 0; i < size; i += width_of<float>) {
+      for_each_filter_point<Row, 0, 6>(taps + i, size, [&](int column, Floats value) TENON_LAMBDA {
+        store(points + (6 * Row + column) * size + i, value);
+      });
+    }
+  });
+}
+
+// Where pairs are broadcast, the inputs of two tiles are interleaved. One sum of the two takes the
+// weights as they are, and the other with neighbours swapped.
+
+inline void pair_tiles(float* inputs, std::int64_t size) {
+  for (float* x = inputs; broadcasts_pairs && x != inputs + size; x += 2 * channel_block) {
+    const Floats first = load(x);
+    const Floats second = load(x + channel_block);
+    store(x, zip<0>(first, second, float_lanes));
+    store(x + channel_block, zip<1>(first, second, float_lanes));
+  }
+}
+
+constexpr int neighbour_lane(int i) { return i ^ 1; }
+template <int Tile>
+constexpr int tile_lane(int i) {
+  return i % 2 == Tile ? i : width_of<float> + neighbour_lane(i);
+}
+
+inline void unpair_tiles(float* totals, std::int64_t size) {
+  for (float* y = totals; broadcasts_pairs && y != totals + size; y += 2 * width_of<float>) {
+    const Floats straight = load(y);
+    const Floats swapped = load(y + width_of<float>);
+    store(y, shuffle<tile_lane<0>>(straight, swapped, float_lanes));
+    store(y + width_of<float>, shuffle<tile_lane<1>>(straight, swapped, float_lanes));
+  }
+}
+
+/// One point of a group of tiles.
+TENON_INLINE void add_point(Floats* sums, const float* x, Floats weight) {
+  const Floats swapped = shuffle<neighbour_lane>(weight, weight, float_lanes);
+  TENON_UNROLL
+  for (int tile = 0; tile < tile_group; ++tile) {
+    const float* own = x + (broadcasts_pairs ? tile / 2 * 2 : tile) * channel_block;
+    sums[tile] = multiply_add(broadcasts_pairs ? broadcast_pair(own) : Floats(*own),
+                              broadcasts_pairs && tile % 2 == 1 ? swapped : weight, sums[tile]);
+  }
+}
+
+/// `Count` points of one row, for one group of tiles and some blocks of channels.
+template <int Row, int First, int Count>
+[[gnu::noinline]] void multiply_tap_row(const float* inputs, const float* taps, std::int64_t blocks,
+                                        float* totals, bool resumes, std::uintptr_t ahead,
+                                        std::int64_t pace) {
+  constexpr std::int64_t width = width_of<float>;
+  constexpr int first = (6 * Row + First) * tile_group;
+  Floats sums[Count * tile_group];
+  TENON_UNROLL
+  for (int i = 0; i < Count * tile_group; ++i) {
+    sums[i] = resumes ? load(totals + (first + i) * width) : Floats(0.0F);
+  }
+  for (std::int64_t block = 0; block < blocks; ++block) {
+    const float* x = inputs + (block * tile_points * tile_group + first) * channel_block;
+    const float* filter = taps + block * 9 * channel_block * width;
+    for (const float* end = filter + channel_block * width; filter != end;
+         x += broadcasts_pairs ? 2 : 1, filter += width, ahead += pace) {
+      prefetch(ahead);
+      if constexpr (sizeof(Floats) == line_bytes) prefetch(ahead + line_bytes);
+      for_each_filter_point<Row, First, Count>(
+          filter, channel_block * width, [&](int column, Floats weight) TENON_LAMBDA {
+            const std::int64_t i = (column - First) * tile_group;
+            add_point(sums + i, x + i * channel_block, weight);
+          });
+    }
+  }
+  TENON_UNROLL
+  for (int i = 0; i < Count * tile_group; ++i) store(totals + (first + i) * width, sums[i]);
+}
+
+inline void multiply_taps(const TapProduct& product) {
+  constexpr int together = register_count == 32 ? 6 : 3;
+  constexpr int passes = tile_points / together;
+  // The taps of this many blocks stay in the L1 cache for all passes.
+  constexpr std::int64_t slice = 32 / width_of<float>;
+  constexpr std::int64_t block_taps = 9 * channel_block * width_of<float>;
+  constexpr std::int64_t block_inputs = tile_points * tile_group * channel_block;
+  const std::int64_t steps = product.groups * passes * channel_block;
+  const std::int64_t pace = (block_taps * std::int64_t{sizeof(float)} + steps - 1) / steps;
+  for (std::int64_t first = 0; first < product.blocks; first += slice) {
+    const std::int64_t blocks = smaller(slice, product.blocks - first);
+    const float* taps = product.taps + first * block_taps;
+    std::uintptr_t ahead = address_of(taps) + slice * block_taps * sizeof(float);
+    for (std::int64_t group = 0; group < product.groups; ++group) {
+      const float* inputs = product.inputs + (group * product.blocks + first) * block_inputs;
+      float* totals = product.totals + group * tile_points * tile_group * width_of<float>;
+      for_each_constant<0, passes>([&]<int Pass>() {
+        multiply_tap_row<Pass * together / 6, Pass * together % 6, together>(
+            inputs, taps, blocks, totals, first > 0, ahead, pace);
+        ahead += blocks * channel_block * pace;
+      });
+    }
+  }
+  unpair_tiles(product.totals, product.groups * tile_points * tile_group * width_of<float>);
+}
+
+}  // namespace tenon::detail::kernels::simd::TENON_ISA

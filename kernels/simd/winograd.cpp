@@ -1,0 +1,266 @@
+/// 3 by 3 convolutions by Winograd's method. A tile of 4 by 4 outputs is found from 36 *points*,
+/// each a product over the channels, where the definition takes 144 such products.
+
+#include <utility>
+
+#include "simd/epilogue.hpp"
+#include "simd/simd.hpp"
+
+namespace tenon::detail::kernels::simd {
+namespace {
+
+constexpr std::int64_t tile_side = 4;
+
+/// The sizes of a call, and how it would be run.
+struct Geometry {
+  explicit Geometry(const ConvCall& call)
+      : height(call.y.shape[2]),
+        width(call.y.shape[3]),
+        channels(call.x.shape.back()),
+        filters(call.y.shape.back()),
+        images(call.y.shape[0] * call.y.shape[1]) {}
+
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t channels;
+  std::int64_t filters;
+  std::int64_t images;
+  std::int64_t down = ceil_div(height, tile_side);
+  std::int64_t across = ceil_div(width, tile_side);
+  std::int64_t tiles = images * down * across;
+  /// The filters' points are four times the size of their taps. If they are large, or serve few
+  /// tiles, it is quicker to compute them as they are needed than to fetch them.
+  bool from_taps =
+      channels % channel_block == 0 && (channels * filters > 32'768 || tiles <= 2 * tile_group);
+
+  /// In multiply-adds for each channel and filter.
+  double cost() const {
+    constexpr double per_transform = 220;
+    const double products = from_taps ? 1.5 * tile_points * round_up(tiles, tile_group)
+                                      : 1.0 * tile_points * std::max<std::int64_t>(tiles, 12);
+    return products + per_transform * tiles * (1.0 / filters + 2.0 / channels);
+  }
+};
+
+class Winograd {
+ public:
+  Winograd(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+           Scratch& scratch)
+      : size_(call),
+        x_(call.x),
+        pads_(call.window.pad_begin),
+        inner_(target.inner),
+        workers_(target.workers.for_cost(call.y.size() * size_.channels / 4)),
+        packing_(packing_for(filters)),
+        weights_(target.packings.packed(call.weights.address, packing_, workers_,
+                                        size_.from_taps ? nullptr : inner_.winograd.filters)),
+        epilogue_(call.y, call.bias, call.epilogue, target.loops, workers_, scratch),
+        zeros_(size_.channels),
+        unit_(size_.from_taps ? tile_group : 1),
+        blocks_(count_blocks()) {
+    const std::int64_t tallest = ceil_div(ceil_div(size_.tiles, unit_), blocks_) * unit_;
+    // An odd number of cache lines, so that the points of a tile do not compete for one set.
+    const auto spaced = [](std::int64_t floats) {
+      return (ceil_div(floats, channel_block) | 1) * channel_block;
+    };
+    input_stride_ = spaced(tallest * padded_channels());
+    total_stride_ = spaced(tallest * packing_.first_column(1));
+    inputs_ = {scratch, workers_, tile_points * input_stride_};
+    totals_ = {scratch, workers_, tile_points * total_stride_};
+    starts_ = {scratch, workers_, tallest};
+    held_ = {scratch, workers_, 1};
+  }
+
+  void operator()(const Frame& frame) const {
+    for (int worker = 0; worker < workers_.count(); ++worker) *held_.at(frame, worker) = -1;
+    const std::int64_t panels = packing_.panels();
+    // Where there are blocks enough, each is transformed by one worker alone.
+    const std::int64_t parts = blocks_ >= 4 * workers_.count() ? 1 : panels;
+    workers_.parallel_for(blocks_ * parts, [&](std::int64_t task, int worker) {
+      const std::int64_t first = first_tile(task / parts);
+      const std::int64_t count = first_tile(task / parts + 1) - first;
+      if (std::exchange(*held_.at(frame, worker), first) != first) {
+        transform_inputs(frame, first, count, worker);
+      }
+      for (std::int64_t panel = task % parts; panel < panels; panel += parts) {
+        multiply(frame, count, panel, worker);
+        transform_outputs(frame, first, count, panel, worker);
+      }
+    });
+    if (!epilogue_.has_rest()) return;
+    workers_.parallel_ranges(size_.images * size_.height * size_.width, 4 * size_.filters,
+                             [&](auto first, auto last, int worker) {
+                               epilogue_.run_rest(frame, first, last - first, 0, size_.filters,
+                                                  worker);
+                             });
+  }
+
+ private:
+  struct Corner {
+    std::int64_t image;
+    std::int64_t top;
+    std::int64_t left;
+  };
+
+  Packing packing_for(MatrixLayout filters) const {
+    if (!size_.from_taps) return {filters, inner_.f32.width, inner_.panel_vectors};
+    filters.rows = Walk({size_.channels / channel_block, 9, channel_block},
+                        {channel_block, size_.channels, 1});
+    return {filters, inner_.f32.width, 1};
+  }
+
+  /// A block's points share the L2 cache with small weights. Larger ones pass once for each block.
+  std::int64_t count_blocks() const {
+    const bool is_small = size_.channels * size_.filters <= 6144;
+    const std::int64_t most = size_.from_taps ? 4 * tile_group : is_small ? 24 : 54;
+    const std::int64_t fewest = ceil_div(size_.tiles, most);
+    const std::int64_t even = round_up(fewest, workers_.count());
+    return size_.tiles >= even * most / 2 && !size_.from_taps ? even : fewest;
+  }
+
+  std::int64_t padded_channels() const { return round_up(size_.channels, channel_block); }
+  std::int64_t first_tile(std::int64_t block) const {
+    return std::min(size_.tiles, block * ceil_div(size_.tiles, unit_) / blocks_ * unit_);
+  }
+
+  /// Calls `f(i, corner)` for each of `count` tiles.
+  template <class F>
+  void for_each_tile(std::int64_t first, std::int64_t count, const F& f) const {
+    const std::int64_t row = first / size_.across;
+    Corner at{row / size_.down, row % size_.down * tile_side, first % size_.across * tile_side};
+    for (std::int64_t i = 0; i < count; ++i) {
+      f(i, at);
+      at.left += tile_side;
+      if (at.left >= size_.width) at = {at.image, at.top + tile_side, 0};
+      if (at.top >= size_.height) at = {at.image + 1, 0, 0};
+    }
+  }
+
+  void transform_inputs(const Frame& frame, std::int64_t first, std::int64_t count,
+                        int worker) const {
+    const auto* x = frame.at<const float>(x_.address);
+    const std::int64_t height = x_.shape[2];
+    const std::int64_t width = x_.shape[3];
+    const std::int64_t group_stride = tile_points * tile_group * size_.channels;
+    TileInput tile{
+        .channels = size_.channels,
+        .point_stride = size_.from_taps ? tile_group * channel_block : input_stride_,
+        .block_stride = (size_.from_taps ? tile_points * tile_group : 1) * channel_block};
+    // Tiles that only fill up a group are all padding.
+    for_each_tile(first, round_up(count, unit_), [&](std::int64_t i, const Corner& at) {
+      for (std::int64_t r = 0; r < 6; ++r) {
+        const std::int64_t row = at.top + r - pads_[1];
+        const bool exists = i < count && row >= 0 && row < height;
+        const std::int64_t start = (at.image * height + row) * width;
+        for (std::int64_t c = 0; c < 6; ++c) {
+          const std::int64_t column = at.left + c - pads_[2];
+          tile.pixels[6 * r + c] = exists && column >= 0 && column < width
+                                       ? x + (start + column) * size_.channels
+                                       : zeros_.data();
+        }
+      }
+      tile.points =
+          inputs_.at(frame, worker) +
+          (size_.from_taps ? i / tile_group * group_stride + i % tile_group * channel_block
+                           : i * padded_channels());
+      starts_.at(frame, worker)[i] = tile.points;
+      inner_.winograd.input(tile);
+      if (size_.from_taps && (i + 1) % tile_group == 0) {
+        inner_.winograd.arrange(tile.points - (tile_group - 1) * channel_block, group_stride);
+      }
+    });
+  }
+
+  void multiply(const Frame& frame, std::int64_t tiles, std::int64_t panel, int worker) const {
+    const std::int64_t left = packing_.first_column(panel);
+    const std::int64_t width = packing_.first_column(panel + 1) - left;
+    const auto* weights = reinterpret_cast<const float*>(weights_.get());
+    float* totals = totals_.at(frame, worker);
+    if (size_.from_taps) {
+      return inner_.winograd.multiply_taps({.inputs = inputs_.at(frame, worker),
+                                            .taps = weights + left * packing_.depth,
+                                            .blocks = size_.channels / channel_block,
+                                            .groups = ceil_div(tiles, tile_group),
+                                            .totals = totals});
+    }
+    const std::int64_t size = size_.channels * width;
+    const float* end = weights + packing_.size() / 9 * tile_points;
+    const float* own = weights + left * size_.channels * tile_points;
+    for (std::int64_t point = 0; point < tile_points; ++point, own += size) {
+      const float* next = own + size < end ? own + size : weights;
+      inner_.f32.multiply(
+          {.starts = starts_.at(frame, worker),
+           .step = 1,
+           .skip = point * input_stride_,
+           .segments = 1,
+           .segment_length = size_.channels,
+           .rows = tiles,
+           .columns = width,
+           .panel = own,
+           .upcoming = {reinterpret_cast<std::uintptr_t>(next), size * std::int64_t{sizeof(float)}},
+           .output = {totals + point * total_stride_, width}});
+    }
+  }
+
+  void transform_outputs(const Frame& frame, std::int64_t first, std::int64_t count,
+                         std::int64_t panel, int worker) const {
+    const std::int64_t left = packing_.first_column(panel);
+    const std::int64_t width = packing_.first_column(panel + 1) - left;
+    for_each_tile(first, count, [&](std::int64_t i, const Corner& at) {
+      const std::int64_t place =
+          size_.from_taps ? i / tile_group * tile_points * tile_group + i % tile_group : i;
+      const std::int64_t pixel = (at.image * size_.height + at.top) * size_.width + at.left;
+      inner_.winograd.output({.points = totals_.at(frame, worker) + place * width,
+                              .point_stride = size_.from_taps ? tile_group * width : total_stride_,
+                              .columns = std::min(width, size_.filters - left),
+                              .height = std::min(tile_side, size_.height - at.top),
+                              .width = std::min(tile_side, size_.width - at.left),
+                              .row_stride = size_.width * size_.filters,
+                              .output = epilogue_.output(frame, pixel, left)});
+    });
+  }
+
+  Geometry size_;
+  Operand x_;
+  Window::Triple pads_;
+  const InnerLoops& inner_;
+  Workers workers_;
+  Packing packing_;
+  std::shared_ptr<std::byte> weights_;
+  Epilogue<float> epilogue_;
+  std::vector<float> zeros_;
+  /// Blocks begin at multiples of this many tiles.
+  std::int64_t unit_;
+  std::int64_t blocks_;
+  /// Between the points of a tile, unless the filters' come from their taps.
+  std::int64_t input_stride_ = 0;
+  std::int64_t total_stride_ = 0;
+  PerWorker<float> inputs_;
+  PerWorker<float> totals_;
+  PerWorker<const float*> starts_;
+  /// The first tile of the block whose inputs a worker has transformed.
+  PerWorker<std::int64_t> held_;
+};
+
+}  // namespace
+
+bool suits_winograd(const ConvCall& call) {
+  constexpr Window plain{.taps = {1, 3, 3}};
+  const Window& window = call.window;
+  if (!call.weights.address.constant || call.groups != 1 || window.taps != plain.taps ||
+      window.stride != plain.stride || window.dilation != plain.dilation ||
+      call.x.shape[1] != call.y.shape[1] || window.pad_begin[0] != 0) {
+    return false;
+  }
+  const Geometry size(call);
+  const auto direct = static_cast<double>(9 * size.images * size.height * size.width);
+  // It must repay its error too.
+  return size.channels >= channel_block && 1.25 * size.cost() < direct;
+}
+
+Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+                      Scratch& scratch) {
+  return Winograd(call, filters, target, scratch);
+}
+
+}  // namespace tenon::detail::kernels::simd

@@ -1,0 +1,125 @@
+#include "cli/needs.hpp"
+
+#include <fmt/core.h>
+
+#include <tenon/io/mxnet.hpp>
+#include <tenon/io/onnx.hpp>
+
+#include "io/file.hpp"
+#include "io/mapped_file.hpp"
+#include "io/onnx/vocabulary.hpp"
+#include "io/symbol/symbol.hpp"
+
+namespace tenon::cli {
+namespace {
+
+struct Family {
+  std::string_view name;
+  Registry registry;
+};
+using Families = std::vector<Family>;
+using Names = std::set<std::string>;
+
+#define FAMILY(name) \
+  Family { #name, name }
+
+Families onnx_families() {
+  using namespace onnx_ops;
+  return {FAMILY(structural),    FAMILY(control),  FAMILY(selection),     FAMILY(arithmetic),
+          FAMILY(quantisation),  FAMILY(logic),    FAMILY(activation),    FAMILY(shaping),
+          FAMILY(movement),      FAMILY(indexing), FAMILY(rearrangement), FAMILY(cumulative),
+          FAMILY(sampling),      FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
+          FAMILY(normalisation), FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
+          FAMILY(transformers),  FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
+          FAMILY(resizing)};
+}
+
+Families mxnet_families() {
+  using namespace mxnet_ops;
+  return {FAMILY(structural), FAMILY(arithmetic),  FAMILY(logic),     FAMILY(activation),
+          FAMILY(shaping),    FAMILY(movement),    FAMILY(reduction), FAMILY(normalisation),
+          FAMILY(linear),     FAMILY(convolution), FAMILY(pooling),   FAMILY(resizing),
+          FAMILY(recurrence)};
+}
+
+#undef FAMILY
+
+void add_names(const detail::onnx::GraphProto& graph, Names& names) {
+  for (const detail::onnx::NodeProto& node : graph.nodes) {
+    names.insert(detail::onnx::qualified_name(node.domain, node.op));
+    for (const auto& [key, attribute] : node.attributes) {
+      if (attribute.graph) add_names(*attribute.graph, names);
+    }
+  }
+}
+
+void add_names(const detail::SymbolGraph& graph, Names& names) {
+  for (const detail::SymbolNode& node : graph.nodes) {
+    if (!node.is_variable()) names.insert(node.op);
+    for (const detail::SymbolGraph& nested : node.subgraphs) add_names(nested, names);
+  }
+}
+
+/// `known` gives the operators of the format that a registry loads.
+void print_registry(std::string_view space, const Families& families, Names names,
+                    const auto& known) {
+  std::vector<std::string> chosen;
+  for (const Family& family : families) {
+    std::size_t served = 0;
+    for (const std::string_view name : known(family.registry))
+      served += names.erase(std::string(name));
+    if (served > 0) chosen.push_back(fmt::format("tenon::{}::{}", space, family.name));
+  }
+  if (!names.empty()) throw Unsupported("unsupported operators: " + detail::join(names, ", "));
+  if (chosen.empty()) chosen.emplace_back("tenon::operators<>");
+  fmt::print(
+      "#pragma once\n\n#include <tenon/tenon.hpp>\n\ninline constexpr auto model_ops =\n    {};\n",
+      detail::join(chosen, " |\n    "));
+}
+
+void print_for_onnx(std::string_view bytes) {
+  const detail::onnx::ModelProto model = detail::onnx::decode_model(bytes);
+  Names names;
+  add_names(model.graph, names);
+  for (const auto& [key, function] : model.functions) add_names(function.body, names);
+  for (const auto& [key, function] : model.functions) {
+    names.erase(detail::onnx::qualified_name(key[0], key[1]));
+  }
+  print_registry("onnx_ops", onnx_families(), names, [](const Registry& registry) {
+    std::vector<std::string_view> known;
+    for (const auto& each : detail::mappings_of<detail::onnx::Mapping>(registry)) {
+      known.push_back(each.first);
+    }
+    return known;
+  });
+}
+
+void print_for_symbol(std::string_view text) {
+  const detail::SymbolFile file = detail::decode_symbol(text);
+  Names names;
+  add_names(file.graph, names);
+  if (file.tenon_version == 0)
+    return print_registry("mxnet_ops", mxnet_families(), names, mxnet_operator_names);
+  // Between them, ONNX's families have every operator but those that no format maps onto.
+  Families families = onnx_families();
+  families.insert(
+      families.end(),
+      {{"complex", ops::complex}, {"training", ops::training}, {"streaming", ops::streaming}});
+  print_registry("ops", families, names, [](const Registry& registry) {
+    std::vector<std::string_view> known;
+    for (const Op& op : registry.all()) known.push_back(op.name());
+    return known;
+  });
+}
+
+}  // namespace
+
+void print_registry_for(const std::filesystem::path& model) {
+  detail::about_file(model, [&] {
+    const detail::MappedFile file(model);
+    if (model.extension() == ".json") return print_for_symbol(file.bytes());
+    print_for_onnx(file.bytes());
+  });
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,92 @@
+#include "cli/profile.hpp"
+
+#include <tenon/kit/benchmark.hpp>
+#include <tenon/ops/structural.hpp>
+
+#include "cli/statistics.hpp"
+#include "io/file.hpp"
+#include "runtime/plan.hpp"
+
+namespace tenon::cli {
+namespace {
+
+struct Step {
+  std::string name;
+  double seconds;
+  double flops;
+  double bytes;
+};
+
+std::vector<Step> time_steps(detail::Runner& model, const std::vector<Tensor>& inputs,
+                             bool is_cut) {
+  std::vector<Step> steps;
+  model.run(inputs, [&](Context& context, const std::vector<Tensor>& given) {
+    auto task = context.program().plan().tasks.begin();
+    for (const auto& [name, seconds] : context.profile(given)) {
+      auto same = is_cut ? std::ranges::find(steps, name, &Step::name) : steps.end();
+      if (same == steps.end()) same = steps.insert(same, {name, 0, 0, 0});
+      same->seconds += seconds;
+      same->flops += task->flops;
+      same->bytes += static_cast<double>(task++->bytes);
+    }
+  });
+  return steps;
+}
+
+}  // namespace
+
+void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>& inputs,
+                 const Backend& backend, bool is_cut) {
+  std::vector<std::vector<Step>> samples(std::min(report["runs"].get<int>(), 100));
+  for (std::vector<Step>& sample : samples) sample = time_steps(model, inputs, is_cut);
+  const BenchmarkResult limits = benchmark_operator(
+      ops::Identity{}, {.inputs = {{16 << 20}}, .backend = backend, .seconds = 0.3});
+  report["peak_gflops"] = limits.peak_flops_per_second / 1e9;
+  report["peak_gb_per_s"] = limits.peak_bytes_per_second / 1e9;
+
+  Json& steps = report["profile"] = Json::array();
+  for (std::size_t i = 0; i < samples[0].size(); ++i) {
+    std::vector<double> times;
+    for (const std::vector<Step>& sample : samples) {
+      if (i < sample.size()) times.push_back(sample[i].seconds);
+    }
+    const double seconds = std::max(median(times), 1e-9);
+    const Step& step = samples[0][i];
+    steps.push_back({{"step", step.name},
+                     {"median_ms", seconds * 1e3},
+                     {"compute_share", step.flops / seconds / limits.peak_flops_per_second},
+                     {"memory_share", step.bytes / seconds / limits.peak_bytes_per_second}});
+  }
+}
+
+void print_profile(const Json& report) {
+  fmt::print("{:>12} {:>6} {:>7} {:>7}  of a peak of {:.0f} GFLOP/s and {:.1f} GB/s\n", "time",
+             "run", "compute", "memory", report["peak_gflops"].get<double>(),
+             report["peak_gb_per_s"].get<double>());
+  for (const Json& step : report["profile"]) {
+    const auto time = step["median_ms"].get<double>();
+    fmt::print("{:9.4f} ms {:5.1f}% {:6.0f}% {:6.0f}%  {}\n", time,
+               100 * time / report["median_ms"].get<double>(),
+               100 * step["compute_share"].get<double>(), 100 * step["memory_share"].get<double>(),
+               step["step"].get<std::string>());
+  }
+}
+
+void write_trace(const std::filesystem::path& file, const Json& report) {
+  Json events = Json::array();
+  double start = 0;
+  for (const Json& step : report["profile"]) {
+    const double microseconds = step["median_ms"].get<double>() * 1e3;
+    events.push_back({{"name", step["step"]},
+                      {"ph", "X"},
+                      {"ts", start},
+                      {"dur", microseconds},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", step}});
+    start += microseconds;
+  }
+  detail::about_file(file, [&] { detail::write_file(file, json_text({{"traceEvents", events}})); });
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,75 @@
+#include <tenon/graph/rebuild.hpp>
+
+#include "graph/replay.hpp"
+#include "pass/fused_builder.hpp"
+#include "pass/nested.hpp"
+#include "pass/probe.hpp"
+#include "runtime/shortcuts/passes.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// The node's only call, if that writes its output and the node could run later than it does.
+std::optional<Call> sole_call(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const auto is_variable = [&](Entry in) { return in && graph[in.node].op.is<Variable>(); };
+  if (graph.is_pinned(id) || std::ranges::any_of(node.inputs, is_variable)) return std::nullopt;
+  const std::vector<Call> calls = probe_calls(graph, id);
+  return calls.size() == 1 ? std::optional(calls[0]) : std::nullopt;
+}
+
+/// Whether a call slides its window over that input of its node.
+bool slides_over(const Call& call, int input) {
+  const auto test = [&](const auto& held) {
+    if constexpr (requires { held.window; }) return held.x.address.buffer == 1 + input;
+    return false;
+  };
+  return std::visit(test, call);
+}
+
+/// For each node, the one after it in its chain, or -1.
+std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
+  // Lowering a node just to look at it is only worth it for a large one.
+  constexpr std::int64_t least_bytes = 256 << 10;
+  const std::vector<int> uses = use_counts(graph);
+  std::vector<NodeId> next(graph.size(), -1);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const std::vector<TensorType>& outputs = graph[id].outputs;
+    if (outputs.size() != 1 || !outputs[0].is_static() || outputs[0].byte_size() < least_bytes) {
+      continue;
+    }
+    const std::vector<Graph::Reader> readers = graph.readers({id});
+    if (readers.size() != 1 || uses[graph.entry_index({id})] != 1) continue;
+    const std::optional<Call> first = sole_call(graph, id);
+    const std::optional<Call> second = first ? sole_call(graph, readers[0].node) : std::nullopt;
+    if (second && slides_over(*second, readers[0].input) && shortcuts.chains(*first, *second)) {
+      next[id] = readers[0].node;
+    }
+  }
+  return next;
+}
+
+}  // namespace
+
+Graph join_chains(Graph graph, const Shortcuts& shortcuts) {
+  graph = transform_subgraphs(
+      std::move(graph), [&](Graph inner) { return join_chains(std::move(inner), shortcuts); });
+  const std::vector<NodeId> next = successors(graph, shortcuts);
+  if (std::ranges::count(next, -1) == graph.size()) return graph;
+
+  // By the node that each waits for.
+  std::map<NodeId, FusedBuilder> unfinished;
+  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    if (next[id] < 0 && !unfinished.contains(id)) {
+      return target.values(target.copy_node(graph[id], inputs));
+    }
+    auto chain = unfinished.extract(unfinished.try_emplace(id, graph.registry()).first);
+    chain.mapped().add(graph, id, inputs);
+    if (next[id] < 0) return target.values(chain.mapped().finish(target, graph, id, id));
+    chain.key() = next[id];
+    unfinished.insert(std::move(chain));
+    return std::vector<AnyValue>();
+  });
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(consumer CXX)
+find_package(tenon 0.1 REQUIRED)
+add_library(plugin MODULE plugin.cpp)
+target_link_libraries(plugin PRIVATE tenon::tenon)
