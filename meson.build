@@ -38,6 +38,10 @@ protozero = (
 threads = dependency('threads')
 xsimd = dependency('xsimd', include_type: 'system')
 
+counted = get_option('instrumented') ? ['-fprofile-instr-generate', '-fcoverage-mapping'] : []
+fuzzed = get_option('instrumented') ? counted + ['-fsanitize=fuzzer-no-link'] : []
+add_project_link_arguments(counted, language: 'cpp')
+
 public_headers = include_directories('include')
 private_headers = include_directories('src', 'kernels')
 
@@ -47,7 +51,7 @@ subdir('src')
 meson.override_dependency('tenon', tenon_dep)
 if tenon_cli.found()
   meson.override_dependency('tenon-cli', tenon_cli)
-  tenon_program = executable('tenon', 'src/cli/main.cpp', dependencies: tenon_cli, install: true)
+  tenon_program = executable('tenon', 'src/cli/main.cpp', dependencies: tenon_cli, install: not meson.is_subproject())
 endif
 if tenon_mpi.found()
   meson.override_dependency('tenon-mpi', tenon_mpi)

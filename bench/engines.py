@@ -132,7 +132,7 @@ class OnnxRuntimeInC:
         outputs = [each.name for each in peer.session.get_outputs()]
         inputs = (word * len(feed))(*map(wrap, feed.values()))
         results = (word * len(outputs))()
-        self.arguments = [session, None, names(list(feed)), inputs, len(feed)]
+        self.arguments: list[Any] = [session, None, names(list(feed)), inputs, len(feed)]
         self.arguments += [names(outputs), len(outputs), results]
 
     def call(self, position: int, *arguments: Any) -> None:

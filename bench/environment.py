@@ -9,7 +9,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tenon"
-PACKAGES = ["matplotlib", "numpy", "onnx", "onnxruntime", "onnxscript", "openvino", "timm", "torch", "torchvision", "transformers"]
+PACKAGES = [
+    "matplotlib",
+    "numpy",
+    "onnx",
+    "onnxruntime",
+    "onnxscript",
+    "openvino",
+    "timm",
+    "torch",
+    "torchvision",
+    "transformers",
+]
 
 
 def enter_environment(name: str = "peers", packages: Sequence[str] = PACKAGES) -> None:

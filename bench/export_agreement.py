@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mxnet_agreement import PRETRAINED, TOLERANCE
 from environment import ROOT, enter_environment
+from mxnet_agreement import PRETRAINED, TOLERANCE
 
 
 def tenon(*arguments: str | Path) -> None:

@@ -3,7 +3,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include "cpu/cpu.hpp"
+#include "cpu_engines.hpp"
 
 namespace tenon::detail {
 namespace {

@@ -18,8 +18,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mxnet_operators import Shapes, operator_graphs
 from environment import ROOT, enter_environment
+from mxnet_operators import Shapes, operator_graphs
 
 PACKAGES = ["mxnet==1.9.1", "numpy<1.24"]
 TOLERANCE = 1e-4

@@ -137,7 +137,10 @@ def main() -> int:
     import openvino
 
     print(f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__}\n")
-    print("| Workload | Threads | ONNX Runtime, ms | Tenon, ms | Speed ratio | Range of turns ", end="")
+    print(
+        "| Workload | Threads | ONNX Runtime, ms | Tenon, ms | Speed ratio | Range of turns ",
+        end="",
+    )
     print("| To OpenVINO | Error |\n|---|---|---|---|---|---|---|---|")
     results = []
     for name in arguments.names:

@@ -85,7 +85,7 @@ def elementwise_chain() -> Workload:
 def perceptron() -> Workload:
     text = """perceptron (float[1, 16] x) => (float[1, 1] y) {
         a = Gemm(x, w0, b0)  b = Relu(a)  c = Gemm(b, w1, b1)  d = Relu(c)  y = Gemm(d, w2, b2) }"""
-    weights = {}
+    weights: Feed = {}
     for i, (rows, columns) in enumerate([(16, 64), (64, 64), (64, 1)]):
         weights |= {f"w{i}": normal(rows, columns, seed=i), f"b{i}": normal(columns, seed=i + 3)}
     return from_text("perceptron", text, weights, normal(1, 16))

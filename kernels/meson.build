@@ -1,11 +1,12 @@
 kernel_sources = files(
   'cpu/copy.cpp',
   'cpu/cores.cpp',
-  'cpu/cpu.cpp',
   'cpu/curves.cpp',
   'cpu/isa.cpp',
   'cpu/map.cpp',
   'cpu/workers.cpp',
+  'cpu_engines.cpp',
+  'engine/engines.cpp',
   'engine/work.cpp',
   'portable/adjoint.cpp',
   'portable/block_loops.cpp',
@@ -35,14 +36,28 @@ elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {'baseline': []}
 endif
 
+sanitised = get_option('b_sanitize') != 'none' ? ['-DTENON_INSTRUMENTED'] : []
+
+is_gcc = cxx.get_id() == 'gcc'
+# These save bytes. Loops stay aligned.
+compact = is_gcc ? ['-falign-functions=1', '-falign-jumps=1', '-fno-reorder-blocks-and-partition'] : []
+# Otherwise g++ vectorises plain loops only at -O3, which doubles their size.
+driver_flags = compact + (is_gcc ? ['-fvect-cost-model=dynamic', '--param=vect-epilogues-nomask=0'] : [])
+loop_flags = compact + [
+  # xsimd 8 reads vectors through pointers to other types.
+  '-fno-strict-aliasing',
+  # No exception passes through these many small functions.
+  '-fno-exceptions',
+  '-fno-asynchronous-unwind-tables',
+]
+
 kernel_libraries = []
-# g++ vectorises the plain loops in these files only at -O3.
 drivers = static_library(
   'tenon_kernels',
   kernel_sources,
   include_directories: [public_headers, private_headers],
   dependencies: [threads, xtensor],
-  override_options: get_option('optimization') == '2' ? ['optimization=3'] : [],
+  cpp_args: driver_flags + counted,
 )
 kernel_objects = [drivers.extract_all_objects(recursive: false)]
 foreach isa, flags : instruction_sets
@@ -50,8 +65,7 @@ foreach isa, flags : instruction_sets
   inner_loops = static_library(
     'tenon_' + isa,
     'simd/isa/inner_loops.cpp',
-    # xsimd 8 reads vectors through pointers to other types.
-    cpp_args: flags + names + ['-fno-strict-aliasing'],
+    cpp_args: flags + names + loop_flags + sanitised + counted,
     include_directories: [public_headers, private_headers],
     dependencies: xsimd,
     # Unoptimised, the sets would share the standard library's inline functions.

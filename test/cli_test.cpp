@@ -52,6 +52,31 @@ TEST_CASE_FIXTURE(Shell, "run takes inputs by name or in order, and saves either
   CHECK(load_tensor(folder / "new/dir/output_0.pb") == floats({2}, {4, 6}));
 }
 
+TEST_CASE_FIXTURE(Shell, "files may be named in capitals, with spaces and in any script") {
+  CHECK(tenon("convert case/model.onnx 'мой 模型.JSON'") == 0);
+  CHECK(tenon("convert 'мой 模型.JSON' 'My Model.ONNX'") == 0);
+  CHECK(tenon("convert a.npy 'été 1.NPY'") == 0);
+  CHECK(tenon("run 'My Model.ONNX' 'été 1.NPY' b.pb --out 'to ö'") == 0);
+  CHECK(load_tensor(folder / "to ö/output_0.npy") == floats({2}, {4, 6}));
+}
+
+TEST_CASE_FIXTURE(Shell, "JSON may have a byte order mark, CRLF, or either kind of UTF-16") {
+  REQUIRE(tenon("convert case/model.onnx gap.json") == 0);
+  std::string windows = "\xEF\xBB\xBF";
+  std::string little = "\xFF\xFE";
+  std::string big = "\xFE\xFF";
+  for (const char c : detail::read_file(folder / "gap.json")) {
+    windows += c == '\n' ? "\r\n" : std::string{c};
+    little += {c, '\0'};
+    big += {'\0', c};
+  }
+  for (const std::string& text : {windows, little, big}) {
+    folder.write("gap.json", text);
+    CHECK(tenon("run gap.json a.npy b.pb") == 0);
+    CHECK(printed() == Contains("min 4  mean 5  max 6"));
+  }
+}
+
 TEST_CASE_FIXTURE(Shell, "a user's own program has every command, on its own operators") {
   const char* own = std::getenv("OWN_PROGRAM");
   if (own == nullptr) {
@@ -104,6 +129,7 @@ TEST_CASE_FIXTURE(Shell, "a refusal exits with 1 and names its cause") {
       {"bench case/model.onnx --device cuda", "CUDA"},
       {"bench case/model.onnx --tf32", "--tf32 is only for --device cuda"},
       {"inspect case/model.onnx --passes melt", "no pass \"melt\""},
+      {"run case/model.onnx a.npy b.pb --limit nodes=2", "the limit on nodes is 2"},
       {"check absent", "absent: there is no such folder"},
       {"ops Frob", "no operator \"Frob\""}};
   for (const auto& [arguments, cause] : cases) {
@@ -113,8 +139,9 @@ TEST_CASE_FIXTURE(Shell, "a refusal exits with 1 and names its cause") {
 }
 
 TEST_CASE_FIXTURE(Shell, "wrong usage exits with 2") {
-  for (const char* arguments : {"", "frob", "run", "bench m --threads 0", "bench m --isa mmx",
-                                "bench m --shape 1,2", "run m --format csv"}) {
+  for (const char* arguments :
+       {"", "frob", "run", "bench m --threads 0", "bench m --isa mmx", "bench m --shape 1,2",
+        "run m --format csv", "run m --limit fuel=1", "run m --limit nodes=many"}) {
     CHECK(tenon(arguments) == 2);
   }
   CHECK(tenon("--help") == 0);

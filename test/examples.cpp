@@ -2,8 +2,6 @@
 
 #include <tenon/ops/builtins.hpp>
 
-#include "support.hpp"
-
 namespace tenon::test {
 
 using namespace ops;
@@ -17,7 +15,7 @@ std::vector<Example> examples() {
     return Tensor::of(shape, values);
   };
   const Tensor rows = whole({4}, {2, 0, -1, 2});
-  const Tensor regions = floats({2, 5}, {1, 0.5F, 1, 6, 4.5F, 0, -3, 2, 3, 9});
+  const Tensor regions = Tensor::of<float>({2, 5}, {1, 0.5F, 1, 6, 4.5F, 0, -3, 2, 3, 9});
   using enum Resize::Mode;
   return {
       {Identity{}, {x}},
@@ -51,14 +49,14 @@ std::vector<Example> examples() {
       {Pick{}, {x}, indices({5, 1, 1})},
       {Pick{}, {{3, 1, 6, 1}}, Tensor::of<std::int64_t>({4, 1, 2}, {0, 2, -1, 1, 1, 0, 2, -3})},
       {Unpick{3, {1, 2}}, {x}, Tensor::of<std::int64_t>({1, 5, 1, 1}, {0, 2, -1, 1, 0})},
-      {SoftmaxCrossEntropy{}, {x}, indices({2, 5, 6})},
+      {SoftmaxCrossEntropy{}, {x}, Tensor::full(DType::i32, {2, 5, 6}, 5)},
       {BatchStandardise{}, {x, {5}, {5}}},
       {ReduceSum{{1, 3}, false}, {x}},
       {ReduceMean{{2, 3}}, {x}},
       {ReduceProd{{0}}, {x}},
       {ReduceMin{}, {x}},
       {ReduceMax{{-3}, false}, {x}},
-      {BatchNorm{}, {x, {5}, {5}, {5}}, floats({5}, {1, 2, 3, 4, 5})},
+      {BatchNorm{}, {x, {5}, {5}, {5}}, Tensor::of<float>({5}, {1, 2, 3, 4, 5})},
       {InstanceNorm{}, {x, {5}, {5}}},
       {LayerNorm{.axis = 2}, {x, {6}, {6}}},
       {Standardise{.axis = -2, .flatten = true}, {x}},
@@ -193,7 +191,7 @@ std::vector<Example> examples() {
       {DFT{.inverse = true, .onesided = true}, {{3, 4, 2}}},
       {STFT{3}, {{2, 11, 1}, {4}}},
       {CosineWindow{}, {x}},
-      {MelWeightMatrix{4, 32, 8000}, {{}}, floats({}, {4000})},
+      {MelWeightMatrix{4, 32, 8000}, {{}}, Tensor::of<float>({}, {4000})},
       {Resize{.sizes = {2}, .axes = {3}, .mode = linear, .antialias = true}, {x}},
       {GlobalAveragePool{}, {x}},
       {Resize{.scales = {1, 1, 2, 1.5F}}, {x}},

@@ -110,6 +110,9 @@ TEST_CASE("a file that is missing, cut short or of another kind is named") {
   CHECK_ERROR(load_tensor(folder.write("t.txt", "1")), "t.txt: a tensor file's name must end in");
   CHECK_ERROR(load_onnx(folder.write("m.onnx", "version https://git-lfs.github.com/spec/v1\n")),
               "m.onnx: this is a Git LFS pointer");
+  CHECK_ERROR(load_graph(folder.write("m.json", "<!DOCTYPE html>")), "m.json: this is a web page");
+  CHECK_ERROR(load_tensor(folder.write("t.npy", "PK\3\4")), "t.npy: this is a ZIP archive");
+  CHECK_ERROR(load_arrays(folder.write("m.params", "\x1f\x8b")), "this is compressed with gzip");
   CHECK_ERROR(load_tensor(folder.write("t.npy", npy("{'descr': '<U3', 'shape': ()}", ""))),
               "t.npy: NumPy's type \"<U3\"");
 

@@ -24,6 +24,8 @@ parts = [
   'effects',
   'einsum',
   'export',
+  'extremes',
+  'faults',
   'formula',
   'gradient',
   'graph_file',
@@ -51,7 +53,7 @@ parts = [
   'tile',
   'training',
 ]
-unit_sources = ['examples.cpp', 'misuse.cpp', 'subjects.cpp', 'support.cpp']
+unit_sources = ['examples.cpp', 'large_test.cpp', 'limits_test.cpp', 'misuse.cpp', 'subjects.cpp', 'support.cpp']
 foreach part : parts
   unit_sources += part + '_test.cpp'
 endforeach
@@ -72,6 +74,36 @@ foreach part : parts
     timeout: 600,
   )
 endforeach
+
+# A sanitizer reserves more address space than any cap.
+is_sanitised = get_option('b_sanitize') != 'none'
+test(
+  'limits',
+  find_program('prlimit'),
+  args: [is_sanitised ? [] : ['--as=1000000000', '--cpu=60'], unit_tests, '--source-file=*/limits_test.cpp'],
+  timeout: 600,
+)
+test('large tensors', unit_tests, args: '--source-file=*/large_test.cpp', suite: 'full', timeout: 900)
+
+random_graphs = executable(
+  'random_graphs',
+  'examples.cpp',
+  'random/draft.cpp',
+  'random/main.cpp',
+  'random/motifs.cpp',
+  'random/oracle.cpp',
+  dependencies: tenon_internal,
+  override_options: ['optimization=1'],
+)
+test('random graphs', random_graphs, args: ['0', '500'], timeout: 900)
+
+subdir('fuzz')
+
+test(
+  'release 0.1',
+  executable('release_0_1', 'release/program_0_1.cpp', dependencies: tenon_dep, override_options: unoptimised),
+  args: meson.current_source_dir() / 'release',
+)
 
 embedding_tests = executable(
   'embedding_tests',
@@ -96,6 +128,8 @@ test(
   priority: 1,
 )
 
+test('layering', python, args: files('layering_test.py'))
+
 test(
   'new-op',
   python,
@@ -104,7 +138,7 @@ test(
   depends: tenon_program,
 )
 # Projects built against a sanitised library would need its flags.
-foreach suite : get_option('b_sanitize') == 'none' ? ['Quick', 'Full'] : []
+foreach suite : not is_sanitised ? ['Quick', 'Full'] : []
   test(
     'generated projects, ' + suite.to_lower(),
     python,
@@ -125,7 +159,7 @@ test(
 foreach name, example : examples
   if name == 'train_fashion_mnist'
     # Under sanitizers it would take an hour.
-    if import('fs').is_dir('/usr/share/datasets/fashion-mnist') and get_option('b_sanitize') == 'none'
+    if import('fs').is_dir('/usr/share/datasets/fashion-mnist') and not is_sanitised
       test('example ' + name, example, timeout: 1800, priority: 2)
     endif
   else
@@ -133,7 +167,7 @@ foreach name, example : examples
   endif
 endforeach
 
-if sndfile.found() and get_option('b_sanitize') == 'none' and get_option('optimization') == '2'
+if sndfile.found() and is_gcc and not is_sanitised and get_option('optimization') == '2'
   test('small programs', python, args: [files('small_test.py'), tenon_program, stream_wav])
 endif
 

@@ -14,22 +14,6 @@ Graph load(const Message& proto, const Messages& functions = {}, int opset = 17)
   return load_onnx(Folder().write("m.onnx", Message{model(proto, opset)}.add(25, functions).bytes));
 }
 
-Message function(const std::string& name, const Names& inputs, const Messages& nodes,
-                 int opset = 17) {
-  return Message()
-      .add(1, name)
-      .add(4, inputs)
-      .add(5, "out")
-      .add(7, nodes)
-      .add(9, Message().add(2, opset))
-      .add(10, "local");
-}
-
-Message call(const std::string& name, const Names& inputs, const std::string& output,
-             const Messages& attributes = {}) {
-  return node(name, inputs, {output}, attributes).add(7, "local");
-}
-
 Message reference(const std::string& name, const std::string& to) {
   return Message().add(1, name).add(20, 2).add(21, to);
 }

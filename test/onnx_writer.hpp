@@ -71,6 +71,22 @@ inline std::string model(const Message& graph, int opset = 17) {
   return Message().add(1, 8).add(7, graph).add(8, Message().add(2, opset)).bytes;
 }
 
+inline Message function(const std::string& name, const Names& inputs, const Messages& nodes,
+                        int opset = 17) {
+  return Message()
+      .add(1, name)
+      .add(4, inputs)
+      .add(5, "out")
+      .add(7, nodes)
+      .add(9, Message().add(2, opset))
+      .add(10, "local");
+}
+
+inline Message call(const std::string& name, const Names& inputs, const std::string& output,
+                    const Messages& attributes = {}) {
+  return node(name, inputs, {output}, attributes).add(7, "local");
+}
+
 /// A folder that is removed at the end of the test.
 class Folder {
  public:

@@ -25,14 +25,11 @@ std::string simplified(const Graph& g) {
 
 const MaxPool overlapping{.kernel = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}};
 
-TEST_CASE("an activation's slope is applied before the gradient of max pooling spreads") {
-  for (const Op& activation : {Op(Relu{}), Op(Sigmoid{}), Op(Tanh{})}) {
-    Graph g;
-    const AnyValue x = g.input<float>("x", {2, 3, 6, 7});
-    g.output("y", g.add(overlapping, g.value({g.add_node(activation, {x})})));
-    CHECK(simplified(gradient({.takes_heads = true})(g))
-              .ends_with("MaxPool Formula MaxPoolGradient"));
-  }
+TEST_CASE("a rectifier's slope is applied before the gradient of max pooling spreads") {
+  Graph g;
+  g.output("y", g.add(overlapping, g.add(Relu{}, g.input<float>("x", {2, 3, 6, 7}))));
+  CHECK(
+      simplified(gradient({.takes_heads = true})(g)).ends_with("MaxPool Formula MaxPoolGradient"));
 }
 
 TEST_CASE("a formula that is not linear in the routed gradient stays after it") {
@@ -41,10 +38,14 @@ TEST_CASE("a formula that is not linear in the routed gradient stays after it") 
       return x.graph().add<float>(Formula{code}, routed, x);
     }));
   };
-  CHECK(with("t0 = mul x0 x1; y = t0") == "MaxPool Formula MaxPoolGradient");
-  for (const char* code : {"t0 = add x0 x1; y = t0", "t0 = mul x0 x1; t1 = mul t0 x0; y = t1",
-                           "t0 = less x1 0; t1 = where t0 x0 1; y = t1",
-                           "t0 = less x1 x0; t1 = where t0 x0 0; y = t1"}) {
+  CHECK(with("t0 = less 0 x1; t1 = mul x0 t0; y = t1") == "MaxPool Formula MaxPoolGradient");
+  CHECK(with("t0 = f32 0.5; t1 = mul x0 t0; t2 = less 0 x1; t3 = where t2 x0 t1; y = t3") ==
+        "MaxPool Formula MaxPoolGradient");
+  // The first would turn a zero into NaN where x is not finite.
+  for (const char* code :
+       {"t0 = mul x0 x1; y = t0", "t0 = add x0 x1; y = t0",
+        "t0 = mul x0 x1; t1 = mul t0 x0; y = t1", "t0 = less x1 0; t1 = where t0 x0 1; y = t1",
+        "t0 = less x1 x0; t1 = where t0 x0 0; y = t1"}) {
     CHECK(with(code) == "MaxPool MaxPoolGradient Formula");
   }
 }

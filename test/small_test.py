@@ -20,7 +20,9 @@ if "TENON_TEST_DATA" not in os.environ:
 model = Path(os.environ["TENON_TEST_DATA"], "onnx-models/amp_wavenet/model.onnx")
 
 registry = subprocess.check_output([tenon, "ops", "--for", model], text=True)
-families = [word.strip(";").removeprefix("tenon::") for word in registry.split() if "_ops::" in word]
+families = [
+    word.strip(";").removeprefix("tenon::") for word in registry.split() if "_ops::" in word
+]
 source = Path(__file__).parent.parent / "docs/examples/stream_wav.cpp"
 assert " | ".join(families) + ";" in source.read_text(), registry
 
@@ -32,10 +34,12 @@ with tempfile.TemporaryDirectory() as name:
         file.writeframes(array.array("h", samples).tobytes())
     header = repr({"descr": "<f4", "fortran_order": False, "shape": (1, 1, len(samples))}).encode()
     floats = array.array("f", [each / 32768 for each in samples]).tobytes()
-    (folder / "in.npy").write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + floats)
+    (folder / "in.npy").write_bytes(
+        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + floats
+    )
 
-    def last_floats(file):
-        return array.array("f", (folder / file).read_bytes()[-len(floats) :])
+    def last_floats(file: str) -> list[float]:
+        return array.array("f", (folder / file).read_bytes()[-len(floats) :]).tolist()
 
     subprocess.run([example, model, "in.wav", "out.wav"], cwd=folder, check=True)
     streamed = last_floats("out.wav")
@@ -45,8 +49,11 @@ with tempfile.TemporaryDirectory() as name:
         assert max(map(abs, expected)) > 0.01
         assert max(abs(a - b) for a, b in zip(streamed, expected, strict=True)) < 1e-5
 
-    subprocess.run(["strip", "-o", folder / "stripped", tenon], check=True)
-    assert (folder / "stripped").stat().st_size <= 10e6
+    for program, most in [(tenon, 10e6), (example, 2e6)]:
+        subprocess.run(["strip", "-o", folder / "stripped", program], check=True)
+        size = (folder / "stripped").stat().st_size
+        print(f"{program.name} has {size:,} bytes")
+        assert size <= most
     symbols = subprocess.check_output(["nm", "-C", example], text=True)
     assert "ops::Conv::lower" in symbols
     assert "ops::Resize::" not in symbols

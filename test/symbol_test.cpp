@@ -186,7 +186,7 @@ TEST_CASE("graph attributes are typed, and survive every pass, as annotations do
   }
   CHECK_ERROR(g.attributes().get<int>("labels"), "has another type");
   CHECK(g.attributes().take<Names>("labels").size() == 1);
-  CHECK_FALSE(g.attributes().has("labels"));
+  CHECK_FALSE(g.attributes().contains("labels"));
   CHECK_ERROR(g.attributes().get<Names>("labels"), "no attribute \"labels\"");
 }
 

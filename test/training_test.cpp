@@ -77,10 +77,10 @@ TEST_CASE("the rate is a variable, and only chosen parameters move") {
   Context context(compile(minimise("loss", Sgd{}, {.parameters = {"weights"}})(g)));
   const Tensor filters = context.variable("filters");
   const Tensor weights = context.variable("weights");
-  context.set_variable(learning_rate, Tensor::scalar(0.0));
+  context.set_variable(learning_rate_variable, Tensor::scalar(0.0));
   context.run(inputs);
   CHECK(context.variable("weights") == weights);
-  context.set_variable(learning_rate, Tensor::scalar(0.1));
+  context.set_variable(learning_rate_variable, Tensor::scalar(0.1));
   context.run(inputs);
   CHECK(context.variable("weights") != weights);
   CHECK(context.variable("filters") == filters);

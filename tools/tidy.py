@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from pathlib import Path
 TIDY = "clang-tidy-19"
 # The commands are g++'s, and Debian 12's xtensor needs the older rule for template arguments.
 OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-fno-relaxed-template-template-args"]
+# Of the flags in the commands, clang does not know these.
+GCC_FLAGS = re.compile(r" (-mstringop|-fvect|--param|-falign|-fno-reorder)\S+")
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -36,12 +39,18 @@ def main() -> int:
     version = subprocess.check_output([TIDY, "--version"]).splitlines()[0]
     setup = version + digest(ROOT / ".clang-tidy") + " ".join(OPTIONS).encode()
     inputs = files_read(build)
+    commands = json.loads((build / "compile_commands.json").read_text())
+    for unit in commands:
+        unit["command"] = GCC_FLAGS.sub("", unit["command"])
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(commands))
 
     def passes(unit: dict[str, str]) -> bool:
         contents = b"".join(digest(file) for file in inputs[unit["output"]])
         stamp = cache / hashlib.sha256(setup + unit["command"].encode() + contents).hexdigest()
         if not stamp.exists():
-            command = [TIDY, "-p", str(build), *OPTIONS, str(build / unit["file"])]
+            command = [TIDY, "-p", str(database), *OPTIONS, str(build / unit["file"])]
             result = subprocess.run(command, capture_output=True, text=True, check=False)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)
@@ -50,7 +59,6 @@ def main() -> int:
         return True
 
     # A file that is built several ways is checked in all of them by one call.
-    commands = json.loads((build / "compile_commands.json").read_text())
     units = {unit["file"]: unit for unit in commands}.values()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(passes, units)).count(False)

@@ -16,3 +16,4 @@
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/stream.hpp>
 #include <tenon/train/training.hpp>
+#include <tenon/version.hpp>

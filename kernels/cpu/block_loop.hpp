@@ -23,6 +23,18 @@ double evaluate_exactly(Primitive primitive, double a, double b);
 /// Activations that are worth a loop of their own.
 enum class Curve : std::uint8_t { sigmoid, silu, gelu, gelu_tanh };
 
+/// A cheap primitive that is applied to the result of the one before, which stays in registers.
+struct Link {
+  static constexpr int most = 16;
+  /// Which arguments that result is.
+  enum class Side : std::uint8_t { first, second, both };
+
+  Primitive primitive;
+  Side side;
+  /// The block of the other argument.
+  const void* other;
+};
+
 /// The loops that the map interpreter runs in one lane.
 struct LaneLoops {
   BlockLoop apply;
@@ -30,6 +42,10 @@ struct LaneLoops {
   Conversion move = nullptr;
   /// Optional: stores `count` pairs, as complex numbers are stored.
   void (*interleave)(void* to, const void* even, const void* odd, std::int64_t count) = nullptr;
+  /// Optional: `y` from `x` by links of `neg`, `abs`, `add`, `sub`, `mul`, `min` and `max`. Only
+  /// `mul` may have a result on both sides.
+  void (*linked)(const Link* links, int link_count, void* y, const void* x,
+                 std::int64_t count) = nullptr;
 };
 
 struct BlockLoops {

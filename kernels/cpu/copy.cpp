@@ -18,6 +18,14 @@ void copy_tile(const std::byte* from, std::byte* to, JointAxis rows, JointAxis c
       return transpose<Bytes>(from, columns.first, to, rows.second, rows.size, columns.size);
     }
   }
+  // From planes of colours to pixels.
+  if (columns.size == 3 && columns.second == Bytes && rows.first == Bytes) {
+    for (std::int64_t i = 0; i < rows.size; ++i, from += Bytes, to += rows.second) {
+      for (int j = 0; j < 3; ++j)
+        std::memcpy(to + j * columns.second, from + j * columns.first, Bytes);
+    }
+    return;
+  }
   const bool contiguous = columns.first == Bytes && columns.second == Bytes && columns.size > 4;
   // A loop over three colours would spend its time starting and stopping.
   if (!contiguous && columns.size < 8 && rows.size > columns.size) std::swap(rows, columns);

@@ -13,8 +13,8 @@ inline std::int64_t resolve_index(std::int64_t index, std::int64_t extent) {
   return index < 0 ? index + extent : index;
 }
 
-Step prepare_copy(const CopyCall& call, const Workers& workers);
-Step prepare_zeros(const Operand& to, const Workers& workers);
-Step prepare_gather(const GatherCall& call, const Workers& workers);
+[[gnu::cold]] Step prepare_copy(const CopyCall& call, const Workers& workers);
+[[gnu::cold]] Step prepare_zeros(const Operand& to, const Workers& workers);
+[[gnu::cold]] Step prepare_gather(const GatherCall& call, const Workers& workers);
 
 }  // namespace tenon::detail::kernels

@@ -9,6 +9,6 @@ namespace tenon::detail::kernels {
 
 /// Finds the values of an f32 formula that are a curve of an earlier value, however their products
 /// and sums are arranged. Each becomes an instruction whose only argument is that earlier value.
-std::map<int, Curve> recognise_curves(Formula& formula);
+[[gnu::cold]] std::map<int, Curve> recognise_curves(Formula& formula);
 
 }  // namespace tenon::detail::kernels

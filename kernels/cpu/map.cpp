@@ -16,15 +16,24 @@ concept Stored = !Complex<T> && !is_compact_element<T>;
 template <class T>
 concept Lane = compute_type(dtype_of<T>) == dtype_of<T> && !Complex<T>;
 
+/// Out of line, so that the conversions to a type share it.
+template <class T>
+[[gnu::noinline]] void fill(T* y, std::int64_t count, T value) {
+  std::fill_n(y, count, value);
+}
+
 template <class From, class To>
 void convert_run(const std::byte* from, std::int64_t from_stride, std::byte* to,
                  std::int64_t to_stride, std::int64_t count) {
   const auto* x = reinterpret_cast<const From*>(from);
   auto* y = reinterpret_cast<To*>(to);
-  if (from_stride == 1 && to_stride == 1) {
+  // Conversions between u64 and other types are rare, and not worth the bytes of a vector loop.
+  constexpr bool is_common =
+      std::is_same_v<From, std::uint64_t> == std::is_same_v<To, std::uint64_t>;
+  if (is_common && from_stride == 1 && to_stride == 1) {
     for (std::int64_t i = 0; i < count; ++i) y[i] = convert<To>(x[i]);
   } else if (from_stride == 0 && to_stride == 1) {
-    std::fill_n(y, count, convert<To>(*x));
+    fill(y, count, convert<To>(*x));
   } else {
     for (std::int64_t i = 0; i < count; ++i) y[i * to_stride] = convert<To>(x[i * from_stride]);
   }
@@ -50,6 +59,20 @@ LaneLoops loops_for(const BlockLoops& loops, DType lane) {
     case DType::u64: return loops.u64;
     default: fail("a formula cannot compute in ", lane);
   }
+}
+
+bool is_linkable(Primitive primitive) {
+  using enum Primitive;
+  return List<Primitive, 7>{neg, abs, add, sub, mul, min, max}.contains(primitive);
+}
+
+/// On which side an instruction reads `value`, if it does and nothing else does.
+std::optional<Link::Side> sole_reader(const Instruction& instruction, int value,
+                                      const std::vector<int>& readers) {
+  const auto reads = std::ranges::count(arguments_of(instruction), value);
+  if (reads == 0 || reads != readers[value]) return std::nullopt;
+  if (reads == 1) return instruction.arguments[0] == value ? Link::Side::first : Link::Side::second;
+  return instruction.primitive == Primitive::mul ? std::optional(Link::Side::both) : std::nullopt;
 }
 
 }  // namespace
@@ -98,7 +121,11 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   const auto literals = std::ranges::count(code, Primitive::literal, &Instruction::primitive);
   literals_ = Tensor::uninitialised(DType::f64, {literals, block_});
 
+  const std::vector<int> readers = count_readers(formula);
   std::vector<Place> places(code.size());
+  // The last that was computed, and how many operations there were then.
+  int latest = -1;
+  std::size_t operations_then = 0;
   for (int i = 0; i < std::ssize(code); ++i) {
     if (registers.of[i] == Registers::dead) continue;
     const Instruction& instruction = code[i];
@@ -123,7 +150,12 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
       operation.from.fill(places[instruction.arguments[0]]);
       std::ranges::transform(arguments_of(instruction), operation.from.begin(),
                              [&](int argument) { return places[argument]; });
-      operations_.push_back(operation);
+      const bool follows =
+          operations_then == operations_.size() && !curves.contains(i) && !curves.contains(latest);
+      const auto side = follows ? sole_reader(instruction, latest, readers) : std::nullopt;
+      if (!side || !add_link(operation, *side)) operations_.push_back(operation);
+      latest = i;
+      operations_then = operations_.size();
       places[i] = own;
     }
   }
@@ -131,6 +163,23 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   std::vector<Place> values(results.size());
   std::ranges::transform(results, values.begin(), [&](int result) { return places[result]; });
   add_stores(call.outputs, values);
+}
+
+bool MapInterpreter::add_link(const Operation& next, Link::Side side) {
+  Operation& last = operations_.back();
+  const auto linked = loops_for(loops_, next.to.dtype).linked;
+  if (linked == nullptr || !is_linkable(last.primitive) || !is_linkable(next.primitive) ||
+      last.links.size() == Link::most) {
+    return false;
+  }
+  if (last.links.empty())
+    last.links.push_back({{last.primitive, Link::Side::first, nullptr}, last.from[1]});
+  last.links.push_back(
+      {{next.primitive, side, nullptr}, next.from[side == Link::Side::second ? 0 : 1]});
+  last.to = next.to;
+  last.loop = nullptr;
+  last.linked = linked;
+  return true;
 }
 
 void MapInterpreter::add_stores(const std::vector<Operand>& outputs,
@@ -154,10 +203,12 @@ void MapInterpreter::add_stores(const std::vector<Operand>& outputs,
 void MapInterpreter::spread_prefetches() {
   std::map<std::int64_t, Place> streams;
   for (const Operation& operation : operations_) {
-    for (const Place& place :
-         {operation.from[0], operation.from[1], operation.from[2], operation.to}) {
+    const auto note = [&](const Place& place) {
       if (place.kind == Place::Kind::dense_view) streams.emplace(place.index, place);
-    }
+    };
+    std::ranges::for_each(operation.from, note);
+    for (const auto& [link, other] : operation.links) note(other);
+    note(operation.to);
   }
   const std::int64_t turns = std::ssize(operations_);
   for (const auto& [index, view] : streams) {
@@ -243,6 +294,13 @@ void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int6
     if (operation.loop != nullptr) {
       operation.loop(operation.primitive, block(to), block(from), block(operation.from[1]),
                      block(operation.from[2]), count);
+    } else if (operation.linked != nullptr) {
+      Link links[Link::most];
+      std::ranges::transform(operation.links, links, [&](const auto& each) {
+        return Link{each.first.primitive, each.first.side, block(each.second)};
+      });
+      operation.linked(links, static_cast<int>(operation.links.size()), block(to), block(from),
+                       count);
     } else if (operation.interleave != nullptr) {
       operation.interleave(element(to, 2 * first), block(from), block(operation.from[1]), count);
     } else if (from.kind == Place::Kind::strided_view) {

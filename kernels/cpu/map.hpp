@@ -13,8 +13,8 @@ namespace tenon::detail::kernels {
 /// that the cost of interpreting is spread over a block and memory is crossed once.
 class MapInterpreter {
  public:
-  MapInterpreter(const MapCall& call, const BlockLoops& loops, const Workers& workers,
-                 Scratch& scratch);
+  [[gnu::cold]] MapInterpreter(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                               Scratch& scratch);
 
   /// Computes the elements from `first` up to `last`, counted in row-major order.
   void run(const Frame& frame, std::int64_t first, std::int64_t last, int worker) const;
@@ -53,7 +53,7 @@ class MapInterpreter {
     std::int64_t end;
   };
 
-  /// Has one of the three functions. Only a conversion walks a strided view, and at most one.
+  /// Has one of the four functions. Only a conversion walks a strided view, and at most one.
   struct Operation {
     Place to;
     std::array<Place, 3> from;
@@ -61,11 +61,16 @@ class MapInterpreter {
     BlockLoop loop = nullptr;
     Conversion conversion = nullptr;
     decltype(LaneLoops::interleave) interleave = nullptr;
+    decltype(LaneLoops::linked) linked = nullptr;
+    std::vector<std::pair<Link, Place>> links{};
     std::vector<Prefetch> ahead{};
   };
 
   Place add_view(const Operand& operand);
   Place add_literal(const Instruction& instruction);
+  /// Makes `next` a link of the last operation, and says whether it could. It alone reads that
+  /// one's result, on this side.
+  bool add_link(const Operation& next, Link::Side side);
   Place add_conversion(const Place& from, const Place& to);
   void add_stores(const std::vector<Operand>& outputs, const std::vector<Place>& results);
   /// If the outputs are the parts of one dense complex array, stores both at once and says so.
@@ -86,7 +91,7 @@ class MapInterpreter {
   PerWorker<std::byte> registers_;
 };
 
-Step prepare_map(const MapCall& call, const BlockLoops& loops, const Workers& workers,
-                 Scratch& scratch);
+[[gnu::cold]] Step prepare_map(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                               Scratch& scratch);
 
 }  // namespace tenon::detail::kernels

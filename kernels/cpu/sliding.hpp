@@ -21,6 +21,7 @@ struct Sliding {
     std::int64_t last;
 
     std::int64_t size() const { return last - first; }
+    bool contains(std::int64_t tap) const { return tap >= first && tap < last; }
     friend bool operator==(const Span&, const Span&) = default;
   };
 
@@ -29,7 +30,7 @@ struct Sliding {
   Triple output;
   std::int64_t images;
 
-  Sliding(const Window& window, const Ints& x, const Ints& y)
+  [[gnu::noinline]] Sliding(const Window& window, const Ints& x, const Ints& y)
       : window(window), input{x[1], x[2], x[3]}, output{y[1], y[2], y[3]}, images(y[0]) {}
 
   std::int64_t taps() const { return product(Ints::from(window.taps)); }

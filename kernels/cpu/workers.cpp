@@ -233,9 +233,19 @@ Workers::Workers(int threads, const ThreadPool& lent) : count_(threads) {
   if (threads > 1 && !lent) pool_ = std::make_shared<OwnPool>(threads);
 }
 
-void Workers::share(const Job& job) const {
-  if (pool_->try_run(job)) return;
+void Workers::run(const Job& job) const {
+  if (pool_ && job.tasks > 1 && pool_->try_run(job)) return;
   for (std::int64_t task = 0; task < job.tasks; ++task) job.call(job.closure, task, 0);
+}
+
+void Workers::run_ranges(std::int64_t items, std::int64_t cost, const void* closure,
+                         void (*call)(const void*, std::int64_t, std::int64_t, int)) const {
+  if (!pool_) return call(closure, 0, items, 0);
+  const std::int64_t length = std::max(ceil_div(task_cost, std::max<std::int64_t>(cost, 1)),
+                                       items / (std::int64_t{16} * count_));
+  parallel_for(ceil_div(items, length), [&](std::int64_t task, int worker) {
+    call(closure, task * length, std::min(items, (task + 1) * length), worker);
+  });
 }
 
 }  // namespace tenon::detail::kernels

@@ -35,24 +35,18 @@ class Workers {
   /// Calls `f(task, worker)` for each task. An exception from any worker reaches the caller.
   template <class F>
   void parallel_for(std::int64_t tasks, const F& f) const {
-    if (pool_ && tasks > 1) {
-      share({tasks, &f, [](const void* closure, std::int64_t task, int worker) {
-               (*static_cast<const F*>(closure))(task, worker);
-             }});
-    } else {
-      for (std::int64_t task = 0; task < tasks; ++task) f(task, 0);
-    }
+    run({tasks, &f, [](const void* closure, std::int64_t task, int worker) {
+           (*static_cast<const F*>(closure))(task, worker);
+         }});
   }
 
   /// Calls `f(first, last, worker)` on ranges that cover `items` things of `cost` each.
   template <class F>
   void parallel_ranges(std::int64_t items, std::int64_t cost, const F& f) const {
-    if (!pool_) return f(std::int64_t{0}, items, 0);
-    const std::int64_t length = std::max(ceil_div(task_cost, std::max<std::int64_t>(cost, 1)),
-                                         items / (std::int64_t{16} * count_));
-    parallel_for(ceil_div(items, length), [&](std::int64_t task, int worker) {
-      f(task * length, std::min(items, (task + 1) * length), worker);
-    });
+    run_ranges(items, cost, &f,
+               [](const void* closure, std::int64_t first, std::int64_t last, int worker) {
+                 (*static_cast<const F*>(closure))(first, last, worker);
+               });
   }
 
   struct Job {
@@ -65,7 +59,10 @@ class Workers {
   /// The least that is worth a task of its own.
   static constexpr std::int64_t task_cost = 16384;
 
-  void share(const Job& job) const;
+  // Out of line, so that each kernel's body is compiled once.
+  void run(const Job& job) const;
+  void run_ranges(std::int64_t items, std::int64_t cost, const void* closure,
+                  void (*call)(const void*, std::int64_t, std::int64_t, int)) const;
 
   std::shared_ptr<Pool> pool_;
   int count_ = 1;

@@ -1,11 +1,10 @@
 /// The whole back end, in a build without the CUDA Toolkit.
 
-#include <tenon/core/error.hpp>
-#include <tenon/runtime/cuda.hpp>
+#include "cuda/engines.hpp"
 
 namespace tenon {
 
-Backend cuda(const CudaOptions& /*options*/) {
+std::shared_ptr<const detail::Engines> detail::cuda_engines(const CudaOptions& /*options*/) {
   fail("CUDA needs a build of Tenon with the CUDA Toolkit, and this one was made without it");
 }
 

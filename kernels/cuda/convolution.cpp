@@ -31,7 +31,7 @@ Step prepare_depthwise(const Convolution& c, Resources& resources, Scratch& scra
                                        frame.at<Channels>(weights), frame.at<Channels>(y)},
                              count);
   };
-  return in_sequence(cuda::prepare(regroup, resources, scratch), std::move(convolve));
+  return in_sequence({cuda::prepare(regroup, resources, scratch), std::move(convolve)});
 }
 
 /// Whether matrix products beat cuDNN. Without tensor cores it converts to channels-first and back,

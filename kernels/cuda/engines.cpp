@@ -1,4 +1,4 @@
-#include <tenon/runtime/cuda.hpp>
+#include "cuda/engines.hpp"
 
 #include "cuda/steps.hpp"
 
@@ -31,8 +31,8 @@ class CudaEngines final : public Engines {
 }  // namespace
 }  // namespace detail::kernels::cuda
 
-Backend cuda(const CudaOptions& options) {
-  return Backend(std::make_shared<detail::kernels::cuda::CudaEngines>(options));
+std::shared_ptr<const detail::Engines> detail::cuda_engines(const CudaOptions& options) {
+  return std::make_shared<kernels::cuda::CudaEngines>(options);
 }
 
 }  // namespace tenon

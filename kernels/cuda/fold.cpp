@@ -55,8 +55,8 @@ Step reduction(const ReduceCall& call, Resources& resources, Scratch& scratch) {
   const Ints parts{shape[0], first.parts.size(), shape[2]};
   const Address totals = scratch.allocate(product(parts) * std::int64_t{sizeof(T)});
   return in_sequence(
-      reduce_step<T>(first, x, totals),
-      reduce_step<T>(lay_out(call.kind, parts, divisor, false), totals, call.y.address));
+      {reduce_step<T>(first, x, totals),
+       reduce_step<T>(lay_out(call.kind, parts, divisor, false), totals, call.y.address)});
 }
 
 template <class T>

@@ -157,7 +157,7 @@ Step prepare(const MapCall& call, Resources& resources, Scratch& scratch) {
 
 Step with_epilogue(Step step, const std::optional<MapCall>& epilogue, Resources& resources,
                    Scratch& scratch) {
-  return epilogue ? in_sequence(std::move(step), prepare(*epilogue, resources, scratch)) : step;
+  return epilogue ? in_sequence({std::move(step), prepare(*epilogue, resources, scratch)}) : step;
 }
 
 }  // namespace tenon::detail::kernels::cuda

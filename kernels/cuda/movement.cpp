@@ -109,10 +109,10 @@ Step prepare(const ScatterCall& call, Resources& resources, Scratch& /*scratch*/
   Step zeros = prepare_zeros(call.y);
   if (call.x.size() == 0) return zeros;
   const DType part = real_type(call.y.dtype);
-  return in_sequence(std::move(zeros), part == DType::f32 ? scatter_step<float>(call, resources)
-                                       : part == DType::f64
-                                           ? scatter_step<double>(call, resources)
-                                           : scatter_step<std::uint64_t>(call, resources));
+  const auto scatter = part == DType::f32   ? scatter_step<float>
+                       : part == DType::f64 ? scatter_step<double>
+                                            : scatter_step<std::uint64_t>;
+  return in_sequence({std::move(zeros), scatter(call, resources)});
 }
 
 Step prepare_zeros(const Operand& y) {

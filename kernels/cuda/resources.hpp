@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <tenon/runtime/cuda.hpp>
+#include <tenon/core/cuda_options.hpp>
 
 #include "cuda/gpu.hpp"
 #include "engine/engines.hpp"

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "engine/calls.hpp"
 
@@ -28,14 +29,28 @@ struct Frame {
 
 /// A call made ready to run. It is immutable, so threads may run it at once on different frames,
 /// and it allocates nothing. On a device it only adds work to the frame's queue.
-using Step = std::function<void(const Frame&)>;
+class Step {
+ public:
+  Step() = default;
+  template <std::invocable<const Frame&> F>
+  Step(F f)
+      : Step(
+            new F(std::move(f)), [](const void* own) { delete static_cast<const F*>(own); },
+            [](const void* own, const Frame& frame) { (*static_cast<const F*>(own))(frame); }) {}
 
-inline Step in_sequence(Step first, Step second) {
-  return [first = std::move(first), second = std::move(second)](const Frame& frame) {
-    first(frame);
-    second(frame);
-  };
-}
+  explicit operator bool() const { return call_ != nullptr; }
+  void operator()(const Frame& frame) const { call_(closure_.get(), frame); }
+
+ private:
+  using Invoker = void (*)(const void*, const Frame&);
+  Step(const void* closure, void (*destroy)(const void*), Invoker call);
+
+  /// Copies share it. A `std::function` would need code to copy each kind of closure.
+  std::shared_ptr<const void> closure_;
+  Invoker call_ = nullptr;
+};
+
+Step in_sequence(std::vector<Step> steps);
 
 /// Hands out the part of the arena (buffer 0) that one node may use while it runs.
 class Scratch {

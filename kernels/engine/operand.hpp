@@ -19,7 +19,7 @@ struct Address {
 };
 
 /// The strides of a row-major array.
-inline Ints dense_strides(const Ints& shape) {
+[[gnu::noinline]] inline Ints dense_strides(const Ints& shape) {
   Ints strides = Ints::filled(shape.size(), 1);
   for (int i = shape.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * shape[i];
   return strides;

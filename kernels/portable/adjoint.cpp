@@ -52,7 +52,7 @@ void scatter(const ScatterCall& call, std::int64_t inner, const Workers& workers
       for (std::int64_t n = 0; n < extent; ++n) std::fill_n(y + n * inner, columns, T{});
       for (std::int64_t j = 0; j < picks; ++j) {
         T* row = y + resolve_index(indices[j], extent) * inner;
-        std::transform(row, row + columns, x + j * inner + left, row, std::plus{});
+        add_multiple(row, T{1}, x + j * inner + left, columns);
       }
     }
   });
@@ -145,36 +145,35 @@ Step prepare(const ScatterCall& call, const Workers& workers, Scratch& /*scratch
   const Workers team = workers.for_cost(call.x.size() + call.y.size());
   // The parts of a complex number add separately.
   const std::int64_t inner = call.y.shape[2] * parts_of(call.y.dtype);
-  return for_type<float, double, std::uint64_t>(
-      wrapping(real_type(call.y.dtype)), "scatter", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, inner, team](const Frame& frame) { scatter<T>(call, inner, team, frame); };
-      });
+  const auto kernel = for_type<float, double, std::uint64_t>(
+      wrapping(real_type(call.y.dtype)), "scatter",
+      []<class T>(std::type_identity<T>) { return &scatter<T>; });
+  return [kernel, call, inner, team](const Frame& frame) { kernel(call, inner, team, frame); };
 }
 
 Step prepare(const ConvTransposeCall& call, const Workers& workers, Scratch& /*scratch*/) {
   const std::int64_t pixels = product(call.x.shape.slice(0, 4));
   const Workers team = workers.for_cost(checked_multiply(pixels, call.weights.size()));
-  return for_type<float, double>(
-      call.y.dtype, "transposed convolution", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, team](const Frame& frame) { conv_transpose<T>(call, team, frame); };
-      });
+  const auto kernel =
+      for_type<float, double>(call.y.dtype, "transposed convolution",
+                              []<class T>(std::type_identity<T>) { return &conv_transpose<T>; });
+  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
 }
 
 Step prepare(const ConvWeightsCall& call, const Workers& workers, Scratch& /*scratch*/) {
   const std::int64_t pixels = product(call.gradient.shape.slice(0, 4));
   const Workers team = workers.for_cost(checked_multiply(pixels, call.y.size()));
-  return for_type<float, double>(
-      call.y.dtype, "convolution gradient", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, team](const Frame& frame) { conv_weights<T>(call, team, frame); };
-      });
+  const auto kernel =
+      for_type<float, double>(call.y.dtype, "convolution gradient",
+                              []<class T>(std::type_identity<T>) { return &conv_weights<T>; });
+  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
 }
 
 Step prepare(const UnpoolCall& call, const Workers& workers, Scratch& /*scratch*/) {
   const Workers team = workers.for_cost(call.y.size());
-  return for_type<float, double>(
-      call.y.dtype, "pooling gradient", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, team](const Frame& frame) { unpool<T>(call, team, frame); };
-      });
+  const auto kernel = for_type<float, double>(
+      call.y.dtype, "pooling gradient", []<class T>(std::type_identity<T>) { return &unpool<T>; });
+  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
 }
 
 }  // namespace tenon::detail::kernels::portable

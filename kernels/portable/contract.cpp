@@ -14,14 +14,14 @@ namespace {
 /// Independent partial sums let the compiler use vectors without reordering anything.
 template <class T>
 T dot(const T* a, std::int64_t a_stride, const T* b, std::int64_t size) {
-  constexpr std::int64_t ways = 16;
+  constexpr std::int64_t ways = std::is_floating_point_v<T> ? 16 : 1;
   const std::int64_t whole = a_stride == 1 ? size / ways * ways : 0;
   T rest{};
-  for (std::int64_t i = whole; i < size; ++i) rest += a[i * a_stride] * b[i];
+  for (std::int64_t i = whole; i < size; ++i) rest += times(a[i * a_stride], b[i]);
   if (whole == 0) return rest;
   std::array<T, ways> sums{};
   for (std::int64_t i = 0; i < whole; i += ways) {
-    for (std::int64_t j = 0; j < ways; ++j) sums[j] += a[i + j] * b[i + j];
+    for (std::int64_t j = 0; j < ways; ++j) sums[j] += times(a[i + j], b[i + j]);
   }
   return std::accumulate(sums.begin(), sums.end(), rest);
 }
@@ -96,10 +96,10 @@ void conv(const ConvCall& call, const Workers& workers, const PerWorker<T>& patc
 
 Step prepare(const MatMulCall& call, const Workers& workers, Scratch& /*scratch*/) {
   const Workers team = workers.for_cost(checked_multiply(call.y.size(), call.a.shape.back()));
-  return for_type<float, double, std::uint64_t, c64, c128>(
-      wrapping(call.y.dtype), "matrix product", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, team](const Frame& frame) { matmul<T>(call, team, frame); };
-      });
+  const auto kernel = for_type<float, double, std::uint64_t, c64, c128>(
+      wrapping(call.y.dtype), "matrix product",
+      []<class T>(std::type_identity<T>) { return &matmul<T>; });
+  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
 }
 
 Step prepare(const ConvCall& call, const Workers& workers, Scratch& scratch) {

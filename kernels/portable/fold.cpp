@@ -110,10 +110,9 @@ void pool(const PoolCall& call, const Workers& workers, const PerWorker<Total<T>
 
 Step prepare(const ReduceCall& call, const Workers& workers, Scratch& /*scratch*/) {
   const Workers team = workers.for_cost(call.x.size());
-  return for_type<float, double, std::int64_t, std::uint64_t, c64, c128>(
-      call.y.dtype, "reduction", [&]<class T>(std::type_identity<T>) -> Step {
-        return [call, team](const Frame& frame) { reduce<T>(call, team, frame); };
-      });
+  const auto kernel = for_type<float, double, std::int64_t, std::uint64_t, c64, c128>(
+      call.y.dtype, "reduction", []<class T>(std::type_identity<T>) { return &reduce<T>; });
+  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
 }
 
 Step prepare(const PoolCall& call, const Workers& workers, Scratch& scratch) {

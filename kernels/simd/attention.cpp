@@ -115,7 +115,8 @@ class Attention {
               .scale = call_.scale,
               .mask = call_.mask ? corner(*call_.mask, mask_) : nullptr,
               .mask_stride = mask_.row_stride,
-              .zeroes_nan = call_.zeroes_nan});
+              .zeroes_nan = call_.zeroes_nan,
+              .flushes = true});
     values_.multiply(frame, rows(scores, pitch()), {corner(call_.y, y_), y_.row_stride}, worker);
   }
 

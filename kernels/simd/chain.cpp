@@ -73,7 +73,7 @@ class Chain {
         return images_ = held.y.shape[0];
       });
     }
-    const Target shared{target.inner, target.loops, workers_, target.packings};
+    const Target shared{target.inner, target.narrow, target.loops, workers_, target.packings};
     for (const Call& link : call.links) {
       const bool is_last = &link == &call.links.back();
       with_link(link, 0, [&](const auto& held) { return add(held, is_last, shared, scratch); });

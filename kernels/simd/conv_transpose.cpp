@@ -5,7 +5,6 @@
 
 #include "cpu/copy.hpp"
 #include "cpu/map.hpp"
-#include "cpu/sequence.hpp"
 #include "simd/simd.hpp"
 
 namespace tenon::detail::kernels::simd {

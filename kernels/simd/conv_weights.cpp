@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "cpu/copy.hpp"
-#include "cpu/sequence.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/transpose.hpp"
 #include "simd/simd.hpp"

@@ -138,6 +138,8 @@ struct SoftmaxBlock {
   const float* mask;
   std::int64_t mask_stride;
   bool zeroes_nan;
+  /// Weights below exp(-70) become 0. Subnormal ones would slow a product, and add nothing to it.
+  bool flushes = false;
 };
 
 /// Some rows of a NormaliseCall.
@@ -221,7 +223,7 @@ struct InnerLoops {
   void (*softmax)(const SoftmaxBlock&);
   void (*normalise)(const NormaliseBlock&);
   WinogradLoops winograd;
-  /// For sides of 3 and 5, and strides of 1 and 2.
+  /// Optional: for sides of 3 and 5, and strides of 1 and 2.
   void (*stencils[2][2])(const StencilRow&);
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);

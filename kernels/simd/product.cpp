@@ -285,7 +285,8 @@ SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const
   if (channels == 1 && filters.columns == 1)
     return depthwise_kernel(call, filters, target, scratch);
 
-  const Packing packing{filters, target.inner.f32.width, target.inner.panel_vectors};
+  const InnerLoops& inner = target.for_columns(filters.columns);
+  const Packing packing{filters, inner.f32.width, inner.panel_vectors};
   const Batch batch{call.y.size() / call.y.shape.back(), Walk({call.groups}, {1}), 0,
                     filters.columns, call.y.shape[3]};
   const Workers team = team_for(target, call.y, packing);
@@ -293,8 +294,8 @@ SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const
   Epilogue<float> epilogue(call.y, call.bias, call.epilogue, target.loops, team, scratch);
   const auto over = [&](auto rows) -> SharedKernel {
     return std::make_shared<Product<decltype(rows)>>(call.x.address, std::move(rows), batch,
-                                                     std::move(weights), std::move(epilogue),
-                                                     target.inner, team, scratch);
+                                                     std::move(weights), std::move(epilogue), inner,
+                                                     team, scratch);
   };
   if (!is_pointwise(call)) return over(WindowRows(call));
   return over(MatrixRows<float>{Walk({call.groups}, {channels}), channels, call.x.shape.back()});

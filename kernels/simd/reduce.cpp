@@ -1,4 +1,3 @@
-#include "cpu/sequence.hpp"
 #include "simd/simd.hpp"
 
 namespace tenon::detail::kernels::simd {

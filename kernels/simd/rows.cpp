@@ -12,19 +12,16 @@ WindowRows::WindowRows(const ConvCall& call)
   zeros_.resize(merged_taps_ * group_channels_);
   for (std::int64_t tap = 0; tap < sliding_.taps(); tap += merged_taps_) {
     const Window::Triple at{tap / taps[2] / taps[1], tap / taps[2] % taps[1], tap % taps[2]};
-    offsets_.push_back((sliding_.source({}, at) - sliding_.source({})) * pixel_stride_);
+    segments_.push_back(
+        {(sliding_.source({}, at) - sliding_.source({})) * pixel_stride_, at[0], at[1]});
   }
 }
 
-std::int64_t WindowRows::interior_run(const Sliding::Position& position) const {
-  const auto room = [&](int axis) {
-    const std::int64_t at = position.at[axis];
-    if (sliding_.source(axis, at) < 0) return std::int64_t{0};
-    return sliding_.input[axis] - sliding_.source(axis, at, sliding_.window.taps[axis] - 1);
-  };
-  if (room(0) <= 0 || room(1) <= 0 || room(2) <= 0) return 0;
-  return std::min(ceil_div(room(2), sliding_.window.stride[2]),
-                  sliding_.output[2] - position.at[2]);
+std::int64_t WindowRows::uncut_run(const Sliding::Position& position) const {
+  const std::int64_t at = position.at[2];
+  const std::int64_t room = sliding_.input[2] - sliding_.source(2, at, sliding_.window.taps[2] - 1);
+  if (sliding_.source(2, at) < 0 || room <= 0) return 0;
+  return std::min(ceil_div(room, sliding_.window.stride[2]), sliding_.output[2] - at);
 }
 
 void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
@@ -33,24 +30,30 @@ void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, 
   const std::int64_t step = sliding_.window.stride[2] * pixel_stride_;
   Sliding::Position position = sliding_.position(first);
   for (std::int64_t row = 0; row < count; sliding_.advance(position)) {
-    const std::int64_t run = std::min(interior_run(position), count - row);
+    const std::int64_t run = std::min(uncut_run(position), count - row);
     if (run == 0) {
-      locate_border(x, position, starts + row, count, patches + patch_size(row));
+      locate_cut(x, position, starts + row, count, patches + patch_size(row));
       ++row;
       continue;
     }
-    const float* corner = x + sliding_.source(position) * pixel_stride_;
-    for (std::int64_t s = 0; s < segments(); ++s) {
-      const float* start = corner + offsets_[s];
-      for (std::int64_t i = 0; i < run; ++i) starts[s * count + row + i] = start + i * step;
+    const Sliding::Span depth = sliding_.inside(0, position.at[0]);
+    const Sliding::Span height = sliding_.inside(1, position.at[1]);
+    const std::int64_t corner = sliding_.source(position) * pixel_stride_;
+    const float** own = starts + row;
+    for (const Segment& segment : segments_) {
+      const bool exists = depth.contains(segment.depth) && height.contains(segment.height);
+      const float* start = exists ? x + (corner + segment.offset) : zeros_.data();
+      const std::int64_t stride = exists ? step : 0;
+      for (std::int64_t i = 0; i < run; ++i, start += stride) own[i] = start;
+      own += count;
     }
     row += run;
     position.at[2] += run - 1;
   }
 }
 
-void WindowRows::locate_border(const float* x, const Sliding::Position& position,
-                               const float** starts, std::int64_t stride, float* patch) const {
+void WindowRows::locate_cut(const float* x, const Sliding::Position& position, const float** starts,
+                            std::int64_t stride, float* patch) const {
   for (std::int64_t s = 0; s < segments(); ++s) starts[s * stride] = zeros_.data();
   if (merged_taps_ == 1) {
     return sliding_.for_each_tap(position, [&](std::int64_t tap, std::int64_t pixel) {
@@ -60,17 +63,18 @@ void WindowRows::locate_border(const float* x, const Sliding::Position& position
   const Sliding::Span depth = sliding_.inside(0, position.at[0]);
   const Sliding::Span height = sliding_.inside(1, position.at[1]);
   const Sliding::Span width = sliding_.inside(2, position.at[2]);
-  const bool is_cut = width.size() < merged_taps_;
-  if (is_cut) std::fill_n(patch, patch_size(1), 0.0F);
-  for (std::int64_t d = depth.first; d < depth.last && width.size() > 0; ++d) {
-    for (std::int64_t h = height.first; h < height.last; ++h) {
-      const std::int64_t s = d * sliding_.window.taps[1] + h;
-      const float* inside = x + sliding_.source(position, {d, h, width.first}) * pixel_stride_;
-      float* own = patch + s * segment_length();
-      if (is_cut)
-        std::copy_n(inside, width.size() * pixel_stride_, own + width.first * pixel_stride_);
-      starts[s * stride] = is_cut ? own : inside;
+  const Sliding::Span inside{width.first * pixel_stride_, width.last * pixel_stride_};
+  const std::int64_t corner = sliding_.source(position) * pixel_stride_;
+  const std::int64_t length = segment_length();
+  for (const Segment& segment : segments_) {
+    if (depth.contains(segment.depth) && height.contains(segment.height)) {
+      // These are too short for memcpy.
+      for (std::int64_t i = 0; i < length; ++i)
+        patch[i] = inside.contains(i) ? x[corner + segment.offset + i] : 0;
+      *starts = patch;
     }
+    starts += stride;
+    patch += length;
   }
 }
 

@@ -102,7 +102,7 @@ class WindowRows {
   explicit WindowRows(const ConvCall& call);
 
   static std::int64_t step() { return 1; }
-  std::int64_t segments() const { return std::ssize(offsets_); }
+  std::int64_t segments() const { return std::ssize(segments_); }
   std::int64_t segment_length() const { return std::ssize(zeros_); }
   /// The elements of `patches` that `count` rows may use.
   std::int64_t patch_size(std::int64_t count) const {
@@ -117,17 +117,24 @@ class WindowRows {
   }
 
  private:
-  /// How many windows, from this one along the width, lie wholly inside the input.
-  std::int64_t interior_run(const Sliding::Position& position) const;
-  void locate_border(const float* x, const Sliding::Position& position, const float** starts,
-                     std::int64_t stride, float* patch) const;
+  struct Segment {
+    /// From the corner of its window.
+    std::int64_t offset;
+    /// Its taps on the other two axes.
+    std::int64_t depth;
+    std::int64_t height;
+  };
+
+  /// How many windows, from this one along the width, cross neither its start nor its end.
+  std::int64_t uncut_run(const Sliding::Position& position) const;
+  void locate_cut(const float* x, const Sliding::Position& position, const float** starts,
+                  std::int64_t stride, float* patch) const;
 
   Sliding sliding_;
   std::int64_t pixel_stride_;
   std::int64_t group_channels_;
   std::int64_t merged_taps_;
-  /// Of each segment from the corner of its window.
-  std::vector<std::int64_t> offsets_;
+  std::vector<Segment> segments_;
   std::vector<float> zeros_;
 };
 

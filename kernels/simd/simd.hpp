@@ -11,10 +11,17 @@ namespace tenon::detail::kernels::simd {
 /// What a back end lends to a kernel while it is prepared.
 struct Target {
   const InnerLoops& inner;
+  /// Of a set with shorter vectors, or the same.
+  const InnerLoops& narrow;
   const BlockLoops& loops;
   const Workers& workers;
   PackingCache& packings;
   bool winograd = false;
+
+  /// Unused lanes take time where a long vector runs as two halves.
+  const InnerLoops& for_columns(std::int64_t floats) const {
+    return floats <= narrow.f32.width ? narrow : inner;
+  }
 };
 
 /// A kernel that can compute some rows of its output alone, if its weights are constant.
@@ -56,35 +63,37 @@ bool is_tuned(const auto& call) {
   return call.y.dtype == DType::f32 && call.x.size() > 0;
 }
 
-Step prepare(const ReduceCall& call, const Target& target, Scratch& scratch);
-Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch);
-Step prepare(const ConvCall& call, const Target& target, Scratch& scratch);
-Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch);
-Step prepare(const ConvWeightsCall& call, const Target& target, Scratch& scratch);
-Step prepare(const PoolCall& call, const Target& target, Scratch& scratch);
-Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch);
+// Being cold makes these, and the constructors that they call, small rather than fast.
 
-Step prepare(const SoftmaxCall& call, const Target& target, Scratch& scratch);
-Step prepare(const NormaliseCall& call, const Target& target, Scratch& scratch);
-Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
-Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ReduceCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ConvCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ConvWeightsCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const PoolCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch);
+
+[[gnu::cold]] Step prepare(const SoftmaxCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const NormaliseCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
 bool chains(const Call& first, const Call& second, const Target& target);
 
 using SharedKernel = std::shared_ptr<const RowKernel>;
 
-SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch);
-SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scratch);
 /// For weights that lie as `filters` says: a matrix for each group, with a row for each tap and
 /// channel. Of the call's weights only the address counts.
-SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-                        Scratch& scratch);
+[[gnu::cold]] SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters,
+                                      const Target& target, Scratch& scratch);
 /// Likewise, with one input and one output channel in each group.
-SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
-                              const Target& target, Scratch& scratch);
+[[gnu::cold]] SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
+                                            const Target& target, Scratch& scratch);
 
 /// Whether the method applies, and would be clearly faster.
 bool suits_winograd(const ConvCall& call);
-Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters, const Target& target,
-                      Scratch& scratch);
+[[gnu::cold]] Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters,
+                                    const Target& target, Scratch& scratch);
 
 }  // namespace tenon::detail::kernels::simd

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
 
 #include "cli/setup.hpp"
 #include "io/file.hpp"
+#include "io/json.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -32,7 +32,7 @@ Tolerance tolerance_of(const fs::path& folder) {
   if (!fs::exists(file)) return {};
   return detail::about_file(file, [&] {
     try {
-      const auto json = nlohmann::json::parse(detail::read_file(file));
+      const auto json = detail::parse_json(detail::read_file(file));
       return Tolerance{json.value("rtol", Tolerance{}.relative),
                        json.value("atol", Tolerance{}.absolute)};
     } catch (const nlohmann::json::exception& error) {
@@ -60,7 +60,8 @@ void compare(const Tensor& actual, const Tensor& expected, const Tolerance& tole
 
 std::vector<fs::path> subfolders(const fs::path& folder) {
   std::vector<fs::path> found;
-  for (const auto& entry : fs::directory_iterator(folder)) {
+  for (const auto& entry :
+       fs::directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
     if (entry.is_directory()) found.push_back(entry.path());
   }
   std::ranges::sort(found);

@@ -1,11 +1,14 @@
+#include <charconv>
 #include <cstdio>
 #include <map>
 
 #include <CLI/CLI.hpp>
 
 #include <tenon/cli.hpp>
+#include <tenon/version.hpp>
 
 #include "cli/commands.hpp"
+#include "core/limits.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -13,7 +16,33 @@ namespace {
 constexpr int refused = 1;
 constexpr int wrong_usage = 2;
 
+void add_limits(CLI::App& command, Arguments& arguments) {
+  const auto set = [&arguments](const std::vector<std::string>& settings) {
+    Limits limits = arguments.registry.limits();
+    for (const std::string& text : settings) {
+      const auto* named = std::ranges::find_if(detail::limit_names, [&](const auto& each) {
+        return text.starts_with(detail::concat(each.first, "="));
+      });
+      const char* end = text.data() + text.size();
+      if (named != std::end(detail::limit_names)) {
+        const auto read =
+            std::from_chars(&text[named->first.size() + 1], end, limits.*named->second);
+        if (read.ec == std::errc() && read.ptr == end) continue;
+      }
+      const auto name = [](const auto& each) { return each.first; };
+      throw CLI::ValidationError("--limit", "expected NAME=NUMBER, for one of " +
+                                                detail::join(detail::limit_names, ", ", name));
+    }
+    arguments.registry = arguments.registry.with_limits(limits);
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--limit", set, "How much a model may ask for")
+      ->type_name("NAME=NUMBER")
+      ->allow_extra_args(false);
+}
+
 void add_model(CLI::App& command, Arguments& arguments) {
+  add_limits(command, arguments);
   command.add_option("MODEL", arguments.model, "An .onnx file, or a .json of Tenon's or MXNet's")
       ->required();
   command
@@ -72,7 +101,8 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   int status = 0;
   CLI::App app("Runs, checks, times, shows and converts models, and scaffolds operators.");
   app.require_subcommand(1);
-  app.set_version_flag("--version", TENON_VERSION);
+  app.set_version_flag("--version", detail::concat(TENON_VERSION_MAJOR, ".", TENON_VERSION_MINOR,
+                                                   ".", TENON_VERSION_PATCH));
   const auto add = [&](const char* name, const char* summary, auto* action) -> CLI::App& {
     return *app.add_subcommand(name, summary)->callback([&, action] {
       status = action(arguments);
@@ -91,6 +121,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   checker.add_option("CASE_DIR", arguments.cases, "Folders in ONNX's test layout, or of those")
       ->required();
   add_backend(checker, arguments);
+  add_limits(checker, arguments);
 
   CLI::App& timer = add("bench", "Time a model, on random inputs where none are given", bench);
   add_model(timer, arguments);
@@ -143,7 +174,9 @@ int dispatch(int argc, char** argv, const Registry& registry) {
 
 int tenon::run_command_line(int argc, char** argv, const Registry& registry) {
   try {
-    return cli::dispatch(argc, argv, registry);
+    const int status = cli::dispatch(argc, argv, registry);
+    require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "the output cannot be written");
+    return status;
   } catch (const std::bad_alloc&) {
     std::fputs("tenon: out of memory\n", stderr);
   } catch (const std::exception& error) {

@@ -7,6 +7,7 @@
 
 #include "io/file.hpp"
 #include "io/mapped_file.hpp"
+#include "io/mxnet/upgrade.hpp"
 #include "io/onnx/vocabulary.hpp"
 #include "io/symbol/symbol.hpp"
 
@@ -78,7 +79,7 @@ void print_registry(std::string_view space, const Families& families, Names name
 }
 
 void print_for_onnx(std::string_view bytes) {
-  const detail::onnx::ModelProto model = detail::onnx::decode_model(bytes);
+  const detail::onnx::ModelProto model = detail::onnx::decode_model(bytes, {});
   Names names;
   add_names(model.graph, names);
   for (const auto& [key, function] : model.functions) add_names(function.body, names);
@@ -95,11 +96,14 @@ void print_for_onnx(std::string_view bytes) {
 }
 
 void print_for_symbol(std::string_view text) {
-  const detail::SymbolFile file = detail::decode_symbol(text);
+  const detail::SymbolFile file = detail::decode_symbol(text, {});
   Names names;
   add_names(file.graph, names);
-  if (file.tenon_version == 0)
-    return print_registry("mxnet_ops", mxnet_families(), names, mxnet_operator_names);
+  if (file.tenon_version == 0) {
+    Names current;
+    for (const std::string& name : names) current.emplace(detail::mxnet::canonical_name(name));
+    return print_registry("mxnet_ops", mxnet_families(), current, mxnet_operator_names);
+  }
   // Between them, ONNX's families have every operator but those that no format maps onto.
   Families families = onnx_families();
   families.insert(
@@ -117,7 +121,7 @@ void print_for_symbol(std::string_view text) {
 void print_registry_for(const std::filesystem::path& model) {
   detail::about_file(model, [&] {
     const detail::MappedFile file(model);
-    if (model.extension() == ".json") return print_for_symbol(file.bytes());
+    if (detail::has_extension(model, ".json")) return print_for_symbol(file.bytes());
     print_for_onnx(file.bytes());
   });
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "io/draft.hpp"
 #include "io/file.hpp"
 #include "scaffold/project.hpp"
 
@@ -27,6 +28,8 @@ int new_op(const Arguments& arguments) {
   require(!error, folder.string(), ": cannot be made: ", error.message());
   for (const auto& file : files) {
     const fs::path path = folder / file.first;
+    // Writing would follow it.
+    if (fs::is_symlink(path)) fs::remove(path);
     detail::about_file(path, [&] { detail::write_file(path, file.second); });
     const bool is_open = file.second.find("// BEGIN") != std::string::npos;
     fmt::print("{}{}\n", path.string(), is_open ? "  (write the parts marked BEGIN)" : "");

@@ -4,6 +4,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "cli/statistics.hpp"
+#include "io/draft.hpp"
 #include "io/file.hpp"
 #include "runtime/plan.hpp"
 

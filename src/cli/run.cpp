@@ -46,7 +46,9 @@ int run(const Arguments& arguments) {
   if (!model) fix_other_sizes(graph, inputs, arguments.stream);
   const std::vector<Tensor> outputs =
       model ? model->run(inputs)
-            : Stream(std::move(graph), {arguments.stream, arguments.block}, options).run(inputs);
+            : Stream(std::move(graph),
+                     {arguments.stream, arguments.block, options.backend, options.optimise})
+                  .run(inputs);
 
   std::error_code error;
   std::filesystem::create_directories(arguments.out, error);

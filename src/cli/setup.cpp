@@ -63,7 +63,7 @@ CompileOptions compile_options(const Arguments& arguments) {
 }
 
 Graph load_model(const Arguments& arguments) {
-  const bool is_json = arguments.model.extension() == ".json";
+  const bool is_json = detail::has_extension(arguments.model, ".json");
   require(is_json || arguments.params.empty(), "--params is only for a .json model");
   Graph graph = is_json ? load_graph(arguments.model, arguments.params, arguments.registry)
                         : load_onnx(arguments.model, arguments.registry);

@@ -71,11 +71,19 @@ Tensor Tensor::clone() const {
 }
 
 Tensor Tensor::cast(DType dtype) const {
+  if (!*this || dtype == dtype_) return clone();
   Tensor result = uninitialised(dtype, shape_);
-  const std::vector<c128> wide = to_vector<c128>();
-  visit(dtype, [&]<class T>(std::type_identity<T>) {
-    std::ranges::transform(wide, result.values<T>().begin(), detail::convert<T, c128>);
-  });
+  const auto through = [&]<class Wide>(const std::vector<Wide>& wide) {
+    visit(dtype, [&]<class T>(std::type_identity<T>) {
+      std::ranges::transform(wide, result.values<T>().begin(), detail::convert<T, Wide>);
+    });
+  };
+  // A double would round the larger integers.
+  if (is_integer(dtype_) && is_integer(dtype)) {
+    through(to_vector<std::int64_t>());
+  } else {
+    through(to_vector<c128>());
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include <tenon/graph/graph.hpp>
 
+#include "core/limits.hpp"
 #include "graph/infer.hpp"
 #include "graph/layouts.hpp"
 #include "graph/state.hpp"
@@ -264,8 +265,10 @@ bool Graph::refine(Entry entry, const TensorType& type) {
   require(this->type(entry).admits(type), (*this)[entry.node], " gives ", this->type(entry),
           ", which cannot be ", type);
   const bool learnt = state_->nodes[entry.node].outputs[entry.index].refine(type);
-  if (learnt) state_->analyses.clear();
-  return learnt;
+  if (!learnt) return false;
+  state_->analyses.clear();
+  detail::check_extent(registry().limits(), this->type(entry).shape);
+  return true;
 }
 
 const Registry& Graph::registry() const { return state_->registry; }

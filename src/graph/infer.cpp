@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
+#include "graph/subgraphs.hpp"
 #include "op/derived_inference.hpp"
 
 namespace tenon::detail {
@@ -63,6 +65,8 @@ class Refinement {
       if (types.has_input(i)) note(node.inputs[i], types.input_type(i));
     }
     for (int i = 0; i < types.output_count(); ++i) note({id, i}, types.output_type(i));
+    // Its subgraphs learn nothing from its outputs.
+    if (learnt && !subgraphs(node.op).empty()) inferred_at_[id] = ++clock_;
     return learnt;
   }
 
@@ -87,7 +91,13 @@ Inference ports_of(const Graph& graph, const Node& node) {
 Inference infer_node(const Node& node, Inference types, const Registry& registry) {
   try {
     infer_dtypes(node.op, types);
-    if (node.op.deferred_count() == 0) infer_shapes(node.op, types, registry);
+    if (node.op.deferred_count() > 0) return types;
+    // Attributes that were deferred have not been compared with the node yet.
+    require(node.op.input_count().value_or(types.input_count()) == types.input_count() &&
+                node.op.output_count() == types.output_count(),
+            "its attributes ask for other numbers of inputs or outputs");
+    infer_shapes(node.op, types, registry);
+    for (int i = 0; i < types.output_count(); ++i) check_extent(registry.limits(), types.output(i));
   } catch (const Error& error) {
     fail(node, ": ", error.what(), input_types(types));
   }

@@ -1,19 +1,10 @@
 #include "graph/state.hpp"
 
+#include "core/limits.hpp"
+#include "core/names.hpp"
+
 namespace tenon::detail {
 namespace {
-
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-
-/// MaxPool gives max_pool, and PRelu gives prelu.
-std::string snake_case(std::string_view name) {
-  std::string result;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    if (i > 0 && is_upper(name[i]) && !is_upper(name[i - 1])) result += '_';
-    result += is_upper(name[i]) ? static_cast<char>(name[i] - 'A' + 'a') : name[i];
-  }
-  return result;
-}
 
 /// Orders `id` after the accesses to a variable that it must not overtake, and returns the version
 /// of the variable that it sees or makes.
@@ -47,6 +38,12 @@ std::string GraphState::unique_name(std::string_view op, std::string_view name) 
 }
 
 NodeId GraphState::append(Node node) {
+  within([&] { return to_string(node); },
+         [&] {
+           const std::int64_t values = first_entry.back() + std::ssize(node.outputs);
+           check_limit(registry.limits(), &Limits::nodes, std::max(std::ssize(nodes) + 1, values));
+           for (const TensorType& type : node.outputs) check_extent(registry.limits(), type.shape);
+         });
   const auto id = static_cast<NodeId>(boost::add_vertex(topology));
   node.is_constant = node.op.is<Constant>() || (!node.is_leaf() && !node.has_effects());
   for (int i = 0; i < std::ssize(node.inputs); ++i) {

@@ -1,6 +1,9 @@
 #include "io/arrays.hpp"
 
+#include "core/limits.hpp"
+#include "io/draft.hpp"
 #include "io/file.hpp"
+#include "io/tensor_bytes.hpp"
 
 namespace tenon {
 namespace detail {
@@ -107,20 +110,23 @@ Tensor dense_from_csr(const Ints& shape, const Tensor& values, const Tensor& row
   return dense;
 }
 
-Tensor read_sparse(Cursor& in, Storage storage, const Ints& shape, const TensorType& stored) {
+Tensor read_sparse(Cursor& in, Storage storage, const Ints& shape, const TensorType& stored,
+                   const Limits& limits) {
   std::vector<TensorType> index_types(storage == Storage::csr ? 2 : 1);
   for (TensorType& type : index_types) {
     type.dtype = in.dtype();
     type.shape = in.shape();
     require(type.element() <= DType::u64, "its indices cannot be ", type);
   }
+  check_extent(limits, shape);
+  check_table(limits, stored.element(), shape);
   const Tensor values = in.tensor(stored);
   const Tensor first = in.tensor(index_types[0]);
   return storage == Storage::csr ? dense_from_csr(shape, values, first, in.tensor(index_types[1]))
                                  : dense_from_rows(shape, values, first);
 }
 
-Tensor read_record(Cursor& in) {
+Tensor read_record(Cursor& in, const Limits& limits) {
   const auto magic = in.number<std::uint32_t>();
   const bool has_storage = magic == stored_record || magic == numpy_record;
   const std::int32_t kind = has_storage ? in.number<std::int32_t>() : 0;
@@ -139,7 +145,7 @@ Tensor read_record(Cursor& in) {
   const DType dtype = in.dtype();
   return storage == Storage::dense
              ? in.tensor({dtype, shape})
-             : read_sparse(in, storage, Shape(shape).sizes(), {dtype, stored});
+             : read_sparse(in, storage, Shape(shape).sizes(), {dtype, stored}, limits);
 }
 
 template <class T>
@@ -172,7 +178,7 @@ DType dtype_of_code(std::int64_t code) {
   fail("there is no element type with code ", code);
 }
 
-std::vector<NamedTensor> decode_arrays(std::string_view bytes) {
+std::vector<NamedTensor> decode_arrays(std::string_view bytes, const Limits& limits) {
   Cursor in(bytes);
   require(in.number<std::uint64_t>() == list_magic, "it is not a list of arrays");
   in.bytes(sizeof(std::uint64_t));
@@ -181,7 +187,7 @@ std::vector<NamedTensor> decode_arrays(std::string_view bytes) {
   std::vector<NamedTensor> arrays;
   while (arrays.size() < count) {
     within([&] { return concat("array ", arrays.size(), " of ", count); },
-           [&] { arrays.push_back({"", read_record(in)}); });
+           [&] { arrays.push_back({"", read_record(in, limits)}); });
   }
   const auto names = within([] { return "the names"; }, [&] { return in.number<std::uint64_t>(); });
   require(names == 0 || names == count, "it has ", names, " names for ", count, " arrays");
@@ -212,8 +218,9 @@ std::string encode_arrays(const std::vector<NamedTensor>& arrays) {
 
 }  // namespace detail
 
-std::vector<NamedTensor> load_arrays(const std::filesystem::path& file) {
-  return detail::about_file(file, [&] { return detail::decode_arrays(detail::read_file(file)); });
+std::vector<NamedTensor> load_arrays(const std::filesystem::path& file, const Limits& limits) {
+  return detail::about_file(file,
+                            [&] { return detail::decode_arrays(detail::read_file(file), limits); });
 }
 
 void save_arrays(const std::filesystem::path& file, const std::vector<NamedTensor>& arrays) {

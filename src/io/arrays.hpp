@@ -4,7 +4,7 @@
 
 namespace tenon::detail {
 
-std::vector<NamedTensor> decode_arrays(std::string_view bytes);
+std::vector<NamedTensor> decode_arrays(std::string_view bytes, const Limits& limits = {});
 std::string encode_arrays(const std::vector<NamedTensor>& arrays);
 
 /// The type that MXNet's files mean by a code.

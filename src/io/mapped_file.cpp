@@ -11,11 +11,9 @@
 namespace tenon::detail {
 
 MappedFile::MappedFile(const std::filesystem::path& file) {
-  // This refuses a missing file, a folder and a Git LFS pointer.
-  constexpr std::int64_t probed = 64;
+  check_kind(file);
   std::error_code error;
   const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file, error));
-  read_file(file, 0, std::min(size, probed));
   if (size == 0) return;
 
   const int descriptor = ::open(file.c_str(), O_RDONLY | O_CLOEXEC);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "io/file.hpp"
+#include "io/tensor_bytes.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail {
@@ -91,6 +91,7 @@ Tensor decode_npy(std::string_view bytes) {
   const std::string_view header = take(header_size);
 
   std::string_view descr = value_of(header, "descr");
+  if (descr.starts_with('[')) throw Unsupported("NumPy's structured arrays are not tensors");
   descr = descr.substr(0, descr.find_first_of("'\""));
   const Tensor tensor =
       tensor_from_bytes(parse_dtype(descr), parse_shape(value_of(header, "shape")), bytes);

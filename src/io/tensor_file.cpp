@@ -1,5 +1,6 @@
 #include <tenon/io/tensor_file.hpp>
 
+#include "io/draft.hpp"
 #include "io/file.hpp"
 #include "io/npy.hpp"
 #include "io/onnx/tensor.hpp"
@@ -8,17 +9,17 @@ namespace tenon {
 namespace {
 
 bool is_npy(const std::filesystem::path& file) {
-  require(file.extension() == ".npy" || file.extension() == ".pb",
+  require(detail::has_extension(file, ".npy") || detail::has_extension(file, ".pb"),
           "a tensor file's name must end in .npy or .pb");
-  return file.extension() == ".npy";
+  return detail::has_extension(file, ".npy");
 }
 
 }  // namespace
 
 Tensor load_tensor(const std::filesystem::path& file) {
   return detail::about_file(file, [&] {
-    const std::string bytes = detail::read_file(file);
-    return is_npy(file) ? detail::decode_npy(bytes) : detail::onnx::decode_tensor(bytes, file);
+    if (is_npy(file)) return detail::decode_npy(detail::read_file(file));
+    return detail::onnx::decode_tensor(detail::read_file(file), file);
   });
 }
 

@@ -111,6 +111,9 @@ Op Op::with_types(const List<DType, Signature::max_types>& chosen) const {
 }
 
 Op Op::deferring(std::string_view attribute) const {
+  const AttributeValue value = this->attribute(attribute);
+  require(!std::holds_alternative<std::string>(value) && !std::holds_alternative<Subgraph>(value),
+          name(), ": no tensor can give attribute ", attribute);
   Op result = *this;
   result.deferred_ |= 1U << find_attribute(attribute);
   return result;

@@ -19,6 +19,12 @@ void Registry::Table::add(std::span<const detail::Listing> lines,
   }
 }
 
+Registry Registry::with_limits(const Limits& limits) const {
+  Registry changed = *this;
+  changed.limits_ = limits;
+  return changed;
+}
+
 std::vector<Op> Registry::all() const {
   std::vector<Op> ops;
   if (!table_) return ops;

@@ -89,8 +89,8 @@ AnyValue with_limits(const Attention& op, AnyValue scores, const AnyValue& start
   const auto by_batch = [](const AnyValue& x) {
     return reshape(x, {x.shape().element_count(), 1, 1, 1});
   };
-  const AnyValue keys = g.constant(counting({scores.shape()[3].size()}));
-  const AnyValue queries = g.constant(counting({scores.shape()[2].size(), 1}));
+  const AnyValue keys = counting(g, {scores.shape()[3].size()});
+  const AnyValue queries = counting(g, {scores.shape()[2].size(), 1});
   const AnyValue lead = keys - (queries + by_batch(starts));
   if (op.ahead >= 0) scores = only_where(lead <= op.ahead, scores);
   if (op.behind >= 0) scores = only_where(lead >= -op.behind, scores);
@@ -121,7 +121,7 @@ AnyValue rows_by_step(AnyValue table, AnyValue positions, std::int64_t steps) {
   if (positions) {
     if (positions.shape().rank() < 2 || positions.shape()[1].size() == 1) {
       positions = g.add(Reshape{{-1, 1}}, positions);
-      positions = positions + g.constant(counting({steps}));
+      positions = positions + counting(g, {steps});
     }
     table = g.add(Gather{}, table, positions);
   }

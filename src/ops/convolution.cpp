@@ -38,6 +38,14 @@ bool is_per_channel(const Match& m) {
   return m["w"].shape()[0].known();
 }
 
+/// Scaled weights of a half type may overflow, and an infinite scale would meet zeros among them.
+bool can_scale_weights(const Match& m) {
+  const auto* scale = m["c"].node().op.as<Constant>();
+  const auto is_finite = [](double each) { return std::isfinite(each); };
+  return m["w"].dtype() == detail::compute_type(m["w"].dtype()) && is_per_channel(m) &&
+         (scale == nullptr || std::ranges::all_of(scale->value.to_vector<double>(), is_finite));
+}
+
 /// `c` with one element for each filter.
 AnyValue per_filter(const Match& m) {
   const AnyValue flat = m.graph().add(Reshape{{-1}}, m["c"]);
@@ -141,7 +149,7 @@ std::vector<Rule> Conv::rules() {
   const Pattern conv = Pattern::of<Conv>("x", "w", "b").named("conv");
   return {{.name = "fold-scale-into-conv",
            .pattern = Pattern::of<Mul>(conv, Pattern::constant("c")),
-           .when = is_per_channel,
+           .when = can_scale_weights,
            .replace = fold_scale},
           {.name = "fold-shift-into-conv",
            .pattern = Pattern::of<Add>(conv, Pattern::constant("c")),

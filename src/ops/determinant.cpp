@@ -1,6 +1,7 @@
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/reduction.hpp>
 
+#include "core/limits.hpp"
 #include "ops/formula.hpp"
 #include "ops/movement.hpp"
 
@@ -14,6 +15,8 @@ AnyValue Det::compose(AnyValue x) const {
   Graph& g = x.graph();
   const int rank = x.shape().rank();
   const Ints shape = x.shape().merged({rank - 2, rank - 1}).sizes();
+  // Each step has a table of its rows.
+  detail::check_table(g.registry().limits(), DType::i64, shape.slice(1, 3));
   const DType wide = detail::compute_type(x.dtype());
 
   const auto swapped = [](Traced row, Traced first, Traced number, Traced chosen) {
@@ -37,7 +40,7 @@ AnyValue Det::compose(AnyValue x) const {
     product = formula(times_pivot, product, pivot, chosen);
     if (left == 0) break;
     const AnyValue others = formula(swapped, part_of(rest, 0, 1, left), part_of(rest, 0, 0, 1),
-                                    g.constant(detail::counting({left, 1, 1})), chosen);
+                                    detail::counting(g, {left, 1, 1}), chosen);
     rest = formula(eliminated, part_of(others, 2, 1, left), part_of(others, 2, 0, 1),
                    part_of(top, 1, 1, left), pivot);
   }

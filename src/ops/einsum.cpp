@@ -18,6 +18,8 @@ using detail::Subscripts;
 
 constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 constexpr std::string_view ellipsis = "...";
+/// As in NumPy. Finding their order takes the fourth power of this.
+constexpr std::size_t max_factors = 32;
 
 bool is_letter(std::int64_t label) { return std::ranges::count(letters, label) > 0; }
 
@@ -59,6 +61,7 @@ struct Equation {
     const std::size_t arrow = text.find("->");
     const std::string left = text.substr(0, arrow);
     for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+      require(inputs.size() < max_factors, "it takes at most ", max_factors, " factors");
       end = left.find(',', start);
       inputs.emplace_back(left.substr(start, end - start));
     }

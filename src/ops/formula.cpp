@@ -1,5 +1,6 @@
 #include "ops/formula.hpp"
 
+#include "core/limits.hpp"
 #include "op/formula_text.hpp"
 
 namespace tenon {
@@ -58,6 +59,19 @@ Tensor counting(const Ints& shape, std::int64_t step) {
     number = step * count++;
   }
   return numbers;
+}
+
+AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step) {
+  check_table(graph.registry().limits(), DType::i64, shape);
+  return graph.constant(counting(shape, step));
+}
+
+AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to) {
+  const int rank = x.shape().rank();
+  const int moved = x.shape().axis(from);
+  const Ints others = iota(moved) + iota(rank).slice(moved + 1, rank);
+  const int place = x.shape().axis(to);
+  return transpose(x, others.slice(0, place) + Ints{moved} + others.slice(place, rank - 1));
 }
 
 }  // namespace detail

@@ -40,5 +40,10 @@ AnyValue full(Graph& graph, const TensorType& type, double value);
 
 /// 0, `step`, 2 `step` and so on, as i64.
 Tensor counting(const Ints& shape, std::int64_t step = 1);
+/// The same as a constant, within the graph's limit on tables.
+AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step = 1);
+
+/// x with one axis moved to another place.
+AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to);
 
 }  // namespace tenon::detail

@@ -7,6 +7,7 @@
 
 #include <tenon/ops/linear.hpp>
 
+#include "core/limits.hpp"
 #include "ops/formula.hpp"
 #include "ops/movement.hpp"
 
@@ -22,6 +23,7 @@ template <class Exponent>
 AnyValue roots(Graph& g, const Ints& shape, std::int64_t n, bool inverse,
                const Exponent& exponent) {
   const double step = (inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(n);
+  check_table(g.registry().limits(), DType::c128, shape);
   const Tensor table(DType::c128, shape);
   const std::span<c128> values = table.values<c128>();
   for (std::int64_t i = 0; i < table.size(); ++i) {

@@ -54,7 +54,7 @@ class IndexedTrace {
     for (int axis = 0; axis < sizes.size(); ++axis) {
       Ints shape = Ints::filled(sizes.size(), 1);
       shape[axis] = sizes[axis];
-      index_.push_back(operand(graph_.constant(counting(shape))));
+      index_.push_back(operand(counting(graph_, shape)));
     }
   }
 
@@ -138,7 +138,7 @@ class IndexedTrace {
       AnyValue index = compute(own, DType::i64);
       if (computed.size() > 1) {
         // Looking the offset up checks the index against its own axis.
-        const AnyValue offsets = graph_.constant(counting({shape[computed[i]]}, stride));
+        const AnyValue offsets = counting(graph_, {shape[computed[i]]}, stride);
         index = graph_.add(ops::Gather{}, offsets, index);
       }
       joint = joint ? formula(std::plus{}, joint, index) : index;

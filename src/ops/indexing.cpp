@@ -24,7 +24,7 @@ using detail::Traced;
 /// `stride` times each index. Looking that up checks the index against its own axis.
 AnyValue offsets_of(const AnyValue& indices, std::int64_t size, std::int64_t stride) {
   Graph& g = indices.graph();
-  return g.add(Gather{}, g.constant(detail::counting({size}, stride)), indices);
+  return g.add(Gather{}, detail::counting(g, {size}, stride), indices);
 }
 
 /// Where in all of x each index along one axis points.
@@ -50,7 +50,8 @@ struct Selection {
   Shape shape;
 
   Selection(const Shape& x, const Shape& indices, int batch_dims)
-      : axes(batch_dims + static_cast<int>(std::min<std::int64_t>(indices[-1].size(), max_rank))) {
+      : axes(batch_dims +
+             static_cast<int>(std::min<std::int64_t>(indices[-1].size(), max_rank + 1))) {
     require(batch_dims < indices.rank() &&
                 x.slice(0, std::min(batch_dims, x.rank())).admits(indices.slice(0, batch_dims)),
             "x and the indices must share their first ", batch_dims, " axes");
@@ -152,9 +153,9 @@ AnyValue TensorScatter::compose(AnyValue cache, AnyValue update, AnyValue starts
     const Traced rest = position - start - (position - start) / size * size;
     return math::where(rest < 0, rest + size, rest);
   };
-  const AnyValue steps = formula(distance, g.constant(detail::counting({size})), first);
+  const AnyValue steps = formula(distance, detail::counting(g, {size}), first);
   const auto row = [&](Traced step, Traced run) { return run + math::min(step, length - 1); };
-  const AnyValue runs = g.constant(detail::counting({shape[0], shape[1], 1}, length));
+  const AnyValue runs = detail::counting(g, {shape[0], shape[1], 1}, length);
   const AnyValue table = reshape(update, {shape[0] * shape[1] * length, shape[3]});
   const auto newer = [&](Traced old, Traced written, Traced step) {
     return math::where(step < length, written, old);

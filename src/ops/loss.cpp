@@ -4,6 +4,7 @@
 #include <tenon/ops/operators.hpp>
 
 #include "ops/formula.hpp"
+#include "ops/movement.hpp"
 
 namespace tenon {
 
@@ -13,10 +14,9 @@ namespace ops {
 
 AnyValue SoftmaxCrossEntropy::compose(AnyValue logits, AnyValue labels) const {
   Graph& g = logits.graph();
-  const int last = logits.shape().rank() - 1;
-  const AnyValue by_class =
-      detail::transpose(g.add(LogSoftmax{}, logits), Ints{last} + detail::iota(last));
-  return -g.add(Pick{}, by_class, labels);
+  const AnyValue by_class = detail::move_axis(g.add(LogSoftmax{}, logits), -1, 0);
+  // Pick would count a label of -1 from the end.
+  return -g.add(Pick{}, by_class, detail::checked_up_to(labels, by_class.shape()[0].size() - 1));
 }
 
 std::vector<AnyValue> SigmoidCrossEntropy::gradient(const Backward& node) const {

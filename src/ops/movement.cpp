@@ -263,7 +263,7 @@ AnyValue fitted_to(const AnyValue& x, std::int64_t axis, std::int64_t size) {
 AnyValue positions_along(Graph& graph, const Ints& shape, int axis, std::int64_t step) {
   Ints line = Ints::filled(shape.size(), 1);
   line[axis] = shape[axis];
-  return graph.constant(counting(line, step));
+  return counting(graph, line, step);
 }
 
 }  // namespace detail

@@ -8,6 +8,7 @@ namespace tenon::detail {
 inline ops::Slice stepping_slice(std::int64_t axis, std::int64_t start, std::int64_t count,
                                  std::int64_t step) {
   if (count == 0) return {{0}, {0}, {axis}};
+  if (count == 1) step = 1;
   const std::int64_t end = start + count * step;
   return {{start}, {end < 0 ? std::numeric_limits<std::int64_t>::min() : end}, {axis}, {step}};
 }

@@ -96,6 +96,7 @@ void Fused::lower(detail::Lowering& node) const {
   for (const NodeId id : graph.order()) {
     const Node& part = graph[id];
     if (part.op.is<Input>()) continue;
+    require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
     const DType dtype = graph.type({id}).element();
     if (is_formula(part)) {
       std::vector<Traced> arguments;
@@ -107,6 +108,7 @@ void Fused::lower(detail::Lowering& node) const {
     has_contraction = true;
     std::vector<std::optional<Operand>> arguments;
     for (const Entry input : part.inputs) {
+      require(!input || stored[input.node], part, " must read the arguments themselves");
       arguments.push_back(input ? stored[input.node] : std::nullopt);
     }
     const Ints shape = graph.type({id}).shape.sizes();

@@ -1,3 +1,4 @@
+#include <tenon/ops/logic.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/operators.hpp>
@@ -67,7 +68,7 @@ Dictionary BatchNorm::input_annotations(int input) const {
 std::vector<AnyValue> Dropout::compose(AnyValue x) const {
   if (always && ratio > 0)
     throw Unsupported(
-        "Dropout in training mode is random, which a model that is only run cannot be");
+        "Dropout with a ratio above 0 is only for graphs that go through `training_mode`");
   Graph& g = x.graph();
   // Shaped by x, whose sizes need not be known yet.
   return {x, g.add(Or{}, cast(x, DType::boolean), g.constant(Tensor::scalar(true)))};
@@ -174,9 +175,11 @@ std::vector<AnyValue> Standardise::compose(AnyValue x) const {
   Graph& g = x.graph();
   const ReduceMean average{axes_from(x, axis, flatten)};
   const AnyValue wide = widened(x);
-  const AnyValue mean = g.add(average, centre ? wide : wide * 0);
+  AnyValue mean = centre ? g.add(average, wide) : AnyValue();
   const AnyValue centred = centre ? wide - mean : wide;
   const AnyValue factor = 1 / g.add(Sqrt{}, g.add(average, centred * centred) + epsilon);
+  // Zeros, in a shape that need not be known.
+  if (!centre) mean = g.add(Less{}, factor, factor);
   return {cast(centred * factor, x.dtype()), cast(mean, x.dtype()), cast(factor, x.dtype())};
 }
 
@@ -221,9 +224,11 @@ AnyValue LRN::compose(AnyValue x) const {
   Graph& g = x.graph();
   const std::int64_t channels = x.shape()[1].size();
   const AnyValue wide = widened(x);
-  const AnyValue squares = g.add(Pad{{(size - 1) / 2, size / 2}, {1}}, wide * wide);
+  const std::int64_t before = std::min((size - 1) / 2, channels);
+  const std::int64_t after = std::min(size / 2, channels);
+  const AnyValue squares = g.add(Pad{{before, after}, {1}}, wide * wide);
   AnyValue total;
-  for (std::int64_t first = 0; first < size; ++first) {
+  for (std::int64_t first = 0; first <= before + after; ++first) {
     const AnyValue neighbours = g.add(Slice{{first}, {first + channels}, {1}}, squares);
     total = total ? total + neighbours : neighbours;
   }
@@ -247,7 +252,7 @@ AnyValue Hardmax::compose(AnyValue x) const {
   const Ints axes = axes_from(x, axis, flatten);
   if (detail::product(shape) == 0) return x;
   const AnyValue rows = detail::reshape(x, x.shape().merged({axes[0], axes.back() + 1}).sizes());
-  const AnyValue positions = g.constant(detail::counting({rows.shape()[1].size(), 1}));
+  const AnyValue positions = detail::counting(g, {rows.shape()[1].size(), 1});
   const AnyValue is_first = g.add(Equal{}, g.add(ArgMax{1}, rows), positions);
   return detail::reshape(cast(is_first, x.dtype()), shape);
 }

@@ -132,7 +132,7 @@ AnyValue detail::checked_up_to(const AnyValue& numbers, std::int64_t most) {
   // Gather would count a negative one from the end.
   const auto not_wrapping = [&](Traced n) { return math::where(n < 0, most + 1, n); };
   Graph& g = numbers.graph();
-  return g.add(ops::Gather{}, g.constant(counting({most + 1})),
+  return g.add(ops::Gather{}, counting(g, {most + 1}),
                formula(not_wrapping, cast(numbers, DType::i64)));
 }
 
@@ -147,8 +147,7 @@ AnyValue detail::ungather(const AnyValue& gradient, const AnyValue& indices, int
   const ops::Unpick adjoint{size, iota(axis + picked.size()).slice(axis, axis + picked.size())};
   const AnyValue sums =
       reshape(gradient.graph().add(adjoint, gradient, spread), Ints{size} + before + after);
-  const Ints axes = iota(sums.shape().rank());
-  return transpose(sums, axes.slice(1, axis + 1) + Ints{0} + axes.slice(axis + 1, axes.size()));
+  return move_axis(sums, 0, axis);
 }
 
 }  // namespace tenon

@@ -121,13 +121,15 @@ AnyValue ArgMaxPool::compose(AnyValue x) const {
   const Ints image = detail::spatial_sizes(channels, shape).sizes();
   const int first = detail::spatial_axis(channels, 0);
   const Ints flat = x.shape().merged({first, first + image.size()}).sizes();
-  const Tensor table = window.covered_pixels(shape);
+  const Tensor table = window.covered_pixels(shape, g.registry().limits());
+  require(std::ranges::count(table.values<std::int64_t>(), flat[1]) == 0,
+          "a window covers only padding, so it has no position");
   const AnyValue pixels = g.constant(table);
 
   const AnyValue taps =
       g.add(Gather{1}, detail::fitted_to(reshape(x, flat), 1, flat[1] + 1), pixels);
   const AnyValue winner = g.add(ArgMax{2, false}, taps);
-  const AnyValue rows = g.constant(detail::counting({table.shape()[0], 1}, table.shape()[1]));
+  const AnyValue rows = detail::counting(g, {table.shape()[0], 1}, table.shape()[1]);
   AnyValue pixel =
       g.add(Gather{}, reshape(pixels, {table.size()}), formula(std::plus{}, winner, rows));
   if (column_major) {

@@ -61,7 +61,8 @@ std::vector<AnyValue> MaxPoolGradient::gradient(const Backward& node) const {
   const Ints x = node.input(0).shape().sizes();
   const Ints pooled = node.input(1).shape().sizes();
   const Ints image = detail::spatial_sizes(channels, x).sizes();
-  const Tensor pixels = detail::SlidingWindow(*this, x.size(), kernel).covered_pixels(x);
+  const Tensor pixels =
+      detail::SlidingWindow(*this, x.size(), kernel).covered_pixels(x, g.registry().limits());
   const int axis = detail::spatial_axis(channels, 0);
   const Ints flat =
       x.slice(0, axis) + Ints{detail::product(image)} + x.slice(axis + image.size(), x.size());
@@ -73,7 +74,7 @@ std::vector<AnyValue> MaxPoolGradient::gradient(const Backward& node) const {
   const AnyValue winner = g.add(ArgMax{axis + 1}, by_window(node.input(0)));
   Ints tap_shape{pixels.shape()[1]};
   if (channels == Channels::last) tap_shape.push_back(1);
-  const AnyValue has_won = g.add(Equal{}, winner, g.constant(detail::counting(tap_shape)));
+  const AnyValue has_won = g.add(Equal{}, winner, detail::counting(g, tap_shape));
   const AnyValue arriving = by_window(node.gradient());
   const AnyValue kept = g.add(Where{}, has_won, arriving, g.constant(Tensor(arriving.dtype(), {})));
   return {{}, g.add(Reshape{pooled}, g.add(ReduceSum{{axis + 1}}, kept))};

@@ -18,8 +18,11 @@ namespace {
 using detail::Primitive;
 using detail::Term;
 
-/// Of a term on one input of its formula.
-enum class Dependence : std::uint8_t { none, linear, other };
+/// Of a term on one input of its formula. A `finite` one does not depend on it, and is never NaN or
+/// infinite. Only such a factor keeps the zeros of a `linear` one.
+enum class Dependence : std::uint8_t { finite, none, linear, other };
+
+constexpr double largest_f16 = 65504;
 
 class Linearity {
  public:
@@ -35,14 +38,25 @@ class Linearity {
   Dependence derive(const Term& term) {
     using enum Dependence;
     if (term.primitive == Primitive::load) return term.input == input_ ? linear : none;
-    const auto is_free = [&](const auto& argument) { return of(*argument) == none; };
+    const auto is_free = [&](const auto& argument) { return of(*argument) <= none; };
+    const auto is_finite = [&](const auto& argument) { return of(*argument) == finite; };
     const auto is_linear = [&](const auto& argument) {
       return argument->is_literal(0) || of(*argument) == linear;
     };
-    if (std::ranges::all_of(term.operands(), is_free)) return none;
     const auto& [a, b, c] = term.arguments;
+    if (term.primitive == Primitive::literal) {
+      const auto fits = [](auto held) {
+        return std::abs(static_cast<double>(held)) <= largest_f16;
+      };
+      return std::visit(fits, term.value) ? finite : none;
+    }
+    if (std::ranges::all_of(term.operands(), is_free)) {
+      const bool chooses = term.primitive == Primitive::where && is_finite(b) && is_finite(c);
+      const bool converts = term.primitive == Primitive::cast && is_finite(a);
+      return chooses || converts || detail::is_comparison(term.primitive) ? finite : none;
+    }
     const bool scales = term.primitive == Primitive::mul &&
-                        ((is_free(a) && is_linear(b)) || (is_linear(a) && is_free(b)));
+                        ((is_finite(a) && is_linear(b)) || (is_linear(a) && is_finite(b)));
     const bool selects =
         term.primitive == Primitive::where && is_free(a) && is_linear(b) && is_linear(c);
     return scales || selects ? linear : other;

@@ -30,9 +30,9 @@ AnyValue spread(const AnyValue& each, const AnyValue& x, std::int64_t axis, std:
   expected[axis] = detail::ceil_div(size, block);
   require(shape.admits(expected), "a scale or zero point must have shape ", expected, ", got ",
           shape);
-  const Tensor blocks = detail::counting({size});
-  for (std::int64_t& position : blocks.values<std::int64_t>()) position /= block;
-  return x.graph().add(Gather{axis}, each, x.graph().constant(blocks));
+  const auto block_of = [&](detail::Traced position) { return position / block; };
+  return x.graph().add(Gather{axis}, each,
+                       detail::formula(block_of, detail::counting(x.graph(), {size})));
 }
 
 }  // namespace

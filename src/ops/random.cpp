@@ -38,7 +38,7 @@ AnyValue RandomUniform::compose(AnyValue draw) const {
   Traced counter = Traced::input(0, DType::i64) * detail::product(shape);
   for (int axis = 0; axis < shape.size(); ++axis) {
     const Ints own = Ints{shape[axis]} + Ints::filled(shape.size() - axis - 1, 1);
-    values.push_back(g.constant(detail::counting(own, strides[axis])));
+    values.push_back(detail::counting(g, own, strides[axis]));
     counter += Traced::input(axis + 1, DType::i64);
   }
   // The key must be odd, with irregular bits. The standard fixes this engine's numbers.

@@ -9,6 +9,11 @@ void Range::infer(Inference& types) const {
   const double count = std::ceil((limit - start) / step);
   require(step != 0 && count < 0x1p62, "there is no end to steps of ", step, " from ", start,
           " to ", limit);
+  // The attributes are doubles.
+  constexpr double exact = 0x1p53;
+  require(count <= 0 || !is_integer(types.output_type(0).dtype.value_or(DType::f64)) ||
+              std::max(std::abs(start), std::abs(start + (count - 1) * step)) < exact,
+          "its integers must be less than 2^53");
   types.refine_output(0, {static_cast<std::int64_t>(std::max(count, 0.0))});
 }
 

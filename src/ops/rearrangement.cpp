@@ -56,8 +56,8 @@ AnyValue Trilu::compose(AnyValue x, AnyValue diagonal) const {
   const auto masked = [&](Traced value, Traced row, Traced column, Traced k) {
     return math::where(upper ? column - row >= k : column - row <= k, value, 0);
   };
-  return formula(masked, x, g.constant(detail::counting({x.shape()[-2].size(), 1})),
-                 g.constant(detail::counting({x.shape()[-1].size()})),
+  return formula(masked, x, detail::counting(g, {x.shape()[-2].size(), 1}),
+                 detail::counting(g, {x.shape()[-1].size()}),
                  diagonal ? reshape(diagonal, {}) : g.constant(Tensor(DType::i64, {})));
 }
 
@@ -123,7 +123,8 @@ AnyValue Col2Im::compose(AnyValue x) const {
   require(in[1] % taps == 0, in[1], " rows are no multiple of the ", taps, " taps");
   const Ints y = Ints{in[0], in[1] / taps} + sizes;
   const MaxPool geometry{kernel, strides, dilations, pads};
-  const Tensor pixels = detail::SlidingWindow(geometry, y.size(), kernel).tap_pixels(y);
+  const Tensor pixels = detail::SlidingWindow(geometry, y.size(), kernel)
+                            .tap_pixels(y, x.graph().registry().limits());
   require(pixels.shape()[0] == in[2], "the image has ", pixels.shape()[0], " windows, not ", in[2]);
 
   const std::int64_t count = detail::product(sizes);

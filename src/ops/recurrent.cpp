@@ -5,8 +5,10 @@
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/shaping.hpp>
 
+#include "core/limits.hpp"
 #include "ops/cell_activations.hpp"
 #include "ops/formula.hpp"
+#include "ops/movement.hpp"
 
 namespace tenon {
 
@@ -17,11 +19,12 @@ namespace {
 
 using Values = std::vector<AnyValue>;
 
+constexpr int least_nodes_per_step = 4;
+
 int gate_count(Cell cell) { return std::array{1, 1, 4, 3}[static_cast<int>(cell)]; }
 
 AnyValue range(AnyValue x, std::int64_t first, std::int64_t count) {
-  if (!x || x.shape()[0].is(count)) return x;
-  return x.graph().add(Slice{{first}, {first + count}}, x);
+  return x ? detail::part_of(x, 0, first, count) : x;
 }
 
 /// x[i], if there is an x.
@@ -125,10 +128,9 @@ Values unroll(const Pass& pass, bool reverse, AnyValue projected, AnyValue lengt
   Graph& g = projected.graph();
   const std::int64_t steps = projected.shape()[0].size();
   require(steps > 0, "a sequence needs at least one step");
-  if (lengths) {
-    // Looking them up checks that none is too long.
-    lengths = g.add(Gather{}, g.constant(detail::counting({steps + 1, 1})), lengths);
-  }
+  detail::check_limit(g.registry().limits(), &Limits::nodes,
+                      g.size() + least_nodes_per_step * steps);
+  if (lengths) lengths = g.add(Unsqueeze{{1}}, detail::checked_up_to(lengths, steps));
   Values sequence(steps);
   for (std::int64_t i = 0; i < steps; ++i) {
     const std::int64_t t = reverse ? steps - 1 - i : i;

@@ -97,15 +97,15 @@ AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, bool
   Graph& g = x.graph();
   const std::int64_t size = x.shape()[axis].size();
   require(size > 0, "an empty axis has no extreme");
-  const Tensor positions =
-      counting(Ints{size} + Ints::filled(x.shape().rank() - x.shape().axis(axis) - 1, 1));
+  const AnyValue positions =
+      counting(g, Ints{size} + Ints::filled(x.shape().rank() - x.shape().axis(axis) - 1, 1));
 
   const AnyValue extreme =
       kind == Reduction::min ? g.add(ReduceMin{{axis}}, x) : g.add(ReduceMax{{axis}}, x);
   const AnyValue is_nan = g.add(Not{}, g.add(Equal{}, x, x));
   const AnyValue found = g.add(Or{}, g.add(Equal{}, x, extreme), is_nan);
   const AnyValue beyond = g.constant(Tensor::scalar(last ? -1 : size));
-  const AnyValue candidates = g.add(Where{}, found, g.constant(positions), beyond);
+  const AnyValue candidates = g.add(Where{}, found, positions, beyond);
   return last ? g.add(ReduceMax{{axis}, keep_dims}, candidates)
               : g.add(ReduceMin{{axis}, keep_dims}, candidates);
 }

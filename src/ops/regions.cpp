@@ -96,7 +96,7 @@ template <class T, class Term, class Finish>
 void for_each_term(const RoiAlign& op, const RawTensor& regions, const Ints& x, const Term& term,
                    const Finish& finish) {
   const std::int64_t bins = op.height * op.width;
-  for (std::int64_t number = 0; number < (*regions.shape)[0]; ++number) {
+  for (std::int64_t number = 0; bins > 0 && number < (*regions.shape)[0]; ++number) {
     const Region<T> region(regions, number, x, op.scale);
     const Samples<T> down(op, region, 0, x[2]);
     const Samples<T> across(op, region, 1, x[3]);
@@ -119,6 +119,12 @@ void for_each_term(const RoiAlign& op, const RawTensor& regions, const Ints& x, 
       for (std::int64_t c = 0; c < x[1]; ++c) finish(to + c * bins, is_whole && has_all_rows);
     }
   }
+}
+
+/// NaN is the largest, as in `MaxPool`.
+template <class T>
+bool loses_to(T a, T b) {
+  return a < b || (std::isnan(b) && !std::isnan(a));
 }
 
 void unfinished(std::int64_t /*to*/, bool /*is_whole*/) {}
@@ -218,8 +224,8 @@ void MaxRoiPool::compute_raw(const void* descriptor, std::span<const RawTensor> 
       std::int64_t best = -1;
       for (std::int64_t row = top; row < bottom && left < right; ++row) {
         const T* line = x + plane + row * shape[3];
-        const T* largest = std::max_element(line + left, line + right);
-        if (best < 0 || *largest > x[best]) best = largest - x;
+        const T* largest = std::max_element(line + left, line + right, loses_to<T>);
+        if (best < 0 || loses_to(x[best], *largest)) best = largest - x;
       }
       y[to] = best < 0 ? 0 : x[best];
       static_cast<std::int64_t*>(outputs[1].data)[to] = best;

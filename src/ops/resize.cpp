@@ -7,6 +7,7 @@
 #include <tenon/ops/reduction.hpp>
 #include <tenon/ops/resize.hpp>
 
+#include "core/limits.hpp"
 #include "ops/formula.hpp"
 #include "ops/interpolation.hpp"
 
@@ -69,6 +70,7 @@ class Resampling {
   AnyValue resample(const AnyValue& x) const {
     if (count_ == size_ && (scale_ == 1 || size_ == 0) && region_ == whole) return x;
     const std::int64_t taps = tap_count();
+    detail::check_table(x.graph().registry().limits(), DType::f64, {2, taps, count_});
     std::vector<std::int64_t> positions(taps * count_);
     std::vector<double> weights(taps * count_);
     for (std::int64_t out = 0; out < count_; ++out) {
@@ -92,6 +94,7 @@ class Resampling {
 
   /// Puts the operator's value for them at the positions that lie beyond the input.
   AnyValue extrapolate(const AnyValue& y) const {
+    detail::check_table(y.graph().registry().limits(), DType::boolean, {count_});
     std::vector<bool> missed(count_);
     for (std::int64_t out = 0; out < count_; ++out) missed[out] = misses(out);
     if (std::ranges::count(missed, true) == 0) return y;
@@ -114,7 +117,7 @@ class Resampling {
   std::int64_t tap_count() const {
     if (op_.mode == Resize::Mode::nearest || count_ == 0) return 1;
     const double radius = op_.mode == Resize::Mode::cubic ? 2 : 1;
-    return 2 * static_cast<std::int64_t>(std::ceil(radius * stretch_));
+    return detail::checked_multiply(2, detail::convert<std::int64_t>(std::ceil(radius * stretch_)));
   }
 
   /// The positions and the weights are [taps, count].

@@ -2,6 +2,7 @@
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/sampling.hpp>
 
+#include "core/limits.hpp"
 #include "ops/formula.hpp"
 #include "ops/interpolation.hpp"
 #include "ops/movement.hpp"
@@ -21,6 +22,7 @@ using detail::product;
 using detail::reshape;
 using detail::Traced;
 using detail::transpose;
+using detail::widened;
 using Mode = GridSample::Mode;
 using Padding = GridSample::Padding;
 
@@ -31,6 +33,8 @@ class Sampler {
   Sampler(const GridSample& op, const AnyValue& x)
       : op_(op), shape_(x.shape().sizes()), pixels_(product(shape_.slice(2, shape_.size()))) {
     require(pixels_ > 0, "the images are empty");
+    // Each axis multiplies the taps.
+    require(shape_.size() <= 2 + 4, "it samples along at most 4 axes");
     const AnyValue rows =
         transpose(x, Permutation::channels_last(shape_.size()).axes(shape_.size()));
     table_ = detail::fitted_to(reshape(rows, {zero_row(), shape_[1]}), 0, zero_row() + 1);
@@ -39,7 +43,7 @@ class Sampler {
   /// From [images, points] for each axis, in pixels, to [images, points, channels].
   AnyValue at(const std::vector<AnyValue>& coordinates) const {
     Graph& g = table_.graph();
-    std::vector<Tap> taps{{g.constant(detail::counting({shape_[0], 1}, pixels_)),
+    std::vector<Tap> taps{{detail::counting(g, {shape_[0], 1}, pixels_),
                            g.constant(Tensor::full(table_.dtype(), {}, 1))}};
     const auto moved = [&](Traced row, Traced offset) {
       return math::min(row + offset, zero_row());
@@ -71,12 +75,15 @@ class Sampler {
 
   std::int64_t zero_row() const { return shape_[0] * pixels_; }
 
-  std::vector<Tap> taps_along(int axis, const AnyValue& coordinate) const {
+  std::vector<Tap> taps_along(int axis, const AnyValue& given) const {
+    // Far enough for any image, and too near to overflow. NaN counts as before the start.
+    constexpr double limit = 0x1p40;
+    const auto bounded = [&](Traced c) {
+      return math::where(c > -limit, math::min(c, limit), -limit);
+    };
+    const AnyValue coordinate = formula(bounded, given);
     const auto whole = [&](Traced c) {
-      // Far enough for any image, and too near to overflow.
-      constexpr double limit = 0x1p40;
-      return math::clamp(op_.mode == Mode::nearest ? math::round(c) : math::floor(c), -limit,
-                         limit);
+      return op_.mode == Mode::nearest ? math::round(c) : math::floor(c);
     };
     const AnyValue base = cast(formula(whole, coordinate), DType::i64);
     const int count = 1 << static_cast<int>(op_.mode);
@@ -115,8 +122,6 @@ class Sampler {
   std::int64_t pixels_;
   AnyValue table_;
 };
-
-AnyValue widened(const AnyValue& x) { return cast(x, detail::compute_type(x.dtype())); }
 
 }  // namespace
 
@@ -157,6 +162,7 @@ AnyValue AffineGrid::compose(AnyValue theta) const {
   const Ints space = shape.slice(2, shape.size());
   const std::int64_t pixels = product(space);
   // Each pixel's coordinates, from the last axis to the first, and a 1.
+  detail::check_table(g.registry().limits(), DType::f64, {pixels, space.size() + 1});
   std::vector<double> points;
   for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
     std::int64_t rest = pixel;
@@ -191,7 +197,7 @@ AnyValue DeformConv::compose(AnyValue x, AnyValue weights, AnyValue offsets, Any
   const Ints y = window.output(in, filters).sizes();
   const Ints space = y.slice(2, y.size());
   const std::int64_t taps = product(kernel);
-  const Shape moves = window.output(in, offset_groups * taps * axes);
+  const Shape moves = window.output(in, product({offset_groups, taps, axes}));
   const Shape factors = window.output(in, offset_groups * taps);
   require(offsets.shape().admits(moves), "the offsets must have shape ", moves);
   require(!mask || mask.shape().admits(factors), "the mask must have shape ", factors);

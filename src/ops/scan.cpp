@@ -51,10 +51,7 @@ Dim shared_length(const Scan& scan, const std::vector<AnyValue>& arguments) {
 }
 
 AnyValue with_first_axis_at(const AnyValue& x, std::int64_t axis) {
-  if (axis == 0) return x;
-  const Ints axes = detail::iota(x.shape().rank());
-  const int after = x.shape().axis(axis) + 1;
-  return detail::transpose(x, axes.slice(1, after) + Ints{0} + axes.slice(after, axes.size()));
+  return axis == 0 ? x : detail::move_axis(x, 0, axis);
 }
 
 }  // namespace

@@ -66,9 +66,10 @@ std::vector<AnyValue> ScatterRows::gradient(const Backward& node) const {
   const auto totals = [&](const AnyValue& each) { return detail::ungather(each, rows, 0, size); };
   const auto equal = [](Traced a, Traced b) { return a == b; };
 
+  if (size == 0) return {dy, {}, {}};
   if (reduction == ScatterReduction::add) return {dy, at_rows(dy), {}};
   if (reduction == ScatterReduction::none) {
-    const AnyValue turns = g.constant(detail::counting({rows.shape()[0].size(), 1}));
+    const AnyValue turns = detail::counting(g, {rows.shape()[0].size(), 1});
     const AnyValue last = g.add(*this, detail::full(g, {DType::i64, {size, 1}}, -1), turns, rows);
     const auto if_last = [](Traced d, Traced a, Traced b) { return math::where(a == b, d, 0); };
     return {formula([](Traced d, Traced turn) { return math::where(turn < 0, d, 0); }, dy, last),

@@ -3,6 +3,7 @@
 #include <tenon/ops/selection.hpp>
 #include <tenon/ops/shaping.hpp>
 
+#include "engine/operand.hpp"
 #include "ops/formula.hpp"
 
 namespace tenon {
@@ -56,17 +57,15 @@ void NonZero::infer(Inference& types) const {
 AnyValue NonZero::compose(AnyValue x) const {
   Graph& graph = x.graph();
   const Ints shape = x.shape().sizes();
-  const std::vector sizes(shape.begin(), shape.end());
-  std::vector<std::int64_t> strides(sizes.size(), 1);
-  for (int i = shape.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * sizes[i];
-  const auto column = [&](const std::vector<std::int64_t>& values) {
-    return graph.constant(Tensor::of({shape.size(), 1}, values));
+  const auto column = [&](const Ints& values) {
+    return graph.constant(Tensor::of({shape.size(), 1}, std::vector(values.begin(), values.end())));
   };
   const AnyValue mask = detail::reshape(detail::cast(x, DType::boolean), {detail::product(shape)});
   const auto index = [](auto position, auto stride, auto size) {
     return position / stride - position / stride / size * size;
   };
-  return detail::formula(index, true_positions(mask), column(strides), column(sizes));
+  return detail::formula(index, true_positions(mask), column(detail::dense_strides(shape)),
+                         column(shape));
 }
 
 AnyValue Compress::compose(AnyValue x, AnyValue keep) const {
@@ -75,10 +74,7 @@ AnyValue Compress::compose(AnyValue x, AnyValue keep) const {
 
 std::vector<AnyValue> Unique::compose(AnyValue x) const {
   Graph& graph = x.graph();
-  const Ints axes = detail::iota(x.shape().rank());
-  const int along = x.shape().axis(axis);
-  const Ints to_front = Ints{along} + axes.slice(0, along) + axes.slice(along + 1, axes.size());
-  const AnyValue rows = graph.add(Flatten{1}, detail::transpose(x, to_front));
+  const AnyValue rows = graph.add(Flatten{1}, detail::move_axis(x, axis, 0));
   const auto [padded_firsts, labels, counts, distinct] = graph.add(UniquePadded{sorted}, rows);
   const AnyValue firsts = first_rows(distinct, padded_firsts);
   return {graph.add(Gather{axis}, x, firsts), firsts, labels, first_rows(distinct, counts)};

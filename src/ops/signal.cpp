@@ -2,6 +2,7 @@
 
 #include <tenon/ops/signal.hpp>
 
+#include "core/limits.hpp"
 #include "ops/formula.hpp"
 #include "ops/fourier.hpp"
 #include "ops/movement.hpp"
@@ -31,7 +32,7 @@ std::int64_t signal_length(const DFT& op, const Shape& x) {
 }
 
 AnyValue real_positions(Graph& g, const Ints& shape) {
-  return g.constant(detail::counting(shape).cast(DType::f64));
+  return cast(detail::counting(g, shape), DType::f64);
 }
 
 /// From [..., 1 or 2] to [..., 1].
@@ -93,9 +94,9 @@ AnyValue STFT::compose(AnyValue x, AnyValue window) const {
   require(!window || window.shape().admits({n}), "the window must have the frames' length, ", n);
   require(n <= size, "a frame of ", n, " does not fit a signal of ", size);
 
-  const AnyValue starts = g.constant(detail::counting({(size - n) / step + 1, 1}, step));
-  AnyValue frames = g.add(Gather{1}, cast(x, DType::f64),
-                          formula(std::plus{}, starts, g.constant(detail::counting({n}))));
+  const AnyValue starts = detail::counting(g, {(size - n) / step + 1, 1}, step);
+  AnyValue frames =
+      g.add(Gather{1}, cast(x, DType::f64), formula(std::plus{}, starts, detail::counting(g, {n})));
   if (window) frames = formula(std::multiplies{}, frames, reshape(window, {n, 1}));
   return cast(g.add(DFT{.onesided = onesided}, frames), x.dtype());
 }
@@ -104,6 +105,7 @@ AnyValue CosineWindow::compose(AnyValue x) const {
   const std::int64_t size = x.shape()[-1].size();
   const double step = 2 * std::numbers::pi /
                       static_cast<double>(std::max<std::int64_t>(periodic ? size : size - 1, 1));
+  detail::check_table(x.graph().registry().limits(), DType::f64, {size});
   std::vector<double> window(size);
   for (std::int64_t i = 0; i < size; ++i) {
     for (int k = 0; k < coefficients.size(); ++k) {

@@ -77,7 +77,7 @@ void suppress(const NonMaxSuppressionPadded& op, std::span<const RawTensor> inpu
   const auto* scores = static_cast<const T*>(inputs[1].data);
   Row* const kept = static_cast<Row*>(outputs[0].data);
   Row* end = kept;
-  for (std::int64_t image = 0; image < sizes[0]; ++image, boxes += 4 * n) {
+  for (std::int64_t image = 0; n > 0 && sizes[1] > 0 && image < sizes[0]; ++image, boxes += 4 * n) {
     for (std::int64_t label = 0; label < sizes[1]; ++label, scores += n) {
       end = keep_best(op, boxes, scores, {image, label, 0}, end, workspace);
     }

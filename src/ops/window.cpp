@@ -4,6 +4,8 @@
 
 #include <tenon/ops/reduction.hpp>
 
+#include "core/limits.hpp"
+
 namespace tenon::detail {
 namespace {
 
@@ -60,6 +62,7 @@ void SlidingWindow::complete() {
   const auto fill = [&](std::string_view name, Ints& list, int count, int fallback) {
     if (list.empty()) list = Ints::filled(count, fallback);
     require(list.size() == count, name, " must have ", count, " values, got ", list);
+    require(std::ranges::max(list) <= 1 << 30, name, " ", list, " are too large");
   };
   fill("strides", strides_, axes, 1);
   fill("dilations", dilations_, axes, 1);
@@ -155,7 +158,7 @@ Window SlidingWindow::for_engine(const Ints& x) const {
   return window;
 }
 
-Tensor SlidingWindow::tap_pixels(const Ints& x) const {
+Tensor SlidingWindow::tap_pixels(const Ints& x, const Limits& limits) const {
   const Ints image = spatial_sizes(channels_, x).sizes();
   const std::int64_t outside = product(image);
   Tensor table(DType::i64, {1, 1});
@@ -165,8 +168,10 @@ Tensor SlidingWindow::tap_pixels(const Ints& x) const {
     const std::int64_t front = padding(i, image[i]).first;
     const Tensor outer = std::move(table);
     const std::int64_t outer_taps = outer.shape()[1];
-    table = Tensor(DType::i64, {checked_multiply(outer.shape()[0], windows),
-                                checked_multiply(outer_taps, taps)});
+    const Ints shape{checked_multiply(outer.shape()[0], windows),
+                     checked_multiply(outer_taps, taps)};
+    check_table(limits, DType::i64, shape);
+    table = Tensor(DType::i64, shape);
     auto next = table.values<std::int64_t>().begin();
     for (std::int64_t window = 0; window < table.shape()[0]; ++window) {
       const std::int64_t start = window % windows * strides_[i] - front;
@@ -183,9 +188,9 @@ Tensor SlidingWindow::tap_pixels(const Ints& x) const {
   return table;
 }
 
-Tensor SlidingWindow::covered_pixels(const Ints& x) const {
+Tensor SlidingWindow::covered_pixels(const Ints& x, const Limits& limits) const {
   const std::int64_t outside = spatial_sizes(channels_, x).element_count();
-  Tensor table = tap_pixels(x);
+  Tensor table = tap_pixels(x, limits);
   const std::int64_t taps = table.shape()[1];
   for (std::int64_t first = 0; first < table.size(); first += taps) {
     const auto window = table.values<std::int64_t>().subspan(first, taps);

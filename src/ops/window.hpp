@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <tenon/core/limits.hpp>
 #include <tenon/graph/value.hpp>
 #include <tenon/ops/window.hpp>
 
@@ -65,9 +66,9 @@ class SlidingWindow {
     return reach;
   }
   /// [windows, taps]: the pixel of an image that each tap reads. Padding is the one after the last.
-  Tensor tap_pixels(const Ints& x) const;
+  Tensor tap_pixels(const Ints& x, const Limits& limits) const;
   /// The same with a window's first pixel, if it has any, in place of its padding.
-  Tensor covered_pixels(const Ints& x) const;
+  Tensor covered_pixels(const Ints& x, const Limits& limits) const;
 
  private:
   void complete();

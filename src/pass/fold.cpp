@@ -12,8 +12,10 @@
 namespace tenon {
 namespace {
 
-/// A node whose outputs outgrow its inputs by more than this is left to run.
-constexpr std::int64_t max_folded_growth = std::int64_t{256} << 20;
+/// By how many bytes a node's outputs may outgrow its inputs: in any case, since shapes must be
+/// folded, and at most, since computing more is quicker than fetching it.
+constexpr std::int64_t free_growth = 1024;
+constexpr std::int64_t max_growth = std::int64_t{256} << 20;
 
 /// The most nodes that a loop is unrolled into: for speed, and if its sizes cannot be planned
 /// otherwise.
@@ -50,13 +52,17 @@ Graph failing(const Graph& source, const Error& error) {
 
 class Folder {
  public:
-  using Keeps = bool (*)(const Op&);
+  /// What a graph shares with its subgraphs.
+  struct Setting {
+    const detail::Evaluator& evaluate;
+    bool (*keeps)(const Op&);
+    std::int64_t bytes_left;
+  };
 
   /// `given` are constants for the last inputs, or null where there is none.
-  static Graph run(const Graph& source, const Evaluator& evaluate, Keeps keeps,
-                   const Terms& given = {}) {
+  static Graph run(const Graph& source, Setting& setting, const Terms& given = {}) {
     Graph target = detail::blank_like(source);
-    Folder folder(target, evaluate, keeps);
+    Folder folder(target, setting);
     auto position = std::ssize(given) - std::ssize(source.inputs());
     const auto input = [&](AnyValue value) {
       const Term term = position >= 0 && !given.empty() ? given[position] : nullptr;
@@ -71,8 +77,7 @@ class Folder {
   }
 
  private:
-  Folder(Graph& target, const Evaluator& evaluate, Keeps keeps)
-      : target_(target), evaluate_(evaluate), keeps_(keeps) {}
+  Folder(Graph& target, Setting& setting) : target_(target), setting_(setting) {}
 
   Terms visit(const Graph& source, NodeId id, Terms inputs, const Node* parent) {
     Node node = source[id];
@@ -92,7 +97,7 @@ class Folder {
 
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
-    if (body == detail::Body::composition && !keeps_(node.op)) {
+    if (body == detail::Body::composition && !is_kept(node.op)) {
       if (const std::optional<Graph> parts = detail::expand(node.op, types, target_.registry())) {
         std::erase(inputs, nullptr);
         return inline_graph(*parts, node, inputs);
@@ -117,14 +122,14 @@ class Folder {
         return {
             wrap_constant(inputs[0]->constant.reshaped(node.outputs[0].shape.sizes()), node.name)};
       }
-      if (evaluate_) return evaluate(node, inputs);
+      if (setting_.evaluate) return evaluate(node, inputs);
     }
     return keep(node, inputs);
   }
 
   Graph fold_subgraph(const Op& op, const Subgraph& nested, const Ports& types,
                       Terms inputs) const {
-    const auto fold = [&](const Graph& typed) { return run(typed, evaluate_, keeps_, inputs); };
+    const auto fold = [&](const Graph& typed) { return run(typed, setting_, inputs); };
     if (const auto* loop = op.as<ops::Loop>()) {
       std::fill_n(inputs.begin(), detail::loop_controls + loop->carried, nullptr);
       return detail::specialise_body(*loop, types, fold);
@@ -147,7 +152,7 @@ class Folder {
     const std::int64_t most =
         detail::can_be_planned(*loop.body) ? max_unrolled : max_unrolled_to_plan;
     if (*trips <= most / loop.body->size() && std::ranges::all_of(inputs, is_static)) {
-      Graph parts = prune(run(detail::unrolled(loop, *trips, types), evaluate_, keeps_, inputs));
+      Graph parts = prune(run(detail::unrolled(loop, *trips, types), setting_, inputs));
       if (detail::can_be_planned(parts)) return parts;
     }
     for (int i = loop.carried; i < types.output_count(); ++i) {
@@ -176,17 +181,24 @@ class Folder {
     return {std::move(types), node.outputs};
   }
 
-  static bool is_foldable(const Node& node, const Terms& inputs) {
-    std::int64_t allowance = max_folded_growth;
+  bool is_kept(const Op& op) const { return setting_.keeps != nullptr && setting_.keeps(op); }
+
+  /// If so, its growth is taken from what is left.
+  bool is_foldable(const Node& node, const Terms& inputs) {
+    std::int64_t growth = 0;
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (!inputs[i]) continue;
       const bool unread = node.access(i) == Port::Access::unread;
       if (unread ? !inputs[i]->type().is_static() : !is_constant(inputs[i])) return false;
-      allowance += inputs[i]->constant.byte_size();
+      growth -= inputs[i]->constant.byte_size();
     }
-    return std::ranges::all_of(node.outputs, [&](const TensorType& type) {
-      return type.is_static() && (allowance -= type.byte_size()) >= 0;
-    });
+    const std::int64_t most = std::clamp(setting_.bytes_left, free_growth, max_growth);
+    const auto fits = [&](const TensorType& type) {
+      return type.is_static() && (growth += type.byte_size()) <= most;
+    };
+    if (!std::ranges::all_of(node.outputs, fits)) return false;
+    setting_.bytes_left -= std::max<std::int64_t>(growth, 0);
+    return true;
   }
 
   Terms evaluate(const Node& node, const Terms& inputs) const {
@@ -204,7 +216,7 @@ class Folder {
       alone.output("", output);
     }
     Terms results;
-    for (Tensor& result : evaluate_(std::move(alone))) {
+    for (Tensor& result : setting_.evaluate(std::move(alone))) {
       results.push_back(wrap_constant(std::move(result), node.name));
     }
     return results;
@@ -248,19 +260,14 @@ class Folder {
   }
 
   Graph& target_;
-  const Evaluator& evaluate_;
-  Keeps keeps_;
+  Setting& setting_;
 };
 
 }  // namespace
 
-Graph detail::fold_keeping(const Graph& graph, const Evaluator& evaluate,
-                           bool (*keeps)(const Op&)) {
-  return prune(Folder::run(graph, evaluate, keeps));
-}
-
-Graph passes::FoldWith::operator()(const Graph& graph) const {
-  return detail::fold_keeping(graph, evaluate, [](const Op& /*op*/) { return false; });
+Graph detail::fold_with(const Evaluator& evaluate, const Graph& graph, bool (*keeps)(const Op&)) {
+  Folder::Setting setting{evaluate, keeps, graph.registry().limits().folded_bytes};
+  return prune(Folder::run(graph, setting));
 }
 
 }  // namespace tenon

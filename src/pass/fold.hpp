@@ -4,7 +4,11 @@
 
 namespace tenon::detail {
 
-/// `fold_with`, leaving whole the compositions that `keeps` picks.
-Graph fold_keeping(const Graph& graph, const Evaluator& evaluate, bool (*keeps)(const Op&));
+/// Runs a graph that has no inputs, and returns its outputs.
+using Evaluator = std::function<std::vector<Tensor>(Graph)>;
+
+/// The `fold` pass, on an inferred graph. Without an evaluator it computes nothing. It leaves whole
+/// the compositions that `keeps` picks.
+Graph fold_with(const Evaluator& evaluate, const Graph& graph, bool (*keeps)(const Op&) = nullptr);
 
 }  // namespace tenon::detail

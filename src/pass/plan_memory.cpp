@@ -7,6 +7,7 @@
 #include "graph/replay.hpp"
 #include "op/body.hpp"
 #include "pass/arena.hpp"
+#include "pass/fold.hpp"
 #include "pass/nested.hpp"
 #include "pass/probe.hpp"
 
@@ -229,7 +230,7 @@ bool has_compositions(const Graph& graph) {
 
 Graph passes::PlanMemory::operator()(Graph graph) const {
   // Their parts need places too. Without an evaluator, folding does little more than expand them.
-  if (has_compositions(graph)) graph = fold_with(nullptr)(graph);
+  if (has_compositions(graph)) graph = detail::fold_with(nullptr, graph);
   graph = detail::transform_subgraphs(std::move(graph), *this);
   graph.attach(Planner(graph).run());
   return graph;

@@ -1,3 +1,5 @@
+#include "pass/rewrite.hpp"
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -160,6 +162,15 @@ class Sweep {
     return results;
   }
 
+  /// Null if it needs a size that is not known yet.
+  static AnyValue apply(const Rule& rule, const Match& match) try {
+    const AnyValue value = rule.replace(match);
+    match.graph().refine(value.entry(), match.root().type());
+    return value;
+  } catch (const NotKnown&) {
+    return {};
+  }
+
   AnyValue replace(AnyValue root, UseCounts& uses) {
     Graph& target = root.graph();
     for (const Rule& rule : rules_) {
@@ -169,11 +180,8 @@ class Sweep {
       const NodeId first = target.size();
       const AnyValue replacement =
           detail::within([&] { return detail::concat("rule ", rule.name, " at ", root.node()); },
-                         [&] {
-                           const AnyValue value = rule.replace(*match);
-                           target.refine(value.entry(), root.type());
-                           return value;
-                         });
+                         [&] { return apply(rule, *match); });
+      if (!replacement) continue;
       // A variable cannot stand for a value, since it may be written before that is read.
       if (replacement.node().op.is<Variable>() || replacement.entry() == root.entry()) continue;
       for (NodeId added = first; added < target.size(); ++added) {
@@ -181,6 +189,10 @@ class Sweep {
         target.place(added, root.node().device);
       }
       last_applied_ = &rule;
+      if (const GraphAttributes& notes = source_.attributes();
+          notes.contains(detail::rule_listener)) {
+        notes.get<detail::RuleListener>(detail::rule_listener)(rule);
+      }
       return replacement;
     }
     return {};

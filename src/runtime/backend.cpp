@@ -1,7 +1,7 @@
 #include <tenon/runtime/backend.hpp>
 
 #include "cpu/cores.hpp"
-#include "cpu/cpu.hpp"
+#include "cpu_engines.hpp"
 
 namespace tenon {
 

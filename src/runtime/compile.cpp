@@ -17,7 +17,7 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options,
 
 }  // namespace
 
-Evaluator detail::evaluator_on(const Backend& backend) {
+detail::Evaluator detail::evaluator_on(const Backend& backend) {
   // Constants live on the host, so a device would only copy them there and back.
   return [host = backend.engines().device() ? cpu() : backend](Graph graph) {
     return Context(lower(host)(plan_memory(std::move(graph)))).run({});
@@ -25,7 +25,7 @@ Evaluator detail::evaluator_on(const Backend& backend) {
 }
 
 Graph detail::folded(Graph graph, const CompileOptions& options) {
-  return (prune | infer | fold_with(evaluator_on(options.backend)))(std::move(graph));
+  return fold_with(evaluator_on(options.backend), infer(prune(std::move(graph))));
 }
 
 Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
@@ -33,7 +33,7 @@ Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
   graph = simplify(merge_duplicates(std::move(graph)));
   if (options.optimise_layout) graph = optimise_layout(std::move(graph));
   // This computes the weights that the passes have derived from the old ones.
-  return fold_with(detail::evaluator_on(options.backend))(graph);
+  return fold_with(evaluator_on(options.backend), graph);
 }
 
 Program detail::compile_folded(Graph graph, const CompileOptions& options) {
@@ -51,7 +51,7 @@ Graph detail::prepare(Graph graph, const CompileOptions& options) {
 }
 
 Graph passes::Fold::operator()(const Graph& graph) const {
-  return fold_with(detail::evaluator_on(cpu({.threads = 1})))(graph);
+  return detail::fold_with(detail::evaluator_on(cpu({.threads = 1})), graph);
 }
 
 Graph passes::Optimise::operator()(Graph graph) const {

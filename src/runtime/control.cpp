@@ -1,5 +1,6 @@
 #include "runtime/control.hpp"
 
+#include "core/limits.hpp"
 #include "graph/infer.hpp"
 #include "ops/control.hpp"
 
@@ -41,6 +42,7 @@ std::vector<Task> lower_branch(const Subgraph& branch, const Lowering& node,
 struct LoopStep {
   Peek starts;
   Peek limit;
+  Limits limits;
   /// Empty if the body never breaks, so that a device need not be waited for.
   Peek goes_on{};
   Step begin{};
@@ -55,6 +57,7 @@ struct LoopStep {
     begin(frame);
     std::int64_t trip = 0;
     for (bool go = read<bool>(starts, frame); go && trip < most; ++trip) {
+      check_limit(limits, &Limits::loop_trips, goes_on ? trip + 1 : most);
       require(stack.empty() || trip < length, "it must stop after ", length, " iterations");
       for (const Task& task : body) task.run(frame);
       for (const PartStep& store : stack) store(frame, trip);
@@ -77,9 +80,9 @@ Step branch_step(const ops::If& op, const Lowering& node, const MakePeek& peek,
 }
 
 Step loop_step(const ops::Loop& op, const Lowering& node, StepBuilder& work, const MakePeek& peek,
-               const LowerBody& lower_body) {
+               const LowerBody& lower_body, const Limits& limits) {
   const Graph& body = *op.body;
-  LoopStep loop{peek(node.input(0)), peek(node.input(1))};
+  LoopStep loop{peek(node.input(0)), peek(node.input(1)), limits};
   const Operand trip = work->temporary(DType::i64, {});
   std::vector<Address> inputs{trip.address};
   for (int i = 0; loop_controls + i < node.input_count(); ++i) {

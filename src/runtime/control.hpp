@@ -17,6 +17,6 @@ Step branch_step(const ops::If& op, const Lowering& node, const MakePeek& peek,
 
 /// The body is prepared once. The carried values live in the node's outputs.
 Step loop_step(const ops::Loop& op, const Lowering& node, StepBuilder& work, const MakePeek& peek,
-               const LowerBody& lower_body);
+               const LowerBody& lower_body, const Limits& limits);
 
 }  // namespace tenon::detail

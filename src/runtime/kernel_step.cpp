@@ -52,11 +52,6 @@ bool has_device_kernel(const Op& op, const Registry& registry) {
 
 Step device_kernel_step(const Op& op, const Registry& registry, NodeOperands operands,
                         const Engines& engines, Scratch& host_scratch) {
-  // As for engines, there is nothing to do; and CUDA refuses a launch of no blocks.
-  const auto is_empty = [](const Operand& output) { return output.size() == 0; };
-  if (!operands.outputs.empty() && std::ranges::all_of(operands.outputs, is_empty)) {
-    return [](const Frame& /*frame*/) {};
-  }
   for (std::optional<Operand>& input : operands.inputs) {
     if (input) input->address = engines.resident(*input);
   }

@@ -3,6 +3,7 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/runtime/compile.hpp>
 
+#include "core/limits.hpp"
 #include "engine/work.hpp"
 #include "op/attributes.hpp"
 #include "op/body.hpp"
@@ -71,6 +72,17 @@ void check_complete(const Node& node) {
   }
 }
 
+void check_complete(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) check_complete(graph[id]);
+}
+
+/// Whether running it would change nothing.
+bool is_idle(const Node& node, const detail::NodeOperands& operands) {
+  const auto is_empty = [](const Operand& output) { return output.size() == 0; };
+  return !operands.outputs.empty() && std::ranges::all_of(operands.outputs, is_empty) &&
+         !node.has_effects();
+}
+
 std::string operators_of(const Op& op) {
   const auto* fused = op.as<ops::Fused>();
   if (fused == nullptr) return std::string(op.name());
@@ -89,8 +101,8 @@ std::string label_of(const Node& node) {
 /// Turns nodes into a plan's tasks, and notes in the plan what those need.
 class Dispatcher {
  public:
-  Dispatcher(const std::vector<Backend>& devices, detail::Plan& plan)
-      : devices_(devices), plan_(plan) {
+  Dispatcher(const std::vector<Backend>& devices, const Limits& limits, detail::Plan& plan)
+      : devices_(devices), limits_(limits), plan_(plan) {
     plan.memories = {{}};
     for (const Backend& backend : devices) {
       const auto device = backend.engines().device();
@@ -107,7 +119,13 @@ class Dispatcher {
             ", but there are ", devices_.size(), " back ends");
     return node.device;
   }
-  int memory_of(const Node& node) const { return memories_[device_of(node)]; }
+  /// Gives an input, an output or a variable a buffer of its own.
+  Address add_buffer(const Graph& graph, Entry entry) {
+    const Node& node = graph[entry.node];
+    plan_.buffers.push_back({memories_[device_of(node)], graph.type(entry).byte_size()});
+    buffer_bytes_ = detail::checked_add(buffer_bytes_, plan_.buffers.back().bytes);
+    return {.buffer = static_cast<int>(plan_.buffers.size())};
+  }
   /// Whether the host takes part in what a device was given.
   bool waits() const { return waits_; }
 
@@ -135,7 +153,6 @@ class Dispatcher {
     };
     for (const NodeId id : graph.order()) {
       const Node& node = graph[id];
-      check_complete(node);
       if (node.is_leaf()) continue;
       Job job{.node = node,
               .registry = graph.registry(),
@@ -199,10 +216,13 @@ class Dispatcher {
   }
 
   void note_use(const Arenas& arenas) {
+    std::int64_t total = buffer_bytes_;
     for (std::size_t memory = 0; memory < arenas.size(); ++memory) {
       std::int64_t& bytes = plan_.memories[memory].arena_bytes;
       bytes = std::max(bytes, arenas[memory].end());
+      total = detail::checked_add(total, bytes);
     }
+    detail::check_limit(limits_, &Limits::memory_bytes, total);
   }
 
   /// Whether only a host can run it. A formula with a CPU kernel attached is still a formula.
@@ -248,6 +268,7 @@ class Dispatcher {
   }
 
   std::vector<Step> lower_node(Job& job, int site, const detail::NodeOperands& operands) {
+    if (is_idle(job.node, operands)) return {};
     const Op& op = job.node.op;
     const detail::Engines& engines = devices_[job.device].engines();
     detail::Scratch& scratch = job.arenas[site];
@@ -261,9 +282,11 @@ class Dispatcher {
     if (const auto* branch = op.as<ops::If>())
       return {branch_step(*branch, node, peek, lower_body)};
     if (const auto* loop = op.as<ops::Loop>())
-      return {loop_step(*loop, node, work, peek, lower_body)};
-    if (const auto* tiled = op.as<ops::Tiled>())
+      return {loop_step(*loop, node, work, peek, lower_body, limits_)};
+    if (const auto* tiled = op.as<ops::Tiled>()) {
+      detail::check_limit(limits_, &Limits::loop_trips, tiled->size / tiled->step);
       return {tiled_step(*tiled, node, work, lower_body)};
+    }
 
     if (const detail::Shortcuts* shortcuts = engines.shortcuts()) {
       if (const auto call = detail::shortcut_for(op, node)) {
@@ -295,6 +318,7 @@ class Dispatcher {
   std::vector<Task> lower_subgraph(const Graph& graph, const Job& job, std::vector<Address> inputs,
                                    std::vector<Address> outputs) {
     require(graph.variables().empty(), "a subgraph cannot have variables of its own");
+    check_complete(graph);
     return lower_graph(graph, {job.arenas, std::move(inputs), std::move(outputs), {}, job.device});
   }
 
@@ -310,9 +334,11 @@ class Dispatcher {
   }
 
   const std::vector<Backend>& devices_;
+  const Limits& limits_;
   detail::Plan& plan_;
   /// By device.
   std::vector<int> memories_;
+  std::int64_t buffer_bytes_ = 0;
   bool waits_ = false;
 };
 
@@ -322,28 +348,19 @@ Program passes::Lower::operator()(const Graph& graph) const {
   detail::Plan plan;
   plan.inputs = detail::input_types(graph);
   plan.outputs = detail::output_types(graph);
+  check_complete(graph);
+  Dispatcher dispatcher(devices, graph.registry().limits(), plan);
+  Places places{Arenas(plan.memories.size(), detail::Scratch(0))};
+  const auto buffer = [&](Entry entry) { return dispatcher.add_buffer(graph, entry); };
+  for (const NodeId id : graph.inputs()) places.inputs.push_back(buffer({id}));
+  for (const auto& output : graph.outputs()) places.outputs.push_back(buffer(output.entry));
+  for (const NodeId id : graph.variables()) places.variables.push_back(buffer({id}));
+  plan.tasks = dispatcher.lower_graph(graph, std::move(places));
   for (const NodeId id : graph.variables()) {
-    check_complete(graph[id]);
     const Tensor& initial = graph[id].op.as<Variable>()->initial;
     const TensorType& type = graph.type({id});
     plan.variables.push_back({graph[id].name, type});
     plan.initial_values.push_back(initial ? initial : Tensor(type.element(), type.shape.sizes()));
-  }
-
-  Dispatcher dispatcher(devices, plan);
-  Places places{Arenas(plan.memories.size(), detail::Scratch(0))};
-  std::vector<Entry> held;
-  const auto next_buffer = [&](Entry entry) {
-    held.push_back(entry);
-    return Address{.buffer = static_cast<int>(held.size())};
-  };
-  for (const NodeId id : graph.inputs()) places.inputs.push_back(next_buffer({id}));
-  for (const auto& output : graph.outputs()) places.outputs.push_back(next_buffer(output.entry));
-  for (const NodeId id : graph.variables()) places.variables.push_back(next_buffer({id}));
-  plan.tasks = dispatcher.lower_graph(graph, std::move(places));
-  for (const Entry entry : held) {
-    plan.buffers.push_back(
-        {dispatcher.memory_of(graph[entry.node]), graph.type(entry).byte_size()});
   }
 
   const int first = plan.tasks.empty() ? host_memory : plan.tasks[0].memory;

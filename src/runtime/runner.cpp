@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/limits.hpp"
 #include "graph/subgraphs.hpp"
 #include "ops/control.hpp"
 #include "runtime/interface.hpp"
@@ -167,12 +168,18 @@ Tensors Runner::run_loop(const OpenLoop& loop, const Tensors& inputs, Position p
   std::vector<Tensors> slices(count);
   position.push_back(0);
   bool goes_on = is_true(inputs[0]);
+  const Limits& limits = whole_->graph.registry().limits();
+  std::int64_t stacked_bytes = 0;
   for (std::int64_t trip = 0; goes_on && trip < limit; ++trip) {
+    check_limit(limits, &Limits::loop_trips, never_breaks(body) ? limit : trip + 1);
     arguments[0] = Tensor::scalar(trip);
     const Tensors results = run_graph(loop.body, arguments, position, watch);
     goes_on = is_true(results[0]);
     std::copy_n(results.begin() + body_controls, carried, arguments.begin() + body_controls);
-    for (int i = carried; i < count; ++i) slices[i].push_back(results[body_controls + i]);
+    for (int i = carried; i < count; ++i) {
+      stacked_bytes += slices[i].emplace_back(results[body_controls + i]).byte_size();
+    }
+    check_limit(limits, &Limits::memory_bytes, stacked_bytes);
   }
 
   Tensors results(arguments.begin() + body_controls, arguments.begin() + body_controls + carried);

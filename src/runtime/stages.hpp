@@ -4,6 +4,8 @@
 
 #include <tenon/runtime/compile.hpp>
 
+#include "pass/fold.hpp"
+
 namespace tenon::detail {
 
 /// For constant folding.

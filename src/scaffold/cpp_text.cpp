@@ -18,9 +18,9 @@ constexpr std::string_view taken =
     " volatile wchar_t while xor xor_eq"
     " errno linux unix stdin stdout stderr NULL EOF NAN INFINITY ";
 
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+using detail::is_digit;
+using detail::is_lower;
+using detail::is_upper;
 
 /// Empty if nothing is.
 std::string_view what_is_wrong(std::string_view name) {
@@ -47,18 +47,6 @@ bool is_identifier(std::string_view name) { return what_is_wrong(name).empty(); 
 void check_identifier(std::string_view name) {
   require(is_identifier(name), detail::in_quotes(name),
           " is not a valid C++ identifier: ", what_is_wrong(name));
-}
-
-std::string snake_case(std::string_view name) {
-  std::string result;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    const bool follows_word = i > 0 && (is_lower(name[i - 1]) || is_digit(name[i - 1]));
-    const bool ends_capitals =
-        i > 0 && is_upper(name[i - 1]) && i + 1 < name.size() && is_lower(name[i + 1]);
-    if (is_upper(name[i]) && (follows_word || ends_capitals)) result += '_';
-    result += is_upper(name[i]) ? static_cast<char>(name[i] - 'A' + 'a') : name[i];
-  }
-  return result;
 }
 
 std::string camel_case(std::string_view name) {

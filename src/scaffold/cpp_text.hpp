@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/names.hpp"
+
 namespace tenon::scaffold {
 
 /// Not a keyword, a reserved name or a standard macro either.
@@ -13,8 +15,7 @@ bool is_identifier(std::string_view name);
 /// Throws, saying why, unless it is one.
 void check_identifier(std::string_view name);
 
-/// FFTShift gives fft_shift, and Conv2D conv2_d.
-std::string snake_case(std::string_view name);
+using detail::snake_case;
 std::string camel_case(std::string_view name);
 
 /// A literal for exactly these bytes, which goes on after each line end at the given indent.

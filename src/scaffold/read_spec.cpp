@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
 
+#include <tenon/op/attributes.hpp>
+
 #include "op/attributes.hpp"
 #include "scaffold/cpp_text.hpp"
 #include "scaffold/grammar.hpp"
@@ -149,6 +151,8 @@ class Reader {
               Signature::max_types, " type attributes");
     } else {
       declare(spec_.attributes.emplace_back(std::get<AttributeSpec>(parsed)).name);
+      require(spec_.attributes.size() <= detail::max_attributes, "an operator has at most ",
+              detail::max_attributes, " attributes");
     }
   }
 

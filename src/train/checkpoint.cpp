@@ -32,7 +32,10 @@ void save_checkpoint(const std::filesystem::path& file, const Context& context) 
 
 void load_checkpoint(const std::filesystem::path& file, Context& context) {
   std::map<std::string, Tensor> arrays;
-  for (NamedTensor& array : load_arrays(file)) arrays[array.name] = std::move(array.tensor);
+  for (const auto& [name, tensor] : load_arrays(file)) {
+    require(arrays.emplace(name, tensor).second || name.empty(), file.string(),
+            " has two arrays named ", detail::in_quotes(name));
+  }
   const std::vector<NamedType>& variables = context.program().variables();
   for (const auto& [name, type] : variables) {
     const Tensor& value = arrays[name];

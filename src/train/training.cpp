@@ -169,7 +169,8 @@ Graph passes::Minimise::operator()(Graph graph) const {
   require(!updated.empty(), "no variable has a gradient; `trainable` makes variables of constants");
   std::visit(
       [&](const auto& each) {
-        const AnyValue rate = graph.variable(std::string(learning_rate), Tensor::scalar(each.rate));
+        const AnyValue rate =
+            graph.variable(std::string(learning_rate_variable), Tensor::scalar(each.rate));
         add_updates(each, rate, updated, slopes);
       },
       optimiser);

@@ -80,7 +80,7 @@ TEST_CASE("a tensor may have more than 2^32 elements") {
 }
 
 TEST_CASE("a lack of memory or of a GPU is an error that names it") {
-  Graph g;
+  Graph g(Registry().with_limits({.memory_bytes = INT64_MAX}));
   const auto x = g.input<float>("x", {});
   g.output("", g.add(ReduceSum{}, g.add(Expand{{1 << 20, 1 << 20}}, x)));
   CHECK_ERROR(Context(compile(g, {gpu(), false})), "cuMemAlloc_v2 failed: out of memory");

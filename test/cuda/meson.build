@@ -31,6 +31,7 @@ foreach which : ['models', 'standard']
     kwargs: on_double,
   )
 endforeach
+test('random graphs on cuda', random_graphs, args: ['0', '200', 'cuda'], kwargs: on_double)
 test('cuda without its libraries', find_program('missing_test.sh'), args: tenon_program, kwargs: on_double)
 
 test(

@@ -50,7 +50,7 @@ TEST_CASE("training steps change every variable as they do on the CPU") {
       // The rate changes once the step is being replayed.
       for (const double rate : {0.01, 0.01, 0.002, 0.02}) {
         for (Context* each : {&reference, &context})
-          each->set_variable(learning_rate, Tensor::scalar(rate));
+          each->set_variable(learning_rate_variable, Tensor::scalar(rate));
         check_close(context.run(inputs), reference.run(inputs));
       }
       check_close(variables_of(context), variables_of(reference));

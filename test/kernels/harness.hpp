@@ -5,7 +5,7 @@
 
 #include <doctest/doctest.h>
 
-#include "cpu/cpu.hpp"
+#include "cpu_engines.hpp"
 
 namespace tenon::detail::test {
 

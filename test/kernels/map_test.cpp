@@ -165,6 +165,28 @@ TEST_CASE("the parts of complex numbers are read and written, even in place") {
   }
 }
 
+TEST_CASE("a long run of cheap primitives is exact, on whichever side each takes the last") {
+  using enum Primitive;
+  Random random(12);
+  for (int i = 0; i < 40; ++i) {
+    FormulaBuilder f;
+    f.lane = random.among({DType::f32, DType::f64});
+    const std::array others{f.load(0), f.load(1), f.literal(0.5)};
+    int last = others[0];
+    for (std::int64_t links = random.between(2, 40); links > 0; --links) {
+      const int other = random.one_in(8) ? last : others[random.between(0, 2)];
+      const Primitive primitive = random.among({neg, abs, add, sub, mul, min, max});
+      last = random.one_in(2) ? f.apply(primitive, last, other) : f.apply(primitive, other, last);
+    }
+    Memory memory;
+    const Ints shape{random.between(1, 1200)};
+    const auto view = [&](bool is_input) { return random.view(memory, f.lane, shape, is_input); };
+    MapCall call{f.returning(last), {view(true), view(true)}, {view(false)}};
+    if (random.one_in(3)) call.inputs[1] = call.outputs[0];
+    check_map(memory, call);
+  }
+}
+
 TEST_CASE("a value survives in its register until its last reader") {
   // y = (x + 1) (x + 2) - i8(100 x), where the cast wraps.
   FormulaBuilder f;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -37,11 +38,28 @@ void append(std::string& text, const Part& part) {
   }
 }
 
+/// A part of a text, with its type erased so that the many places that can fail share their code.
+struct TextPart {
+  template <class Part>
+  TextPart(const Part& part)
+      : value(&part), add([](std::string& text, const void* held) {
+          append(text, *static_cast<const Part*>(held));
+        }) {}
+  TextPart(const char* part) : value(part) {}
+
+  const void* value;
+  /// Null for a C string.
+  void (*add)(std::string& text, const void* value) = nullptr;
+};
+
+std::string joined_text(std::initializer_list<TextPart> parts);
+[[noreturn, gnu::cold]] void throw_error(std::initializer_list<TextPart> parts);
+/// Throws an error of the same kind, with the place in front.
+[[noreturn, gnu::cold]] void throw_within(const TextPart& place, const Error& error);
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  (append(text, parts), ...);
-  return text;
+  return joined_text({TextPart(parts)...});
 }
 
 template <class Range, class Show>
@@ -66,10 +84,8 @@ template <class Place, class Work>
 decltype(auto) within(const Place& place, const Work& work) {
   try {
     return work();
-  } catch (const Unsupported& error) {
-    throw Unsupported(concat(place(), ": ", error.what()));
   } catch (const Error& error) {
-    throw Error(concat(place(), ": ", error.what()));
+    throw_within(place(), error);
   }
 }
 
@@ -77,8 +93,8 @@ decltype(auto) within(const Place& place, const Work& work) {
 
 /// Throws an Error whose message joins the parts: text, numbers and anything with a `to_string`.
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Error(detail::concat(parts...));
+[[noreturn]] void fail(const Parts&... parts) {
+  detail::throw_error({detail::TextPart(parts)...});
 }
 
 template <class... Parts>

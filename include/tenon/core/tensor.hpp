@@ -58,7 +58,7 @@ class Tensor {
   std::int64_t size() const { return std::max<std::int64_t>(size_, 0); }
   std::int64_t byte_size() const { return size() * size_of(dtype_); }
   std::byte* data() const { return data_.get(); }
-  /// What keeps the elements alive; it has no use count if they are only borrowed.
+  /// Internal. What keeps the elements alive; it has no use count if they are only borrowed.
   const std::shared_ptr<std::byte>& storage() const { return data_; }
 
   /// Throws unless the tensor holds `T`.
@@ -79,7 +79,7 @@ class Tensor {
   }
 
   Tensor clone() const;
-  /// A copy with its elements converted. They pass through double precision.
+  /// A copy with its elements converted, as by `ops::Cast`.
   Tensor cast(DType dtype) const;
   /// The same elements under another shape.
   Tensor reshaped(const Ints& shape) const;

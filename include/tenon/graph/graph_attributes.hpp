@@ -17,7 +17,8 @@ class GraphAttributes {
   void set(const std::string& name, T value) {
     values_[name] = std::move(value);
   }
-  bool has(std::string_view name) const { return values_.contains(name); }
+  void set(const std::string& name, const char* text) { set(name, std::string(text)); }
+  bool contains(std::string_view name) const { return values_.contains(name); }
 
   /// Throws if there is no such attribute, or it has another type.
   template <class T>

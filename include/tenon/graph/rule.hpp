@@ -41,6 +41,7 @@ struct Pattern {
     return pattern;
   }
 
+  // Internal.
   std::string name;
   const void* op = nullptr;
   std::vector<Pattern> inputs;

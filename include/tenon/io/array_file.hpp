@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <tenon/core/limits.hpp>
 #include <tenon/core/tensor.hpp>
 
 namespace tenon {
@@ -16,7 +17,7 @@ struct NamedTensor {
 };
 
 /// Reads a list of arrays in MXNet's `.params` format, of any version. Sparse ones become dense.
-std::vector<NamedTensor> load_arrays(const std::filesystem::path& file);
+std::vector<NamedTensor> load_arrays(const std::filesystem::path& file, const Limits& limits = {});
 
 /// Writes that format. If that fails, an older file of the same name stays whole.
 void save_arrays(const std::filesystem::path& file, const std::vector<NamedTensor>& arrays);

@@ -39,6 +39,9 @@ struct FieldOptions {
 
 namespace detail {
 
+/// An `Op` has a bit for each.
+inline constexpr std::size_t max_attributes = 32;
+
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 template <class T>
@@ -151,6 +154,7 @@ constexpr auto field(std::string_view name, T Owner::* member, const FieldOption
 
 template <class... Fields>
 constexpr auto fields(const Fields&... each) {
+  static_assert(sizeof...(each) <= detail::max_attributes, "an operator has at most 32 attributes");
   return boost::hana::make_basic_tuple(each...);
 }
 

@@ -32,24 +32,39 @@ constexpr bool attributes_in_bounds(const D& descriptor) {
   return with_fields<D>([&](const auto&... each) { return (each.in_bounds(descriptor) && ...); });
 }
 
-// A member template cannot be named without its arguments, but it does make a name ambiguous.
-struct BodyNames {
+// A member that is a template or is overloaded cannot be named alone, but it does make a name
+// ambiguous.
+struct HookNames {
   void operator()();
-  void element();
-  void compose();
-  void compute();
+  int element, compose, compute, input_count, output_count, input_annotations, layouts, infer,
+      axis_map, reach, relayout, rules, gradient, in_training;
 };
 template <class D>
-struct BesideBodyNames : D, BodyNames {};
+struct BesideHookNames : D, HookNames {};
 
-template <class D>
-concept HasFormula = !requires { &BesideBodyNames<D>::operator(); };
-template <class D>
-concept HasElement = !requires { &BesideBodyNames<D>::element; };
-template <class D>
-concept HasComposition = !requires { &BesideBodyNames<D>::compose; };
-template <class D>
-concept HasKernel = !requires { &BesideBodyNames<D>::compute; };
+// An attribute may have the name of a hook.
+#define TENON_HOOK(Concept, name)                               \
+  template <class D>                                            \
+  concept Concept = !requires { &BesideHookNames<D>::name; } && \
+                    !requires { requires std::is_member_object_pointer_v<decltype(&D::name)>; }
+
+TENON_HOOK(HasFormula, operator());
+TENON_HOOK(HasElement, element);
+TENON_HOOK(HasComposition, compose);
+TENON_HOOK(HasKernel, compute);
+TENON_HOOK(HasInputCount, input_count);
+TENON_HOOK(HasOutputCount, output_count);
+TENON_HOOK(HasInputAnnotations, input_annotations);
+TENON_HOOK(HasLayouts, layouts);
+TENON_HOOK(HasInfer, infer);
+TENON_HOOK(HasAxisMap, axis_map);
+TENON_HOOK(HasReach, reach);
+TENON_HOOK(HasRelayout, relayout);
+TENON_HOOK(HasRules, rules);
+TENON_HOOK(HasGradient, gradient);
+TENON_HOOK(HasInTraining, in_training);
+
+#undef TENON_HOOK
 
 /// It must depend on its index, or nvcc drops that and leaves no pack to expand.
 template <class T, std::size_t I>

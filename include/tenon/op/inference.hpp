@@ -10,7 +10,7 @@ namespace tenon {
 /// What is known of the tensors around one node.
 class Ports {
  public:
-  /// An optional input that was left out has no type.
+  /// Internal. An optional input that was left out has no type.
   Ports(std::vector<std::optional<TensorType>> inputs, std::vector<TensorType> outputs)
       : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
@@ -47,6 +47,7 @@ class Inference : public Ports {
   /// States that they have equal shapes.
   void same_shape(int input, int output);
 
+  /// Internal.
   std::vector<TensorType> take_outputs() && { return std::move(outputs_); }
 };
 

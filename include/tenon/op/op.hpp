@@ -160,7 +160,7 @@ class Op {
 
   friend bool operator==(const Op& a, const Op& b);
 
-  // For Tenon's own passes.
+  // Internal.
   const detail::OpRecord& record() const { return *record_; }
   const void* descriptor() const { return descriptor_.get(); }
   bool is(const void* tag) const { return record_->tag == tag && deferred_ == 0; }

@@ -93,48 +93,48 @@ void call_indexed(const void* op, const Ports& ports, const std::vector<AnyValue
 
 template <class D>
 constexpr void record_rules(OpRecord& record) {
-  if constexpr (requires { &D::input_count; }) {
+  if constexpr (HasInputCount<D>) {
     record.input_count = [](const void* op) -> int { return self<D>(op).input_count(); };
   }
-  if constexpr (requires { &D::input_annotations; }) {
+  if constexpr (HasInputAnnotations<D>) {
     record.input_annotations = [](const void* op, int i) {
       return self<D>(op).input_annotations(i);
     };
   }
-  if constexpr (requires { &D::layouts; }) {
+  if constexpr (HasLayouts<D>) {
     record.layouts = [](const void* op, const Ports& ports, std::span<const Layout> previous) {
       return self<D>(op).layouts(ports, previous);
     };
   }
-  if constexpr (requires { &D::output_count; }) {
+  if constexpr (HasOutputCount<D>) {
     record.output_count = [](const void* op) -> int { return self<D>(op).output_count(); };
   }
-  if constexpr (requires { &D::infer; }) {
+  if constexpr (HasInfer<D>) {
     record.infer = [](const void* op, Inference& types) { self<D>(op).infer(types); };
   }
   if constexpr (requires { D::axis_roles; }) record.along = D::axis_roles;
-  if constexpr (requires { &D::axis_map; }) {
+  if constexpr (HasAxisMap<D>) {
     record.axis_map = [](const void* op, const Ports& ports) {
       return self<D>(op).axis_map(ports);
     };
   }
-  if constexpr (requires { &D::reach; }) {
+  if constexpr (HasReach<D>) {
     record.reach = [](const void* op, const Ports& ports, int axis) {
       return self<D>(op).reach(ports, axis);
     };
   }
-  if constexpr (requires { &D::relayout; }) {
+  if constexpr (HasRelayout<D>) {
     record.relayout = [](const void* op, const Ports& ports, const Permutation& offered) {
       return self<D>(op).relayout(ports, offered);
     };
   }
-  if constexpr (requires { &D::rules; }) record.rules = &D::rules;
-  if constexpr (requires { &D::gradient; }) {
+  if constexpr (HasRules<D>) record.rules = &D::rules;
+  if constexpr (HasGradient<D>) {
     record.gradient = [](const void* op, const Backward& node) {
       return self<D>(op).gradient(node);
     };
   }
-  if constexpr (requires { &D::in_training; }) {
+  if constexpr (HasInTraining<D>) {
     record.in_training = [](const void* op, const std::vector<AnyValue>& inputs,
                             const TrainingStep& step) {
       return self<D>(op).in_training(inputs, step);
@@ -156,7 +156,7 @@ constexpr void record_body(OpRecord& record) {
     if constexpr (included) record.compute = &KernelAdapter<D>::run;
   }
   if constexpr (requires { KernelFunction{&D::compute_raw}; }) record.compute = &D::compute_raw;
-  if constexpr (requires { &D::lower; }) {
+  if constexpr (requires(const D op, Lowering& lowering) { op.lower(lowering); }) {
     record.lower = [](const void* op, Lowering& lowering) { self<D>(op).lower(lowering); };
   }
 }

@@ -6,6 +6,7 @@
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
 
+#include <tenon/core/limits.hpp>
 #include <tenon/op/record.hpp>
 
 namespace tenon {
@@ -104,7 +105,8 @@ class Registry;
 /// `with<...>(property)`, joined by `|`.
 template <class... Parts>
 struct StaticRegistry {
-  /// Sets of operators, attachments of properties, and other registries.
+  // These three are internal. The parts are sets of operators, attachments of properties, and
+  // other registries.
   boost::hana::basic_tuple<Parts...> parts;
 
   static constexpr std::size_t size = (Parts::size + ... + 0);
@@ -266,6 +268,10 @@ class Registry {
     table_ = table;
   }
 
+  /// The same operators, for models that are held to other limits.
+  [[nodiscard]] Registry with_limits(const Limits& limits) const;
+  const Limits& limits() const { return limits_; }
+
   /// Every operator with its default attributes, sorted by name.
   std::vector<Op> all() const;
   /// By name or alias.
@@ -304,6 +310,7 @@ class Registry {
   const detail::PropertyColumn* column(const void* property) const;
 
   std::shared_ptr<const Table> table_;
+  Limits limits_;
 };
 
 }  // namespace tenon

@@ -108,7 +108,7 @@ struct Signature {
   Traits traits;
   List<std::string_view, 4> aliases;
   int support_level = 0;
-  /// The compiler reports it where the operator is first used.
+  /// Internal. The compiler reports it where the operator is first used.
   detail::Mistake fault = detail::Mistake::none;
 
   /// The port of a node's input or output `i`; a variadic port takes all that are left.

@@ -23,7 +23,9 @@ struct Loop {
   static constexpr auto attrs =
       fields(field("body", &Loop::body),
              field("carried", &Loop::carried,
-                   {.min = 0, .doc = "How many of the first arguments each iteration replaces."}));
+                   {.min = 0,
+                    .max = 1 << 20,
+                    .doc = "How many of the first arguments each iteration replaces."}));
 
   int input_count() const;
   int output_count() const;
@@ -48,8 +50,9 @@ struct Scan {
   std::vector<std::int64_t> reversed_outputs{};
   static constexpr auto attrs = fields(
       field("body", &Scan::body),
-      field("carried", &Scan::carried,
-            {.min = 0, .doc = "How many of the first arguments each step replaces."}),
+      field(
+          "carried", &Scan::carried,
+          {.min = 0, .max = 1 << 20, .doc = "How many of the first arguments each step replaces."}),
       field("input_axes", &Scan::input_axes, {.doc = "For each sequence, the axis to go along."}),
       field("output_axes", &Scan::output_axes,
             {.doc = "For each stack, where its new axis is. Empty means first."}),

@@ -50,7 +50,9 @@ struct GatherND {
   int batch_dims = 0;
   static constexpr auto attrs =
       fields(field("batch_dims", &GatherND::batch_dims,
-                   {.min = 0, .doc = "The number of axes that both inputs have before those."}));
+                   {.min = 0,
+                    .max = max_rank,
+                    .doc = "The number of axes that both inputs have before those."}));
 
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue indices) const;

@@ -67,7 +67,7 @@ struct DeformConv {
              field("pads", &DeformConv::pads, {.min = 0}),
              field("groups", &DeformConv::groups, {.min = 1}),
              field("offset_groups", &DeformConv::offset_groups,
-                   {.min = 1, .doc = "The channels of each share their offsets."}));
+                   {.min = 1, .max = 1 << 14, .doc = "The channels of each share their offsets."}));
 
   AnyValue compose(AnyValue x, AnyValue weights, AnyValue offsets, AnyValue bias,
                    AnyValue mask) const;
@@ -89,10 +89,12 @@ struct RoiAlign {
   bool half_pixel = true;
   Mode mode = Mode::average;
   static constexpr auto attrs = fields(
-      field("height", &RoiAlign::height, {.min = 1}), field("width", &RoiAlign::width, {.min = 1}),
+      field("height", &RoiAlign::height, {.min = 1, .max = 1 << 16}),
+      field("width", &RoiAlign::width, {.min = 1, .max = 1 << 16}),
       field("scale", &RoiAlign::scale, {.doc = "From the regions' units to pixels."}),
-      field("samples", &RoiAlign::samples,
-            {.min = 0, .doc = "Along each side of a bin. 0 means one for each pixel."}),
+      field(
+          "samples", &RoiAlign::samples,
+          {.min = 0, .max = 1024, .doc = "Along each side of a bin. 0 means one for each pixel."}),
       field("half_pixel", &RoiAlign::half_pixel,
             {.doc = "Pixels are centred at halves. If not, a region spans at least one."}),
       field("mode", &RoiAlign::mode,
@@ -120,7 +122,7 @@ struct RoiAlignGradient {
   static constexpr auto attrs =
       fields(field("shape", &RoiAlignGradient::shape, {.min = 0, .doc = "Of y."}),
              field("scale", &RoiAlignGradient::scale),
-             field("samples", &RoiAlignGradient::samples, {.min = 0}),
+             field("samples", &RoiAlignGradient::samples, {.min = 0, .max = 1024}),
              field("half_pixel", &RoiAlignGradient::half_pixel));
 
   void infer(Inference& types) const;
@@ -141,7 +143,8 @@ struct MaxRoiPool {
   Ints sizes{1, 1};
   float scale = 1;
   static constexpr auto attrs =
-      fields(field("sizes", &MaxRoiPool::sizes, {.min = 1, .doc = "The height and the width."}),
+      fields(field("sizes", &MaxRoiPool::sizes,
+                   {.min = 1, .max = 1 << 16, .doc = "The height and the width."}),
              field("scale", &MaxRoiPool::scale, {.doc = "From the regions' units to pixels."}));
 
   void infer(Inference& types) const;

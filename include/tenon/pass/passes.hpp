@@ -19,9 +19,6 @@ struct Inferred {
   int unknown = 0;
 };
 
-/// Runs a graph that has no inputs, and returns its outputs.
-using Evaluator = std::function<std::vector<Tensor>(Graph)>;
-
 /// The property that adds rules to those of an operator's descriptor.
 struct Rules {
   std::vector<Rule> (*make)();
@@ -66,12 +63,6 @@ struct Prune {
 
 struct MergeDuplicates {
   Graph operator()(Graph graph) const;
-};
-
-struct FoldWith {
-  using needs = Analyses<Inferred>;
-  Evaluator evaluate;
-  Graph operator()(const Graph& graph) const;
 };
 
 struct Rewrite {
@@ -139,11 +130,6 @@ inline constexpr passes::Prune prune{};
 
 /// Computes each common subexpression once.
 inline constexpr passes::MergeDuplicates merge_duplicates{};
-
-/// Computes what depends on constants and shapes alone, inferring as it goes. It also resolves
-/// deferred attributes, takes branches whose condition is known, and replaces compositions by their
-/// parts. `fold`, in `runtime/compile.hpp`, is this with the CPU as its evaluator.
-inline passes::FoldWith fold_with(Evaluator evaluate) { return {std::move(evaluate)}; }
 
 /// Applies rules until none matches.
 inline passes::Rewrite rewrite(std::vector<Rule> rules) { return {std::move(rules)}; }

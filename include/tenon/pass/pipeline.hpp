@@ -110,6 +110,7 @@ class Pipeline {
     });
   }
 
+  /// Internal, as is the constructor.
   constexpr const auto& stages() const { return stages_; }
 
  private:
@@ -120,5 +121,10 @@ template <Pass First, std::invocable<Graph> Next>
 constexpr auto operator|(const First& first, const Next& next) {
   return Pipeline(boost::hana::concat(detail::stages_of(first), detail::stages_of(next)));
 }
+
+namespace passes {
+// So that the stock passes find it from any namespace.
+using tenon::operator|;
+}  // namespace passes
 
 }  // namespace tenon

@@ -25,7 +25,9 @@ struct Lower {
 
 }  // namespace passes
 
-/// Constant folding on the CPU; see `fold_with`.
+/// Computes what depends on constants and shapes alone, inferring as it goes. It also resolves
+/// deferred attributes, takes branches whose condition is known, and replaces compositions by their
+/// parts.
 inline constexpr passes::Fold fold{};
 
 /// All the stock passes up to `fuse`, in a good order.
@@ -50,8 +52,8 @@ struct CompileOptions {
   bool optimise_layout = true;
 };
 
-/// `optimise | plan_memory | lower(backend)`. The shapes of the inputs must be known; `Model`
-/// takes graphs where they vary.
+/// `optimise | plan_memory | lower(backend)`, with the back end's own fusions too. The shapes of
+/// the inputs must be known; `Model` takes graphs where they vary.
 Program compile(Graph graph, const CompileOptions& options = {});
 
 }  // namespace tenon

@@ -42,15 +42,18 @@ struct StreamOptions {
   std::string axis{};
   /// A longer block is run in pieces.
   std::int64_t max_block = 512;
+  /// One of the CPU's. With more threads, a run is no longer free of locks and system calls.
+  Backend backend = cpu({.threads = 1});
+  /// As in `CompileOptions`.
+  bool optimise = true;
 };
 
 /// One signal on its way through a model, in blocks of any length. A copy has a copy of the state,
 /// shares the plans and the weights, and may run on another thread.
 class Stream {
  public:
-  /// Makes every plan that it will need. They run on the CPU.
-  explicit Stream(Graph graph, const StreamOptions& options = {},
-                  const CompileOptions& compilation = {cpu({.threads = 1})});
+  /// Makes every plan that it will need.
+  explicit Stream(Graph graph, const StreamOptions& options = {});
   Stream(const Stream& other);
   Stream(Stream&& other) noexcept;
   /// Between copies of one stream, it allocates nothing.

@@ -32,7 +32,7 @@ struct Adam {
 using Optimiser = std::variant<Sgd, Adam>;
 
 /// The f64 variable that holds the optimiser's rate. Set it between runs for a schedule.
-inline constexpr std::string_view learning_rate = "optimiser/rate";
+inline constexpr std::string_view learning_rate_variable = "optimiser/rate";
 
 struct TrainingOptions {
   /// The variables to update. Empty means all that the loss has a gradient for, but for statistics
@@ -87,8 +87,9 @@ inline passes::Minimise minimise(std::string loss, const Optimiser& optimiser,
 }
 
 /// Gives each variable the value that `context` has under its name. Those that the graph never
-/// writes become constants.
+/// writes become constants. The context must outlive the pass.
 inline passes::Freeze freeze(const Context& context) { return {&context}; }
+void freeze(const Context&& context) = delete;
 
 /// Writes all variables by name, in the format of `save_arrays`.
 void save_checkpoint(const std::filesystem::path& file, const Context& context);

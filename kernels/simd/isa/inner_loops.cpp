@@ -15,11 +15,21 @@ namespace tenon::detail::kernels::simd {
 
 namespace TENON_ISA {
 
+/// Few processors lack AVX2, so their set does without the loops that are optional.
+#if defined(__SSE2__) && !defined(__FMA__)
+#define TENON_OPTIONAL(...) \
+  {                         \
+  }
+#else
+#define TENON_OPTIONAL(...) __VA_ARGS__
+#endif
+
 template <class T>
-constexpr RealLoops<T> real_loops{.width = width_of<T>,
-                                  .map = {block_loop<T>, move<T>, interleave<T>},
-                                  .multiply = multiply<T>,
-                                  .reduce = reduce<T>};
+constexpr RealLoops<T> real_loops{
+    .width = width_of<T>,
+    .map = {block_loop<T>, move<T>, interleave<T>, TENON_OPTIONAL(linked<T>)},
+    .multiply = multiply<T>,
+    .reduce = reduce<T>};
 
 constexpr InnerLoops loops{
     .panel_vectors = panel_vectors,
@@ -30,7 +40,7 @@ constexpr InnerLoops loops{
     .softmax = softmax,
     .normalise = normalise,
     .winograd = {transform_input, transform_filters, pair_tiles, multiply_taps, transform_output},
-    .stencils = {{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}},
+    .stencils = TENON_OPTIONAL({{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}}),
     .depthwise = filter<Filter::weighted>,
     .max_pool = filter<Filter::max>,
     .mean_pool = filter<Filter::mean>,

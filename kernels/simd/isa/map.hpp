@@ -135,6 +135,54 @@ template <Primitive P, class T>
   }
 }
 
+/// `Count` vectors from `at`, each of `lanes` elements or more.
+template <int Count, class T>
+TENON_INLINE void follow_links(const Link* link, const Link* end, T* y, const T* x, std::int64_t at,
+                               std::int64_t lanes) {
+  Vector<T> values[Count];
+  TENON_UNROLL
+  for (int i = 0; i < Count; ++i) values[i] = load(x + at + i * width_of<T>, lanes);
+  for (; link != end; ++link) {
+    const T* other = static_cast<const T*>(link->other) + at;
+    const auto step = [&]<Primitive P, Link::Side Side = Link::Side::first>() TENON_LAMBDA {
+      TENON_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        const Vector<T> a = values[i];
+        const Vector<T> b = Side == Link::Side::both ? a : load(other + i * width_of<T>, lanes);
+        values[i] = Side == Link::Side::second ? apply<P>(b, a, a) : apply<P>(a, b, a);
+      }
+    };
+    const auto on_side = [&]<Primitive P, Link::Side Side>() TENON_LAMBDA {
+      link->side == Side ? step.template operator()<P, Side>() : step.template operator()<P>();
+    };
+    switch (link->primitive) {
+      using enum Primitive;
+      case neg: step.template operator()<neg, Link::Side::both>(); break;
+      case abs: step.template operator()<abs, Link::Side::both>(); break;
+      case add: step.template operator()<add>(); break;
+      case mul: on_side.template operator()<mul, Link::Side::both>(); break;
+      case sub: on_side.template operator()<sub, Link::Side::second>(); break;
+      case min: on_side.template operator()<min, Link::Side::second>(); break;
+      default: on_side.template operator()<max, Link::Side::second>();
+    }
+  }
+  TENON_UNROLL
+  for (int i = 0; i < Count; ++i) store(y + at + i * width_of<T>, values[i], lanes);
+}
+
+template <class T>
+void linked(const Link* links, int link_count, void* to, const void* from, std::int64_t count) {
+  constexpr int together = 8;
+  auto* y = static_cast<T*>(to);
+  const auto* x = static_cast<const T*>(from);
+  std::int64_t at = 0;
+  for (; at + together * width_of<T> <= count; at += together * width_of<T>) {
+    follow_links<together>(links, links + link_count, y, x, at, width_of<T>);
+  }
+  for (; at < count; at += width_of<T>)
+    follow_links<1>(links, links + link_count, y, x, at, count - at);
+}
+
 template <class T>
 void block_loop(Primitive primitive, void* y, const void* a, const void* b, const void* c,
                 std::int64_t count) {

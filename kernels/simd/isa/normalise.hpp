@@ -2,7 +2,7 @@
 
 /// Softmax and layer normalisation, a row at a time.
 
-#include "simd/isa/exponential.hpp"
+#include "simd/isa/map.hpp"
 #include "simd/isa/reduce.hpp"
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
@@ -46,13 +46,18 @@ inline void softmax(const SoftmaxBlock& shared) {
     for (std::int64_t r = 0; r < rows; ++r) {
       float* y = block.y + (top + r) * block.stride;
       const Floats shift(largest[r]);
-      for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
-        // Subnormal weights would slow the product that follows, and change nothing.
-        const Floats least(-70);
-        const Floats x = load(y + i, count) - shift;
-        store(y + i, xsimd::select(x < least, Floats(0.0F), moderate_exp(greater(least, x))),
-              count);
-      });
+      const auto weigh = [&](const auto& exp) TENON_LAMBDA {
+        for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
+          store(y + i, exp(padded(load(y + i, count) - shift, count, 0)), count);
+        });
+      };
+      if (block.flushes) {
+        weigh([least = Floats(-70)](Floats x) TENON_LAMBDA {
+          return xsimd::select(x < least, Floats(0.0F), moderate_exp(greater(least, x)));
+        });
+      } else {
+        weigh([](Floats x) TENON_LAMBDA { return transcendental<Primitive::exp, float>(x); });
+      }
     }
     for (std::int64_t r = 0; r < rows; ++r) {
       const float* y = block.y + (top + r) * block.stride;

@@ -159,7 +159,12 @@ template <int Rows, int Vectors, class T>
   }
 }
 
-/// Heights are balanced, as in `for_each_tile`.
+/// Tiles of every height would double the code, which only the most used products repay.
+template <class T>
+inline constexpr bool has_every_height =
+    sizeof(T) == 4 && (sizeof(Floats) > 16 || register_count > 16);
+
+/// Where it can, it balances heights, as `for_each_tile` does.
 template <class T>
 void multiply(const ProductBlock<T>& block) {
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
@@ -168,17 +173,26 @@ void multiply(const ProductBlock<T>& block) {
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
     const std::int64_t bytes = block.upcoming.bytes;
     const std::int64_t pace = bytes > 0 ? (bytes + tiles * depth - 1) / (tiles * depth) : 0;
-    const std::int64_t height = (block.rows + tiles - 1) / tiles;
-    const std::int64_t tall_tiles = block.rows - tiles * (height - 1);
-    const auto run = [&](std::int64_t rows, std::int64_t first, std::int64_t last,
-                         std::int64_t tiles_before) {
-      with_constant<tallest>(rows, [&]<int Rows>() {
+    const auto run = [&]<int Most>(std::int64_t rows, std::int64_t first, std::int64_t last,
+                                   std::int64_t tiles_before) {
+      with_constant<Most>(rows, [&]<int Rows>() {
         multiply_tiles<Rows, Vectors>(block, first, last,
                                       block.upcoming.address + tiles_before * depth * pace, pace);
       });
     };
-    run(height, 0, tall_tiles * height, 0);
-    if (tall_tiles < tiles) run(height - 1, tall_tiles * height, block.rows, tall_tiles);
+    if constexpr (has_every_height<T>) {
+      const std::int64_t height = (block.rows + tiles - 1) / tiles;
+      const std::int64_t tall_tiles = block.rows - tiles * (height - 1);
+      run.template operator()<tallest>(height, 0, tall_tiles * height, 0);
+      if (tall_tiles == tiles) return;
+      run.template operator()<tallest>(height - 1, tall_tiles * height, block.rows, tall_tiles);
+    } else {
+      const std::int64_t whole = block.rows / tallest * tallest;
+      const std::int64_t paired = block.rows - (block.rows - whole) % 2;
+      multiply_tiles<tallest, Vectors>(block, 0, whole, block.upcoming.address, pace);
+      run.template operator()<2>(2, whole, paired, whole / tallest);
+      run.template operator()<2>(1, paired, block.rows, whole / tallest);
+    }
   });
 }
 

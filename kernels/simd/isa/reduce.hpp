@@ -9,15 +9,19 @@ namespace tenon::detail::kernels::simd::TENON_ISA {
 /// Enough independent vectors to hide the latency of an addition.
 inline constexpr int strip_vectors = 4;
 
-template <Primitive P, int Vectors, class T>
-[[gnu::noinline]] void fold_halves(Vector<T> (&totals)[Vectors], const T* x, std::int64_t n,
-                                   std::int64_t stride, std::int64_t last_count);
-
 /// Combines `n` rows, of which the last vector has `last_count` elements.
 template <Primitive P, int Vectors, class T>
-TENON_INLINE void fold_rows(Vector<T> (&totals)[Vectors], const T* x, std::int64_t n,
-                            std::int64_t stride, std::int64_t last_count) {
-  if (n > 64) return fold_halves<P>(totals, x, n, stride, last_count);
+[[gnu::noinline]] void fold_rows(Vector<T>* totals, const T* x, std::int64_t n, std::int64_t stride,
+                                 std::int64_t last_count) {
+  // Halving makes the rounding error of a sum grow with the logarithm of `n`.
+  if (n > 64) {
+    const std::int64_t half = n / 2;
+    Vector<T> rest[Vectors];
+    fold_rows<P, Vectors>(totals, x, half, stride, last_count);
+    fold_rows<P, Vectors>(rest, x + half * stride, n - half, stride, last_count);
+    for (int v = 0; v < Vectors; ++v) totals[v] = combine<P>(totals[v], rest[v]);
+    return;
+  }
   Vector<T> sums[Vectors];
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) sums[v] = Vector<T>(identity<P>);
@@ -30,17 +34,6 @@ TENON_INLINE void fold_rows(Vector<T> (&totals)[Vectors], const T* x, std::int64
   }
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) totals[v] = sums[v];
-}
-
-/// Halving makes the rounding error of a sum grow with the logarithm of `n`.
-template <Primitive P, int Vectors, class T>
-void fold_halves(Vector<T> (&totals)[Vectors], const T* x, std::int64_t n, std::int64_t stride,
-                 std::int64_t last_count) {
-  const std::int64_t half = n / 2;
-  Vector<T> rest[Vectors];
-  fold_rows<P>(totals, x, half, stride, last_count);
-  fold_rows<P>(rest, x + half * stride, n - half, stride, last_count);
-  for (int v = 0; v < Vectors; ++v) totals[v] = combine<P>(totals[v], rest[v]);
 }
 
 template <Primitive P, int Distance, class T, int... Lane>
@@ -60,7 +53,7 @@ TENON_INLINE T fold_contiguous(const T* x, std::int64_t n,
   Vector<T> total(identity<P>);
   if (n >= strip) {
     Vector<T> totals[strip_vectors];
-    fold_rows<P>(totals, x, n / strip, strip, width_of<T>);
+    fold_rows<P, strip_vectors>(totals, x, n / strip, strip, width_of<T>);
     TENON_UNROLL
     for (const Vector<T>& part : totals) total = combine<P>(total, part);
   }
@@ -76,14 +69,16 @@ template <Primitive P, class T>
 void fold_columns(const ReduceBlock<T>& block, const T* x, T* y) {
   for (std::int64_t left = 0; left < block.columns; left += strip_vectors * width_of<T>) {
     const std::int64_t columns = smaller(block.columns - left, strip_vectors * width_of<T>);
-    with_constant<strip_vectors>((columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
-      Vector<T> totals[Vectors];
-      fold_rows<P>(totals, x + left, block.n, block.inner, columns - (Vectors - 1) * width_of<T>);
-      for (int v = 0; v < Vectors; ++v) {
-        store(y + left + v * width_of<T>, quotient(totals[v], Vector<T>(block.divisor)),
-              columns - v * width_of<T>);
-      }
+    const std::int64_t vectors = (columns + width_of<T> - 1) / width_of<T>;
+    Vector<T> totals[strip_vectors];
+    with_constant<strip_vectors>(vectors, [&]<int Vectors>() {
+      fold_rows<P, Vectors>(totals, x + left, block.n, block.inner,
+                            columns - (Vectors - 1) * width_of<T>);
     });
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      store(y + left + v * width_of<T>, quotient(totals[v], Vector<T>(block.divisor)),
+            columns - v * width_of<T>);
+    }
   }
 }
 

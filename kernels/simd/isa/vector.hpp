@@ -18,7 +18,7 @@
 
 // Code that touches accumulators must be inlined and unrolled early, or the compiler keeps them in
 // memory. With a sanitiser it would take minutes to compile.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef TENON_INSTRUMENTED
 #define TENON_UNROLL
 #define TENON_INLINE inline
 #define TENON_LAMBDA

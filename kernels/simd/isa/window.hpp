@@ -61,8 +61,14 @@ template <Filter F, int Pixels>
 
 template <Filter F>
 void filter(const WindowRun& run) {
-  for_each_tile<F == Filter::weighted ? 8 : 4>(
-      run.pixels, [&]<int Pixels>(std::int64_t first) { filter_tile<F, Pixels>(run, first); });
+  std::int64_t done = 0;
+  if constexpr (F == Filter::weighted) {
+    for (; done + 8 <= run.pixels; done += 8) filter_tile<F, 8>(run, done);
+  }
+  if (done == run.pixels) return;
+  for_each_tile<4>(run.pixels - done, [&]<int Pixels>(std::int64_t first) {
+    filter_tile<F, Pixels>(run, done + first);
+  });
 }
 
 /// For one window and one vector of channels, of which `count` exist.

@@ -4,6 +4,7 @@
 
 #include "io/file.hpp"
 #include "io/symbol/params.hpp"
+#include "op/attributes.hpp"
 
 namespace tenon::detail::mxnet {
 
@@ -12,13 +13,16 @@ Weights weights_of(const std::vector<NamedTensor>& arrays) {
   for (const auto& [name, tensor] : arrays) {
     require(!name.empty(), "its arrays have no names");
     const bool has_prefix = name.starts_with("arg:") || name.starts_with("aux:");
-    if (tensor) weights[name.substr(has_prefix ? 4 : 0)] = tensor;
+    if (!tensor) continue;
+    const auto [held, is_new] = weights.emplace(name.substr(has_prefix ? 4 : 0), tensor);
+    require(is_new || held->second == tensor, "it has two different arrays named ",
+            in_quotes(held->first));
   }
   return weights;
 }
 
-Weights load_checkpoint(const std::filesystem::path& params) {
-  const std::vector<NamedTensor> arrays = load_arrays(params);
+Weights load_checkpoint(const std::filesystem::path& params, const Limits& limits) {
+  const std::vector<NamedTensor> arrays = load_arrays(params, limits);
   return about_file(params, [&] { return weights_of(arrays); });
 }
 

@@ -11,7 +11,7 @@ namespace tenon::detail::mxnet {
 using Weights = std::map<std::string, Tensor>;
 
 Weights weights_of(const std::vector<NamedTensor>& arrays);
-Weights load_checkpoint(const std::filesystem::path& params);
+Weights load_checkpoint(const std::filesystem::path& params, const Limits& limits);
 
 /// For `x-symbol.json`, the `x-<epoch>.params` of the latest epoch; else, and for `x.json`, the
 /// file of the same stem. Empty if there is none.

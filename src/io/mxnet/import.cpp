@@ -7,6 +7,7 @@
 #include "io/file.hpp"
 #include "io/mxnet/checkpoint.hpp"
 #include "io/mxnet/upgrade.hpp"
+#include "op/attributes.hpp"
 
 namespace tenon {
 namespace detail::mxnet {
@@ -28,6 +29,7 @@ class ModelImport {
     std::set<std::string> missing;
     for (const NodeId id : order) list_missing(symbol_.nodes[id], missing);
     if (!missing.empty()) throw Unsupported("unsupported operators: " + join(missing, ", "));
+    check_weights_belong();
 
     for (const NodeId id : order) {
       const SymbolNode& node = symbol_.nodes[id];
@@ -45,6 +47,20 @@ class ModelImport {
   }
 
  private:
+  /// Otherwise all the weights would quietly become inputs.
+  void check_weights_belong() const {
+    const auto is_variable = [](const SymbolNode& node) { return node.is_variable(); };
+    const auto has_array = [&](const SymbolNode& node) {
+      return node.is_variable() && weights_.contains(node.name);
+    };
+    if (weights_.empty() || std::ranges::count_if(symbol_.nodes, is_variable) < 2 ||
+        std::ranges::any_of(symbol_.nodes, has_array)) {
+      return;
+    }
+    fail("it has no variable for any of the arrays, such as ", in_quotes(weights_.begin()->first),
+         "; they belong to another model, or were saved without `export`");
+  }
+
   bool is_label(const SymbolNode& node, int input) const {
     const auto mapping = mappings_.find(node.op);
     return mapping != mappings_.end() && mapping->second.inputs.find("label") == input;
@@ -166,7 +182,7 @@ class ModelImport {
 Graph import_model(SymbolGraph symbol, const std::filesystem::path& file,
                    const std::filesystem::path& params, const Registry& registry) {
   const std::filesystem::path checkpoint = params.empty() ? checkpoint_beside(file) : params;
-  Weights weights = checkpoint.empty() ? Weights() : load_checkpoint(checkpoint);
+  Weights weights = checkpoint.empty() ? Weights() : load_checkpoint(checkpoint, registry.limits());
   return ModelImport(std::move(symbol), std::move(weights), registry).run();
 }
 
@@ -180,7 +196,7 @@ Graph import_model(SymbolGraph symbol, const std::vector<NamedTensor>& arrays,
 Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& params,
                  const Registry& registry) {
   return detail::about_file(symbol, [&] {
-    detail::SymbolFile file = detail::decode_symbol(detail::read_file(symbol));
+    detail::SymbolFile file = detail::decode_symbol(detail::read_file(symbol), registry.limits());
     require(file.tenon_version == 0, "it is in Tenon's own format, which load_graph reads");
     return detail::mxnet::import_model(std::move(file.graph), symbol, params, registry);
   });

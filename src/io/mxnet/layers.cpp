@@ -125,7 +125,9 @@ Values dot(NodeImport& node) {
 /// A state of zeros is left out, so that its batch can be any.
 AnyValue initial_state(NodeImport& node, int i) {
   const AnyValue state = node.input(i);
-  const auto* constant = state.node().op.as<Constant>();
+  const Node& made = state.node();
+  const Node& source = made.op.is<Expand>() ? node.graph()[made.inputs[0].node] : made;
+  const auto* constant = source.op.as<Constant>();
   const bool is_zero =
       constant != nullptr && constant->value == Tensor(state.dtype(), constant->value.shape());
   return is_zero ? AnyValue() : state;

@@ -46,6 +46,7 @@ std::vector<std::optional<std::int64_t>> NodeImport::sparse_list(std::string_vie
   constexpr std::string_view none = "None";
   constexpr std::int64_t absent = std::numeric_limits<std::int64_t>::max();
   std::string text = find<std::string>(key).value_or("()");
+  require(std::ranges::count(text, ',') <= max_rank, "attribute ", key, " is too long");
   for (std::size_t at = text.find(none); at != std::string::npos; at = text.find(none, at)) {
     text.replace(at, none.size(), std::to_string(absent));
   }

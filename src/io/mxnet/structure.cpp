@@ -27,8 +27,8 @@ Values filled(NodeImport& node, double value) {
   node.ignore({"ctx"});
   Ints shape = node.required<Ints>("shape");
   for (std::int64_t& size : shape) size = std::max<std::int64_t>(size, 1);
-  return {
-      node.graph().constant(Tensor::full(node.dtype("dtype").value_or(DType::f32), shape, value))};
+  const Tensor element = Tensor::full(node.dtype("dtype").value_or(DType::f32), {}, value);
+  return node.emit(Expand{shape}, {node.graph().constant(element)});
 }
 
 Values zeros(NodeImport& node) { return filled(node, 0); }
@@ -95,7 +95,8 @@ Values broadcast_axis(NodeImport& node) {
           " axes");
   AnyValue x = node.input(0);
   for (int i = 0; i < axes.size(); ++i) {
-    x = node.apply(Gather{axes[i]}, {x, node.graph().constant(Tensor(DType::i64, {sizes[i]}))});
+    const AnyValue first = node.graph().constant(Tensor(DType::i64, {}));
+    x = node.apply(Gather{axes[i]}, {x, node.apply(Expand{{sizes[i]}}, {first})});
   }
   return {x};
 }

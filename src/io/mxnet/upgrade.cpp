@@ -62,8 +62,8 @@ constexpr std::pair<std::string_view, std::string_view> aliases[] = {
 constexpr int first_statistic = 3;
 
 int version_of(const SymbolGraph& symbol) {
-  return symbol.attrs.has("mxnet_version") ? symbol.attrs.get<int>("mxnet_version")
-                                           : oldest_version;
+  return symbol.attrs.contains("mxnet_version") ? symbol.attrs.get<int>("mxnet_version")
+                                                : oldest_version;
 }
 
 void move_key(Dictionary& from, const std::string& key, Dictionary& to, const std::string& as) {
@@ -111,12 +111,17 @@ void upgrade_parameters(SymbolNode& node, int version) {
 
 }  // namespace
 
+std::string_view canonical_name(std::string_view op) {
+  for (const auto& [alias, current] : aliases) {
+    if (op == alias) return current;
+  }
+  return op;
+}
+
 void upgrade(SymbolGraph& symbol, const MappingTable& mappings) {
   const int version = version_of(symbol);
   for (NodeId id = 0; id < std::ssize(symbol.nodes); ++id) {
-    for (const auto& [alias, op] : aliases) {
-      if (symbol.nodes[id].op == alias) symbol.nodes[id].op = op;
-    }
+    symbol.nodes[id].op = std::string(canonical_name(symbol.nodes[id].op));
     const auto mapping = mappings.find(symbol.nodes[id].op);
     const InputNames inputs = mapping != mappings.end() ? mapping->second.inputs : InputNames();
     hide_keys(symbol, symbol.nodes[id], inputs);

@@ -4,6 +4,9 @@
 
 namespace tenon::detail::mxnet {
 
+/// The name that the last release has for an operator.
+std::string_view canonical_name(std::string_view op);
+
 /// Rewrites a symbol of any generation as the last release of MXNet would have written it.
 void upgrade(SymbolGraph& symbol, const MappingTable& mappings);
 

@@ -2,6 +2,7 @@
 
 #include <tenon/io/onnx.hpp>
 
+#include "core/limits.hpp"
 #include "io/file.hpp"
 #include "io/mapped_file.hpp"
 #include "io/onnx/function.hpp"
@@ -17,8 +18,6 @@ namespace {
 using Values = NodeImport::Values;
 using Captures = std::vector<std::pair<std::string_view, AnyValue>>;
 
-constexpr std::size_t max_call_depth = 64;
-
 /// What a graph shares with its subgraphs.
 struct Setting {
   const Vocabulary& vocabulary;
@@ -26,8 +25,9 @@ struct Setting {
   const std::filesystem::path& file;
   const MappedFile* mapping;
   std::int64_t opset;
-  /// The functions that it lies within.
-  std::vector<const FunctionProto*> callers{};
+  /// How many functions and graphs it lies within.
+  int calls = 0;
+  int nesting = 0;
 };
 
 /// Adds the nodes of one scope of names to a graph: a model's, a subgraph's or a function's.
@@ -68,12 +68,15 @@ class ScopeImport {
       const Tensor value = within([&] { return "initialiser " + in_quotes(name); },
                                   [&] { return decode(message, setting_.file); });
       if (setting_.mapping != nullptr) setting_.mapping->release(message);
+      require(!values_.contains(name), "it has two initialisers named ", in_quotes(name));
       values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
     };
     for (const std::string_view each : proto.initialisers)
       add(tensor_name(each), each, decode_tensor);
     for (const std::string_view each : proto.sparse_initialisers) {
-      add(sparse_tensor_name(each), each, decode_sparse_tensor);
+      add(sparse_tensor_name(each), each, [&](std::string_view message, const auto& file) {
+        return decode_sparse_tensor(message, file, graph_.registry().limits());
+      });
     }
     std::vector<ValueInfo> inputs = proto.inputs;
     std::erase_if(inputs, [&](const ValueInfo& input) { return values_.contains(input.name); });
@@ -130,7 +133,9 @@ class ScopeImport {
     }
     const auto subgraph = [&](const GraphProto& nested, const std::vector<TensorType>& types) {
       Graph graph(graph_.registry());
-      ScopeImport(graph, setting_).import_subgraph(nested, types, captures);
+      Setting inside = setting_;
+      check_limit(graph_.registry().limits(), &Limits::nesting, ++inside.nesting);
+      ScopeImport(graph, inside).import_subgraph(nested, types, captures);
       return std::make_shared<const Graph>(std::move(graph));
     };
     NodeImport node(proto, inputs,
@@ -141,12 +146,9 @@ class ScopeImport {
   }
 
   Values inlined(const FunctionProto& function, const NodeProto& call, const Values& inputs) {
-    require(std::ranges::count(setting_.callers, &function) == 0, "the function calls itself");
-    require(setting_.callers.size() < max_call_depth, "functions nest more than ", max_call_depth,
-            " deep");
     Setting inside = setting_;
     inside.opset = function.opset;
-    inside.callers.push_back(&function);
+    check_limit(graph_.registry().limits(), &Limits::call_depth, ++inside.calls);
     const GraphProto body = instantiate(function, call);
 
     const Graph::Scope names(graph_, call.name);
@@ -171,9 +173,10 @@ class ScopeImport {
 
 Graph import_bytes(std::string_view bytes, const Registry& registry,
                    const std::filesystem::path& file = {}, const MappedFile* mapping = nullptr) {
-  const ModelProto proto = decode_model(bytes);
+  const ModelProto proto = decode_model(bytes, registry.limits());
   const Vocabulary vocabulary(registry, proto.functions);
   vocabulary.check(proto.graph, proto.opset);
+  check_expansion(proto, vocabulary, registry.limits());
   const Setting setting{vocabulary, file, mapping, proto.opset};
   // Reading the structure has touched pages all over the file.
   if (mapping != nullptr) mapping->release(bytes);

@@ -1,18 +1,23 @@
 #include "io/onnx/proto.hpp"
 
-#include "io/file.hpp"
+#include "core/limits.hpp"
 #include "io/onnx/tensor.hpp"
 #include "io/onnx/wire.hpp"
+#include "io/tensor_bytes.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
 namespace {
 
-constexpr int max_nesting = 16;
+/// How deep a graph lies within others.
+struct Depth {
+  const Limits& limits;
+  int level = 0;
+};
 
-GraphProto decode_graph(std::string_view message, int depth);
+GraphProto decode_graph(std::string_view message, const Depth& depth);
 
-AttributeProto decode_attribute(std::string_view message, int depth) {
+AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
   enum : std::uint8_t {
     f = 2,
     i = 3,
@@ -33,7 +38,7 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
   for_each_field(message, [&](const Field& field) {
     const unsigned number = field.number();
     if (number == strings) attribute.texts.push_back(field.bytes());
-    if (number == type) held = field.integer() + 1;
+    if (number == type) held = checked_add(field.integer(), 1);
     if (number < f || number > ints) return;
     if (held == 0) held = number;
     if (number == f || number == floats) return field.append_to(reals);
@@ -50,7 +55,10 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
     case i: attribute.plain = integers.empty() ? std::int64_t{0} : integers.back(); break;
     case s: attribute.plain = std::string(bytes); break;
     case t: attribute.tensor = bytes; break;
-    case g: attribute.graph = std::make_shared<GraphProto>(decode_graph(bytes, depth + 1)); break;
+    case g:
+      attribute.graph =
+          std::make_shared<GraphProto>(decode_graph(bytes, {depth.limits, depth.level + 1}));
+      break;
     case floats: attribute.plain = numbers; break;
     case ints: attribute.plain = integers; break;
     default: break;
@@ -58,13 +66,13 @@ AttributeProto decode_attribute(std::string_view message, int depth) {
   return attribute;
 }
 
-void add_attribute(Attributes& attributes, std::string_view message, int depth) {
+void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
   const std::string_view name = bytes_at(message, 1);
   require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
   attributes[name] = decode_attribute(message, depth);
 }
 
-NodeProto decode_node(std::string_view message, int depth) {
+NodeProto decode_node(std::string_view message, const Depth& depth) {
   enum : std::uint8_t {
     input = 1,
     output = 2,
@@ -91,9 +99,9 @@ NodeProto decode_node(std::string_view message, int depth) {
   return node;
 }
 
-GraphProto decode_graph(std::string_view message, int depth) {
+GraphProto decode_graph(std::string_view message, const Depth& depth) {
   enum : std::uint8_t { node = 1, initializer = 5, input = 11, output = 12, sparse = 15 };
-  require(depth <= max_nesting, "its graphs nest more than ", max_nesting, " deep");
+  check_limit(depth.limits, &Limits::nesting, depth.level);
   GraphProto graph;
   for_each_field(message, [&](const Field& field) {
     const auto info = [&] {
@@ -120,7 +128,7 @@ void read_opset(std::string_view message, std::int64_t& opset) {
   });
 }
 
-void add_function(ModelProto& model, std::string_view message) {
+void add_function(ModelProto& model, std::string_view message, const Limits& limits) {
   enum : std::uint8_t {
     name = 1,
     input = 4,
@@ -143,9 +151,9 @@ void add_function(ModelProto& model, std::string_view message) {
       case input: function.body.inputs.push_back({field.bytes(), {}}); break;
       case output: function.body.outputs.push_back({field.bytes(), {}}); break;
       case attribute: function.parameters.insert(field.bytes()); break;
-      case node: function.body.nodes.push_back(decode_node(field.bytes(), 0)); break;
+      case node: function.body.nodes.push_back(decode_node(field.bytes(), {limits})); break;
       case opset_import: read_opset(field.bytes(), function.opset); break;
-      case attribute_proto: add_attribute(function.defaults, field.bytes(), 0); break;
+      case attribute_proto: add_attribute(function.defaults, field.bytes(), {limits}); break;
       default: break;
     }
   });
@@ -182,14 +190,14 @@ TensorType decode_type(std::string_view message) {
   return type;
 }
 
-ModelProto decode_model(std::string_view bytes) {
+ModelProto decode_model(std::string_view bytes, const Limits& limits) {
   enum : std::uint8_t { graph = 7, opset_import = 8, functions = 25 };
   ModelProto model;
   bool has_graph = false;
   bool has_imports = false;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number() == graph) {
-      model.graph = decode_graph(field.bytes(), 0);
+      model.graph = decode_graph(field.bytes(), {limits});
       has_graph = true;
     } else if (field.number() == opset_import) {
       has_imports = true;
@@ -199,7 +207,7 @@ ModelProto decode_model(std::string_view bytes) {
   require(has_graph && has_imports, "it is truncated or not an ONNX model: it has no ",
           has_graph ? "opset" : "graph");
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number() == functions) add_function(model, field.bytes());
+    if (field.number() == functions) add_function(model, field.bytes(), limits);
   });
   return model;
 }

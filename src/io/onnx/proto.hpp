@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include <tenon/core/limits.hpp>
 #include <tenon/op/attributes.hpp>
 
 namespace tenon::detail::onnx {
@@ -81,7 +82,7 @@ struct ModelProto {
   std::int64_t opset = 0;
 };
 
-ModelProto decode_model(std::string_view bytes);
+ModelProto decode_model(std::string_view bytes, const Limits& limits);
 TensorType decode_type(std::string_view message);
 
 }  // namespace tenon::detail::onnx

@@ -1,5 +1,6 @@
 #include "io/onnx/sparse.hpp"
 
+#include "core/limits.hpp"
 #include "io/onnx/wire.hpp"
 
 namespace tenon::detail::onnx {
@@ -13,12 +14,14 @@ std::string_view sparse_tensor_name(std::string_view message) {
   return tensor_name(bytes_at(message, values));
 }
 
-Tensor decode_sparse_tensor(std::string_view message, const std::filesystem::path& file) {
+Tensor decode_sparse_tensor(std::string_view message, const std::filesystem::path& file,
+                            const Limits& limits) {
   std::vector<std::int64_t> shape;
   for_each_field(message, [&](const Field& field) {
     if (field.number() == dims) field.append_to(shape);
   });
   const Tensor stored = decode_tensor(bytes_at(message, values), file);
+  check_table(limits, stored.dtype(), Ints::from(shape));
   Tensor dense(stored.dtype(), Ints::from(shape));
   if (stored.size() == 0) return dense;
 

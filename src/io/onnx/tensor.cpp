@@ -9,6 +9,7 @@
 #include "io/file.hpp"
 #include "io/onnx/external.hpp"
 #include "io/onnx/wire.hpp"
+#include "io/tensor_bytes.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -33,7 +34,7 @@ constexpr std::int64_t type_codes[dtype_count] = {9,  3,  5,  6,  7,  2,  4,  12
                                                   14, 15, 17, 18, 19, 20, 24, 23, 22, 21, 26, 25};
 
 std::string read_external(const std::map<std::string_view, std::string_view>& entries,
-                          const std::filesystem::path& file) {
+                          const std::filesystem::path& file, std::int64_t size) {
   const auto number = [&](std::string_view key, std::int64_t fallback) {
     if (!entries.contains(key)) return fallback;
     const std::string_view text = entries.at(key);
@@ -45,8 +46,8 @@ std::string read_external(const std::map<std::string_view, std::string_view>& en
   require(entries.contains("location"), "its external data has no location");
   const std::filesystem::path data = external_file(file, entries.at("location"));
   const std::int64_t offset = number("offset", 0);
-  const std::int64_t length = number("length", -1);
-  return about_file(data, [&] { return read_file(data, offset, length); });
+  const std::int64_t length = number("length", size);
+  return about_file(data, [&] { return read_part(data, offset, length); });
 }
 
 /// Files hold elements of under 8 bits several to a byte, the first in the lowest bits.
@@ -81,6 +82,7 @@ DType dtype_from_code(std::int64_t code) {
   if (found != std::end(type_codes)) return static_cast<DType>(found - type_codes);
   constexpr std::int64_t string_code = 8;
   require(code > 0, "it has no element type");
+  require(code < 256, "it is damaged: ONNX has no element type ", code);
   throw Unsupported(code == string_code ? "tensors of strings are not supported"
                                         : concat("ONNX element type ", code, " is not supported"));
 }
@@ -95,6 +97,7 @@ Tensor decode_tensor(std::string_view message, const std::filesystem::path& file
   std::vector<std::int64_t> integers;
   std::string gathered;
   std::string_view raw;
+  bool is_external = false;
   std::map<std::string_view, std::string_view> external;
   for_each_field(message, [&](const Field& field) {
     switch (field.number()) {
@@ -105,6 +108,7 @@ Tensor decode_tensor(std::string_view message, const std::filesystem::path& file
       case int64_data:
       case uint64_data: return field.append_to(integers);
       case data_type: code = field.integer(); break;
+      case data_location: is_external = field.integer() == 1; break;
       case raw_data: raw = field.bytes(); break;
       case external_data: external[bytes_at(field.bytes(), 1)] = bytes_at(field.bytes(), 2); break;
       default: break;
@@ -116,7 +120,11 @@ Tensor decode_tensor(std::string_view message, const std::filesystem::path& file
   for (const std::int64_t& value : integers) {
     gathered.append(reinterpret_cast<const char*>(&value), std::min(size_of(dtype), 8));
   }
-  if (!external.empty()) gathered = read_external(external, file);
+  if (!external.empty() && (is_external || raw.empty())) {
+    const std::int64_t bits =
+        checked_multiply(Shape(Ints::from(shape)).element_count(), bit_width(dtype));
+    gathered = read_external(external, file, ceil_div(bits, 8));
+  }
   return unpacked(dtype, Ints::from(shape), gathered.empty() ? raw : gathered);
 }
 

@@ -1,5 +1,7 @@
 #include "io/onnx/vocabulary.hpp"
 
+#include "op/attributes.hpp"
+
 namespace tenon::detail::onnx {
 namespace {
 
@@ -55,7 +57,8 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
     if (const FunctionProto* function = function_for(node)) {
       state.seen.insert(function);
     } else if (const auto found = mappings_.find(name); found == mappings_.end()) {
-      state.missing.insert(name);
+      const bool is_plain = std::ranges::all_of(name, [](char c) { return c > ' '; });
+      state.missing.insert(is_plain ? name : in_quotes(name));
     } else if (node.domain.empty() && opset < found->second.since) {
       state.missing.insert(concat(name, " of opset ", opset));
     }

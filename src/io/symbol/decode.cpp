@@ -1,7 +1,7 @@
 #include <charconv>
 
-#include <nlohmann/json.hpp>
-
+#include "core/limits.hpp"
+#include "io/json.hpp"
 #include "io/symbol/symbol.hpp"
 #include "op/attributes.hpp"
 
@@ -9,9 +9,6 @@ namespace tenon::detail {
 namespace {
 
 using Json = nlohmann::json;
-
-/// Subgraphs are read by recursion.
-constexpr int max_nesting = 64;
 
 void expect(bool condition, std::string_view wanted, const Json& json) {
   if (!condition)
@@ -37,9 +34,10 @@ std::string unescaped(std::string_view text) {
 struct Source {
   const Json& json;
   bool is_tenon;
+  const Limits& limits;
   int nesting = 0;
 
-  Source at(const Json& part) const { return {part, is_tenon, nesting}; }
+  Source at(const Json& part) const { return {part, is_tenon, limits, nesting}; }
   std::string text(const std::string& raw) const { return is_tenon ? unescaped(raw) : raw; }
 
   template <class T>
@@ -217,8 +215,8 @@ void check_ids(const SymbolGraph& graph, const std::vector<NodeId>& arg_nodes) {
 }
 
 void Source::into(SymbolGraph& graph) const {
-  require(nesting <= max_nesting, "subgraphs are nested more than ", max_nesting, " deep");
-  Fields fields({json, is_tenon, nesting + 1});
+  check_limit(limits, &Limits::nesting, nesting);
+  Fields fields({json, is_tenon, limits, nesting + 1});
   std::vector<NodeId> arg_nodes;
   fields.required("nodes", graph.nodes);
   fields.required("arg_nodes", arg_nodes);
@@ -242,21 +240,12 @@ void Source::into(SymbolGraph& graph) const {
   check_ids(graph, arg_nodes);
 }
 
-Json parsed(std::string_view text) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("it is not valid JSON:", message.substr(message.find(']') + 1));
-  }
-}
-
 }  // namespace
 
-SymbolFile decode_symbol(std::string_view text) {
-  const Json json = parsed(text);
+SymbolFile decode_symbol(std::string_view text, const Limits& limits) {
+  const Json json = parse_json(text);
   SymbolFile file;
-  Fields header({json, false});
+  Fields header({json, false, limits});
   const bool is_tenon = header.optional("tenon_version", file.tenon_version);
   if (file.tenon_version > format_version) {
     throw Unsupported(concat("it has version ", file.tenon_version,
@@ -266,7 +255,7 @@ SymbolFile decode_symbol(std::string_view text) {
     require(file.tenon_version > 0, "tenon_version cannot be ", file.tenon_version);
     header.required("params_crc32", file.params_crc32);
   }
-  Source{json, is_tenon}.into(file.graph);
+  Source{json, is_tenon, limits}.into(file.graph);
   return file;
 }
 

@@ -56,6 +56,11 @@ struct Restorer {
     node.annotations = saved.annotations;
     require(node.op.output_count() == std::ssize(node.outputs), "it has ", node.op.output_count(),
             " outputs, not ", node.outputs.size());
+    require(!node.is_leaf() || node.op.is<Constant>() || !graph.find_leaf(node.name),
+            "another input or variable has that name");
+    for (const TensorType& type : node.outputs) {
+      require(type.admits(type), "layout ", type.layout, " does not suit ", type.shape);
+    }
     const NodeId id = graph.copy_node(node, inputs);
     graph.place(id, saved.device);
     for (std::size_t i = 0; i < graph[id].inputs.size(); ++i) {
@@ -99,8 +104,9 @@ bool has_arrays(const SymbolFile& symbol) {
   return symbol.params_crc32 != crc32(encode_arrays({}));
 }
 
-std::vector<NamedTensor> arrays_of(const SymbolFile& symbol, std::string_view bytes) {
-  std::vector<NamedTensor> arrays = decode_arrays(bytes);
+std::vector<NamedTensor> arrays_of(const SymbolFile& symbol, std::string_view bytes,
+                                   const Limits& limits) {
+  std::vector<NamedTensor> arrays = decode_arrays(bytes, limits);
   require(crc32(bytes) == symbol.params_crc32,
           "these are not the arrays that the graph was saved with");
   return arrays;
@@ -113,15 +119,20 @@ Graph load_graph(const std::filesystem::path& file, const std::filesystem::path&
                  const Registry& registry) {
   using namespace detail;
   return about_file(file, [&] {
-    SymbolFile symbol = decode_symbol(read_file(file));
+    SymbolFile symbol = decode_symbol(read_file(file), registry.limits());
     if (symbol.tenon_version == 0) {
       return mxnet::import_model(std::move(symbol.graph), file, params, registry);
     }
     check_operators(symbol, registry);
     Restorer restorer{registry, {}};
     if (has_arrays(symbol)) {
-      const std::filesystem::path found = params.empty() ? params_beside(file) : params;
-      restorer.arrays = about_file(found, [&] { return arrays_of(symbol, read_file(found)); });
+      const std::filesystem::path named = params.empty() ? params_beside(file) : params;
+      const std::filesystem::path pending = pending_params(named, symbol.params_crc32);
+      std::error_code ignored;
+      const std::filesystem::path& found =
+          std::filesystem::exists(pending, ignored) ? pending : named;
+      restorer.arrays =
+          about_file(found, [&] { return arrays_of(symbol, read_file(found), registry.limits()); });
     }
     return restorer.graph(symbol.graph);
   });
@@ -130,15 +141,15 @@ Graph load_graph(const std::filesystem::path& file, const std::filesystem::path&
 Graph load_graph(std::span<const std::byte> json, std::span<const std::byte> params,
                  const Registry& registry) {
   using namespace detail;
-  SymbolFile symbol = decode_symbol(text_of(json));
+  SymbolFile symbol = decode_symbol(text_of(json), registry.limits());
   if (symbol.tenon_version == 0) {
-    const auto arrays =
-        params.empty() ? std::vector<NamedTensor>() : decode_arrays(text_of(params));
+    const auto arrays = params.empty() ? std::vector<NamedTensor>()
+                                       : decode_arrays(text_of(params), registry.limits());
     return mxnet::import_model(std::move(symbol.graph), arrays, registry);
   }
   check_operators(symbol, registry);
   Restorer restorer{registry, {}};
-  if (has_arrays(symbol)) restorer.arrays = arrays_of(symbol, text_of(params));
+  if (has_arrays(symbol)) restorer.arrays = arrays_of(symbol, text_of(params), registry.limits());
   return restorer.graph(symbol.graph);
 }
 

@@ -1,6 +1,8 @@
 #include <tenon/io/graph_file.hpp>
 
+#include "core/limits.hpp"
 #include "io/arrays.hpp"
+#include "io/draft.hpp"
 #include "io/file.hpp"
 #include "io/symbol/params.hpp"
 #include "io/symbol/symbol.hpp"
@@ -57,17 +59,34 @@ SymbolGraph describe(const Graph& graph, std::vector<NamedTensor>& arrays) {
   return saved;
 }
 
+int nesting_of(const SymbolGraph& graph) {
+  int deepest = 0;
+  for (const SymbolNode& node : graph.nodes) {
+    for (const SymbolGraph& nested : node.subgraphs)
+      deepest = std::max(deepest, 1 + nesting_of(nested));
+  }
+  return deepest;
+}
+
 }  // namespace
 }  // namespace detail
 
 void save_graph(const Graph& graph, const std::filesystem::path& file) {
   detail::about_file(file, [&] {
-    require(file.extension() == ".json", "a graph file's name must end in .json");
+    require(detail::has_extension(file, ".json"), "a graph file's name must end in .json");
     std::vector<NamedTensor> arrays;
     detail::SymbolFile symbol{detail::describe(graph, arrays), detail::format_version};
     const std::string params = detail::encode_arrays(arrays);
     symbol.params_crc32 = detail::crc32(params);
-    detail::write_pair(file, detail::encode_symbol(symbol), detail::params_beside(file), params);
+    detail::check_limit(graph.registry().limits(), &Limits::nesting,
+                        detail::nesting_of(symbol.graph));
+    const std::filesystem::path beside = detail::params_beside(file);
+    detail::Draft json(file, detail::encode_symbol(symbol));
+    detail::Draft pending = detail::about_file(beside, [&] {
+      return detail::Draft(beside, params, detail::pending_params(beside, symbol.params_crc32));
+    });
+    json.commit();
+    detail::about_file(beside, [&] { pending.commit(); });
   });
 }
 

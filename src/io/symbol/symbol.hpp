@@ -59,7 +59,7 @@ struct SymbolFile {
 };
 
 /// Every node id in the result is in range.
-SymbolFile decode_symbol(std::string_view text);
+SymbolFile decode_symbol(std::string_view text, const Limits& limits);
 std::string encode_symbol(const SymbolFile& file);
 
 /// As messages name it: `Convolution "conv1"`.

@@ -34,8 +34,8 @@ struct Plans {
   std::vector<Track> tracks;
   bool takes_position = false;
 
-  Plans(Graph graph, const StreamOptions& options, const CompileOptions& compilation)
-      : takes_position(!options.axis.empty()) {
+  Plans(Graph graph, const StreamOptions& options) : takes_position(!options.axis.empty()) {
+    const CompileOptions compilation{options.backend, options.optimise};
     require(!compilation.backend.engines().device(), "a Stream runs on the CPU");
     if (!takes_position) {
       programs.push_back(compile(std::move(graph), compilation));
@@ -191,9 +191,9 @@ class StreamState {
 
 }  // namespace detail
 
-Stream::Stream(Graph graph, const StreamOptions& options, const CompileOptions& compilation)
+Stream::Stream(Graph graph, const StreamOptions& options)
     : state_(std::make_unique<detail::StreamState>(
-          std::make_shared<const detail::Plans>(std::move(graph), options, compilation))) {}
+          std::make_shared<const detail::Plans>(std::move(graph), options))) {}
 
 Stream::Stream(const Stream& other) { *this = other; }
 Stream::Stream(Stream&& other) noexcept = default;

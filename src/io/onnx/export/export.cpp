@@ -54,8 +54,8 @@ void require_rank(std::string_view role, const std::string& name, const TensorTy
 }
 
 void export_model(const Graph& source, const std::filesystem::path& file) {
-  const Graph graph = fold_keeping(infer(source), evaluator_on(cpu({.threads = 1})),
-                                   [](const Op& op) { return writer_of(op) != nullptr; });
+  const Graph graph = fold_with(evaluator_on(cpu({.threads = 1})), infer(source),
+                                [](const Op& op) { return writer_of(op) != nullptr; });
   ModelWriter model;
   GraphWriter out(model);
   // These come first, to get the names that they have.

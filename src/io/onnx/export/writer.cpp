@@ -2,6 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "io/draft.hpp"
 #include "io/file.hpp"
 #include "io/onnx/tensor.hpp"
 
@@ -52,6 +53,11 @@ std::string encode_shape(const Shape& shape) {
   });
 }
 
+/// `x.onnx.data`, then `x.onnx.1.data` and so on.
+std::filesystem::path data_file(std::filesystem::path model, int number) {
+  return model += number == 0 ? ".data" : concat(".", number, ".data");
+}
+
 }  // namespace
 
 std::string ModelWriter::fresh_name(const std::string& wish) {
@@ -78,7 +84,11 @@ void ModelWriter::save(const std::filesystem::path& file, GraphMessage graph) co
   enum : std::uint8_t { initializer = 5, version = 2 };
   std::int64_t total = 0;
   for (const auto& [name, value] : initialisers_) total += value.byte_size();
-  ExternalData outer{file.filename().string() + ".data"};
+  // An older model of this name needs its data until it is replaced.
+  int number = 0;
+  std::error_code ignored;
+  while (std::filesystem::exists(data_file(file, number), ignored)) ++number;
+  ExternalData outer{data_file(file, number).filename().string()};
   pbf_writer in_graph(graph.bytes);
   for (const auto& [name, value] : initialisers_) {
     const bool is_outer = total > most_inner_bytes && value.byte_size() >= least_outer_bytes;
@@ -93,7 +103,12 @@ void ModelWriter::save(const std::filesystem::path& file, GraphMessage graph) co
                     message([&](pbf_writer& set) { set.add_int64(version, opset_); }));
   });
   if (outer.bytes.empty()) return write_file(file, model);
-  write_pair(file, model, file.parent_path() / outer.location, outer.bytes);
+  Draft draft(file, model);
+  about_file(outer.location, [&] { write_file(data_file(file, number), outer.bytes); });
+  draft.commit();
+  for (const int old : {0, 1, number - 1}) {
+    if (old >= 0 && old != number) std::filesystem::remove(data_file(file, old), ignored);
+  }
 }
 
 void GraphWriter::add_named(std::string_view op, const Names& inputs, const Names& outputs,

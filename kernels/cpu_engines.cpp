@@ -1,8 +1,7 @@
-#include "cpu/cpu.hpp"
+#include "cpu_engines.hpp"
 
 #include "cpu/copy.hpp"
 #include "cpu/map.hpp"
-#include "cpu/sequence.hpp"
 #include "portable/portable.hpp"
 #include "simd/simd.hpp"
 
@@ -59,7 +58,10 @@ class CpuEngines final : public Engines, Shortcuts {
     return simd::chains(first, second, target());
   }
 
-  simd::Target target() const { return {*inner_, loops_, workers_, packings_, winograd_}; }
+  simd::Target target() const {
+    const simd::InnerLoops* narrow = isa_ == Isa::avx512 ? inner_loops(Isa::avx2) : inner_;
+    return {*inner_, *narrow, loops_, workers_, packings_, winograd_};
+  }
 
   Step step(const MapCall& call, Scratch& scratch) const {
     return prepare_map(call, loops_, workers_, scratch);

@@ -1,0 +1,81 @@
+#include "targets.hpp"
+
+#include <tenon/tenon.hpp>
+
+#include "io/arrays.hpp"
+#include "io/npy.hpp"
+#include "scaffold/project.hpp"
+
+namespace tenon::test {
+namespace {
+
+/// What is valid within these is also quick.
+constexpr Limits limits{.nesting = 3,
+                        .call_depth = 8,
+                        .nodes = 3000,
+                        .loop_trips = 20,
+                        .folded_bytes = 1 << 20,
+                        .table_bytes = 1 << 18,
+                        .memory_bytes = 1 << 19};
+
+std::span<const std::byte> span_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+void compile_and_run(const Graph& graph) {
+  static const Backend backend = cpu({.threads = 1});
+  const Model model(graph, {backend});
+  std::vector<Tensor> inputs;
+  for (const auto& [name, type] : model.inputs()) {
+    Ints sizes;
+    for (const Dim& dim : type.shape.has_rank() ? type.shape : Shape{2, 4, 5, 6}) {
+      sizes.push_back(dim.known() ? dim.size() : 2);
+    }
+    const DType dtype = type.dtype.value_or(DType::f32);
+    if (TensorType{dtype, sizes}.byte_size() > limits.memory_bytes) {
+      return void(compile(graph, {backend}));
+    }
+    inputs.push_back(Tensor::random(dtype, sizes, inputs.size()));
+  }
+  model.run(inputs);
+}
+
+void use_tensor(const Tensor& tensor) {
+  Graph g(Registry().with_limits(limits));
+  g.output("y", g.add<float>(ops::Cast{}, g.add(ops::Transpose{}, g.constant(tensor))));
+  compile_and_run(g);
+}
+
+void read(std::string_view format, std::string_view bytes) {
+  static const Registry for_onnx = Registry(onnx_ops::all).with_limits(limits);
+  static const Registry for_symbols = Registry(mxnet_ops::all).with_limits(limits);
+  if (format == "onnx") {
+    compile_and_run(load_onnx(span_of(bytes), for_onnx));
+  } else if (format == "json") {
+    const std::string_view json = bytes.substr(0, bytes.find('\0'));
+    bytes.remove_prefix(std::min(json.size() + 1, bytes.size()));
+    compile_and_run(load_graph(span_of(json), span_of(bytes), for_symbols));
+  } else if (format == "params") {
+    for (const auto& [name, tensor] : detail::decode_arrays(bytes, limits)) {
+      if (tensor) use_tensor(tensor);
+    }
+  } else if (format == "npy") {
+    use_tensor(detail::decode_npy(bytes));
+  } else if (format == "spec") {
+    const scaffold::Spec spec = scaffold::read_spec(std::string(bytes));
+    for (const bool with_cuda : {false, true}) scaffold::project_files(spec, with_cuda);
+  } else {
+    throw std::invalid_argument("there is no format " + std::string(format));
+  }
+}
+
+}  // namespace
+
+bool consume(std::string_view format, std::string_view bytes) {
+  try {
+    read(format, bytes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace tenon::test
