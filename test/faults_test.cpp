@@ -174,7 +174,9 @@ TEST_CASE("a save that is killed at any moment leaves a pair that loads") {
   save_graph(graphs[0], folder / "g.json");
   for (int trial = 0; trial < 40; ++trial) {
     const pid_t child = ::fork();
-    for (int i = 0; child == 0; i = 1 - i) save_graph(graphs.at(i), folder / "g.json");
+    if (child == 0) {
+      for (int i = 0;; i = 1 - i) save_graph(graphs.at(i), folder / "g.json");
+    }
     REQUIRE(child > 0);
     ::usleep(2000 + 137 * trial);
     ::kill(child, SIGKILL);

@@ -160,7 +160,8 @@ std::map<int, Curve> recognise_curves(Formula& formula) {
     for (const int x : near_sources(code, t)) {
       Expansion values(code, x, t);
       if (x == t || !values.is(code[t].arguments[0], *inner)) continue;
-      for (int value = t + 1; value < std::min<int>(t + longest_tail, std::ssize(code)); ++value) {
+      for (int value = t + 1; value < std::min<std::int64_t>(t + longest_tail, std::ssize(code));
+           ++value) {
         const std::optional<Curve> curve = curve_at(code, values, value, t);
         if (!curve) continue;
         curves[value] = *curve;

@@ -74,7 +74,7 @@ class Attention {
     for (int worker = 0; worker < workers_.count(); ++worker) *held_.at(frame, worker) = -1;
     const std::int64_t blocks = ceil_div(y_.rows, block);
     const std::int64_t heads = y_.batch.size();
-    const std::int64_t parts = heads >= 4 * workers_.count() ? 1 : blocks;
+    const std::int64_t parts = heads >= std::int64_t{4} * workers_.count() ? 1 : blocks;
     workers_.parallel_for(heads * parts, [&](std::int64_t task, int worker) {
       const std::int64_t head = task / parts;
       if (std::exchange(*held_.at(frame, worker), head) != head) {
@@ -116,7 +116,7 @@ class Attention {
               .mask = call_.mask ? corner(*call_.mask, mask_) : nullptr,
               .mask_stride = mask_.row_stride,
               .zeroes_nan = call_.zeroes_nan,
-              .flushes = true});
+              .avoids_subnormals = true});
     values_.multiply(frame, rows(scores, pitch()), {corner(call_.y, y_), y_.row_stride}, worker);
   }
 

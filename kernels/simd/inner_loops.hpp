@@ -138,8 +138,8 @@ struct SoftmaxBlock {
   const float* mask;
   std::int64_t mask_stride;
   bool zeroes_nan;
-  /// Weights below exp(-70) become 0. Subnormal ones would slow a product, and add nothing to it.
-  bool flushes = false;
+  /// Raises the weights that do not vanish to exp(-70), since subnormal ones would slow a product.
+  bool avoids_subnormals = false;
 };
 
 /// Some rows of a NormaliseCall.

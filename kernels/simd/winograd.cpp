@@ -36,9 +36,11 @@ struct Geometry {
   /// In multiply-adds for each channel and filter.
   double cost() const {
     constexpr double per_transform = 220;
-    const double products = from_taps ? 1.5 * tile_points * round_up(tiles, tile_group)
-                                      : 1.0 * tile_points * std::max<std::int64_t>(tiles, 12);
-    return products + per_transform * tiles * (1.0 / filters + 2.0 / channels);
+    const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+    const double computed =
+        from_taps ? 1.5 * real(round_up(tiles, tile_group)) : std::max(real(tiles), 12.0);
+    return tile_points * computed +
+           per_transform * real(tiles) * (1 / real(filters) + 2 / real(channels));
   }
 };
 
@@ -75,7 +77,7 @@ class Winograd {
     for (int worker = 0; worker < workers_.count(); ++worker) *held_.at(frame, worker) = -1;
     const std::int64_t panels = packing_.panels();
     // Where there are blocks enough, each is transformed by one worker alone.
-    const std::int64_t parts = blocks_ >= 4 * workers_.count() ? 1 : panels;
+    const std::int64_t parts = blocks_ >= std::int64_t{4} * workers_.count() ? 1 : panels;
     workers_.parallel_for(blocks_ * parts, [&](std::int64_t task, int worker) {
       const std::int64_t first = first_tile(task / parts);
       const std::int64_t count = first_tile(task / parts + 1) - first;

@@ -1,6 +1,7 @@
 #include "oracle.hpp"
 
 #include <tenon/graph/rebuild.hpp>
+#include <tenon/ops/activation.hpp>
 #include <tenon/ops/convolution.hpp>
 #include <tenon/runtime/compile.hpp>
 
@@ -12,6 +13,7 @@ namespace {
 using detail::kit::rounding_of;
 
 constexpr int jittered_runs = 40;
+constexpr double gelu_error = 2.5e-7;
 
 /// The elements, with a complex one as two.
 std::vector<double> numbers_of(const Tensor& tensor) {
@@ -34,7 +36,10 @@ struct Jitter {
                                          .inputs = {"x: T[...]", "seed: u64[]"},
                                          .outputs = {"y: T[...]"}});
   std::int64_t node = 0;
-  static constexpr auto attrs = fields(field("node", &Jitter::node));
+  /// GELU's error is bounded absolutely, however small its value.
+  bool is_gelu = false;
+  static constexpr auto attrs =
+      fields(field("node", &Jitter::node), field("is_gelu", &Jitter::is_gelu));
 
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
                           std::span<const detail::RawTensor> outputs) {
@@ -42,14 +47,15 @@ struct Jitter {
     std::vector<double> numbers = numbers_of(Tensor::borrow(dtype, *shape, data));
     const Ints count{std::ssize(numbers)};
     const std::uint64_t seed = *static_cast<const std::uint64_t*>(inputs[1].data);
-    const std::int64_t own = static_cast<const Jitter*>(self)->node;
+    const auto [own, is_gelu] = *static_cast<const Jitter*>(self);
     // The error of a sum goes with its terms, and that of a function with its value.
     const double largest = seed % 2 == 0 ? largest_finite(numbers) : 0;
+    const double least = is_gelu && dtype == DType::f32 ? gelu_error / rounding_of(dtype) : 0;
     const Tensor noise =
         Tensor::random(DType::f64, count, seed * 1000 + own, rounding_of(dtype) / 2);
     for (std::size_t i = 0; i < numbers.size(); ++i) {
       if (!std::isfinite(numbers[i])) continue;
-      numbers[i] += noise.values<double>()[i] * std::max(largest, std::abs(numbers[i]));
+      numbers[i] += noise.values<double>()[i] * std::max({least, largest, std::abs(numbers[i])});
     }
     const Tensor result = Tensor::of(count, numbers).cast(detail::real_type(dtype));
     std::copy_n(result.data(), result.byte_size(), static_cast<std::byte*>(outputs[0].data));
@@ -67,7 +73,7 @@ Graph jittered(Graph graph) {
   return rebuild(graph, [&](Graph& target, NodeId id, std::vector<AnyValue> inputs) {
     const auto jitter = [&](AnyValue& value) {
       if (!value || !detail::kit::is_continuous(value.dtype())) return;
-      value = target.add(Jitter{target.size()}, value,
+      value = target.add(Jitter{target.size(), value.node().op.is<ops::Gelu>()}, value,
                          target.value({*target.find_leaf(graph[seed].name)}));
     };
     for (AnyValue& input : inputs) {

@@ -51,9 +51,10 @@ inline void softmax(const SoftmaxBlock& shared) {
           store(y + i, exp(padded(load(y + i, count) - shift, count, 0)), count);
         });
       };
-      if (block.flushes) {
-        weigh([least = Floats(-70)](Floats x) TENON_LAMBDA {
-          return xsimd::select(x < least, Floats(0.0F), moderate_exp(greater(least, x)));
+      if (block.avoids_subnormals) {
+        weigh([](Floats x) TENON_LAMBDA {
+          return xsimd::select(x < Floats(-104), Floats(0.0F),
+                               moderate_exp(greater(Floats(-70), x)));
         });
       } else {
         weigh([](Floats x) TENON_LAMBDA { return transcendental<Primitive::exp, float>(x); });

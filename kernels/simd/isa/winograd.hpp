@@ -196,11 +196,11 @@ template <int Row, int First, int Count>
          x += broadcasts_pairs ? 2 : 1, filter += width, ahead += pace) {
       prefetch(ahead);
       if constexpr (sizeof(Floats) == line_bytes) prefetch(ahead + line_bytes);
-      for_each_filter_point<Row, First, Count>(
-          filter, channel_block * width, [&](int column, Floats weight) TENON_LAMBDA {
-            const std::int64_t i = (column - First) * tile_group;
-            add_point(sums + i, x + i * channel_block, weight);
-          });
+      for_each_filter_point<Row, First, Count>(filter, channel_block * width,
+                                               [&](int column, Floats weight) TENON_LAMBDA {
+                                                 const int i = (column - First) * tile_group;
+                                                 add_point(sums + i, x + i * channel_block, weight);
+                                               });
     }
   }
   TENON_UNROLL
