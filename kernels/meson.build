@@ -36,7 +36,8 @@ elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {'baseline': []}
 endif
 
-sanitised = get_option('b_sanitize') != 'none' ? ['-DTENON_INSTRUMENTED'] : []
+is_sanitised = get_option('b_sanitize') != 'none'
+sanitised = is_sanitised ? ['-DTENON_INSTRUMENTED'] : []
 
 is_gcc = cxx.get_id() == 'gcc'
 # These save bytes. Loops stay aligned.

@@ -76,7 +76,6 @@ foreach part : parts
 endforeach
 
 # A sanitizer reserves more address space than any cap.
-is_sanitised = get_option('b_sanitize') != 'none'
 test(
   'limits',
   find_program('prlimit'),
@@ -113,7 +112,8 @@ embedding_tests = executable(
   link_args: '-Wl,--wrap=pthread_mutex_lock',
   override_options: unoptimised,
 )
-test('embedding', embedding_tests, timeout: 600)
+# A sanitizer makes system calls of its own.
+test('embedding', embedding_tests, args: is_sanitised ? ['--test-case-exclude=*system call'] : [], timeout: 600)
 
 python = find_program('python3')
 test(

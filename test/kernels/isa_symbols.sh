@@ -11,8 +11,8 @@ for library; do
   isa=${isa%.a}
   symbols=$("$nm" --defined-only --extern-only --demangle "$library" | grep ' [TWVDRBu] ')
   echo "$symbols" | grep -q "simd::${isa}_loops"
-  # Exception tables and sanitisers add data of their own, which holds no instructions.
-  if echo "$symbols" | grep -Ev "simd(::|_)$isa|DW\.ref\.|__odr_asan|__clang_call_terminate"; then
+  # Exception tables add data of their own, which holds no instructions.
+  if echo "$symbols" | grep -Ev "simd(::|_)$isa|DW\.ref\.|__clang_call_terminate"; then
     echo "$library shares the symbols above" >&2
     exit 1
   fi

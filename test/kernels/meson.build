@@ -20,6 +20,7 @@ kernel_tests = executable(
 test('kernels', kernel_tests, timeout: 300)
 
 nm = find_program('nm', required: false)
-if nm.found()
+# A sanitizer keeps the standard library's functions from being inlined.
+if nm.found() and not is_sanitised
   test('instruction sets share no symbol', find_program('isa_symbols.sh'), args: [nm.full_path(), kernel_libraries])
 endif

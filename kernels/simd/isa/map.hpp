@@ -60,8 +60,9 @@ TENON_INLINE Vector<T> transcendental(Vector<T> x) {
     return xsimd::select(vanishes, V(0), y);
   } else if constexpr (P == expm1) {
     // It has reached -1 long before the limit.
-    const V y = moderate_expm1(greater(V(-exp_limit), lesser(V(exp_limit), x)));
-    return or_exactly(P, x <= V(exp_limit), keep_zero(y), x, x);
+    const auto trusted = x <= V(exp_limit);
+    const V y = moderate_expm1(greater(V(-exp_limit), xsimd::select(trusted, x, V(0))));
+    return or_exactly(P, trusted, keep_zero(y), x, x);
   } else if constexpr (P == log) {
     return between(P, tiny, huge, x, [](V v) { return xsimd::log(v); });
   } else if constexpr (P == log1p) {
@@ -77,8 +78,8 @@ TENON_INLINE Vector<T> transcendental(Vector<T> x) {
     const V excess = moderate_expm1(V(2) * lesser(V(10), xsimd::abs(x)));
     return with_sign_of(x, quick_quotient(excess, excess + V(2)));
   } else {
-    // Both have reached 1 well before 20.
-    const V magnitude = lesser(V(20), xsimd::abs(x));
+    // Both have reached 1 well before 20. xsimd would convert a NaN to an integer.
+    const V magnitude = xsimd::select(xsimd::abs(x) < V(20), xsimd::abs(x), V(20));
     const V y = P == tanh ? xsimd::tanh(magnitude) : xsimd::erf(magnitude);
     return xsimd::select(xsimd::isnan(x), x, with_sign_of(x, y));
   }

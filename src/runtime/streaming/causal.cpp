@@ -104,8 +104,8 @@ class CausalWalk {
     }
     const Ports ports = source_.ports(id);
     const std::optional<AxisMap> map = axis_map(node.op, ports);
-    require(map.has_value(), "it cannot be streamed, since it does not say how it treats ",
-            in_quotes(options_.axis));
+    if (!map)
+      fail("it cannot be streamed, since it does not say how it treats ", in_quotes(options_.axis));
     const std::int64_t label = map->inputs[port][inputs[port].axis];
     const AxisRole role = map->roles[label];
     if (role == AxisRole::mapped || role == AxisRole::broadcast) {
@@ -116,8 +116,10 @@ class CausalWalk {
     const std::optional<Reach> window = reach != nullptr && is_alone
                                             ? reach(node.op.descriptor(), ports, inputs[0].axis)
                                             : std::nullopt;
-    require(window.has_value(), "it does not keep step with ", in_quotes(options_.axis),
-            role == AxisRole::reduced ? ": it combines all steps, so the model is not causal" : "");
+    if (!window) {
+      fail("it does not keep step with ", in_quotes(options_.axis),
+           role == AxisRole::reduced ? ": it combines all steps, so the model is not causal" : "");
+    }
     return {windowed(node, inputs, *window)};
   }
 
@@ -125,10 +127,11 @@ class CausalWalk {
     const Shape& shape = node.outputs[0].shape;
     const std::optional<int> axis = open_axis(shape);
     const Ints from = signal.value.shape().sizes();
-    require(axis && shape.slice(0, *axis).element_count() == product(from.slice(0, signal.axis)) &&
-                shape.slice(*axis + 1, shape.rank()).element_count() ==
-                    product(from.slice(signal.axis + 1, from.size())),
-            "it merges ", in_quotes(options_.axis), " with another axis");
+    if (!axis || shape.slice(0, *axis).element_count() != product(from.slice(0, signal.axis)) ||
+        shape.slice(*axis + 1, shape.rank()).element_count() !=
+            product(from.slice(signal.axis + 1, from.size()))) {
+      fail("it merges ", in_quotes(options_.axis), " with another axis");
+    }
     Shape block = shape;
     block[*axis] = options_.block;
     signal.value = reshape(signal.value, block.sizes());
