@@ -24,7 +24,11 @@ def verdict(folder: Path) -> str:
     import onnxruntime
 
     case = test_case(folder)
-    model = onnx.shape_inference.infer_shapes(onnx.load(case.file), strict_mode=True)
+    try:
+        model = onnx.shape_inference.infer_shapes(onnx.load(case.file), strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        print(f"Seed {folder.name}: {str(error).splitlines()[0]}")
+        return "are refused by ONNX's shape inference"
     onnx.checker.check_model(model)
     values = [*model.graph.input, *model.graph.value_info, *model.graph.output]
     types = {each.type.tensor_type.elem_type for each in values}

@@ -3,6 +3,7 @@
 #include <tenon/tenon.hpp>
 
 #include "examples.hpp"
+#include "io/file.hpp"
 #include "onnx_writer.hpp"
 #include "support.hpp"
 
@@ -89,6 +90,16 @@ TEST_CASE("an exported graph keeps its names and open sizes, and gives users' op
   for (const int batch : {1, 4}) {
     check_round_trip(g, {Tensor::random(DType::f32, {batch, 2, 3}, 1), Tensor::scalar(batch > 1)});
   }
+}
+
+TEST_CASE("a pooling that rounds up is written in the first opset that drops an empty window") {
+  Graph g;
+  const MaxPool pool{.kernel = {1}, .strides = {2}, .ceil_mode = true};
+  g.output("y", g.add(pool, g.input<float>("x", {1, 1, 4})));
+  const Folder folder;
+  save_onnx(g, folder / "model.onnx");
+  // The file ends with its opset.
+  CHECK(detail::read_file(folder / "model.onnx").back() == 22);
 }
 
 TEST_CASE("what ONNX cannot hold is refused, and leaves no file") {

@@ -169,7 +169,7 @@ TEST_CASE("a cap does not uncover hidden keys, and from opset 25 it leaves the m
 TEST_CASE("attention refuses heads and masks that do not fit") {
   const Tensor x(DType::f32, {1, 2, 6});
   const auto with_heads = [&](int heads, int key_heads) {
-    const Tensor key(DType::f32, {1, 2, 2 * key_heads});
+    const Tensor key(DType::f32, {1, 2, std::int64_t{2} * key_heads});
     return Layer{"Attention", {integer("q_num_heads", heads), integer("kv_num_heads", key_heads)}}(
         {x, key, key});
   };

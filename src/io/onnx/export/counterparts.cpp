@@ -209,7 +209,11 @@ Names windowed(const NodeExport& n) {
     }
   }
   if constexpr (requires { op.groups; }) attributes["group"] = op.groups;
-  if constexpr (requires { op.ceil_mode; }) attributes["ceil_mode"] = flag(op.ceil_mode);
+  if constexpr (requires { op.ceil_mode; }) {
+    attributes["ceil_mode"] = flag(op.ceil_mode);
+    // Before it, a last window may start beyond the input.
+    if (op.ceil_mode) n.out.model().need_opset(22);
+  }
   if constexpr (requires { op.count_padding; })
     attributes["count_include_pad"] = flag(op.count_padding);
   if (op.channels == Channels::first) return {n.out.add(D::sig.name, n.inputs, attributes)};

@@ -73,9 +73,9 @@ std::string ModelWriter::constant(const Tensor& value, const std::string& wish) 
 }
 
 std::int64_t ModelWriter::code_of(DType dtype) {
-  if (dtype == DType::f4e2m1) opset_ = std::max<std::int64_t>(opset_, 23);
-  if (dtype == DType::f8e8m0) opset_ = std::max<std::int64_t>(opset_, 24);
-  if (bit_width(dtype) == 2) opset_ = 25;
+  if (dtype == DType::f4e2m1) need_opset(23);
+  if (dtype == DType::f8e8m0) need_opset(24);
+  if (bit_width(dtype) == 2) need_opset(25);
   return code_of_dtype(dtype);
 }
 

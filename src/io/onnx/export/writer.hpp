@@ -26,6 +26,7 @@ class ModelWriter {
   /// `wish`, with a number if that is taken.
   std::string fresh_name(const std::string& wish);
   std::string constant(const Tensor& value, const std::string& wish = "constant");
+  void need_opset(std::int64_t opset) { opset_ = std::max(opset_, opset); }
   /// ONNX's code, noting the opset that it needs.
   std::int64_t code_of(DType dtype);
 
