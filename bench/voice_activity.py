@@ -22,7 +22,7 @@ def frames_of(name: str) -> bytes:
     with wave.open(name) as file:
         if file.getparams()[:3] != (1, 2, RATE):
             sys.exit(f"{name} is not mono, with 16 bits at {RATE} Hz")
-        return file.readframes(file.getnframes())
+        return bytes(file.readframes(file.getnframes()))
 
 
 def main() -> int:

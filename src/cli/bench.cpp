@@ -88,7 +88,7 @@ int bench(const Arguments& arguments) {
   double first_run_ms = 0;
   if (whole) {
     first_run_ms = milliseconds([&] { outputs = context.emplace(*whole).run(inputs); });
-    note_arena(*context, inputs);
+    arena_bytes = whole->arena_bytes();
   } else {
     load_ms += milliseconds([&] { model->run(inputs, note_arena); });
   }
