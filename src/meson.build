@@ -175,6 +175,8 @@ hot_sources = files(
   'core/list.cpp',
   'core/shape.cpp',
   'core/tensor.cpp',
+  # Compiled for size, Boost's search would need a static initialiser.
+  'graph/order.cpp',
   'io/npy.cpp',
   'io/symbol/load.cpp',
   'io/symbol/save.cpp',

@@ -1,5 +1,3 @@
-#include <boost/graph/depth_first_search.hpp>
-#include <boost/graph/reverse_graph.hpp>
 #include <boost/range/iterator_range.hpp>
 
 #include <tenon/graph/graph.hpp>
@@ -35,22 +33,6 @@ void check_inputs(const Graph& graph, const Node& node) {
     }
   }
 }
-
-/// Lists each node after all that it depends on.
-struct PostOrder : boost::default_dfs_visitor {
-  const Graph* graph;
-  std::vector<NodeId>* order;
-
-  template <class Edge, class Reversed>
-  void back_edge(Edge edge, const Reversed& reversed) const {
-    fail("control edges form a cycle through ",
-         (*graph)[static_cast<NodeId>(boost::target(edge, reversed))]);
-  }
-  template <class Reversed>
-  void finish_vertex(std::size_t vertex, const Reversed& /*reversed*/) const {
-    order->push_back(static_cast<NodeId>(vertex));
-  }
-};
 
 }  // namespace
 
@@ -334,14 +316,6 @@ bool Graph::is_pinned(NodeId id) const {
 int Graph::version(NodeId variable) const {
   const auto found = state_->histories.find(variable);
   return found == state_->histories.end() ? 0 : found->second.version;
-}
-
-std::vector<NodeId> Graph::order() const {
-  std::vector<NodeId> order;
-  order.reserve(size());
-  boost::depth_first_search(boost::make_reverse_graph(state_->topology),
-                            boost::visitor(PostOrder{{}, this, &order}));
-  return order;
 }
 
 int Graph::entry_count() const { return state_->first_entry.back(); }
