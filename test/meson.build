@@ -247,7 +247,7 @@ if qemu.found() and host_machine.cpu_family() == 'x86_64'
     test(
       'on ' + processor,
       qemu,
-      args: ['-cpu', processor, unit_tests, '--test-case=every instruction set*,a run on*'],
+      args: ['-cpu', processor, unit_tests, '--test-case=*instruction set,a run on*,softmax is*,attention is*,Winograd*'],
       suite: 'full',
       timeout: 900,
     )
