@@ -126,6 +126,17 @@ TEST_CASE("attention is one step, with its transposes and scales, as exporters w
   }
 }
 
+TEST_CASE("attention keeps an infinite value, however small its share") {
+  Graph g;
+  const AnyValue q = g.input<float>("q", {1, 2, 1});
+  const AnyValue scores = g.add(MatMul{}, q, g.input<float>("k", {1, 1, 2}));
+  g.output("y", g.add(MatMul{}, g.add(Softmax{}, scores), g.input<float>("v", {1, 2, 1})));
+  check_tuned(
+      g,
+      {floats({1, 2, 1}, {75, 100}), floats({1, 1, 2}, {1, 0}), floats({1, 2, 1}, {1, infinity})},
+      "Attend");
+}
+
 TEST_CASE("large images pass through convolutions and pooling in bands") {
   Graph g;
   const auto conv = [&](const AnyValue& x, Conv op, const Ints& filters) {

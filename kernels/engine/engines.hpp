@@ -37,9 +37,15 @@ class Step {
       : Step(
             new F(std::move(f)), [](const void* own) { delete static_cast<const F*>(own); },
             [](const void* own, const Frame& frame) { (*static_cast<const F*>(own))(frame); }) {}
+  /// Calls the kernel's `run`, with no closure in between.
+  template <class Kernel>
+  Step(std::shared_ptr<const Kernel> kernel)
+      : closure_(std::move(kernel)), call_([](const void* own, const Frame& frame) {
+          static_cast<const Kernel*>(own)->run(frame);
+        }) {}
 
   explicit operator bool() const { return call_ != nullptr; }
-  void operator()(const Frame& frame) const { call_(closure_.get(), frame); }
+  [[gnu::always_inline]] void operator()(const Frame& frame) const { call_(closure_.get(), frame); }
 
  private:
   using Invoker = void (*)(const void*, const Frame&);

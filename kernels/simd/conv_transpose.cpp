@@ -61,7 +61,7 @@ Step convolve(const ConvTransposeCall& call, const Phase& phase, const Operand& 
                                   taps.strides.slice(1, 4) + Ints{taps.strides[0]}),
                              taps.shape.back(), 1};
   const ConvCall conv{call.x, taps, std::nullopt, y, phase.window, call.groups, epilogue};
-  return step_of(row_kernel(conv, filters, target, scratch));
+  return row_kernel(conv, filters, target, scratch);
 }
 
 }  // namespace

@@ -33,11 +33,21 @@ struct Upcoming {
   std::int64_t bytes;
 };
 
+/// Row pointers that the general registers can hold.
+inline constexpr std::int64_t most_tile_rows = 8;
+
+/// How many rows a table of starts has. If they are evenly spaced, `most_tile_rows` are enough.
+struct Listed {
+  std::int64_t rows;
+  /// Between rows, if some are left out.
+  std::int64_t stride = 0;
+};
+
 /// Some rows of the left matrix times a slice of one panel of the right. A row is made of segments
 /// that lie anywhere: for a convolution, one for each tap.
 template <class T>
 struct ProductBlock {
-  /// Segment `s` of row `r` starts at `starts[s * rows + r] + skip * step`.
+  /// Segment `s` of row `r` starts at `starts[s * listed.rows + r] + skip * step`.
   const T* const* starts;
   /// Between the elements of a segment.
   std::int64_t step;
@@ -45,6 +55,7 @@ struct ProductBlock {
   std::int64_t segments;
   std::int64_t segment_length;
   std::int64_t rows;
+  Listed listed{rows};
   std::int64_t columns;
   /// [segments, segment_length, columns rounded up to whole vectors]
   const T* panel;

@@ -84,6 +84,8 @@ class PackedWeights {
                 const Workers& workers, Scratch& scratch);
 
   const Packing& packing() const { return packing_; }
+  /// Null unless they are constant.
+  const std::shared_ptr<std::byte>& constant() const { return packed_.constant; }
   const std::byte* fetch(const Frame& frame, const Workers& workers) const;
 
  private:

@@ -1,6 +1,7 @@
 /// Matrix products and convolutions, which differ only in where their rows are.
 
 #include "simd/epilogue.hpp"
+#include "simd/one_block.hpp"
 #include "simd/rows.hpp"
 #include "simd/simd.hpp"
 #include "simd/slices.hpp"
@@ -12,6 +13,8 @@ namespace {
 constexpr std::int64_t slice_bytes = 128 << 10;
 /// Weights up to this size stay in the L2 cache from one task to the next.
 constexpr std::int64_t resident_bytes = 400'000;
+/// The most rows in a task.
+constexpr std::int64_t tall_block = 256;
 
 /// The independent products of a call: the batch of a matrix product, or a convolution's groups.
 struct Batch {
@@ -35,7 +38,6 @@ struct Grid {
 /// a panel at a time, against a tall block of rows.
 Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, int workers) {
   constexpr std::int64_t shortest = 48;
-  constexpr std::int64_t tall_block = 256;
   // Narrow rows need more of them to repay the start of a task.
   const std::int64_t short_block = std::clamp(3072 / packing.columns, shortest, tall_block);
   // The interpreter needs long rows to repay its dispatch.
@@ -145,8 +147,8 @@ class Product final : public RowKernel {
     const std::int64_t y_column = product * batch_.column_step;
 
     const T** starts = starts_.at(frame, worker);
-    rows_.locate(frame.at<const T>(x_), product, task.top, height, starts,
-                 patches_.at(frame, worker));
+    const Listed listed = rows_.locate(frame.at<const T>(x_), product, task.top, height, starts,
+                                       patches_.at(frame, worker));
 
     const std::int64_t first_column = edges_[task.first_panel];
     const T* matrix = packed + batch_.weights.offset(product) * matrix_size;
@@ -170,12 +172,13 @@ class Product final : public RowKernel {
       partial.clamps = false;
       for (const Slice& slice : slices_) {
         const std::int64_t size = slice.segments * slice.length * width;
-        multiply_({.starts = starts + slice.first_segment * height,
+        multiply_({.starts = starts + slice.first_segment * listed.rows,
                    .step = rows_.step(),
                    .skip = slice.skip,
                    .segments = slice.segments,
                    .segment_length = slice.length,
                    .rows = height,
+                   .listed = listed,
                    .columns = columns,
                    .panel = weights,
                    .resumes = &slice != &slices_.front(),
@@ -206,6 +209,24 @@ class Product final : public RowKernel {
   PerWorker<const T*> starts_;
   PerWorker<T> patches_;
 };
+
+template <class Rows, class T>
+SharedKernel product_kernel(const Address& x, Rows rows, const Batch& batch, PackedWeights weights,
+                            Epilogue<T> epilogue, const InnerLoops& inner, const Workers& team,
+                            Scratch& scratch) {
+  if constexpr (std::is_same_v<T, float> && requires { rows.even(); }) {
+    const Packing& packing = weights.packing();
+    const bool is_one_block = team.count() == 1 && batch.weights.size() == 1 &&
+                              batch.rows <= tall_block && packing.panels() == 1 &&
+                              packing.bytes() <= slice_bytes;
+    if (const auto even = rows.even(); even && is_one_block && weights.constant()) {
+      return std::make_shared<OneBlock>(x, *even, batch.rows, batch.line, weights,
+                                        std::move(epilogue), inner);
+    }
+  }
+  return std::make_shared<Product<Rows>>(x, std::move(rows), batch, std::move(weights),
+                                         std::move(epilogue), inner, team, scratch);
+}
 
 Workers team_for(const Target& target, const Operand& y, const Packing& packing) {
   const std::int64_t multiplications = checked_multiply(y.size(), packing.depth);
@@ -245,9 +266,8 @@ Step prepare_as(const MatMulCall& call, const Target& target, Scratch& scratch) 
   PackedWeights weights(call.b.address, packing, target.packings, team, scratch);
   Epilogue<T> epilogue(call.y, std::nullopt, call.epilogue, target.loops, team, scratch);
   const auto over = [&](auto rows) -> Step {
-    return step_of(std::make_shared<Product<decltype(rows)>>(
-        call.a.address, std::move(rows), batch, std::move(weights), std::move(epilogue),
-        target.inner, team, scratch));
+    return product_kernel(call.a.address, std::move(rows), batch, std::move(weights),
+                          std::move(epilogue), target.inner, team, scratch);
   };
   if (is_transposed) return over(TransposedRows<T>(a, parts));
   Ints strides = call.a.strides;
@@ -272,7 +292,7 @@ Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
   if (target.winograd && suits_winograd(call)) {
     return prepare_winograd(call, dense_filters(call), target, scratch);
   }
-  return step_of(row_kernel(call, target, scratch));
+  return row_kernel(call, target, scratch);
 }
 
 SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch) {
@@ -293,9 +313,8 @@ SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const
   PackedWeights weights(call.weights.address, packing, target.packings, team, scratch);
   Epilogue<float> epilogue(call.y, call.bias, call.epilogue, target.loops, team, scratch);
   const auto over = [&](auto rows) -> SharedKernel {
-    return std::make_shared<Product<decltype(rows)>>(call.x.address, std::move(rows), batch,
-                                                     std::move(weights), std::move(epilogue), inner,
-                                                     team, scratch);
+    return product_kernel(call.x.address, std::move(rows), batch, std::move(weights),
+                          std::move(epilogue), inner, team, scratch);
   };
   if (!is_pointwise(call)) return over(WindowRows(call));
   return over(MatrixRows<float>{Walk({call.groups}, {channels}), channels, call.x.shape.back()});

@@ -15,6 +15,13 @@ WindowRows::WindowRows(const ConvCall& call)
     segments_.push_back(
         {(sliding_.source({}, at) - sliding_.source({})) * pixel_stride_, at[0], at[1]});
   }
+  const bool is_line =
+      sliding_.pixels() == sliding_.output[2] && sliding_.pixels() == uncut_run({});
+  const auto is_inside = [&](int axis) { return sliding_.inside(axis, 0).size() == taps[axis]; };
+  if (!is_line || !is_inside(0) || !is_inside(1) || segments() > EvenRows::most_segments) return;
+  even_ = {call.window.stride[2] * pixel_stride_, segment_length(), {}};
+  const std::int64_t corner = sliding_.source({}) * pixel_stride_;
+  for (const Segment& segment : segments_) even_->offsets.push_back(corner + segment.offset);
 }
 
 std::int64_t WindowRows::uncut_run(const Sliding::Position& position) const {
@@ -24,9 +31,10 @@ std::int64_t WindowRows::uncut_run(const Sliding::Position& position) const {
   return std::min(ceil_div(room, sliding_.window.stride[2]), sliding_.output[2] - at);
 }
 
-void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
-                        const float** starts, float* patches) const {
+Listed WindowRows::locate(const float* x, std::int64_t group, std::int64_t first,
+                          std::int64_t count, const float** starts, float* patches) const {
   x += group * group_channels_;
+  if (even_) return even_->locate(x + first * even_->stride, count, starts);
   const std::int64_t step = sliding_.window.stride[2] * pixel_stride_;
   Sliding::Position position = sliding_.position(first);
   for (std::int64_t row = 0; row < count; sliding_.advance(position)) {
@@ -50,6 +58,7 @@ void WindowRows::locate(const float* x, std::int64_t group, std::int64_t first, 
     row += run;
     position.at[2] += run - 1;
   }
+  return {count};
 }
 
 void WindowRows::locate_cut(const float* x, const Sliding::Position& position, const float** starts,
@@ -63,14 +72,15 @@ void WindowRows::locate_cut(const float* x, const Sliding::Position& position, c
   const Sliding::Span depth = sliding_.inside(0, position.at[0]);
   const Sliding::Span height = sliding_.inside(1, position.at[1]);
   const Sliding::Span width = sliding_.inside(2, position.at[2]);
-  const Sliding::Span inside{width.first * pixel_stride_, width.last * pixel_stride_};
+  if (width.size() == 0) return;
+  const std::int64_t before = width.first * pixel_stride_;
   const std::int64_t corner = sliding_.source(position) * pixel_stride_;
   const std::int64_t length = segment_length();
+  std::fill_n(patch, segments() * length, 0.0F);
   for (const Segment& segment : segments_) {
     if (depth.contains(segment.depth) && height.contains(segment.height)) {
-      // These are too short for memcpy.
-      for (std::int64_t i = 0; i < length; ++i)
-        patch[i] = inside.contains(i) ? x[corner + segment.offset + i] : 0;
+      std::copy_n(x + (corner + segment.offset + before), width.size() * pixel_stride_,
+                  patch + before);
       *starts = patch;
     }
     starts += stride;

@@ -4,6 +4,7 @@
 /// rows, so that the micro-kernel reads the input where it lies.
 
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "cpu/sliding.hpp"
@@ -11,6 +12,28 @@
 #include "simd/inner_loops.hpp"
 
 namespace tenon::detail::kernels::simd {
+
+inline Listed evenly_spaced(std::int64_t rows, std::int64_t stride) {
+  return rows > most_tile_rows ? Listed{most_tile_rows, stride} : Listed{rows};
+}
+
+/// The rows of a whole product, where they have a few segments and are all the same distance apart.
+struct EvenRows {
+  static constexpr int most_segments = 7;
+
+  std::int64_t stride;
+  std::int64_t segment_length;
+  /// Of the first row's segments.
+  List<std::int64_t, most_segments> offsets;
+
+  Listed locate(const float* x, std::int64_t count, const float** starts) const {
+    const Listed listed = evenly_spaced(count, stride);
+    for (const std::int64_t offset : offsets) {
+      for (std::int64_t i = 0; i < listed.rows; ++i) *starts++ = x + (offset + i * stride);
+    }
+    return listed;
+  }
+};
 
 /// Rows that are rows in memory too.
 template <class T>
@@ -27,15 +50,18 @@ struct MatrixRows {
   std::int64_t segment_length() const { return length; }
   static std::int64_t patch_size(std::int64_t /*count*/) { return 0; }
 
-  void locate(const T* x, std::int64_t matrix, std::int64_t first, std::int64_t count,
-              const T** starts, T* /*patches*/) const {
+  Listed locate(const T* x, std::int64_t matrix, std::int64_t first, std::int64_t count,
+                const T** starts, T* /*patches*/) const {
     x += matrices.offset(matrix);
-    for (std::int64_t i = 0; i < count; ++i) starts[i] = x + (first + i) * stride;
+    const Listed listed = evenly_spaced(count, stride);
+    for (std::int64_t i = 0; i < listed.rows; ++i) starts[i] = x + (first + i) * stride;
+    return listed;
   }
+  std::optional<EvenRows> even() const { return EvenRows{stride, length, {0}}; }
 
   /// As many rows again, after those located.
   Upcoming following(const T* const* starts, std::int64_t count) const {
-    return {reinterpret_cast<std::uintptr_t>(starts[count - 1] + length),
+    return {reinterpret_cast<std::uintptr_t>(starts[0] + (count - 1) * stride + length),
             count * stride * std::int64_t{sizeof(T)}};
   }
 };
@@ -58,8 +84,8 @@ class TransposedRows {
     return copies() ? ceil_div(count * parts_, line) * strip_size() : 0;
   }
 
-  void locate(const T* x, std::int64_t matrix, std::int64_t first, std::int64_t count,
-              const T** starts, T* patches) const {
+  Listed locate(const T* x, std::int64_t matrix, std::int64_t first, std::int64_t count,
+                const T** starts, T* patches) const {
     x += (a_.batch.offset(matrix) + first) * parts_;
     const std::int64_t across = count * parts_;
     for (std::int64_t part = 0; part < parts_; ++part) {
@@ -73,6 +99,7 @@ class TransposedRows {
       for (; i + line <= across; i += line, to += strip_size()) std::memcpy(to, x + i, alignment);
       std::copy(x + i, x + across, to);
     }
+    return {count};
   }
 
   static Upcoming following(const T* const* starts, std::int64_t /*count*/) {
@@ -109,8 +136,9 @@ class WindowRows {
     return merged_taps_ > 1 ? count * segments() * segment_length() : 0;
   }
 
-  void locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
-              const float** starts, float* patches) const;
+  Listed locate(const float* x, std::int64_t group, std::int64_t first, std::int64_t count,
+                const float** starts, float* patches) const;
+  const std::optional<EvenRows>& even() const { return even_; }
   /// Windows overlap, so little of what follows is new.
   static Upcoming following(const float* const* starts, std::int64_t /*count*/) {
     return {reinterpret_cast<std::uintptr_t>(starts[0]), 0};
@@ -136,6 +164,7 @@ class WindowRows {
   std::int64_t merged_taps_;
   std::vector<Segment> segments_;
   std::vector<float> zeros_;
+  std::optional<EvenRows> even_;
 };
 
 }  // namespace tenon::detail::kernels::simd

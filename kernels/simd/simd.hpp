@@ -35,10 +35,6 @@ class RowKernel {
                         int worker) const = 0;
 };
 
-inline Step step_of(std::shared_ptr<const RowKernel> kernel) {
-  return [kernel = std::move(kernel)](const Frame& frame) { kernel->run(frame); };
-}
-
 template <class T>
 const RealLoops<T>& loops_for(const InnerLoops& inner) {
   if constexpr (std::is_same_v<T, float>) {

@@ -228,7 +228,7 @@ SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scr
 }
 
 Step prepare(const PoolCall& call, const Target& target, Scratch& scratch) {
-  return step_of(row_kernel(call, target, scratch));
+  return row_kernel(call, target, scratch);
 }
 
 Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch) {

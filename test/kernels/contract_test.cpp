@@ -125,6 +125,23 @@ TEST_CASE("convolutions equal the definition") {
   }
 }
 
+TEST_CASE("narrow products of evenly spaced rows") {
+  Random random(21);
+  for (int i = 0; i < 60; ++i) {
+    CAPTURE(i);
+    const std::int64_t rows = random.between(1, 300);
+    const std::int64_t depth = random.among({1, 1, 3, 8, 16});
+    const std::int64_t columns = random.between(1, 17);
+    check_matmul(random, DType::f32, {}, rows, depth, columns);
+    const Window line{.taps = {1, 1, random.between(1, 8)},
+                      .stride = {1, 1, random.between(1, 2)},
+                      .dilation = {1, 1, random.between(1, 3)}};
+    const std::int64_t length =
+        (rows - 1) * line.stride[2] + (line.taps[2] - 1) * line.dilation[2] + 1;
+    check_conv(random, DType::f32, 1, line, {1, 1, 1, length, depth}, {1, 1, 1, rows, columns});
+  }
+}
+
 TEST_CASE("convolutions that are cut along their depth") {
   Random random(4);
   for (int i = 0; i < 4; ++i) {

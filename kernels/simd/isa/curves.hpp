@@ -16,15 +16,12 @@ TENON_INLINE Floats times_sigmoid(Floats numerator, Floats x) {
 /// The probability that a standard normal variable is below `x`, to within 1e-7.
 TENON_INLINE Floats normal_distribution(Floats x) {
   constexpr float reach = 5.8F;
-  // A minimax fit of log(2 tail(z)) / z up to the reach, weighted by the tail. Highest power first.
+  // A minimax fit of log(2 tail(z)) / z up to the reach, weighted by the tail.
   constexpr float fit[]{-1.06214355e-06F, 1.70660087e-05F, -8.36145771e-05F, -0.00019587583F,
                         0.00501451935F,   -0.0364587687F,  -0.318279591F,    -0.797886996F};
   const Floats z = lesser(Floats(reach), xsimd::abs(x));
-  Floats slope(fit[0]);
-  TENON_UNROLL
-  for (int i = 1; i < 8; ++i) slope = multiply_add(slope, z, Floats(fit[i]));
   const Floats half = xsimd::select(z < Floats(reach), Floats(0.5F), Floats(0.0F));
-  const Floats tail = half * moderate_exp(slope * z);
+  const Floats tail = half * moderate_exp(polynomial(fit, z) * z);
   return xsimd::select(x < Floats(0.0F), tail, Floats(1) - tail);
 }
 

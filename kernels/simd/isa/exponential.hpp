@@ -2,9 +2,22 @@
 
 /// exp and expm1 of arguments whose powers neither overflow nor are subnormal.
 
-#include "simd/isa/trigonometry.hpp"
+#include "simd/isa/vector.hpp"
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
+
+/// The highest power comes first.
+template <int Count>
+TENON_INLINE Floats polynomial(const float (&coefficients)[Count], Floats x) {
+  Floats sum(coefficients[0]);
+  TENON_UNROLL
+  for (int i = 1; i < Count; ++i) sum = multiply_add(sum, x, Floats(coefficients[i]));
+  return sum;
+}
+
+/// Below this, exp rounds to zero.
+template <class T>
+inline constexpr T exp_vanishes = sizeof(T) == 4 ? -104 : -746;
 
 /// exp(x) is `scale (1 + excess)`, where the scale is a power of two.
 struct SplitPower {
@@ -12,15 +25,10 @@ struct SplitPower {
   Vector<float> excess;
 };
 
-/// The Taylor series of exp from the term in x^Power on, divided by x^Power.
-template <int Power>
-TENON_INLINE Vector<float> exp_series_from(Vector<float> x) {
-  const Vector<float> coefficient(static_cast<float>(1 / factorial(Power)));
-  if constexpr (Power == 7) {
-    return coefficient;
-  } else {
-    return multiply_add(exp_series_from<Power + 1>(x), x, coefficient);
-  }
+/// expm1 up to log(2) / 2 either way, by a minimax fit with a relative error of 2e-8.
+TENON_INLINE Floats small_expm1(Floats x) {
+  constexpr float fit[]{0.00138825097F, 0.00836658012F, 0.0416672006F, 0.166665435F, 0.49999997F};
+  return multiply_add(x * x, polynomial(fit, x), x);
 }
 
 TENON_INLINE SplitPower split_power(Vector<float> x) {
@@ -35,8 +43,7 @@ TENON_INLINE SplitPower split_power(Vector<float> x) {
 
   typedef std::uint32_t Bits __attribute__((vector_size(sizeof(V))));  // NOLINT(*-use-using)
   const Bits scale = __builtin_bit_cast(Bits, rounded.data) << 23;
-  return {__builtin_bit_cast(decltype(x.data), scale),
-          multiply_add(x * x, exp_series_from<2>(x), x)};
+  return {__builtin_bit_cast(decltype(x.data), scale), small_expm1(x)};
 }
 
 TENON_INLINE Vector<float> moderate_exp(Vector<float> x) {

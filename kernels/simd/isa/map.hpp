@@ -54,7 +54,7 @@ TENON_INLINE Vector<T> transcendental(Vector<T> x) {
     if (xsimd::all(xsimd::abs(x) <= V(exp_limit))) [[likely]]
       return moderate_exp(x);
     // Masked scores make underflow to zero too common to leave to the slow path.
-    const auto vanishes = x < V(single ? -104 : -746);
+    const auto vanishes = x < V(exp_vanishes<T>);
     const V y = between(P, -exp_limit, exp_limit, xsimd::select(vanishes, V(0), x),
                         [](V v) { return moderate_exp(v); });
     return xsimd::select(vanishes, V(0), y);
@@ -76,7 +76,7 @@ TENON_INLINE Vector<T> transcendental(Vector<T> x) {
   } else if constexpr (P == tanh && single) {
     // It has reached 1 by the bound.
     const V excess = moderate_expm1(V(2) * lesser(V(10), xsimd::abs(x)));
-    return with_sign_of(x, quick_quotient(excess, excess + V(2)));
+    return with_sign_of(x, quotient(excess, excess + V(2)));
   } else {
     // Both have reached 1 well before 20. xsimd would convert a NaN to an integer.
     const V magnitude = xsimd::select(xsimd::abs(x) < V(20), xsimd::abs(x), V(20));

@@ -53,7 +53,7 @@ inline void softmax(const SoftmaxBlock& shared) {
       };
       if (block.avoids_subnormals) {
         weigh([](Floats x) TENON_LAMBDA {
-          return xsimd::select(x < Floats(-104), Floats(0.0F),
+          return xsimd::select(x < Floats(exp_vanishes<float>), Floats(0.0F),
                                moderate_exp(greater(Floats(-70), x)));
         });
       } else {

@@ -8,10 +8,10 @@ namespace tenon::detail::kernels::simd::TENON_ISA {
 
 inline constexpr int panel_vectors = register_count / 8;
 
-/// The sums, one row of the panel and two temporaries fill the vector registers. More than eight
-/// row pointers would not fit the general ones.
+/// The sums, one row of the panel and two temporaries fill the vector registers.
 template <int Vectors>
-inline constexpr int tallest_tile = smaller(8, (register_count - Vectors - 2) / Vectors);
+inline constexpr int tallest_tile =
+    smaller(most_tile_rows, (register_count - Vectors - 2) / Vectors);
 
 template <int Rows, int Vectors, class T>
 TENON_INLINE void add_outer_product(Vector<T> (&sums)[Rows][Vectors], const T* (&rows)[Rows],
@@ -110,13 +110,14 @@ TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBl
   for (auto& row : halves) row[0] = row[1] = Floats(0.0F);
   const std::int64_t step = block.step;
   const T* panel = block.panel;
-  const T* const* starts = block.starts + first;
-  for (std::int64_t segment = 0; segment < block.segments; ++segment, starts += block.rows) {
+  const T* const* starts = block.starts + (block.listed.rows < block.rows ? 0 : first);
+  const std::int64_t skipped = block.skip * step + first * block.listed.stride;
+  for (std::int64_t segment = 0; segment < block.segments; ++segment, starts += block.listed.rows) {
     const T* rows[Rows];
     TENON_UNROLL
     for (int r = 0; r < Rows; ++r) rows[r] = starts[r];
     const T* const end = panel + block.segment_length * panel_width;
-    std::int64_t k = block.skip * step;
+    std::int64_t k = skipped;
     for (; unroll > 1 && step == 1 && end - panel >= unroll * panel_width;
          k += unroll, panel += unroll * panel_width, ahead += unroll * pace) {
       TENON_UNROLL
@@ -136,13 +137,40 @@ TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBl
       add_outer_product(sums, rows, k, panel);
     }
   }
-  if constexpr (by_pairs) add_halves(sums, halves);
+  if constexpr (by_pairs) {
+    if (block.segment_length >= unroll) add_halves(sums, halves);
+  }
+}
+
+/// Evenly spaced rows of one element times one vector. With nothing to sum, the set-up of an
+/// ordinary tile would be most of the work.
+template <int Rows, class T>
+TENON_INLINE void multiply_outer(const ProductBlock<T>& block, std::int64_t first,
+                                 std::int64_t last) {
+  const Output<T> output = block.output;
+  const std::int64_t columns = block.columns;
+  const std::int64_t stride = block.listed.stride;
+  const Vector<T> weights = load(block.panel);
+  const Vector<T> bias = output.bias ? load(output.bias, columns) : Vector<T>(0);
+  for (const T* x = block.starts[0] + first * stride; first < last; first += Rows) {
+    Vector<T> sums[Rows][1];
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      sums[r][0] = multiply_add(Vector<T>(*x), weights, bias);
+      advance(x, stride);
+    }
+    finish(sums, output, first * output.stride, columns);
+  }
 }
 
 /// The rows from `first` up to `last`, in tiles of `Rows`.
 template <int Rows, int Vectors, class T>
 [[gnu::noinline]] void multiply_tiles(const ProductBlock<T>& block, std::int64_t first,
                                       std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
+  if constexpr (Rows == most_tile_rows && Vectors == 1 && sizeof(T) == 4) {
+    const bool is_outer = block.segments * block.segment_length == 1 && !block.resumes;
+    if (is_outer && block.listed.rows < block.rows) return multiply_outer<Rows>(block, first, last);
+  }
   const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
   for (; first < last; first += Rows) {
     const std::int64_t at = first * block.output.stride;

@@ -144,16 +144,6 @@ template <class T>
 TENON_INLINE Vector<T> quotient(Vector<T> a, Vector<T> b) {
   return a.data / b.data;
 }
-/// For a divisor that is normal and finite. It may be wrong in the last place.
-TENON_INLINE Floats quick_quotient(Floats a, Floats b) {
-#ifdef __AVX512F__
-  const Floats inverse = _mm512_rcp14_ps(b);
-  const Floats guess = a * inverse;
-  return multiply_add(Floats(_mm512_fnmadd_ps(guess, b, a)), inverse, guess);
-#else
-  return quotient(a, b);
-#endif
-}
 template <class T>
 TENON_INLINE Vector<T> square_root(Vector<T> x) {
 #ifdef __aarch64__
