@@ -29,6 +29,8 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::release(std::string_view part) const {
+  // The next read would fetch so few pages again, along with its own.
+  if (part.size() < 64 << 10) return;
   const std::int64_t page = ::sysconf(_SC_PAGESIZE);
   const std::int64_t first = (part.data() - bytes_.data()) / page * page;
   ::madvise(const_cast<char*>(bytes_.data()) + first,

@@ -18,13 +18,8 @@ std::optional<Graph> typed_for(const Op& op, const Subgraph& nested, const Ports
   return try_specialise(nested, ports);
 }
 
-}  // namespace
-
-bool is_control_flow(const Op& op) {
-  return !op.is<ops::Fused>() && op.record().compose == nullptr && !subgraphs(op).empty();
-}
-
-Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
+Graph transform_each(
+    Graph graph, const std::function<Graph(const Op&, const Subgraph&, const Ports&)>& transform) {
   bool any = false;
   for (NodeId id = 0; id < graph.size() && !any; ++id) any = is_control_flow(graph[id].op);
   if (!any) return graph;
@@ -34,13 +29,30 @@ Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) 
     if (is_control_flow(node.op)) {
       node.op = map_subgraphs(node.op, [&](const Subgraph& nested) {
         return within([&] { return to_string(node); },
-                      [&] {
-                        std::optional<Graph> typed = typed_for(node.op, nested, graph.ports(id));
-                        return typed ? pass(*std::move(typed)) : *nested;
-                      });
+                      [&] { return transform(node.op, nested, graph.ports(id)); });
       });
     }
     return target.values(target.copy_node(node, inputs));
+  });
+}
+
+}  // namespace
+
+bool is_control_flow(const Op& op) {
+  return !op.is<ops::Fused>() && op.record().compose == nullptr && !subgraphs(op).empty();
+}
+
+Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
+  return transform_each(std::move(graph),
+                        [&](const Op& op, const Subgraph& nested, const Ports& ports) {
+                          std::optional<Graph> typed = typed_for(op, nested, ports);
+                          return typed ? pass(*std::move(typed)) : *nested;
+                        });
+}
+
+Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
+  return transform_each(std::move(graph), [&](const Op&, const Subgraph& nested, const Ports&) {
+    return pass(*nested);
   });
 }
 

@@ -10,6 +10,8 @@ namespace tenon::detail {
 /// Fused node is one kernel, not a graph to be worked on, so it is left alone, as is what a
 /// composition holds.
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
+/// The same for a pass that takes no notice of types, which are slow to learn.
+Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
 
 /// Whether `op` holds subgraphs that passes should enter.
 bool is_control_flow(const Op& op);

@@ -17,7 +17,7 @@ bool is_root(const Node& node) {
 }  // namespace
 
 Graph passes::Prune::operator()(Graph graph) const {
-  graph = detail::transform_subgraphs(std::move(graph), *this);
+  graph = detail::transform_untyped_subgraphs(std::move(graph), *this);
   std::vector<bool> live(graph.size());
   for (const Graph::Output& output : graph.outputs()) live[output.entry.node] = true;
   const std::vector<NodeId> order = graph.order();

@@ -48,7 +48,11 @@ std::int64_t constant_bytes(const Graph& graph) {
   std::int64_t bytes = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (const auto* constant = graph[id].op.as<Constant>()) bytes += constant->value.byte_size();
-    for (const auto& [name, nested] : subgraphs(graph[id].op)) bytes += constant_bytes(*nested);
+    std::int64_t largest_branch = 0;
+    for (const auto& [name, nested] : subgraphs(graph[id].op)) {
+      largest_branch = std::max(largest_branch, constant_bytes(*nested));
+    }
+    bytes += largest_branch;
   }
   return bytes;
 }
@@ -67,7 +71,8 @@ Graph for_all_sizes(Graph graph, const CompileOptions& options) {
 Runner::Runner(Graph graph, CompileOptions options, int max_programs)
     : options_(std::move(options)),
       max_programs_(max_programs),
-      whole_(std::make_shared<const Pending>(Pending{for_all_sizes(std::move(graph), options_)})),
+      whole_(std::make_shared<const Pending>(
+          Pending{.graph = for_all_sizes(std::move(graph), options_), .is_folded = true})),
       inputs_(input_types(whole_->graph)),
       outputs_(output_types(whole_->graph)) {
   require(max_programs > 0, "a model must keep at least one program");

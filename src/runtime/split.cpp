@@ -191,7 +191,9 @@ class Splitter {
 
 Segment first_segment(const Pending& pending, const std::vector<TensorType>& types,
                       const std::vector<Tensor>& values, const CompileOptions& options) {
-  Graph graph = folded(bind_inputs(pending.graph, types, values), options);
+  const bool is_ready = pending.is_folded && can_be_planned(pending.graph);
+  Graph graph =
+      is_ready ? pending.graph : folded(bind_inputs(pending.graph, types, values), options);
   std::vector<int> all(types.size());
   std::iota(all.begin(), all.end(), 0);
 

@@ -13,6 +13,7 @@ namespace tenon::detail {
 struct Pending {
   Graph graph;
   std::vector<bool> needs_value = std::vector<bool>(graph.inputs().size());
+  bool is_folded = false;
 };
 
 /// A Loop whose sizes cannot be planned, so that each iteration is a run of its own.
