@@ -102,6 +102,20 @@ TEST_CASE("a pooling that rounds up is written in the first opset that drops an 
   CHECK(detail::read_file(folder / "model.onnx").back() == 22);
 }
 
+TEST_CASE("the ellipses of an Einsum are written with equal ranks, as ONNX asks") {
+  Graph g;
+  const AnyValue a = g.input<float>("a", {2, 5, 4, 3});
+  const AnyValue b = g.input<float>("b", {3, 4});
+  g.output("y", g.add(Einsum{"i...j,j...->...i"}, a, b));
+  const Graph loaded = reloaded(g);
+  const std::vector<NodeId> order = loaded.order();
+  const auto product =
+      std::ranges::find_if(order, [&](NodeId id) { return loaded[id].op.is<Einsum>(); });
+  REQUIRE(product != order.end());
+  CHECK(infer(loaded).type(loaded[*product].inputs[1]).shape == Shape{3, 1, 4});
+  check_round_trip(g, random_inputs(g));
+}
+
 TEST_CASE("what ONNX cannot hold is refused, and leaves no file") {
   const Folder folder;
   const auto save = [&](const Graph& g) { save_onnx(g, folder / "model.onnx"); };

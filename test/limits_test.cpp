@@ -136,6 +136,8 @@ TEST_CASE("tables and sparse tensors") {
   CHECK_ERROR(apply(AffineGrid{{0, 1, wide, wide}}, {real({0, 2, 3})}), refusal);
   CHECK_ERROR(apply(Col2Im{.sizes = {wide, wide}, .kernel = {2, 2}}, {real({1, 4, 1})}), refusal);
   CHECK_ERROR(apply(Resize{.sizes = {huge}}, {real({2})}), refusal);
+  CHECK_ERROR(apply(Pad{.pads = {0, huge}, .mode = Pad::Mode::edge}, {real({2})}), refusal);
+  CHECK_ERROR(apply(GatherElements{}, {real({huge}), {DType::i64, {1}}}), refusal);
   CHECK_ERROR(apply(Det{}, {real({wide, wide})}), refusal);
 
   const Message values = initialiser("y", Tensor(DType::f32, {0}));

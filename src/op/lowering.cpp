@@ -44,7 +44,7 @@ void Lowering::lower(const Op& op, std::vector<std::optional<Operand>> inputs,
   const auto is_empty = [](const Operand& operand) { return operand.size() == 0; };
   if (!outputs.empty() && std::ranges::all_of(outputs, is_empty)) return;
 
-  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_);
+  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_, limits_);
   const OpRecord& record = op.record();
   if (record.lower != nullptr) {
     record.lower(op.descriptor(), node);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/core/limits.hpp>
 #include <tenon/op/op.hpp>
 #include <tenon/op/traced.hpp>
 
@@ -12,11 +13,12 @@ namespace tenon::detail {
 class Lowering {
  public:
   Lowering(std::vector<std::optional<Operand>> inputs, std::vector<Operand> outputs,
-           Scratch& scratch, std::vector<Call>& calls)
+           Scratch& scratch, std::vector<Call>& calls, const Limits& limits = {})
       : inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
         scratch_(scratch),
-        calls_(calls) {}
+        calls_(calls),
+        limits_(limits) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(outputs_.size()); }
@@ -24,6 +26,7 @@ class Lowering {
   const Operand& input(int i) const;
   std::vector<Operand> inputs() const;
   const Operand& output(int i) const { return outputs_.at(i); }
+  const Limits& limits() const { return limits_; }
 
   /// Adds the calls for a formula, a view or an operator with `lower`, on other operands.
   void lower(const Op& op, std::vector<std::optional<Operand>> inputs,
@@ -51,6 +54,7 @@ class Lowering {
   std::vector<Operand> outputs_;
   Scratch& scratch_;
   std::vector<Call>& calls_;
+  Limits limits_;
 };
 
 }  // namespace tenon::detail

@@ -18,4 +18,8 @@ struct Subscripts {
 void lower_contraction(const Subscripts& subscripts, Lowering& node);
 std::vector<AnyValue> contraction_gradient(const Subscripts& subscripts, const Backward& node);
 
+/// By input of an Einsum, the axes to insert so that every ellipsis stands for as many. They are
+/// none if a rank is not known.
+std::vector<Ints> missing_broadcast_axes(const std::string& equation, const Ports& ports);
+
 }  // namespace tenon::detail

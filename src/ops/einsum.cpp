@@ -10,6 +10,7 @@
 
 #include "op/attributes.hpp"
 #include "ops/contraction.hpp"
+#include "ops/movement.hpp"
 
 namespace tenon {
 namespace {
@@ -35,6 +36,13 @@ class Term {
 
   bool is_open() const { return ellipsis_ != std::string::npos; }
   int named_count() const { return static_cast<int>(named_.size()); }
+  /// The positions of the first axes that the ellipsis stands for.
+  Ints first_unnamed(int count) const {
+    Ints axes;
+    while (is_open() && axes.size() < count)
+      axes.push_back(static_cast<std::int64_t>(ellipsis_) + axes.size());
+    return axes;
+  }
 
   Ints labels(int rank) const {
     require(is_open() ? rank >= named_count() : rank == named_count(), "the subscripts ",
@@ -164,13 +172,9 @@ std::map<std::int64_t, Uses> uses_of(const Subscripts& subscripts, const Ports& 
 
 /// `x` where its positions along two axes of `shape` are equal, and elsewhere zero.
 AnyValue on_diagonal(AnyValue x, const Ints& shape, int first, int second) {
-  Ints sizes = Ints::filled(shape.size(), 1);
-  sizes[first] = sizes[second] = shape[first];
-  const Tensor is_on(DType::boolean, sizes);
-  for (std::int64_t i = 0; i < shape[first]; ++i)
-    is_on.values<bool>()[i * (shape[first] + 1)] = true;
   Graph& g = x.graph();
-  const AnyValue mask = g.constant(is_on);
+  const AnyValue mask = g.add(ops::Equal{}, detail::positions_along(g, shape, first),
+                              detail::positions_along(g, shape, second));
   return g.add(ops::Where{}, mask, x, g.constant(Tensor(x.dtype(), {})));
 }
 
@@ -221,6 +225,20 @@ std::vector<AnyValue> detail::contraction_gradient(const Subscripts& subscripts,
     if (node.wants(i)) gradients[i] = factor_gradient(subscripts, node, i);
   }
   return gradients;
+}
+
+std::vector<Ints> detail::missing_broadcast_axes(const std::string& equation, const Ports& ports) {
+  const auto terms = Equation(equation).inputs;
+  std::vector<Ints> missing(terms.size());
+  std::vector<int> unnamed;
+  for (int i = 0; i < ports.input_count(); ++i) {
+    if (!ports.input(i).has_rank()) return missing;
+    unnamed.push_back(ports.input(i).rank() - terms[i].named_count());
+  }
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    missing[i] = terms[i].first_unnamed(std::ranges::max(unnamed) - unnamed[i]);
+  }
+  return missing;
 }
 
 namespace ops {

@@ -53,7 +53,8 @@ AnyValue full(Graph& graph, const TensorType& type, double value) {
   return expand_to(graph.constant(Tensor::full(type.element(), {}, value)), type.shape.sizes());
 }
 
-Tensor counting(const Ints& shape, std::int64_t step) {
+Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step) {
+  check_table(limits, DType::i64, shape);
   Tensor numbers(DType::i64, shape);
   for (std::int64_t count = 0; std::int64_t& number : numbers.values<std::int64_t>()) {
     number = step * count++;
@@ -62,8 +63,7 @@ Tensor counting(const Ints& shape, std::int64_t step) {
 }
 
 AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step) {
-  check_table(graph.registry().limits(), DType::i64, shape);
-  return graph.constant(counting(shape, step));
+  return graph.constant(counting(graph.registry().limits(), shape, step));
 }
 
 AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to) {

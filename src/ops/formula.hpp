@@ -38,9 +38,8 @@ inline Traced is_nan(const Traced& x) { return !(x <= HUGE_VAL); }
 /// A constant that takes no memory until it runs.
 AnyValue full(Graph& graph, const TensorType& type, double value);
 
-/// 0, `step`, 2 `step` and so on, as i64.
-Tensor counting(const Ints& shape, std::int64_t step = 1);
-/// The same as a constant, within the graph's limit on tables.
+/// 0, `step`, 2 `step` and so on, as i64, within the limit on tables.
+Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step = 1);
 AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step = 1);
 
 /// x with one axis moved to another place.

@@ -30,8 +30,9 @@ struct Kept {
 };
 
 /// For each of `padded` positions, the one of the `kept` that it repeats.
-Tensor sources(Pad::Mode mode, std::int64_t before, std::int64_t kept, std::int64_t padded) {
-  Tensor positions = detail::counting({padded});
+Tensor sources(const Limits& limits, Pad::Mode mode, std::int64_t before, std::int64_t kept,
+               std::int64_t padded) {
+  Tensor positions = detail::counting(limits, {padded});
   for (std::int64_t& p : positions.values<std::int64_t>()) {
     p = source_position(mode, p - std::max<std::int64_t>(before, 0), kept);
   }
@@ -97,7 +98,7 @@ void Pad::lower(detail::Lowering& node) const {
   for (int i = 0; i < named.size(); ++i) {
     const auto axis = static_cast<int>(named[i]);
     if (x.shape[axis] == y.shape[axis]) continue;
-    const Tensor positions = sources(mode, pads[i], x.shape[axis], y.shape[axis]);
+    const Tensor positions = sources(node.limits(), mode, pads[i], x.shape[axis], y.shape[axis]);
     Ints shape = x.shape;
     shape[axis] = y.shape[axis];
     const Operand padded = shape == y.shape ? y : node.temporary(y.dtype, shape);
@@ -120,7 +121,8 @@ std::vector<AnyValue> Pad::gradient(const Backward& node) const {
       const std::int64_t start = std::max<std::int64_t>(pads[i], 0);
       gradient = g.add(detail::stepping_slice(axis, start, kept.count, 1), gradient);
     } else {
-      const Tensor read = sources(mode, pads[i], kept.count, gradient.shape()[axis].size());
+      const Tensor read =
+          sources(g.registry().limits(), mode, pads[i], kept.count, gradient.shape()[axis].size());
       gradient = detail::ungather(gradient, g.constant(read), axis, kept.count);
     }
     if (kept.count < x[axis])

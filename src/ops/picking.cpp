@@ -26,9 +26,11 @@ struct Rows {
 
     // Looking the offsets up checks the indices.
     const Operand offsets = node.temporary(DType::i64, indices.shape.slice(0, split));
-    node.gather(detail::constant_operand(detail::counting({table[0]}, detail::product(outer))), 0,
-                indices, offsets);
-    const std::array operands{offsets, detail::constant_operand(detail::counting(outer))};
+    node.gather(detail::constant_operand(
+                    detail::counting(node.limits(), {table[0]}, detail::product(outer))),
+                0, indices, offsets);
+    const std::array operands{offsets,
+                              detail::constant_operand(detail::counting(node.limits(), outer))};
     numbers = node.temporary(DType::i64, picked.slice(0, split));
     node.map(Traced::input(0, DType::i64) + Traced::input(1, DType::i64), operands, numbers);
     numbers = reshaped(numbers, {numbers.size()});

@@ -18,7 +18,8 @@ void Range::infer(Inference& types) const {
 }
 
 void Range::lower(detail::Lowering& node) const {
-  const detail::Operand counts = detail::constant_operand(detail::counting(node.output(0).shape));
+  const detail::Operand counts =
+      detail::constant_operand(detail::counting(node.limits(), node.output(0).shape));
   const detail::Traced count = detail::Traced::input(0, DType::i64).cast(DType::f64);
   node.map(start + count * step, {&counts, 1}, node.output(0));
 }

@@ -184,13 +184,13 @@ void Recurrent::infer(Inference& types) const {
 Values Recurrent::compose(AnyValue x, AnyValue input_weights, AnyValue state_weights, AnyValue bias,
                           AnyValue state, AnyValue memory, AnyValue lengths,
                           AnyValue peepholes) const {
-  const Tensor zeros(x.dtype(), {1, x.shape()[1].size(), state_weights.shape()[2].size()});
+  const Ints state_shape{1, x.shape()[1].size(), state_weights.shape()[2].size()};
   std::vector<Values> runs;
   Values sequences;
   for (int d = 0; d < state_weights.shape()[0].size(); ++d) {
     const Values biases{item(item(bias, d), 0), item(item(bias, d), 1)};
     const auto initial = [&](AnyValue given) {
-      return given ? range(given, d, 1) : x.graph().constant(zeros);
+      return given ? range(given, d, 1) : detail::full(x.graph(), {x.dtype(), state_shape}, 0);
     };
     const AnyValue projected = Projection{item(input_weights, d), biases[0]}(x);
     const Projection recur{item(state_weights, d), biases[1]};

@@ -29,7 +29,7 @@ std::vector<Call> probe_calls(const Graph& graph, NodeId id) {
 
   std::vector<Call> calls;
   Scratch scratch(0);
-  Lowering({}, {}, scratch, calls).lower(node.op, inputs, outputs);
+  Lowering({}, {}, scratch, calls, graph.registry().limits()).lower(node.op, inputs, outputs);
   return calls;
 }
 

@@ -273,7 +273,7 @@ class Dispatcher {
     const detail::Engines& engines = devices_[job.device].engines();
     detail::Scratch& scratch = job.arenas[site];
     std::vector<detail::Call> calls;
-    detail::Lowering node(operands.inputs, operands.outputs, scratch, calls);
+    detail::Lowering node(operands.inputs, operands.outputs, scratch, calls, limits_);
     const auto lower_body = [&](const Graph& body, auto from, auto to) {
       return lower_subgraph(body, job, from, to);
     };

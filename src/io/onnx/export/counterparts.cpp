@@ -4,6 +4,7 @@
 
 #include "graph/infer.hpp"
 #include "io/onnx/export/node.hpp"
+#include "ops/contraction.hpp"
 #include "ops/control.hpp"
 #include "ops/window.hpp"
 
@@ -53,6 +54,17 @@ Names reshape(const NodeExport& n) {
 Names unsqueeze(const NodeExport& n) {
   const std::string axes = n.argument("axes");
   return axes.empty() ? unchanged(n) : Names{n.out.add("Unsqueeze", {n.inputs[0], axes})};
+}
+
+Names einsum(const NodeExport& n) {
+  const std::string& equation = n.node.op.as<Einsum>()->equation;
+  Names factors = n.inputs;
+  for (auto factor = factors.begin();
+       const Ints& axes : missing_broadcast_axes(equation, n.ports)) {
+    if (!axes.empty()) *factor = n.out.add("Unsqueeze", {*factor, n.out.list(axes)});
+    ++factor;
+  }
+  return {n.out.add("Einsum", factors, {{"equation", equation}})};
 }
 
 Names squeeze(const NodeExport& n) {
@@ -292,8 +304,7 @@ Writer writer_of(const Op& op) {
   if (const auto* each = op.as<Softmax>()) return each->flatten ? nullptr : softmax<Softmax>;
   if (const auto* each = op.as<LogSoftmax>()) return each->flatten ? nullptr : softmax<LogSoftmax>;
   if (is_among<Identity, Barrier, Copy, StopGradient>(op)) return unchanged;
-  if (is_among<Concat, Gather, Flatten, Einsum, GlobalAveragePool, GlobalMaxPool>(op))
-    return directly;
+  if (is_among<Concat, Gather, Flatten, GlobalAveragePool, GlobalMaxPool>(op)) return directly;
   if (is_among<Relu, LeakyRelu, Elu, Selu, Sigmoid, HardSigmoid, HardSwish, Softplus, Gelu, Sign>(
           op))
     return if_real;
@@ -313,6 +324,7 @@ Writer writer_of(const Op& op) {
                                             {op.is<ArgSort>(), arg_sort},
                                             {op.is<ScatterRows>(), scatter_rows},
                                             {is_among<MatMul>(op), matmul},
+                                            {is_among<Einsum>(op), einsum},
                                             {is_among<Quantise>(op), quantise<Quantise>},
                                             {is_among<Dequantise>(op), quantise<Dequantise>},
                                             {is_among<Conv>(op), windowed<Conv>},
