@@ -134,6 +134,20 @@ TEST_CASE("the rewrite driver refuses a rule that changes a type or never ends")
   CHECK_ERROR(with_replacement(Abs{}), "rule faulty never stops matching");
 }
 
+TEST_CASE("a rule whose replacement needs an unknown size waits for it") {
+  const auto by_size = [](const Match& m) {
+    return m.graph().add(Reshape{m["x"].shape().sizes()}, m["x"]);
+  };
+  const auto pass =
+      rewrite({{.name = "sized", .pattern = P::of<Identity>("x"), .replace = by_size}});
+  for (const Dim& size : {Dim("n"), Dim(3)}) {
+    Graph g;
+    g.output("y", g.add(Identity{}, g.input<float>("x", {size})));
+    const Graph rewritten = pass(g);
+    CHECK(rewritten[rewritten.outputs()[0].entry.node].op.is<Reshape>() == size.known());
+  }
+}
+
 TEST_CASE("simplify takes rules from descriptors and from the registry") {
   constexpr auto double_negation = []() -> std::vector<Rule> {
     return {{.name = "double negation",

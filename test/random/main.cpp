@@ -131,11 +131,13 @@ class Hunt {
 
  private:
   std::optional<std::string> fault_of(const Way& way, const Case& subject, Oracle& oracle) {
+    std::optional<Tensors> results;
     try {
-      oracle.check(way.run(subject));
+      results = way.run(subject);
+      oracle.check(*results);
       return std::nullopt;
     } catch (const Error& error) {
-      if (way.spreads ? !oracle.stays_finite() : !oracle.has_finite_filters()) {
+      if (results && (way.spreads ? !oracle.stays_finite() : !oracle.has_finite_filters())) {
         ++excused_;
         return std::nullopt;
       }

@@ -1,8 +1,7 @@
 #include "oracle.hpp"
 
 #include <tenon/graph/rebuild.hpp>
-#include <tenon/ops/activation.hpp>
-#include <tenon/ops/convolution.hpp>
+#include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/compile.hpp>
 
 #include "kit/typing.hpp"
@@ -38,8 +37,11 @@ struct Jitter {
   std::int64_t node = 0;
   /// GELU's error is bounded absolutely, however small its value.
   bool is_gelu = false;
+  /// Terms that nearly cancel may do so exactly in another order, which noise would never find.
+  bool is_sum = false;
   static constexpr auto attrs =
-      fields(field("node", &Jitter::node), field("is_gelu", &Jitter::is_gelu));
+      fields(field("node", &Jitter::node), field("is_gelu", &Jitter::is_gelu),
+             field("is_sum", &Jitter::is_sum));
 
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
                           std::span<const detail::RawTensor> outputs) {
@@ -47,7 +49,7 @@ struct Jitter {
     std::vector<double> numbers = numbers_of(Tensor::borrow(dtype, *shape, data));
     const Ints count{std::ssize(numbers)};
     const std::uint64_t seed = *static_cast<const std::uint64_t*>(inputs[1].data);
-    const auto [own, is_gelu] = *static_cast<const Jitter*>(self);
+    const auto [own, is_gelu, is_sum] = *static_cast<const Jitter*>(self);
     // The error of a sum goes with its terms, and that of a function with its value.
     const double largest = seed % 2 == 0 ? largest_finite(numbers) : 0;
     const double least = is_gelu && dtype == DType::f32 ? gelu_error / rounding_of(dtype) : 0;
@@ -55,7 +57,11 @@ struct Jitter {
         Tensor::random(DType::f64, count, seed * 1000 + own, rounding_of(dtype) / 2);
     for (std::size_t i = 0; i < numbers.size(); ++i) {
       if (!std::isfinite(numbers[i])) continue;
-      numbers[i] += noise.values<double>()[i] * std::max({least, largest, std::abs(numbers[i])});
+      const bool cancels =
+          is_sum && seed % 4 == 0 && std::abs(numbers[i]) < rounding_of(dtype) * largest;
+      numbers[i] +=
+          cancels ? -numbers[i]
+                  : noise.values<double>()[i] * std::max({least, largest, std::abs(numbers[i])});
     }
     const Tensor result = Tensor::of(count, numbers).cast(detail::real_type(dtype));
     std::copy_n(result.data(), result.byte_size(), static_cast<std::byte*>(outputs[0].data));
@@ -67,13 +73,19 @@ Program plain_program(const Graph& graph) {
   return compile(graph, plainly);
 }
 
+bool is_sum(const Op& op) {
+  return op.is<ops::AveragePool>() || op.is<ops::Conv>() || op.is<ops::MatMul>() ||
+         op.is<ops::ReduceMean>() || op.is<ops::ReduceSum>();
+}
+
 /// With a seed as its last input.
 Graph jittered(Graph graph) {
   const NodeId seed = graph.input<std::uint64_t>("seed", {}).entry().node;
   return rebuild(graph, [&](Graph& target, NodeId id, std::vector<AnyValue> inputs) {
     const auto jitter = [&](AnyValue& value) {
       if (!value || !detail::kit::is_continuous(value.dtype())) return;
-      value = target.add(Jitter{target.size(), value.node().op.is<ops::Gelu>()}, value,
+      const Op op = value.node().op;
+      value = target.add(Jitter{target.size(), op.is<ops::Gelu>(), is_sum(op)}, value,
                          target.value({*target.find_leaf(graph[seed].name)}));
     };
     for (AnyValue& input : inputs) {
@@ -83,6 +95,17 @@ Graph jittered(Graph graph) {
     if (!graph[id].is_leaf()) std::ranges::for_each(outputs, jitter);
     return outputs;
   });
+}
+
+/// Of the values that `watched` names at each node.
+bool are_finite(const Case& subject, std::vector<AnyValue> (*watched)(Graph&, NodeId)) {
+  Graph open = prune(subject.graph);
+  const std::int64_t own = std::ssize(open.outputs());
+  for (NodeId id = 0; id < open.size(); ++id) {
+    for (const AnyValue& value : watched(open, id)) open.output("", value);
+  }
+  const Tensors all = Context(plain_program(open)).run(subject.inputs);
+  return detail::kit::all_finite({all.begin() + own, all.end()});
 }
 
 }  // namespace
@@ -161,24 +184,16 @@ bool Oracle::is_well_conditioned() {
 }
 
 bool Oracle::stays_finite() const {
-  Graph open = prune(case_.graph);
-  for (NodeId id = 0; id < open.size(); ++id) {
-    for (const AnyValue& value : open.values(id)) open.output("", value);
-  }
-  return detail::kit::all_finite(Context(plain_program(open)).run(case_.inputs));
+  return are_finite(case_, [](Graph& graph, NodeId id) { return graph.values(id); });
 }
 
 bool Oracle::has_finite_filters() const {
-  Graph open = prune(case_.graph);
-  const std::int64_t own = std::ssize(open.outputs());
-  for (NodeId id = 0; id < open.size(); ++id) {
-    const Op& op = open[id].op;
-    if (op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::ConvWeightsGradient>()) {
-      open.output("", open.value(open[id].inputs[1]));
-    }
-  }
-  const Tensors all = Context(plain_program(open)).run(case_.inputs);
-  return detail::kit::all_finite({all.begin() + own, all.end()});
+  return are_finite(case_, [](Graph& graph, NodeId id) {
+    const Op& op = graph[id].op;
+    const bool filters =
+        op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::ConvWeightsGradient>();
+    return filters ? std::vector{graph.value(graph[id].inputs[1])} : std::vector<AnyValue>();
+  });
 }
 
 }  // namespace tenon::test
