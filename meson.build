@@ -65,9 +65,9 @@ install_subdir('include/tenon', install_dir: get_option('includedir'))
 subdir('packaging')
 if tenon_cli.found()
   subdir('docs/examples')
-  if get_option('tests').allowed()
-    subdir('test')
-  endif
+endif
+if get_option('tests').allowed()
+  subdir('test')
 endif
 if get_option('benchmarks').allowed()
   subdir('bench')

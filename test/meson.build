@@ -13,6 +13,22 @@ doctest_main = declare_dependency(
 
 subdir('kernels')
 
+random_graphs = executable(
+  'random_graphs',
+  'examples.cpp',
+  'random/draft.cpp',
+  'random/main.cpp',
+  'random/motifs.cpp',
+  'random/oracle.cpp',
+  dependencies: tenon_internal,
+  override_options: ['optimization=1'],
+)
+test('random graphs', random_graphs, args: ['0', '500'], timeout: 900)
+
+if not tenon_cli.found()
+  subdir_done()
+endif
+
 parts = [
   'arrays',
   'checker',
@@ -83,18 +99,6 @@ test(
   timeout: 600,
 )
 test('large tensors', unit_tests, args: '--source-file=*/large_test.cpp', suite: 'full', timeout: 900)
-
-random_graphs = executable(
-  'random_graphs',
-  'examples.cpp',
-  'random/draft.cpp',
-  'random/main.cpp',
-  'random/motifs.cpp',
-  'random/oracle.cpp',
-  dependencies: tenon_internal,
-  override_options: ['optimization=1'],
-)
-test('random graphs', random_graphs, args: ['0', '500'], timeout: 900)
 
 subdir('fuzz')
 
