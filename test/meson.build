@@ -1,4 +1,8 @@
-doctest = dependency('doctest', include_type: 'system', required: get_option('tests'))
+# Debian's has no file for pkg-config.
+doctest = (
+  cxx.has_header('doctest/doctest.h') ? declare_dependency()
+  : dependency('doctest', include_type: 'system', required: get_option('tests'))
+)
 if not doctest.found()
   subdir_done()
 endif

@@ -9,11 +9,11 @@ trap 'rm -rf "$work"' EXIT
 pack=$work/tenon-gpu
 mkdir -p "$pack"/{bin,lib,bench,data}
 
-cp "$build"/{tenon,test/cuda/cuda_tests,docs/examples/cuda_kernel,bench/libcuda_bridge.so} "$pack/bin"
+cp "$build"/{tenon,test/cuda/cuda_tests,test/random_graphs,docs/examples/cuda_kernel,bench/libcuda_bridge.so} "$pack/bin"
 strip "$pack"/bin/*
 ldd "$build/tenon" | awk '/libfmt|libyaml/ { print $3 }' | xargs -r cp -t "$pack/lib"
 cp "$root/test/cases_test.sh" "$pack/bin"
-cp "$root"/bench/{peers,cuda_peers}.py "$pack/bench"
+cp "$root"/bench/*.py "$pack/bench"
 cp "$root/tools/run_on_gpu.sh" "$pack/run"
 
 cp -r /usr/share/libonnx-testdata/data "$pack/data/onnx"

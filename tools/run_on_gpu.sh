@@ -29,6 +29,7 @@ tests() {
   check tests "comparisons with the CPU" 100 cuda_tests --duration
   check tests "real models" 40 cases_test.sh tenon models --device cuda
   check tests "ONNX's cases" 40 cases_test.sh tenon standard --device cuda
+  check tests "random graphs" 60 random_graphs 0 200 cuda
   check tests "a user's kernel" 20 cuda_kernel
 }
 
