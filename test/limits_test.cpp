@@ -120,6 +120,16 @@ TEST_CASE("folding stops at its limit, and leaves the rest to each run") {
   CHECK(folded({.folded_bytes = 5000}) == "Expand Expand");
 }
 
+TEST_CASE("a transposed convolution with vast strides takes no memory for each of their phases") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {1, 1, 2, 2});
+  g.output("y",
+           g.add(ConvTranspose{.strides = {2000, 2000}}, x, g.constant(floats({1, 1, 1, 1}, {3}))));
+  const Tensor y = Model(g, {cpu({.threads = 1})}).run({floats({1, 1, 2, 2}, {1, 2, 3, 4})})[0];
+  CHECK(y.values<float>()[2000] == 6);
+  CHECK(y.values<float>().back() == 12);
+}
+
 TEST_CASE("tables and sparse tensors") {
   const auto apply = [](const Op& op, const std::vector<TensorType>& types) {
     Graph g;

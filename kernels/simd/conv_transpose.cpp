@@ -37,14 +37,19 @@ struct Phase {
   }
 };
 
+Window::Triple phase_counts(const ConvTransposeCall& call) {
+  Window::Triple counts = call.window.stride;
+  for (int axis = 0; axis < 3; ++axis)
+    counts[axis] = std::min(counts[axis], call.y.shape[axis + 1]);
+  return counts;
+}
+
 std::vector<Phase> phases_of(const ConvTransposeCall& call) {
-  const auto count = [&](int axis) {
-    return std::min(call.window.stride[axis], call.y.shape[axis + 1]);
-  };
+  const Window::Triple counts = phase_counts(call);
   std::vector<Phase> phases;
-  for (std::int64_t d = 0; d < count(0); ++d) {
-    for (std::int64_t h = 0; h < count(1); ++h) {
-      for (std::int64_t w = 0; w < count(2); ++w)
+  for (std::int64_t d = 0; d < counts[0]; ++d) {
+    for (std::int64_t h = 0; h < counts[1]; ++h) {
+      for (std::int64_t w = 0; w < counts[2]; ++w)
         phases.emplace_back(call, Window::Triple{d, h, w});
     }
   }
@@ -65,6 +70,13 @@ Step convolve(const ConvTransposeCall& call, const Phase& phase, const Operand& 
 }
 
 }  // namespace
+
+bool is_tuned(const ConvTransposeCall& call) {
+  // Each takes kilobytes to describe, however little it computes.
+  constexpr std::int64_t most_phases = 4096;
+  return call.y.dtype == DType::f32 && call.x.size() > 0 &&
+         product(Ints::from(phase_counts(call))) <= most_phases;
+}
 
 Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch) {
   std::vector<Phase> phases = phases_of(call);

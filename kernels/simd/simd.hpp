@@ -52,6 +52,7 @@ inline bool is_tuned(const ReduceCall& call) {
   const bool mixes_parts = is_complex(call.y.dtype) && call.kind == ReduceCall::Kind::product;
   return is_float(real_type(call.y.dtype)) && !mixes_parts && call.x.size() > 0;
 }
+bool is_tuned(const ConvTransposeCall& call);
 bool is_tuned(const auto& call) {
   if constexpr (requires { call.gradient; }) {
     if (call.gradient.size() == 0) return false;

@@ -89,14 +89,14 @@ Names write_formula_parts(const NodeExport& node) {
   std::vector<Traced> loads;
   for (int i = 0; i < node.ports.input_count(); ++i) {
     const DType own = computable(node.ports.input_type(i).element());
-    operands.push_back({{.buffer = i}, own});
+    operands.push_back({{.buffer = i}, own, {}, {}});
     loads.push_back(Traced::input(i, own));
   }
   const DType dtype = node.ports.output_type(0).element();
   const DType stored = computable(dtype);
   const Op& op = node.node.op;
   const MapCall call =
-      map_call(op.record().trace(op.descriptor(), loads.data()), operands, {{}, stored});
+      map_call(op.record().trace(op.descriptor(), loads.data()), operands, {{}, stored, {}, {}});
 
   PrimitiveWriter writer(node.out);
   std::vector<Typed> values;
