@@ -257,6 +257,14 @@ TEST_CASE("a tensor is not overwritten while a view of it is live") {
               {Tensor::full(DType::f32, {4}, -1)}, 0);
 }
 
+TEST_CASE("an output that is filled first shares no memory with what is then copied over it") {
+  Graph g;
+  const AnyValue x = g.add(Neg{}, g.input<float>("x", {1}));
+  const AnyValue fill = g.add(Abs{}, g.input<float>("fill", {}));
+  g.output("y", g.add(Pad{.pads = {0, 0}}, x, fill) * fill);
+  CHECK(run_reference(g, {floats({1}, {3}), floats({}, {5})})[0] == floats({1}, {-15}));
+}
+
 TEST_CASE("blocks that are live together never overlap in the arena") {
   std::mt19937 random(1);
   for (const int count : {40, 300, 5000}) {

@@ -36,6 +36,15 @@ bool may_only_move(const Node& node) {
          node.op.record().along.role == AxisRole::opaque;
 }
 
+/// Whether a node's copies write some element twice, as when a fill comes first.
+bool overwrites_itself(const Node& node, const std::vector<detail::Call>& copies) {
+  std::int64_t excess = 0;
+  for (const detail::Call& call : copies) excess += std::get<detail::CopyCall>(call).to.size();
+  for (const TensorType& type : node.outputs)
+    excess -= type.is_static() ? type.shape.element_count() : 0;
+  return excess > 0;
+}
+
 class Planner {
  public:
   explicit Planner(const Graph& graph)
@@ -141,7 +150,7 @@ class Planner {
       return copy != nullptr && copy->from.is_dense() && copy->to.is_dense() &&
              copy->to.address.buffer > 0;
     };
-    if (!std::ranges::all_of(calls, is_contiguous)) return;
+    if (!std::ranges::all_of(calls, is_contiguous) || overwrites_itself(node, calls)) return;
     for (const detail::Call& call : calls) {
       const auto& [from, to] = std::get<detail::CopyCall>(call);
       if (from.address.buffer == 0) continue;
