@@ -11,7 +11,9 @@ namespace {
 
 using detail::kit::rounding_of;
 
-constexpr int jittered_runs = 40;
+constexpr int few_runs = 40;
+/// Where many values tie for a maximum, a few runs do not let each of them win.
+constexpr int many_runs = 2000;
 constexpr double gelu_error = 2.5e-7;
 
 /// The elements, with a complex one as two.
@@ -118,9 +120,7 @@ void Oracle::Range::include(double value) {
 
 bool Oracle::Range::admits(double value, double margin) const {
   if (std::isnan(value)) return has_nan;
-  // A few runs do not find the ends.
-  const double reach = margin + (high > low ? high - low : 0);
-  return value == low || value == high || (value >= low - reach && value <= high + reach);
+  return value == low || value == high || (value >= low - margin && value <= high + margin);
 }
 
 Oracle::Oracle(const Case& subject)
@@ -132,23 +132,24 @@ Oracle::Oracle(const Case& subject)
   }
 }
 
-void Oracle::find_ranges() {
-  if (has_jittered()) return;
-  for (const Tensor& output : expected_) ranges_.emplace_back(numbers_of(output).size());
+Oracle::Ranges Oracle::find_ranges(std::uint64_t runs) const {
+  Ranges ranges;
+  for (const Tensor& output : expected_) ranges.emplace_back(numbers_of(output).size());
   const auto include = [&](const Tensors& outputs) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::vector<double> numbers = numbers_of(outputs[i]);
-      for (std::size_t j = 0; j < numbers.size(); ++j) ranges_[i][j].include(numbers[j]);
+      for (std::size_t j = 0; j < numbers.size(); ++j) ranges[i][j].include(numbers[j]);
     }
   };
   include(expected_);
   const Program program = plain_program(jittered(case_.graph));
   Tensors inputs = case_.inputs;
   inputs.emplace_back();
-  for (std::uint64_t seed = 0; seed < jittered_runs; ++seed) {
+  for (std::uint64_t seed = 0; seed < runs; ++seed) {
     inputs.back() = Tensor::scalar(seed);
     include(Context(program).run(inputs));
   }
+  return ranges;
 }
 
 void Oracle::check(const Tensors& actual) {
@@ -165,20 +166,23 @@ void Oracle::check(const Tensors& actual) {
       Range near;
       near.include(wanted[j]);
       if (near.admits(got[j], margin)) continue;
-      find_ranges();
-      const Range& range = ranges_[i][j];
+      if (ranges_.empty()) ranges_ = find_ranges(few_runs);
+      // A few runs do not find the ends.
+      if (ranges_[i][j].admits(got[j], margin + ranges_[i][j].width())) continue;
+      if (full_ranges_.empty()) full_ranges_ = find_ranges(many_runs);
+      const Range& range = full_ranges_[i][j];
       require(range.admits(got[j], margin), "number ", j, " of output ", i, " is ", got[j],
               ", not ", wanted[j], " (with jitter, ", range.low, " to ", range.high, ")");
     }
   }
 }
 
-bool Oracle::is_well_conditioned() {
-  find_ranges();
+bool Oracle::is_well_conditioned() const {
+  const Ranges ranges = find_ranges(few_runs);
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     const double margin = 50 * rounding_of(DType::f32) * largest_finite(numbers_of(expected_[i]));
     const auto is_narrow = [&](const Range& r) { return !r.has_nan && r.high - r.low <= margin; };
-    if (!std::ranges::all_of(ranges_[i], is_narrow)) return false;
+    if (!std::ranges::all_of(ranges[i], is_narrow)) return false;
   }
   return true;
 }

@@ -19,7 +19,7 @@ class Oracle {
   /// Whether `check` has needed the ranges.
   bool has_jittered() const { return !ranges_.empty(); }
   /// Whether jitter keeps all outputs close.
-  bool is_well_conditioned();
+  bool is_well_conditioned() const;
   /// Whether no node gives NaN or an infinity.
   bool stays_finite() const;
   /// Whether no convolution has such weights. A kernel may skip padding, or multiply them by it.
@@ -32,17 +32,22 @@ class Oracle {
     double high = -HUGE_VAL;
     bool has_nan = false;
 
+    double width() const { return high > low ? high - low : 0; }
     void include(double value);
     bool admits(double value, double margin) const;
   };
 
-  void find_ranges();
+  /// By output and number.
+  using Ranges = std::vector<std::vector<Range>>;
+
+  Ranges find_ranges(std::uint64_t runs) const;
 
   const Case& case_;
   Tensors expected_;
   double tolerance_ = 0;
-  /// By output and number.
-  std::vector<std::vector<Range>> ranges_;
+  /// Of a few runs and of many, once they are needed.
+  Ranges ranges_;
+  Ranges full_ranges_;
 };
 
 }  // namespace tenon::test
