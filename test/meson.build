@@ -1,6 +1,8 @@
-# Debian's has no file for pkg-config.
+# Debian's has no file for pkg-config. Meson remembers a missing header for good, so the check differs
+# once the tests are asked for: doctest may have been installed since.
+asked_for = '// @0@'.format(get_option('tests').enabled())
 doctest = (
-  cxx.has_header('doctest/doctest.h') ? declare_dependency()
+  cxx.has_header('doctest/doctest.h', prefix: asked_for) ? declare_dependency()
   : dependency('doctest', include_type: 'system', required: get_option('tests'))
 )
 if not doctest.found()
