@@ -20,11 +20,12 @@ tenon = dependency('tenon')
 @library@_dep = declare_dependency(include_directories: '.', dependencies: tenon)
 @cuda_build@
 doctest = dependency('doctest', required: false)
-if doctest.found()
+# Debian's has no file for pkg-config.
+if doctest.found() or meson.get_compiler('cpp').has_header('doctest/doctest.h')
   tests = executable('@op@_test', '@op@_test.cpp', dependencies: [@library@_dep, doctest])
   test('@op@', tests, timeout: 300)
 else
-  warning('doctest is not installed, so there are no tests')
+  warning('doctest is not installed, so there are no tests: install it, then meson setup --wipe')
 endif
 
 benchmark('@op@', executable('@op@_bench', '@op@_bench.cpp', dependencies: @library@_dep))
