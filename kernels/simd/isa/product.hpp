@@ -23,7 +23,7 @@ TENON_INLINE void add_outer_product(Vector<T> (&sums)[Rows][Vectors], const T* (
   for (int r = 0; r < Rows; ++r) {
     const Vector<T> value(rows[r][k]);
     TENON_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_add(value, weights[v], sums[r][v]);
+    for (int v = 0; v < Vectors; ++v) accumulate(sums[r][v], value, weights[v]);
   }
 }
 

@@ -128,6 +128,20 @@ TENON_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
 #endif
 }
 
+/// `sum += a * b`, for a tile that nearly fills the registers. Left to choose among the forms of
+/// this instruction, g++ moves sums from register to register, and runs out if there are only 16.
+template <class T>
+TENON_INLINE void accumulate(Vector<T>& sum, Vector<T> a, Vector<T> b) {
+#if defined(__FMA__) && !defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4)
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.data) : "x"(a.data), "x"(b.data));
+  if constexpr (sizeof(T) == 8)
+    asm("vfmadd231pd %2, %1, %0" : "+x"(sum.data) : "x"(a.data), "x"(b.data));
+#else
+  sum = multiply_add(a, b, sum);
+#endif
+}
+
 // What xsimd's min and max do with NaN depends on its version and on the processor. These give
 // their second argument if either is NaN, and are one instruction on x86.
 template <class T>

@@ -172,8 +172,8 @@ TENON_INLINE void add_point(Floats* sums, const float* x, Floats weight) {
   TENON_UNROLL
   for (int tile = 0; tile < tile_group; ++tile) {
     const float* own = x + (broadcasts_pairs ? tile / 2 * 2 : tile) * channel_block;
-    sums[tile] = multiply_add(broadcasts_pairs ? broadcast_pair(own) : Floats(*own),
-                              broadcasts_pairs && tile % 2 == 1 ? swapped : weight, sums[tile]);
+    accumulate(sums[tile], broadcasts_pairs ? broadcast_pair(own) : Floats(*own),
+               broadcasts_pairs && tile % 2 == 1 ? swapped : weight);
   }
 }
 
