@@ -170,7 +170,7 @@ bool can_be_link(const Call& call, const Target& target) {
   return with_link(call, false, [&](const auto& held) {
     if constexpr (requires { held.weights; }) {
       if (!held.weights.address.constant || held.weights.size() > most_weights ||
-          (target.winograd && suits_winograd(held))) {
+          suits_winograd(held, target)) {
         return false;
       }
     }

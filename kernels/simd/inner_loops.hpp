@@ -213,6 +213,8 @@ struct WinogradLoops {
   void (*arrange)(float* inputs, std::int64_t size);
   void (*multiply_taps)(const TapProduct&);
   void (*output)(const TileOutput&);
+  /// Channels times filters, above which `multiply_taps` is quicker than fetching stored points.
+  std::int64_t most_stored;
 };
 
 /// The loops that both precisions have.

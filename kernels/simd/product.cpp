@@ -289,7 +289,7 @@ Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
 }
 
 Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
-  if (target.winograd && suits_winograd(call)) {
+  if (suits_winograd(call, target)) {
     return prepare_winograd(call, dense_filters(call), target, scratch);
   }
   return row_kernel(call, target, scratch);

@@ -88,8 +88,8 @@ using SharedKernel = std::shared_ptr<const RowKernel>;
 [[gnu::cold]] SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
                                             const Target& target, Scratch& scratch);
 
-/// Whether the method applies, and would be clearly faster.
-bool suits_winograd(const ConvCall& call);
+/// Whether the method is allowed, applies, and would be clearly faster.
+bool suits_winograd(const ConvCall& call, const Target& target);
 [[gnu::cold]] Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters,
                                     const Target& target, Scratch& scratch);
 

@@ -13,25 +13,27 @@ constexpr std::int64_t tile_side = 4;
 
 /// The sizes of a call, and how it would be run.
 struct Geometry {
-  explicit Geometry(const ConvCall& call)
+  Geometry(const ConvCall& call, const InnerLoops& inner)
       : height(call.y.shape[2]),
         width(call.y.shape[3]),
         channels(call.x.shape.back()),
         filters(call.y.shape.back()),
-        images(call.y.shape[0] * call.y.shape[1]) {}
+        images(call.y.shape[0] * call.y.shape[1]),
+        most_stored(inner.winograd.most_stored) {}
 
   std::int64_t height;
   std::int64_t width;
   std::int64_t channels;
   std::int64_t filters;
   std::int64_t images;
+  std::int64_t most_stored;
   std::int64_t down = ceil_div(height, tile_side);
   std::int64_t across = ceil_div(width, tile_side);
   std::int64_t tiles = images * down * across;
   /// The filters' points are four times the size of their taps. If they are large, or serve few
   /// tiles, it is quicker to compute them as they are needed than to fetch them.
-  bool from_taps =
-      channels % channel_block == 0 && (channels * filters > 32'768 || tiles <= 2 * tile_group);
+  bool from_taps = channels % channel_block == 0 &&
+                   (channels * filters > most_stored || tiles <= 2 * tile_group);
 
   /// In multiply-adds for each channel and filter.
   double cost() const {
@@ -48,7 +50,7 @@ class Winograd {
  public:
   Winograd(const ConvCall& call, const MatrixLayout& filters, const Target& target,
            Scratch& scratch)
-      : size_(call),
+      : size_(call, target.inner),
         x_(call.x),
         pads_(call.window.pad_begin),
         inner_(target.inner),
@@ -246,15 +248,16 @@ class Winograd {
 
 }  // namespace
 
-bool suits_winograd(const ConvCall& call) {
+bool suits_winograd(const ConvCall& call, const Target& target) {
   constexpr Window plain{.taps = {1, 3, 3}};
   const Window& window = call.window;
-  if (!call.weights.address.constant || call.groups != 1 || window.taps != plain.taps ||
-      window.stride != plain.stride || window.dilation != plain.dilation ||
-      call.x.shape[1] != call.y.shape[1] || window.pad_begin[0] != 0) {
+  if (!target.winograd || !call.weights.address.constant || call.groups != 1 ||
+      window.taps != plain.taps || window.stride != plain.stride ||
+      window.dilation != plain.dilation || call.x.shape[1] != call.y.shape[1] ||
+      window.pad_begin[0] != 0) {
     return false;
   }
-  const Geometry size(call);
+  const Geometry size(call, target.inner);
   const auto direct = static_cast<double>(9 * size.images * size.height * size.width);
   // It must repay its error too.
   return size.channels >= channel_block && 1.25 * size.cost() < direct;
