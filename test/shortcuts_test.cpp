@@ -163,6 +163,7 @@ TEST_CASE("Winograd's method agrees with the definition, and can be switched off
   };
   for (const auto& [shape, filters, pads] : {Case{{1, 7, 7, 48}, 37, {1, 1, 1, 1}},
                                              {{2, 14, 13, 208}, 170, {1, 1, 1, 1}},
+                                             {{1, 14, 9, 272}, 245, {1, 1, 1, 1}},
                                              {{2, 31, 26, 37}, 150, {0, 2, 1, 0}},
                                              {{1, 90, 64, 32}, 32, {1, 1, 1, 1}}}) {
     Graph g;

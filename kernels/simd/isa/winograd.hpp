@@ -139,15 +139,22 @@ inline void transform_filters(const float* taps, std::int64_t size, float* point
   });
 }
 
-// Where pairs are broadcast, the inputs of two tiles are interleaved. One sum of the two takes the
-// weights as they are, and the other with neighbours swapped.
+/// To halve the loads, the inputs of two tiles are interleaved and broadcast together. One sum of
+/// the two takes the weights as they are, and the other with neighbours swapped.
+inline constexpr bool pairs_tiles = width_of<float> >= 8;
 
 inline void pair_tiles(float* inputs, std::int64_t size) {
-  for (float* x = inputs; broadcasts_pairs && x != inputs + size; x += 2 * channel_block) {
-    const Floats first = load(x);
-    const Floats second = load(x + channel_block);
-    store(x, zip<0>(first, second, float_lanes));
-    store(x + channel_block, zip<1>(first, second, float_lanes));
+  constexpr std::int64_t width = width_of<float>;
+  constexpr int vectors = channel_block / width;
+  for (float* x = inputs; pairs_tiles && x != inputs + size; x += 2 * channel_block) {
+    Floats both[2 * vectors];
+    TENON_UNROLL
+    for (int v = 0; v < 2 * vectors; ++v) both[v] = load(x + v * width);
+    TENON_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      store(x + 2 * v * width, zip<0>(both[v], both[vectors + v], float_lanes));
+      store(x + (2 * v + 1) * width, zip<1>(both[v], both[vectors + v], float_lanes));
+    }
   }
 }
 
@@ -158,7 +165,7 @@ constexpr int tile_lane(int i) {
 }
 
 inline void unpair_tiles(float* totals, std::int64_t size) {
-  for (float* y = totals; broadcasts_pairs && y != totals + size; y += 2 * width_of<float>) {
+  for (float* y = totals; pairs_tiles && y != totals + size; y += 2 * width_of<float>) {
     const Floats straight = load(y);
     const Floats swapped = load(y + width_of<float>);
     store(y, shuffle<tile_lane<0>>(straight, swapped, float_lanes));
@@ -171,29 +178,33 @@ TENON_INLINE void add_point(Floats* sums, const float* x, Floats weight) {
   const Floats swapped = shuffle<neighbour_lane>(weight, weight, float_lanes);
   TENON_UNROLL
   for (int tile = 0; tile < tile_group; ++tile) {
-    const float* own = x + (broadcasts_pairs ? tile / 2 * 2 : tile) * channel_block;
-    accumulate(sums[tile], broadcasts_pairs ? broadcast_pair(own) : Floats(*own),
-               broadcasts_pairs && tile % 2 == 1 ? swapped : weight);
+    const float* own = x + (pairs_tiles ? tile / 2 * 2 : tile) * channel_block;
+    accumulate(sums[tile], pairs_tiles ? broadcast_pair(own) : Floats(*own),
+               pairs_tiles && tile % 2 == 1 ? swapped : weight);
   }
 }
 
-/// `Count` points of one row, for one group of tiles and some blocks of channels.
+inline constexpr std::int64_t block_taps = 9 * channel_block * width_of<float>;
+inline constexpr std::int64_t block_inputs = tile_points * tile_group * channel_block;
+
+/// `Count` points of one row, for one group of tiles and some blocks of channels. The inputs and
+/// the totals begin at that row.
 template <int Row, int First, int Count>
 [[gnu::noinline]] void multiply_tap_row(const float* inputs, const float* taps, std::int64_t blocks,
                                         float* totals, bool resumes, std::uintptr_t ahead,
                                         std::int64_t pace) {
   constexpr std::int64_t width = width_of<float>;
-  constexpr int first = (6 * Row + First) * tile_group;
+  constexpr int first = First * tile_group;
   Floats sums[Count * tile_group];
   TENON_UNROLL
   for (int i = 0; i < Count * tile_group; ++i) {
     sums[i] = resumes ? load(totals + (first + i) * width) : Floats(0.0F);
   }
   for (std::int64_t block = 0; block < blocks; ++block) {
-    const float* x = inputs + (block * tile_points * tile_group + first) * channel_block;
-    const float* filter = taps + block * 9 * channel_block * width;
+    const float* x = inputs + block * block_inputs + first * channel_block;
+    const float* filter = taps + block * block_taps;
     for (const float* end = filter + channel_block * width; filter != end;
-         x += broadcasts_pairs ? 2 : 1, filter += width, ahead += pace) {
+         x += pairs_tiles ? 2 : 1, filter += width, ahead += pace) {
       prefetch(ahead);
       if constexpr (sizeof(Floats) == line_bytes) prefetch(ahead + line_bytes);
       for_each_filter_point<Row, First, Count>(filter, channel_block * width,
@@ -207,28 +218,49 @@ template <int Row, int First, int Count>
   for (int i = 0; i < Count * tile_group; ++i) store(totals + (first + i) * width, sums[i]);
 }
 
+/// Filters whose first row of points is row `Row` of the given ones'. It may use `spare` for them.
+template <int Row>
+const float* raise_row(const float* taps, std::int64_t blocks, float* spare) {
+  constexpr std::int64_t third = block_taps / 3;
+  if constexpr (Row == 0) return taps;
+  if constexpr (Row == 5) return taps + 2 * third;
+  for (std::int64_t block = 0; block < blocks * block_taps; block += block_taps) {
+    for (std::int64_t i = block; i < block + third; i += width_of<float>) {
+      store(spare + i,
+            filter_at<Row>(load(taps + i), load(taps + i + third), load(taps + i + 2 * third)));
+    }
+  }
+  return spare;
+}
+
 inline void multiply_taps(const TapProduct& product) {
-  constexpr int together = register_count == 32 ? 6 : 3;
-  constexpr int passes = tile_points / together;
+  // With too few registers for a row's sums, its two passes share the first half of the transform.
+  constexpr int passes = register_count == 32 ? 1 : 2;
+  constexpr int together = 6 / passes;
   // The taps of this many blocks stay in the L1 cache for all passes.
   constexpr std::int64_t slice = 32 / width_of<float>;
-  constexpr std::int64_t block_taps = 9 * channel_block * width_of<float>;
-  constexpr std::int64_t block_inputs = tile_points * tile_group * channel_block;
-  const std::int64_t steps = product.groups * passes * channel_block;
+  alignas(line_bytes) float spare[passes > 1 ? slice * block_taps : 1];
+  const std::int64_t steps = product.groups * 6 * passes * channel_block;
   const std::int64_t pace = (block_taps * std::int64_t{sizeof(float)} + steps - 1) / steps;
   for (std::int64_t first = 0; first < product.blocks; first += slice) {
     const std::int64_t blocks = smaller(slice, product.blocks - first);
     const float* taps = product.taps + first * block_taps;
     std::uintptr_t ahead = address_of(taps) + slice * block_taps * sizeof(float);
-    for (std::int64_t group = 0; group < product.groups; ++group) {
-      const float* inputs = product.inputs + (group * product.blocks + first) * block_inputs;
-      float* totals = product.totals + group * tile_points * tile_group * width_of<float>;
-      for_each_constant<0, passes>([&]<int Pass>() {
-        multiply_tap_row<Pass * together / 6, Pass * together % 6, together>(
-            inputs, taps, blocks, totals, first > 0, ahead, pace);
-        ahead += blocks * channel_block * pace;
-      });
-    }
+    for_each_constant<0, 6>([&]<int Row>() {
+      const float* filters = taps;
+      if constexpr (passes > 1) filters = raise_row<Row>(taps, blocks, spare);
+      for (std::int64_t group = 0; group < product.groups; ++group) {
+        const float* inputs = product.inputs + (group * product.blocks + first) * block_inputs +
+                              6 * Row * tile_group * channel_block;
+        float* totals =
+            product.totals + (group * tile_points + 6 * Row) * tile_group * width_of<float>;
+        for_each_constant<0, passes>([&]<int Pass>() {
+          multiply_tap_row<passes == 1 ? Row : 0, Pass * together, together>(
+              inputs, filters, blocks, totals, first > 0, ahead, pace);
+          ahead += blocks * channel_block * pace;
+        });
+      }
+    });
   }
   unpair_tiles(product.totals, product.groups * tile_points * tile_group * width_of<float>);
 }
