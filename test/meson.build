@@ -17,6 +17,8 @@ doctest_main = declare_dependency(
   dependencies: doctest,
 )
 
+python = find_program('python3')
+
 subdir('kernels')
 
 random_graphs = executable(
@@ -125,7 +127,6 @@ embedding_tests = executable(
 # A sanitizer makes system calls of its own.
 test('embedding', embedding_tests, args: is_sanitised ? ['--test-case-exclude=*system call'] : [], timeout: 600)
 
-python = find_program('python3')
 test(
   'misuse fails to compile',
   python,

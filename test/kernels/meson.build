@@ -24,3 +24,8 @@ nm = find_program('nm', required: false)
 if nm.found() and not is_sanitised
   test('instruction sets share no symbol', find_program('isa_symbols.sh'), args: [nm.full_path(), kernel_libraries])
 endif
+
+objdump = find_program('objdump', required: false)
+if objdump.found() and 'avx2' in instruction_sets and not is_sanitised
+  test('sums stay in registers', python, args: [files('spills_test.py'), objdump.full_path(), kernel_libraries])
+endif
