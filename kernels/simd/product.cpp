@@ -230,7 +230,9 @@ SharedKernel product_kernel(const Address& x, Rows rows, const Batch& batch, Pac
 
 Workers team_for(const Target& target, const Operand& y, const Packing& packing) {
   const std::int64_t multiplications = checked_multiply(y.size(), packing.depth);
-  return target.workers.for_cost(multiplications / packing.vector_width + packing.size());
+  // In a narrow product, fetching each element of a row costs as much as multiplying it.
+  const std::int64_t fetches = multiplications / std::max<std::int64_t>(packing.columns, 1);
+  return target.workers.for_cost(multiplications / packing.vector_width + fetches + packing.size());
 }
 
 /// Whether output pixel `i` reads input pixel `i` and no other.
