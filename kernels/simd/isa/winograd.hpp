@@ -151,7 +151,7 @@ inline void pair_tiles(float* inputs, std::int64_t size) {
     TENON_UNROLL
     for (int v = 0; v < 2 * vectors; ++v) both[v] = load(x + v * width);
     TENON_UNROLL
-    for (int v = 0; v < vectors; ++v) {
+    for (std::int64_t v = 0; v < vectors; ++v) {
       store(x + 2 * v * width, zip<0>(both[v], both[vectors + v], float_lanes));
       store(x + (2 * v + 1) * width, zip<1>(both[v], both[vectors + v], float_lanes));
     }
@@ -247,13 +247,13 @@ inline void multiply_taps(const TapProduct& product) {
     const float* taps = product.taps + first * block_taps;
     std::uintptr_t ahead = address_of(taps) + slice * block_taps * sizeof(float);
     for_each_constant<0, 6>([&]<int Row>() {
+      constexpr std::int64_t row = std::int64_t{6} * Row * tile_group;
       const float* filters = taps;
       if constexpr (passes > 1) filters = raise_row<Row>(taps, blocks, spare);
       for (std::int64_t group = 0; group < product.groups; ++group) {
-        const float* inputs = product.inputs + (group * product.blocks + first) * block_inputs +
-                              6 * Row * tile_group * channel_block;
-        float* totals =
-            product.totals + (group * tile_points + 6 * Row) * tile_group * width_of<float>;
+        const float* inputs =
+            product.inputs + (group * product.blocks + first) * block_inputs + row * channel_block;
+        float* totals = product.totals + (group * tile_points * tile_group + row) * width_of<float>;
         for_each_constant<0, passes>([&]<int Pass>() {
           multiply_tap_row<passes == 1 ? Row : 0, Pass * together, together>(
               inputs, filters, blocks, totals, first > 0, ahead, pace);
