@@ -26,6 +26,7 @@ if nm.found() and not is_sanitised
 endif
 
 objdump = find_program('objdump', required: false)
-if objdump.found() and 'avx2' in instruction_sets and not is_sanitised
+# It knows only how g++ lays out a loop.
+if objdump.found() and is_gcc and 'avx2' in instruction_sets and not is_sanitised
   test('sums stay in registers', python, args: [files('spills_test.py'), objdump.full_path(), kernel_libraries])
 endif
