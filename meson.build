@@ -27,6 +27,11 @@ if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
   add_project_arguments('-Wno-restrict', language: 'cpp')
 endif
 
+if cxx.get_id() == 'gcc'
+  # A unit of a whole folder needs some 500 MB, and g++ would collect garbage many times on the way.
+  add_project_arguments('--param=ggc-min-heapsize=1000000', language: 'cpp')
+endif
+
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 dl = cxx.find_library('dl', required: false)
 json = dependency('nlohmann_json', include_type: 'system')
@@ -41,6 +46,10 @@ xsimd = dependency('xsimd', include_type: 'system')
 counted = get_option('instrumented') ? ['-fprofile-instr-generate', '-fcoverage-mapping'] : []
 fuzzed = get_option('instrumented') ? counted + ['-fsanitize=fuzzer-no-link'] : []
 add_project_link_arguments(counted, language: 'cpp')
+
+# Most of a source's time goes on headers and on the standard library's templates. So the sources
+# of a folder are compiled together, and pay for those once. Their private names must differ.
+as_one_unit = ['unity=on', 'unity_size=100']
 
 public_headers = include_directories('include')
 private_headers = include_directories('src', 'kernels')

@@ -25,11 +25,12 @@ bool succeeds(const Work& work) {
 extern "C" {
 
 /// Null if it fails, or if any node would run on the CPU.
-tenon::Context* tenon_open(const char* file, bool tf32, bool cudnn) {
+tenon::Context* tenon_open(const char* file, bool tf32, bool cudnn, bool graphs) {
   using namespace tenon;
   Context* context = nullptr;
   succeeds([&] {
-    const Program program = compile(load_onnx(file), {cuda({.tf32 = tf32, .cudnn = cudnn})});
+    const Program program =
+        compile(load_onnx(file), {cuda({.tf32 = tf32, .cudnn = cudnn, .graphs = graphs})});
     require(program.fallbacks().empty(), "some nodes fall back to the CPU");
     context = new Context(program);
   });

@@ -77,12 +77,19 @@ class Tenon:
     """A model with its inputs and its one output."""
 
     def __init__(
-        self, bridge: Path, file: Path, inputs: list[Any], like: Any, tf32: bool, cudnn: bool
+        self,
+        bridge: Path,
+        file: Path,
+        inputs: list[Any],
+        like: Any,
+        tf32: bool = False,
+        cudnn: bool = True,
+        graphs: bool = True,
     ) -> None:
         self.library = ctypes.CDLL(str(bridge))
         self.library.tenon_open.restype = ctypes.c_void_p
         self.library.tenon_enqueue.restype = ctypes.c_bool
-        self.context = ctypes.c_void_p(self.library.tenon_open(bytes(file), tf32, cudnn))
+        self.context = ctypes.c_void_p(self.library.tenon_open(bytes(file), tf32, cudnn, graphs))
         if not self.context:
             raise RuntimeError(f"Tenon cannot run {file}")
         self.output = torch.full(like.shape, torch.nan, device="cuda")
@@ -138,7 +145,7 @@ def compare_chain(name: str, arguments: argparse.Namespace) -> bool:
     function, shapes = CHAINS[name]
     inputs = [torch.randn(shape, device="cuda") for shape in shapes]
     expected = function(*(each.double() for each in inputs))
-    tenon = Tenon(arguments.bridge, chain_file(name), inputs, expected, False, True)
+    tenon = Tenon(arguments.bridge, chain_file(name), inputs, expected)
     target = torch.empty_like(inputs[0])
     copies, ours = take_turns([lambda: target.copy_(inputs[0]), tenon], arguments)
     copied, moved = 2 * target.nbytes, sum(each.nbytes for each in [*inputs, target])
@@ -163,9 +170,9 @@ def compare_network(name: str, batch: int, tf32: bool, arguments: argparse.Names
     torch.backends.cudnn.benchmark = True
 
     file = network_file(name, batch)
-    tenon = Tenon(arguments.bridge, file, [images], expected, tf32, cudnn=True)
-    without = Tenon(arguments.bridge, file, [images], expected, tf32, cudnn=False)
-    contenders: list[Run] = [lambda: plain(images), lambda: channels_last(last), tenon, without]
+    tenon = functools.partial(Tenon, arguments.bridge, file, [images], expected, tf32)
+    contenders: list[Run] = [lambda: plain(images), lambda: channels_last(last)]
+    contenders += [tenon(), tenon(graphs=False), tenon(cudnn=False)]
     times = take_turns(contenders, arguments)
     best_peer = min(times[:2], key=statistics.median)
     errors = [error_of(run(), expected) for run in contenders]
@@ -200,7 +207,8 @@ def main() -> int:
         print("| Chain | Copy, GB/s | Tenon, GB/s | Ratio | Error |\n" + "|---" * 5 + "|")
         agreed = [compare_chain(name, arguments) for name in CHAINS]
         print("\n| Model | Batch | Precision | PyTorch, ms | In channels-last | Tenon, ms ", end="")
-        print("| Without cuDNN | Speed ratio | PyTorch's error | Tenon's |\n" + "|---" * 10 + "|")
+        print("| Without graphs | Without cuDNN | Speed ratio | PyTorch's error | Tenon's |")
+        print("|---" * 11 + "|")
         agreed += [
             compare_network(name, batch, tf32, arguments)
             for name, batch in NETWORKS

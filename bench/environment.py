@@ -23,8 +23,13 @@ PACKAGES = [
 ]
 
 
-def enter_environment(name: str = "peers", packages: Sequence[str] = PACKAGES) -> None:
-    """Starts the script again inside a virtual environment, unless it is there already."""
+def enter_environment(
+    name: str = "peers", packages: Sequence[str] = PACKAGES, upgrade: bool = True
+) -> None:
+    """Starts the script again inside a virtual environment, unless it is there already.
+
+    Without `upgrade`, packages that are already installed need no network.
+    """
     environment = CACHE / name
     if Path(sys.prefix) == environment:
         return
@@ -32,5 +37,6 @@ def enter_environment(name: str = "peers", packages: Sequence[str] = PACKAGES) -
     if not python.exists():
         venv.create(environment, with_pip=True)
     print(f"Updating {', '.join(packages)} in {environment}", file=sys.stderr)
-    subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", *packages], check=True)
+    options = ["--upgrade"] if upgrade else []
+    subprocess.run([python, "-m", "pip", "install", "-q", *options, *packages], check=True)
     os.execv(python, [str(python), *sys.argv])

@@ -3,7 +3,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include "cpu_engines.hpp"
+#include "cpu/engines.hpp"
 
 namespace tenon::detail {
 namespace {

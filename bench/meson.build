@@ -4,8 +4,6 @@ if google_benchmark.found()
 endif
 
 shared_module('call_loop', 'call_loop.cpp')
-executable('model_gradients', 'model_gradients.cpp', dependencies: tenon_dep)
-executable('voice_activity', 'voice_activity.cpp', dependencies: tenon_dep)
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])

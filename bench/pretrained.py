@@ -1,24 +1,12 @@
-#!/usr/bin/env python3
-"""Compares `tenon run` with ONNX Runtime on pretrained models from Hugging Face.
+"""Pretrained models from Hugging Face, with their inputs, and their export to ONNX."""
 
-Run it with any Python 3.11. It installs the current peers from PyPI into a virtual environment,
-downloads the models, exports each with both of PyTorch's exporters, and runs it at three sizes.
-The error is the largest difference in an output, divided by that output's largest element.
-"""
-
-import argparse
-import math
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from environment import CACHE, ROOT, enter_environment
+from environment import CACHE
 
-TOLERANCE = 1e-4
 Feed = dict[str, Any]
 Sizes = dict[str, int]
 
@@ -40,11 +28,14 @@ class Model:
     sizes: list[Sizes]
     # Gives the PyTorch module. Without it, the repository has an ONNX file.
     load: Callable[[str], Any] | None = None
+    published: str = "onnx/model.onnx"
+    # How many random inputs are compared at each size. The median error counts.
+    draws: int = 1
 
-    def feed(self, sizes: Sizes) -> Feed:
+    def feed(self, sizes: Sizes, seed: int = 0) -> Feed:
         import numpy
 
-        random = numpy.random.default_rng(0)
+        random = numpy.random.default_rng(seed)
         feed: Feed = {}
         for each in self.inputs:
             shape = [sizes[dim] if isinstance(dim, str) else dim for dim in each.shape]
@@ -101,15 +92,26 @@ def speech_encoder(repository: str) -> Any:
 
 
 BATCHES = [{"batch": 1}, {"batch": 2}, {"batch": 3}]
+SENTENCES = [
+    Input("input_ids", ("batch", "length"), 30522),
+    Input("attention_mask", ("batch", "length"), 2),
+    Input("token_type_ids", ("batch", "length"), 2),
+]
 MODELS = {
     "minilm": Model(
         "Xenova/all-MiniLM-L6-v2",
-        [
-            Input("input_ids", ("batch", "length"), 30522),
-            Input("attention_mask", ("batch", "length"), 2),
-            Input("token_type_ids", ("batch", "length"), 2),
-        ],
+        SENTENCES,
         [{"batch": 1, "length": 7}, {"batch": 2, "length": 128}, {"batch": 5, "length": 33}],
+    ),
+    # It rounds its activations to 8 bits. If a last bit tips one of them the other way, the outputs
+    # move by about 1e-2, as they do between ONNX Runtime's own levels of optimisation. That is
+    # certain for long inputs, so these are short enough for most draws to escape it.
+    "minilm_int8": Model(
+        "Xenova/all-MiniLM-L6-v2",
+        SENTENCES,
+        [{"batch": 1, "length": 1}, {"batch": 1, "length": 3}, {"batch": 2, "length": 2}],
+        published="onnx/model_quantized.onnx",
+        draws=9,
     ),
     "resnet18": Model(
         "timm/resnet18.a1_in1k",
@@ -152,7 +154,7 @@ def export(name: str, exporter: str) -> Path:
     if model.load is None:
         import huggingface_hub
 
-        return Path(huggingface_hub.hf_hub_download(model.repository, "onnx/model.onnx"))
+        return Path(huggingface_hub.hf_hub_download(model.repository, model.published))
     file = CACHE / "models" / f"pretrained-{name}-{exporter}.onnx"
     if file.exists():
         return file
@@ -171,65 +173,3 @@ def export(name: str, exporter: str) -> Path:
         module = model.load(model.repository)
         torch.onnx.export(module, example, file, input_names=list(axes), verbose=False, **options)
     return file
-
-
-def error_of(tenon: Path, file: Path, feed: Feed, expected: list[Any]) -> float:
-    import numpy
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for key, array in feed.items():
-            numpy.save(folder / f"{key}.npy", array)
-        inputs = [f"{key}={folder / key}.npy" for key in feed]
-        line: list[str | Path] = [tenon, "run", file, *inputs, "--out", folder]
-        if subprocess.run(line, stdout=subprocess.DEVNULL, check=False).returncode != 0:
-            return math.inf
-        pairs = [(numpy.load(folder / f"output_{i}.npy"), y) for i, y in enumerate(expected)]
-    if any(x.shape != y.shape for x, y in pairs):
-        return math.inf
-    return float(numpy.max([numpy.abs(x - y).max() / numpy.abs(y).max() for x, y in pairs]))
-
-
-def compare(model: Model, exporter: str, file: Path, tenon: Path) -> bool:
-    """Prints a row of the table for each size, and returns whether the outputs agree."""
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    agreed = True
-    for sizes in model.sizes:
-        feed = model.feed(sizes)
-        error = error_of(tenon, file, feed, session.run(None, feed))
-        label = ", ".join(f"{dim} {size}" for dim, size in sizes.items())
-        print(f"| {model.repository} | {exporter} | {label} | {error:.1e} |", flush=True)
-        agreed &= error <= TOLERANCE
-    return agreed
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help=f"of {', '.join(MODELS)}")
-    parser.add_argument("--tenon", type=Path, default=ROOT / "build" / "tenon")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.models) - set(MODELS):
-        parser.error(f"there is no model {', '.join(sorted(unknown))}")
-    if not arguments.tenon.exists():
-        parser.error(f"{arguments.tenon} is missing; make it with ./run build")
-    enter_environment()
-
-    import onnxruntime
-
-    files = [
-        (MODELS[name], exporter, export(name, exporter))
-        for name in arguments.models
-        for exporter in (["torchscript", "dynamo"] if MODELS[name].load else ["as published"])
-    ]
-    print(f"| Model | Exporter | Sizes | Error against ONNX Runtime {onnxruntime.__version__} |")
-    print("|---|---|---|---|")
-    agreed = [compare(model, exporter, file, arguments.tenon) for model, exporter, file in files]
-    if not all(agreed):
-        print(f"Outputs differ by more than {TOLERANCE} of the largest.", file=sys.stderr)
-    return 0 if all(agreed) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,29 +1,36 @@
-kernel_sources = files(
-  'cpu/copy.cpp',
-  'cpu/cores.cpp',
-  'cpu/curves.cpp',
-  'cpu/isa.cpp',
-  'cpu/map.cpp',
-  'cpu/workers.cpp',
-  'cpu_engines.cpp',
-  'engine/engines.cpp',
-  'engine/work.cpp',
-  'portable/adjoint.cpp',
-  'portable/block_loops.cpp',
-  'portable/contract.cpp',
-  'portable/fold.cpp',
-  'simd/attention.cpp',
-  'simd/chain.cpp',
-  'simd/conv_transpose.cpp',
-  'simd/conv_weights.cpp',
-  'simd/epilogue.cpp',
-  'simd/packing.cpp',
-  'simd/product.cpp',
-  'simd/reduce.cpp',
-  'simd/rows.cpp',
-  'simd/window.cpp',
-  'simd/winograd.cpp',
-)
+kernel_sources = {
+  'cpu': files(
+    'cpu/attention.cpp',
+    'cpu/chain.cpp',
+    'cpu/conv_transpose.cpp',
+    'cpu/conv_weights.cpp',
+    'cpu/engines.cpp',
+    'cpu/epilogue.cpp',
+    'cpu/packing.cpp',
+    'cpu/product.cpp',
+    'cpu/reduce.cpp',
+    'cpu/rows.cpp',
+    'cpu/slices.cpp',
+    'cpu/supported_isas.cpp',
+    'cpu/window.cpp',
+    'cpu/winograd.cpp',
+    'cpu/winograd_guard.cpp',
+  ),
+  'portable': files(
+    'engine/engines.cpp',
+    'engine/work.cpp',
+    'portable/activations.cpp',
+    'portable/adjoint.cpp',
+    'portable/block_loops.cpp',
+    'portable/copy.cpp',
+    'portable/cores.cpp',
+    'portable/map.cpp',
+    'portable/product.cpp',
+    'portable/reduce.cpp',
+    'portable/scan.cpp',
+    'portable/workers.cpp',
+  ),
+}
 
 instruction_sets = {}
 if host_machine.cpu_family() == 'x86_64'
@@ -53,19 +60,22 @@ loop_flags = compact + [
 ]
 
 kernel_libraries = []
-drivers = static_library(
-  'tenon_kernels',
-  kernel_sources,
-  include_directories: [public_headers, private_headers],
-  dependencies: [threads, xtensor],
-  cpp_args: driver_flags + counted,
-)
-kernel_objects = [drivers.extract_all_objects(recursive: false)]
+kernel_objects = []
+foreach name, sources : kernel_sources
+  kernel_objects += static_library(
+    'tenon_' + name,
+    sources,
+    include_directories: [public_headers, private_headers],
+    dependencies: [threads, xtensor],
+    cpp_args: driver_flags + counted,
+    override_options: as_one_unit,
+  ).extract_all_objects(recursive: false)
+endforeach
 foreach isa, flags : instruction_sets
   names = ['-DTENON_ISA=' + isa, '-DTENON_LOOPS=' + isa + '_loops', '-Dxsimd=xsimd_' + isa]
   inner_loops = static_library(
     'tenon_' + isa,
-    'simd/isa/inner_loops.cpp',
+    'cpu/isa/inner_loops.cpp',
     cpp_args: flags + names + loop_flags + sanitised + counted,
     include_directories: [public_headers, private_headers],
     dependencies: xsimd,

@@ -12,7 +12,7 @@ if tenon_cli.found()
     name: 'tenon-cli',
     description: 'The command line of Tenon, for programs with operators of their own',
     libraries: ['-L${libdir}', '-ltenon-cli'],
-    requires: ['tenon', 'fmt', 'yaml-cpp'],
+    requires: ['tenon', 'fmt', 'yaml-cpp', 'zlib'],
   )
 endif
 if tenon_mpi.found()

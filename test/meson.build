@@ -10,26 +10,87 @@ if not doctest.found()
 endif
 
 # Tests are slow to compile and quick to run.
-unoptimised = ['optimization=0']
+unoptimised = ['optimization=0'] + as_one_unit
 
+test_headers = include_directories('.')
 doctest_main = declare_dependency(
-  link_with: static_library('doctest_main', 'main.cpp', 'allocations.cpp', dependencies: doctest),
+  link_with: static_library(
+    'doctest_main',
+    'support/allocations.cpp',
+    'support/main.cpp',
+    dependencies: doctest,
+  ),
   dependencies: doctest,
+)
+support = declare_dependency(
+  # The examples are a library of their own, for the programs that do not link doctest.
+  link_with: [
+    static_library(
+      'examples',
+      'support/examples.cpp',
+      'support/subjects.cpp',
+      dependencies: tenon_internal,
+      override_options: unoptimised,
+    ),
+    static_library(
+      'support',
+      'support/support.cpp',
+      dependencies: [tenon_internal, doctest],
+      override_options: unoptimised,
+    ),
+  ],
+  include_directories: test_headers,
+  dependencies: [tenon_internal, doctest],
 )
 
 python = find_program('python3')
 
+# Meson has one verdict for each test, so the cases that may be skipped (see support/skip.hpp) are a
+# test of their own.
+may_skip = '--test-suite=may skip'
+never_skip = '--test-suite-exclude=may skip'
+
 subdir('kernels')
+
+# The oracle takes much of the time of a long run, so it is optimised.
+oracle = static_library(
+  'oracle',
+  'random/oracle/bounds.cpp',
+  'random/oracle/calls.cpp',
+  'random/oracle/contraction.cpp',
+  'random/oracle/definitions.cpp',
+  'random/oracle/evaluator.cpp',
+  'random/oracle/interval.cpp',
+  'random/oracle/oracle.cpp',
+  'random/oracle/ordering.cpp',
+  'random/oracle/primitives.cpp',
+  'random/oracle/sum.cpp',
+  'random/oracle/windows.cpp',
+  dependencies: tenon_internal,
+  override_options: as_one_unit,
+)
+oracle_tests = executable(
+  'oracle_tests',
+  'random/oracle/oracle_test.cpp',
+  link_with: oracle,
+  dependencies: [support, doctest_main],
+  override_options: unoptimised,
+)
+test('the oracle of random graphs', oracle_tests, timeout: 300)
 
 random_graphs = executable(
   'random_graphs',
-  'examples.cpp',
+  'random/data.cpp',
+  'random/delicate_motifs.cpp',
   'random/draft.cpp',
+  'random/hunt.cpp',
   'random/main.cpp',
   'random/motifs.cpp',
-  'random/oracle.cpp',
-  dependencies: tenon_internal,
-  override_options: ['optimization=1'],
+  'random/ways.cpp',
+  link_with: oracle,
+  dependencies: support,
+  # The linker may give the library this program's copies of inline functions, which must be fast.
+  override_options: ['optimization=1'] + as_one_unit,
 )
 test('random graphs', random_graphs, args: ['0', '500'], timeout: 900)
 
@@ -37,76 +98,87 @@ if not tenon_cli.found()
   subdir_done()
 endif
 
-parts = [
-  'arrays',
-  'checker',
-  'cli',
-  'compact',
-  'control',
-  'core',
-  'descriptor',
-  'effects',
-  'einsum',
-  'export',
-  'extremes',
-  'faults',
-  'formula',
-  'gradient',
-  'graph_file',
-  'graph',
-  'indexed',
-  'indexing',
-  'io',
-  'laws',
-  'layers',
-  'layout',
-  'mxnet',
-  'onnx_flow',
-  'pass',
-  'placement',
-  'pooling',
-  'registry',
-  'runtime',
-  'selection',
-  'shortcuts',
-  'signal',
-  'sky',
-  'spatial',
-  'stream',
-  'symbol',
-  'tile',
-  'training',
-]
-unit_sources = ['examples.cpp', 'large_test.cpp', 'limits_test.cpp', 'misuse.cpp', 'subjects.cpp', 'support.cpp']
-foreach part : parts
-  unit_sources += part + '_test.cpp'
+# Each folder is one program, and each of its files one test.
+unit_tests = {
+  'cli': ['cli'],
+  'core': ['compact', 'core', 'dlpack'],
+  'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
+  'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
+  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
+  'kit': ['checker'],
+  'op': ['descriptor', 'formula', 'indexed', 'registry', 'shadowing'],
+  'ops': [
+    'accuracy',
+    'control',
+    'einsum',
+    'extremes',
+    'indexing',
+    'laws',
+    'pooling',
+    'selection',
+    'sequences',
+    'signal',
+    'spatial',
+  ],
+  'pass': ['halves', 'pass', 'placement', 'tile'],
+  # A sanitizer's own locks do not survive a fork among threads.
+  'runtime': ['faults', 'large', 'runtime', 'shortcuts', 'stream'] + (is_sanitised ? [] : ['fork']),
+  'train': ['gradient', 'sky', 'training'],
+}
+# These run in settings of their own, below.
+run_apart = ['large', 'limits']
+# These have cases that need TENON_TEST_DATA.
+with_real_models = ['mxnet', 'stream', 'training']
+
+# The laws save thousands of small files, and syncing those to a disk would take most of the time.
+files_in_memory = import('fs').is_dir('/dev/shm') ? {'TMPDIR': '/dev/shm'} : {}
+
+programs = {}
+foreach folder, parts : unit_tests
+  sources = folder == 'op' ? ['op/misuse.cpp'] : []
+  foreach part : parts
+    sources += folder / part + '_test.cpp'
+  endforeach
+  program = executable(
+    folder.underscorify() + '_tests',
+    sources,
+    dependencies: [support, doctest_main, json],
+    override_options: unoptimised,
+  )
+  programs += {folder: program}
+  foreach part : parts
+    if part in run_apart
+      continue
+    endif
+    filters = part in with_real_models ? {'': never_skip, ', real models': may_skip} : {'': []}
+    foreach suffix, filter : filters
+      test(
+        folder / part + suffix,
+        program,
+        args: ['--source-file=*/' + part + '_test.cpp', filter],
+        env: {'TENON_PROGRAM': tenon_program.full_path(), 'OWN_PROGRAM': own_program.full_path()}
+        + (part == 'laws' ? files_in_memory : {}),
+        depends: [tenon_program, own_program],
+        timeout: 1200,
+      )
+    endforeach
+  endforeach
 endforeach
 
-unit_tests = executable(
-  'unit_tests',
-  unit_sources,
-  dependencies: [tenon_internal, doctest_main, json],
-  override_options: unoptimised,
-)
-foreach part : parts
-  test(
-    part,
-    unit_tests,
-    args: '--source-file=*/' + part + '_test.cpp',
-    env: {'TENON_PROGRAM': tenon_program.full_path(), 'OWN_PROGRAM': own_program.full_path()},
-    depends: [tenon_program, own_program],
-    timeout: 600,
-  )
+test('a filter that matches nothing fails', programs['core'], args: '--test-case=no such case', should_fail: true)
+
+foreach name : ['model_gradients', 'voice_activity']
+  executable(name, 'agreement' / name + '.cpp', dependencies: tenon_dep, override_options: unoptimised)
 endforeach
 
 # A sanitizer reserves more address space than any cap.
 test(
   'limits',
   find_program('prlimit'),
-  args: [is_sanitised ? [] : ['--as=1000000000', '--cpu=60'], unit_tests, '--source-file=*/limits_test.cpp'],
+  args: [is_sanitised ? [] : ['--as=1000000000', '--cpu=60'], programs['io'], '--source-file=*/limits_test.cpp'],
   timeout: 600,
 )
-test('large tensors', unit_tests, args: '--source-file=*/large_test.cpp', suite: 'full', timeout: 900)
+test('large tensors', programs['runtime'], args: '--source-file=*/large_test.cpp', suite: 'full', timeout: 900)
 
 subdir('fuzz')
 
@@ -118,20 +190,22 @@ test(
 
 embedding_tests = executable(
   'embedding_tests',
-  'embedding_test.cpp',
-  'support.cpp',
-  dependencies: [tenon_internal, doctest_main],
+  'runtime/embedding_test.cpp',
+  dependencies: [support, doctest_main],
   link_args: '-Wl,--wrap=pthread_mutex_lock',
   override_options: unoptimised,
 )
+test('embedding', embedding_tests, args: never_skip, timeout: 600)
 # A sanitizer makes system calls of its own.
-test('embedding', embedding_tests, args: is_sanitised ? ['--test-case-exclude=*system call'] : [], timeout: 600)
+if not is_sanitised
+  test('embedding, in real time', embedding_tests, args: may_skip, timeout: 600)
+endif
 
 test(
   'misuse fails to compile',
   python,
   args: [
-    files('misuse_test.py', 'misuse.cpp'),
+    files('op/misuse_test.py', 'op/misuse.cpp'),
     cxx.cmd_array(),
     '-I' + meson.project_source_root() / 'include',
   ],
@@ -139,24 +213,24 @@ test(
   priority: 1,
 )
 
-test('layering', python, args: files('layering_test.py'))
+test('layering', python, args: files('project/layering_test.py'))
 
 test(
   'new-op',
   python,
-  args: files('new_op_test.py'),
+  args: files('scaffold/new_op_test.py'),
   env: {'TENON_PROGRAM': tenon_program.full_path()},
   depends: tenon_program,
 )
 # Projects built against a sanitised library would need its flags.
-foreach suite : not is_sanitised ? ['Quick', 'Full'] : []
+foreach suite : not is_sanitised ? ['Quick', 'Full', 'Tfopgen'] : []
   test(
     'generated projects, ' + suite.to_lower(),
     python,
-    args: [files('projects_test.py'), suite],
+    args: [files('scaffold/projects_test.py'), suite],
     env: {'TENON_BUILD': meson.project_build_root(), 'CXX': ' '.join(cxx.cmd_array())},
     depends: tenon_program,
-    suite: suite == 'Full' ? 'full' : [],
+    suite: suite == 'Quick' ? [] : 'full',
     timeout: 1800,
     priority: 1,
   )
@@ -164,7 +238,7 @@ endforeach
 test(
   'docs are current',
   python,
-  args: [files('docs_test.py'), tenon_program],
+  args: [files('project/docs_test.py'), tenon_program],
 )
 
 foreach name, example : examples
@@ -179,29 +253,32 @@ foreach name, example : examples
 endforeach
 
 if sndfile.found() and is_gcc and not is_sanitised and get_option('optimization') == '2'
-  test('small programs', python, args: [files('small_test.py'), tenon_program, stream_wav])
+  test('small programs', python, args: [files('packaging/small_test.py'), tenon_program, stream_wav])
 endif
 
 if tenon_mpi.found()
   mpi_tests = executable(
     'mpi_tests',
-    'mpi_test.cpp',
-    'support.cpp',
-    dependencies: [tenon_mpi, tenon_internal, doctest_main],
+    'train/mpi_test.cpp',
+    dependencies: [tenon_mpi, support, doctest_main],
     override_options: unoptimised,
   )
-  test(
-    'two processes',
-    find_program('mpirun'),
-    args: ['-np', '2', mpi_tests],
-    env: {
-      # For Open MPI in containers, which often have one core and no user but root.
-      'OMPI_ALLOW_RUN_AS_ROOT': '1',
-      'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
-      'OMPI_MCA_rmaps_base_oversubscribe': '1',
-    },
-    timeout: 300,
+  mpi_rules_tests = executable(
+    'mpi_rules_tests',
+    'train/mpi_rules_test.cpp',
+    cpp_args: without_mpi_cxx,
+    dependencies: [tenon_mpi, mpi, support, doctest_main],
+    override_options: unoptimised,
   )
+  mpirun = find_program('mpirun')
+  # For Open MPI in containers, which often have one core and no user but root.
+  in_container = {
+    'OMPI_ALLOW_RUN_AS_ROOT': '1',
+    'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
+    'OMPI_MCA_rmaps_base_oversubscribe': '1',
+  }
+  test('two processes', mpirun, args: ['-np', '2', mpi_tests], env: in_container, timeout: 300)
+  test('the rules of MPI', mpirun, args: ['-np', '1', mpi_rules_tests], env: in_container, timeout: 300)
 endif
 
 case_flags = {
@@ -218,15 +295,40 @@ foreach which, choices : case_flags
   foreach flags : choices + [['--isa', 'portable']]
     test(
       ' '.join([which] + flags),
-      find_program('cases_test.sh'),
+      find_program('agreement/cases_test.sh'),
       args: [tenon_program, which, flags],
       timeout: 900,
     )
   endforeach
 endforeach
 
+vector_sets = host_machine.cpu_family() == 'aarch64' ? ['neon'] : instruction_sets.keys()
+foreach isa : ['portable'] + vector_sets
+  foreach flags : [['--isa', isa], ['--isa', isa, '--no-optimise']]
+    test(' '.join(['faults'] + flags), find_program('agreement/cases_test.sh'), args: [tenon_program, 'faults', flags], timeout: 300)
+  endforeach
+endforeach
+
+foreach which : ['suite', 'forms', 'models']
+  test(
+    'export, ' + which,
+    python,
+    args: [files('agreement/onnx_export.py'), which],
+    env: {'TENON_PROGRAM': tenon_program.full_path(), 'PYTHONPATH': meson.project_source_root() / 'bench'},
+    depends: tenon_program,
+    timeout: 1800,
+    priority: 1,
+    # These install their peers in one environment, so they take turns.
+    is_parallel: false,
+  )
+endforeach
+
+foreach law : ['open', 'shapeless', 'ranks']
+  test('suite, ' + law, find_program('agreement/cases_test.sh'), args: [tenon_program, law], timeout: 900)
+endforeach
+
 if has_cuda
-  subdir('cuda')
+  subdir('kernels/cuda')
 endif
 
 add_test_setup('quick', exclude_suites: ['full'], is_default: true)
@@ -234,7 +336,7 @@ add_test_setup('full')
 
 test(
   'installation',
-  find_program('install_test.sh'),
+  find_program('packaging/install_test.sh'),
   args: [meson.project_build_root(), files('../docs/examples/quickstart.cpp'), cxx.cmd_array()],
   depends: [libtenon, tenon_program],
   suite: 'full',
@@ -243,7 +345,7 @@ test(
 
 test(
   'packaging',
-  find_program('packaging_test.sh'),
+  find_program('packaging/packaging_test.sh'),
   args: [meson.project_source_root(), meson.project_build_root()],
   env: {'CXX': ' '.join(cxx.cmd_array())},
   suite: 'full',
@@ -258,7 +360,7 @@ if qemu.found() and host_machine.cpu_family() == 'x86_64'
     test(
       'on ' + processor,
       qemu,
-      args: ['-cpu', processor, unit_tests, '--test-case=*instruction set,a run on*,softmax is*,attention is*,Winograd*'],
+      args: ['-cpu', processor, programs['runtime'], '--test-case=*instruction set,a run on*,softmax is*,attention is*,Winograd*'],
       suite: 'full',
       timeout: 900,
     )

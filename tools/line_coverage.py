@@ -12,14 +12,14 @@ from pathlib import Path
 LEAST = 0.9
 ROOT = Path(__file__).resolve().parent.parent
 # Between them they link every source file.
-PROGRAMS = ["tenon", "test/unit_tests", "test/kernels/kernel_tests"]
+PROGRAMS = ["tenon", "test/*_tests", "test/kernels/kernel_tests"]
 
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     merged = build / "merged.profdata"
     subprocess.run(["llvm-profdata-19", "merge", "-o", merged, build / "profiles"], check=True)
-    objects = [f"--object={build / each}" for each in PROGRAMS]
+    objects = [f"--object={each}" for pattern in PROGRAMS for each in build.glob(pattern)]
     command = ["llvm-cov-19", "export", "--summary-only", f"--instr-profile={merged}", *objects]
     lines: Counter[str] = Counter()
     covered: Counter[str] = Counter()

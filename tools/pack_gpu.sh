@@ -9,16 +9,16 @@ trap 'rm -rf "$work"' EXIT
 pack=$work/tenon-gpu
 mkdir -p "$pack"/{bin,lib,bench,data}
 
-cp "$build"/{tenon,test/cuda/cuda_tests,test/random_graphs,docs/examples/cuda_kernel,bench/libcuda_bridge.so} "$pack/bin"
+cp "$build"/{tenon,test/kernels/cuda/cuda_tests,test/random_graphs,docs/examples/cuda_kernel,bench/libcuda_bridge.so} "$pack/bin"
 strip "$pack"/bin/*
 ldd "$build/tenon" | awk '/libfmt|libyaml/ { print $3 }' | xargs -r cp -t "$pack/lib"
-cp "$root/test/cases_test.sh" "$pack/bin"
+cp "$root/test/agreement/cases_test.sh" "$pack/bin"
 cp "$root"/bench/*.py "$pack/bench"
 cp "$root/tools/run_on_gpu.sh" "$pack/run"
 
 cp -r /usr/share/libonnx-testdata/data "$pack/data/onnx"
 if [[ -n ${TENON_TEST_DATA:-} ]]; then
-  cp -r "$TENON_TEST_DATA"/{onnx-models,optimiser-cases} "$pack/data"
+  cp -r "$TENON_TEST_DATA"/{onnx-models,optimiser-cases,fault-cases} "$pack/data"
 else
   echo "TENON_TEST_DATA is not set, so the pack has no real models"
 fi

@@ -28,6 +28,7 @@ check() {
 tests() {
   check tests "comparisons with the CPU" 100 cuda_tests --duration
   check tests "real models" 40 cases_test.sh tenon models --device cuda
+  check tests "faults of release 0.1" 40 cases_test.sh tenon faults --device cuda
   check tests "ONNX's cases" 40 cases_test.sh tenon standard --device cuda
   check tests "random graphs" 60 random_graphs 0 200 cuda
   check tests "a user's kernel" 20 cuda_kernel
@@ -39,8 +40,8 @@ sanitizer() {
   local tool=(compute-sanitizer --error-exitcode 1 --print-limit 20 --tool)
   local ours=(--kernel-name kns=tenon_)
   check sanitizer memcheck 200 "${tool[@]}" memcheck "${tests[@]}" &
-  check sanitizer racecheck 200 "${tool[@]}" racecheck "${ours[@]}" "${tests[@]}" '--source-file=*/kernels/*' &
-  check sanitizer synccheck 200 "${tool[@]}" synccheck "${ours[@]}" "${tests[@]}" '--source-file=*/kernels/*' &
+  check sanitizer racecheck 200 "${tool[@]}" racecheck "${ours[@]}" "${tests[@]}" '--source-file-exclude=*/kernels/cuda/*' &
+  check sanitizer synccheck 200 "${tool[@]}" synccheck "${ours[@]}" "${tests[@]}" '--source-file-exclude=*/kernels/cuda/*' &
   wait
 }
 

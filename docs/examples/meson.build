@@ -6,7 +6,12 @@ own_program = executable('own_program', 'own_program.cpp', dependencies: tenon_c
 
 sndfile = dependency('sndfile', required: false)
 if sndfile.found()
-  stream_wav = executable('stream_wav', 'stream_wav.cpp', dependencies: [tenon_dep, sndfile])
+  stream_wav = executable(
+    'stream_wav',
+    'stream_wav.cpp',
+    link_args: cxx.get_supported_link_arguments('-Wl,-z,pack-relative-relocs'),
+    dependencies: [tenon_dep, sndfile],
+  )
 endif
 
 zlib = dependency('zlib', required: false)

@@ -3,11 +3,13 @@
 /// All that most programs need. Kernel-form operators add `op/kernel.hpp`, and users of xtensor or
 /// DLPack add `core/xtensor.hpp` or `core/dlpack.hpp`.
 
+#include <tenon/graph/optional_inputs.hpp>
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/graph/symbol.hpp>
 #include <tenon/graph/traversal.hpp>
 #include <tenon/io/array_file.hpp>
 #include <tenon/io/graph_file.hpp>
+#include <tenon/io/metadata.hpp>
 #include <tenon/io/mxnet.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>

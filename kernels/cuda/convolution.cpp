@@ -1,5 +1,6 @@
 #include "cuda/convolution.hpp"
 
+#include "cuda/product.hpp"
 #include "cuda/steps.hpp"
 #include "cuda/stream.hpp"
 
@@ -14,7 +15,7 @@ bool suits_depthwise(const Convolution& c) {
       common_word(c.input.address.offset, c.output.address.offset) == widest_word;
   return c.target == Target::output && c.input.dtype == DType::f32 && is_aligned &&
          c.input.shape.back() == c.groups && c.output.shape.back() == c.groups &&
-         c.groups % Depthwise::width == 0;
+         c.groups % Depthwise::width == 0 && c.weights.size() <= c.groups * longest_library_sum;
 }
 
 Step prepare_depthwise(const Convolution& c, Resources& resources, Scratch& scratch) {
@@ -40,7 +41,11 @@ bool suits_cublas(const Convolution& c, const CudaOptions& options) {
   constexpr std::int64_t many_channels = 256;
   const bool is_deep = c.target == Target::output && c.input.dtype == DType::f32 && !options.tf32 &&
                        c.input.shape.back() >= many_channels;
-  return c.groups == 1 && (c.is_pointwise() || is_deep);
+  // cuDNN sums a whole window in one pass, whereas `Multiplier` cuts a deep product into parts.
+  const Operand& result = c.target == Target::output ? c.output : c.input;
+  const bool has_long_sums =
+      c.target != Target::weights && c.weights.size() > result.shape.back() * longest_library_sum;
+  return has_long_sums || (c.groups == 1 && (c.is_pointwise() || is_deep));
 }
 
 Step prepare(const Convolution& convolution, const Operand& y, Resources& resources,

@@ -4,6 +4,7 @@
 #include "cuda/stream.hpp"
 
 /// What nvcc made of `device/kernels.cu`.
+// NOLINTNEXTLINE(*-redundant-declaration): the unity file may have its definition first.
 extern "C" unsigned long long tenon_cuda_image[];
 
 namespace tenon::detail::kernels::cuda {
@@ -25,9 +26,9 @@ CUdevice find_device(const Driver& driver, int ordinal) {
 
 }  // namespace
 
-Gpu::Gpu(int ordinal) {
+Gpu::Gpu(const CudaOptions& options) : records_graphs_(options.graphs) {
   const Driver& driver = Driver::open();
-  const CUdevice device = find_device(driver, ordinal);
+  const CUdevice device = find_device(driver, options.device);
   std::array<char, 256> name{};
   driver.cuDeviceGetName(name.data(), name.size() - 1, device);
   name_ = name.data();
@@ -37,13 +38,25 @@ Gpu::Gpu(int ordinal) {
   context_ = {context,
               [&driver, device](CUcontext) { driver.cuDevicePrimaryCtxRelease.unchecked(device); }};
 
-  CUmodule module = nullptr;
-  current()->cuModuleLoadData(&module, tenon_cuda_image);
-  module_ = own(module, driver.cuModuleUnload);
+  module_ = own(load_kernels(), driver.cuModuleUnload);
   for (const char* kernel : kernel_names) {
-    current()->cuModuleGetFunction(&kernels_.emplace_back(), module, kernel);
+    current()->cuModuleGetFunction(&kernels_.emplace_back(), module_.get(), kernel);
   }
   uploads_ = make_stream();
+}
+
+/// A driver takes machine code from any toolkit of its major version, but PTX from no newer one.
+CUmodule Gpu::load_kernels() const {
+  const Current driver = current();
+  CUmodule module = nullptr;
+  const CUresult status = driver->cuModuleLoadData.unchecked(&module, tenon_cuda_image);
+  require(status != CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "Tenon has no machine code for ", name_,
+          ", and NVIDIA's driver is too old to compile the PTX of CUDA ", CUDA_VERSION / 1000, ".",
+          CUDA_VERSION % 1000 / 10, "; update it, or add this GPU to -Dgpu_architectures");
+  require(status != CUDA_ERROR_NO_BINARY_FOR_GPU, "Tenon has no code for ", name_,
+          "; add it to -Dgpu_architectures");
+  driver->check("cuModuleLoadData", status);
+  return module;
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(std::int64_t bytes) const {
@@ -74,6 +87,12 @@ Owned<CUstream> Gpu::make_stream() const {
   CUstream stream = nullptr;
   current()->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
   return own(stream, Driver::open().cuStreamDestroy);
+}
+
+Owned<CUevent> Gpu::make_event() const {
+  CUevent event = nullptr;
+  current()->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  return own(event, Driver::open().cuEventDestroy);
 }
 
 }  // namespace tenon::detail::kernels::cuda

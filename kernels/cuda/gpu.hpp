@@ -3,6 +3,8 @@
 #include <mutex>
 #include <vector>
 
+#include <tenon/core/cuda_options.hpp>
+
 #include "cuda/nvidia/driver.hpp"
 #include "engine/device.hpp"
 
@@ -28,7 +30,7 @@ class [[nodiscard]] Current {
 /// caller's pointers and streams are valid in it.
 class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
  public:
-  explicit Gpu(int ordinal);
+  explicit Gpu(const CudaOptions& options);
 
   std::shared_ptr<std::byte> allocate(std::int64_t bytes) const override;
   std::unique_ptr<Queue> make_queue() const override;
@@ -36,9 +38,12 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
   std::shared_ptr<std::byte> upload(std::span<const std::byte> bytes) const;
 
   const std::string& name() const { return name_; }
+  /// Whether its queues may capture their work as CUDA graphs.
+  bool records_graphs() const { return records_graphs_; }
   Current current() const { return Current(context_.get()); }
   CUfunction kernel(int index) const { return kernels_[index]; }
   Owned<CUstream> make_stream() const;
+  Owned<CUevent> make_event() const;
 
   /// To be held while using a cuBLAS or cuDNN handle, and throughout a capture, which may draw in
   /// streams that those keep to themselves.
@@ -60,6 +65,9 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
   }
 
  private:
+  CUmodule load_kernels() const;
+
+  bool records_graphs_;
   std::string name_;
   Owned<CUcontext> context_;
   Owned<CUmodule> module_;

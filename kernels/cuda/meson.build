@@ -22,14 +22,15 @@ else
   cuda_sources = files(
     'convolution.cpp',
     'engines.cpp',
-    'fold.cpp',
     'gpu.cpp',
     'map.cpp',
     'map_program.cpp',
     'movement.cpp',
     'nvidia/library.cpp',
     'product.cpp',
+    'reduce.cpp',
     'resources.cpp',
+    'scan.cpp',
     'stream.cpp',
     'unfolded.cpp',
   )
@@ -72,5 +73,6 @@ kernel_objects += static_library(
   'tenon_cuda',
   cuda_sources,
   cpp_args: cuda_args,
+  override_options: as_one_unit,
   include_directories: [public_headers, private_headers],
 ).extract_all_objects(recursive: false)

@@ -1,5 +1,7 @@
 /// Copies, gathers and scatters. Each picks its word at launch, when the addresses are known.
 
+#include <utility>
+
 #include "cuda/steps.hpp"
 #include "cuda/stream.hpp"
 #include "engine/joint_axes.hpp"
@@ -75,15 +77,28 @@ Picking picking(Stream& stream, const std::int64_t* indices, const Ints& table, 
           .task = stream.task};
 }
 
-template <class T>
+template <class T, class Sum = T>
 Step scatter_step(const ScatterCall& call, Resources& resources) {
   const std::int64_t inner = call.x.shape[2] * size_of(call.x.dtype) / std::int64_t{sizeof(T)};
   return [inner, x = resources.resident(call.x), indices = resources.resident(call.indices),
           picked = call.x.shape, y = call.y](const Frame& frame) {
     Stream& stream = Stream::of(frame);
     const Picking pairs = picking(stream, frame.at<std::int64_t>(indices), y.shape, picked, inner);
-    stream.launch(Scatter<T>{pairs, frame.at<T>(x), frame.at<T>(y.address)}, pairs.count);
+    stream.launch(Scatter<T, Sum>{pairs, frame.at<T>(x), frame.at<Sum>(y.address)}, pairs.count);
   };
+}
+
+/// A scatter of floats that adds up in double precision, and rounds at the end.
+Step wide_scatter(ScatterCall call, Resources& resources, Scratch& scratch) {
+  const std::int64_t size = call.y.size() * parts_of(call.y.dtype);
+  const Operand sums{scratch.allocate(size * size_of(DType::f64)), DType::f64, {size}};
+  Step narrow = [=, y = std::exchange(call.y.address, sums.address)](const Frame& frame) {
+    Stream::of(frame).launch(
+        SumParts<double, float>{frame.at<double>(sums.address), 1, size, frame.at<float>(y), false},
+        size);
+  };
+  return in_sequence(
+      {prepare_zeros(sums), scatter_step<float, double>(call, resources), std::move(narrow)});
 }
 
 }  // namespace
@@ -105,10 +120,11 @@ Step prepare(const GatherCall& call, Resources& resources, Scratch& /*scratch*/)
   };
 }
 
-Step prepare(const ScatterCall& call, Resources& resources, Scratch& /*scratch*/) {
+Step prepare(const ScatterCall& call, Resources& resources, Scratch& scratch) {
   Step zeros = prepare_zeros(call.y);
   if (call.x.size() == 0) return zeros;
   const DType part = real_type(call.y.dtype);
+  if (part == DType::f32 && call.has_long_sums()) return wide_scatter(call, resources, scratch);
   const auto scatter = part == DType::f32   ? scatter_step<float>
                        : part == DType::f64 ? scatter_step<double>
                                             : scatter_step<std::uint64_t>;

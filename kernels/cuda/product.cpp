@@ -33,22 +33,76 @@ Matrices matrices_of(const Operand& operand, std::int64_t stride) {
   return {nullptr, is_transposed ? rows : columns, stride, is_transposed};
 }
 
+/// The terms in a slice of a deep product.
+constexpr std::int64_t slice_depth = 1024;
+
+/// The same product over `depth` of its terms, from term `first` on.
+Product slice_of(Product product, std::int64_t first, std::int64_t depth, DType dtype) {
+  product.k = depth;
+  product.a.data += first * (product.a.is_transposed ? product.a.pitch : 1) * size_of(dtype);
+  product.b.data += first * (product.b.is_transposed ? 1 : product.b.pitch) * size_of(dtype);
+  return product;
+}
+
 }  // namespace
 
-Multiplier::Multiplier(DType dtype, std::int64_t output_size, Resources& resources,
-                       Scratch& scratch)
+Multiplier::Multiplier(DType dtype, std::int64_t count, std::int64_t output_size,
+                       std::int64_t depth, Resources& resources, Scratch& scratch)
     : dtype_(dtype), tf32_(resources.options().tf32), gpu_(resources.gpu()) {
   if (is_integer(dtype)) return;
   handle_ = resources.cublas();
   workspace_ = {scratch, workspace_bytes(output_size * size_of(dtype))};
+  if (depth <= longest_library_sum || count > 1) return;
+  constexpr std::int64_t most_bytes = 64 << 20;
+  constexpr std::int64_t most_parts = 256;
+  const std::int64_t bytes = output_size * size_of(dtype);
+  parts_ = std::min({most_bytes / bytes, depth / slice_depth, most_parts});
+  if (parts_ > 1) part_sums_ = scratch.allocate(parts_ * bytes);
 }
 
 void Multiplier::launch(const Frame& frame, const Product& product, bool adds_to_y) const {
   const auto& [count, m, k, n, a, b, y] = product;
-  Stream& stream = Stream::of(frame);
-  if (!handle_)
-    return stream.launch(IntegerProduct{product, Divisor(m), Divisor(n)}, count * m * n);
+  if (!handle_) {
+    return Stream::of(frame).launch(IntegerProduct{product, Divisor(m), Divisor(n)}, count * m * n);
+  }
+  if (k <= longest_library_sum) return launch_cublas(frame, product, adds_to_y);
+  if (parts_ > 1) return launch_in_parts(frame, product, adds_to_y);
+  // There are outputs enough to fill the GPU, so the slices can take turns.
+  constexpr std::int64_t depth = 2 * slice_depth;
+  for (std::int64_t first = 0; first < k; first += depth) {
+    launch_cublas(frame, slice_of(product, first, std::min(depth, k - first), dtype_),
+                  adds_to_y || first > 0);
+  }
+}
 
+/// The slices are the batch of one product, which adds each to one of the parts.
+void Multiplier::launch_in_parts(const Frame& frame, const Product& product, bool adds_to_y) const {
+  const std::int64_t slices = product.k / slice_depth;
+  const std::int64_t parts = std::min(parts_, slices);
+  Product batch = product;
+  batch.a.stride = slice_depth * (product.a.is_transposed ? product.a.pitch : 1);
+  batch.b.stride = slice_depth * (product.b.is_transposed ? 1 : product.b.pitch);
+  batch.y = {frame.at(part_sums_), product.n, product.m * product.n};
+  for (std::int64_t slice = 0; slice < slices; slice += parts) {
+    batch.count = std::min(parts, slices - slice);
+    launch_cublas(frame, slice_of(batch, slice * slice_depth, slice_depth, dtype_), slice > 0);
+  }
+  if (const std::int64_t rest = product.k % slice_depth; rest > 0) {
+    batch.count = 1;
+    launch_cublas(frame, slice_of(batch, product.k - rest, rest, dtype_), true);
+  }
+
+  const std::int64_t size = batch.y.stride * parts_of(dtype_);
+  const auto sum = [&]<class T>(T* y) {
+    Stream::of(frame).launch(SumParts<T, T>{frame.at<T>(part_sums_), parts, size, y, adds_to_y},
+                             size);
+  };
+  if (real_type(dtype_) == DType::f32) return sum(reinterpret_cast<float*>(product.y.data));
+  sum(reinterpret_cast<double*>(product.y.data));
+}
+
+void Multiplier::launch_cublas(const Frame& frame, const Product& product, bool adds_to_y) const {
+  const auto& [count, m, k, n, a, b, y] = product;
   // A real factor is the first half of a complex one.
   alignas(c128) static constexpr c64 single_factors[] = {0, 1};
   alignas(sizeof(c128)) static constexpr c128 double_factors[] = {0, 1};
@@ -66,7 +120,7 @@ void Multiplier::launch(const Frame& frame, const Product& product, bool adds_to
   const std::scoped_lock lock(gpu_->handle_mutex());
   const Current current = gpu_->current();
   // In this order, since setting the stream resets the workspace.
-  cublas.cublasSetStream(handle_.get(), stream.handle());
+  cublas.cublasSetStream(handle_.get(), Stream::of(frame).handle());
   cublas.cublasSetWorkspace(handle_.get(), workspace_.at(frame), workspace_.bytes());
   // cuBLAS is column-major, so it sees each matrix transposed and is asked for y' = b' a'.
   if (count == 1) {
@@ -110,7 +164,7 @@ Step prepare(const MatMulCall& call, Resources& resources, Scratch& scratch) {
   }
 
   const std::int64_t size = batch.size * m * n;
-  Step step = [=, multiplier = Multiplier(call.y.dtype, size, resources, scratch),
+  Step step = [=, multiplier = Multiplier(call.y.dtype, product.count, size, k, resources, scratch),
                a = resources.resident(call.a), b = resources.resident(call.b), y = call.y.address,
                launches = call.y.size() / size, bytes = size_of(call.y.dtype)](const Frame& frame) {
     for (std::int64_t launch = 0; launch < launches; ++launch) {

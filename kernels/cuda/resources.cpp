@@ -28,7 +28,7 @@ std::shared_ptr<cublasContext> open_cublas(const Gpu& gpu) {
 
 Resources::Resources(const CudaOptions& options)
     : options_(options),
-      gpu_(std::make_shared<const Gpu>(options.device)),
+      gpu_(std::make_shared<const Gpu>(options)),
       cublas_(open_cublas(*gpu_)),
       cudnn_(options.cudnn ? open_cudnn(*gpu_) : nullptr) {}
 

@@ -14,6 +14,7 @@ Step prepare(const GatherCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const ScatterCall& call, Resources& resources, Scratch& scratch);
 
 Step prepare(const ReduceCall& call, Resources& resources, Scratch& scratch);
+Step prepare(const ScanCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const PoolCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const UnpoolCall& call, Resources& resources, Scratch& scratch);
 

@@ -13,20 +13,25 @@ constexpr std::size_t max_recordings = 8;
 }  // namespace
 
 Stream::Stream(std::shared_ptr<const Gpu> gpu)
-    : gpu_(std::move(gpu)), stream_(gpu_->make_stream()) {
+    : gpu_(std::move(gpu)),
+      stream_(gpu_->make_stream()),
+      event_(gpu_->make_event()),
+      finished_(gpu_->make_event()) {
   const Current driver = gpu_->current();
-  CUevent event = nullptr;
-  driver->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-  event_ = gpu_->own(event, driver->cuEventDestroy);
   void* fault = nullptr;
   driver->cuMemAllocHost(&fault, sizeof(IndexFault));
   fault_ = gpu_->own(new (fault) IndexFault{}, driver->cuMemFreeHost);
 }
 
-Stream::~Stream() { Driver::open().cuStreamSynchronize.unchecked(handle()); }
+Stream::~Stream() {
+  const Driver& driver = Driver::open();
+  if (is_in_callers_graph_) driver.cuStreamWaitEvent.unchecked(handle(), finished_.get(), 0);
+  driver.cuStreamSynchronize.unchecked(handle());
+}
 
 void Stream::copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
   if (bytes == 0) return;
+  follow_callers_graph();
   gpu_->current()->cuMemcpyAsync(device_pointer(to), device_pointer(from), bytes, handle());
 }
 
@@ -46,14 +51,19 @@ void Stream::lend(const std::function<void(void* stream)>& launch) {
   launch(handle());
 }
 
+bool Stream::is_capturing() const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  gpu_->current()->cuStreamIsCapturing(handle(), &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 /// The first run on some buffers is never captured. That spares a caller whose buffers always
 /// differ, and lets the libraries load their kernels and allocate, which a capture may forbid.
 void Stream::replay(std::span<std::byte* const> buffers, const Work& work) {
   const Current driver = gpu_->current();
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  driver->cuStreamIsCapturing(handle(), &status);
-  // The caller is capturing a graph of its own, which cannot hold the launch of another.
-  if (status != CU_STREAM_CAPTURE_STATUS_NONE) return work();
+  follow_callers_graph();
+  // A graph that the caller is capturing cannot hold the launch of another.
+  if (!gpu_->records_graphs() || is_capturing()) return work();
 
   const auto found = std::ranges::find_if(recordings_, [&](const Recording& each) {
     return std::ranges::equal(each.buffers, buffers);
@@ -66,6 +76,7 @@ void Stream::replay(std::span<std::byte* const> buffers, const Work& work) {
   std::rotate(recordings_.begin(), found, found + 1);
   Owned<CUgraphExec>& graph = recordings_.front().graph;
   if (!graph) graph = record(work);
+  if (!graph) return work();
   driver->cuGraphLaunch(graph.get(), handle());
 }
 
@@ -75,26 +86,58 @@ Owned<CUgraphExec> Stream::record(const Work& work) {
   CUgraph graph = nullptr;
   // In the default mode, an allocation on any other thread would spoil the capture.
   driver->cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  // Another thread can still spoil it. An error that has another cause comes again in a plain run.
+  bool is_whole = true;
   try {
     work();
   } catch (...) {
-    driver->cuStreamEndCapture.unchecked(handle(), &graph);
-    if (graph != nullptr) driver->cuGraphDestroy.unchecked(graph);
-    throw;
+    is_whole = false;
   }
-  driver->cuStreamEndCapture(handle(), &graph);
+  if (driver->cuStreamEndCapture.unchecked(handle(), &graph) != CUDA_SUCCESS) return nullptr;
   const Owned<CUgraph> captured = gpu_->own(graph, driver->cuGraphDestroy);
+  if (!is_whole) return nullptr;
   CUgraphExec executable = nullptr;
   driver->cuGraphInstantiate(&executable, graph, 0);
   return gpu_->own(executable, driver->cuGraphExecDestroy);
 }
 
 /// The work stays on this stream, so runs that share an arena never overlap, and nothing here
-/// depends on how long the caller's stream lives.
+/// depends on how long the caller's stream lives. But if the caller is capturing, the work will run
+/// wherever the graph is launched. The graph then gets nodes that wait for `finished_` and record
+/// it.
 void Stream::splice_into(void* stream, const Work& work) {
+  const Current driver = gpu_->current();
   order(static_cast<CUstream>(stream), handle());
-  work();
-  order(handle(), static_cast<CUstream>(stream));
+  const bool is_captured = is_capturing();
+  std::unique_lock lock(gpu_->handle_mutex(), std::defer_lock);
+  const auto join = [&] {
+    driver->cuEventRecordWithFlags(
+        finished_.get(), handle(),
+        is_captured ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT);
+    order(handle(), static_cast<CUstream>(stream));
+  };
+  if (is_captured) {
+    lock.lock();
+    is_in_callers_graph_ = true;
+    driver->cuStreamWaitEvent(handle(), finished_.get(), CU_EVENT_WAIT_EXTERNAL);
+  }
+  follow_callers_graph();
+  try {
+    work();
+  } catch (...) {
+    // The kernels that were added still use the caller's buffers.
+    try {
+      join();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the cause.
+    }
+    throw;
+  }
+  join();
+}
+
+void Stream::follow_callers_graph() {
+  if (!is_in_callers_graph_ || is_capturing()) return;
+  gpu_->current()->cuStreamWaitEvent(handle(), finished_.get(), CU_EVENT_WAIT_DEFAULT);
 }
 
 void Stream::order(CUstream earlier, CUstream later) {
@@ -104,6 +147,7 @@ void Stream::order(CUstream earlier, CUstream later) {
 }
 
 void Stream::wait() {
+  follow_callers_graph();
   gpu_->current()->cuStreamSynchronize(handle());
   const IndexFault fault = std::exchange(*fault_, {});
   if (!fault.has_happened) return;

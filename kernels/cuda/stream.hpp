@@ -9,6 +9,7 @@ namespace tenon::detail::kernels::cuda {
 /// The most shared memory that every GPU gives a block without being asked.
 inline constexpr int max_shared_bytes = 48 << 10;
 
+/// The grid of a launch.
 struct Geometry {
   /// A launch may have fewer. Every kernel loops until its work is done.
   std::int64_t blocks;
@@ -57,13 +58,21 @@ class Stream final : public Queue {
   };
 
   void launch(int kernel, const void* parameters, const Geometry& geometry);
+  bool is_capturing() const;
+  /// Returns null if the capture fails.
   Owned<CUgraphExec> record(const Work& work);
+  /// Makes later work wait for any launches of a graph in which the caller has captured a run.
+  void follow_callers_graph();
   /// Makes the later work of one stream wait for the earlier work of another.
   void order(CUstream earlier, CUstream later);
 
   std::shared_ptr<const Gpu> gpu_;
   Owned<CUstream> stream_;
+  /// For `order`.
   Owned<CUevent> event_;
+  /// Marks the end of the latest spliced work, even where a caller's graph runs that elsewhere.
+  Owned<CUevent> finished_;
+  bool is_in_callers_graph_ = false;
   std::shared_ptr<IndexFault> fault_;
   /// The most recently used first.
   std::vector<Recording> recordings_;

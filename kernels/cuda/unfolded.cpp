@@ -58,8 +58,8 @@ class Unfolded {
         source_(resources.resident(source)),
         plain_(resources.resident(plain)),
         weights_(resources.resident(c.weights)),
-        multiplier_(plain.dtype, (target_ == Target::weights ? c.weights : plain).size(), resources,
-                    scratch) {
+        multiplier_(plain.dtype, groups_, (target_ == Target::weights ? c.weights : plain).size(),
+                    target_ == Target::weights ? pixels_ : depth_, resources, scratch) {
     if (c.is_pointwise()) return;
     const std::int64_t row_bytes = checked_multiply(groups_ * depth_, bytes_);
     const std::int64_t turns = ceil_div(checked_multiply(pixels_, row_bytes), max_patch_bytes);

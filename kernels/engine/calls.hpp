@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/formula.hpp"
+#include "engine/long_sums.hpp"
 #include "engine/operand.hpp"
 
 namespace tenon::detail {
@@ -44,17 +45,35 @@ struct ScatterCall {
   Operand x;
   Operand indices;
   Operand y;
+
+  /// Whether sums in a wider type are worth their memory. They are not where a few rows go into a
+  /// large table, as in the gradient of an embedding.
+  bool has_long_sums() const { return x.shape[1] > longest_run && x.shape[1] >= y.shape[1]; }
 };
 
 /// Combines the middle axis of `x[outer, n, inner]` into `y[outer, inner]`. `min` and `max` pass
 /// NaN on and are never complex. With n = 0 the result is the identity (an infinity, or the
-/// extreme integer); the mean is then NaN, or 0 for integers.
+/// extreme integer); the mean is then NaN, or 0 for integers. A mean of floats is summed in
+/// double precision, so that of equal numbers is exact.
 struct ReduceCall {
   enum class Kind : std::uint8_t { sum, mean, product, min, max };
 
   Kind kind;
   Operand x;
   Operand y;
+};
+
+/// The running sums or products along the middle axis of `x[outer, n, inner]`, into `y` of the same
+/// shape. Single precision accumulates in double. Terms of one sign give monotonic sums, and a term
+/// of zero leaves the sum as it was.
+struct ScanCall {
+  Operand x;
+  Operand y;
+  bool multiplies = false;
+  /// Each result leaves out its own element.
+  bool exclusive = false;
+  /// It runs from the end of the axis.
+  bool reverse = false;
 };
 
 /// `y[..., m, n] = a[..., m, k] b[..., k, n]`. The leading axes have equal sizes, and in `a` and
@@ -146,7 +165,8 @@ struct UnpoolCall {
   Window window;
 };
 
-using Call = std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall,
-                          ConvCall, ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall>;
+using Call =
+    std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall, ConvCall,
+                 ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall, ScanCall>;
 
 }  // namespace tenon::detail

@@ -7,13 +7,24 @@
 
 namespace tenon::detail {
 
+/// A shared pointer that is copied and released out of line. Calls hold many, and are copied into
+/// steps, so inlining its counting would make up a quarter of the kernels' drivers.
+struct SharedBytes : std::shared_ptr<std::byte> {
+  SharedBytes() = default;
+  SharedBytes(std::shared_ptr<std::byte> bytes) : shared_ptr(std::move(bytes)) {}
+  [[gnu::noinline]] SharedBytes(const SharedBytes&) = default;
+  SharedBytes(SharedBytes&&) = default;
+  [[gnu::noinline]] SharedBytes& operator=(const SharedBytes&) = default;
+  [[gnu::noinline]] ~SharedBytes() = default;
+};
+
 /// Where some bytes will be when a program runs.
 struct Address {
   /// An index into the run's table of buffers: its arena, inputs, outputs and variables.
   int buffer = 0;
   std::int64_t offset = 0;
   /// If set, the offset is into this instead, and the bytes can be read before any run.
-  std::shared_ptr<std::byte> constant{};
+  SharedBytes constant{};
 
   friend bool operator==(const Address&, const Address&) = default;
 };

@@ -1,41 +1,73 @@
 /// The adjoints of gathering, convolution and pooling. Each zeroes its output and then adds to it
 /// along the paths that the forward call reads. Workers never share an element, so the order of
-/// additions is fixed.
+/// additions is fixed. Sums of floats are kept in double precision until they are complete.
 
 #include <tenon/core/xtensor.hpp>
 
-#include "cpu/copy.hpp"
-#include "cpu/sliding.hpp"
+#include "portable/copy.hpp"
 #include "portable/portable.hpp"
+#include "portable/sliding.hpp"
 
 namespace tenon::detail::kernels::portable {
 namespace {
 
 /// A channels-last operand as [pixels, groups, channels of a group].
 template <class T>
-auto by_group(const Operand& operand, std::int64_t groups, const Frame& frame) {
-  return adapt<3>(frame.at<T>(operand.address),
-                  {product(operand.shape.slice(0, 4)), groups, operand.shape.back() / groups});
+auto by_group(T* data, const Ints& shape, std::int64_t groups) {
+  return adapt<3>(data, {product(shape.slice(0, 4)), groups, shape.back() / groups});
 }
+template <class T>
+auto by_group(const Operand& operand, std::int64_t groups, const Frame& frame) {
+  return by_group(frame.at<T>(operand.address), operand.shape, groups);
+}
+
+/// Where a kernel adds up its output `y`: in place, or in scratch space if it uses a wider type.
+template <class T, class Sum = Total<T>>
+class Sums {
+ public:
+  Sums(const Operand& y, Scratch& scratch)
+      : y_(y.address),
+        sums_(is_wider ? scratch.allocate(y.size() * parts_of(y.dtype) * size_of(dtype_of<Sum>))
+                       : y.address) {}
+
+  Sum* at(const Frame& frame) const { return frame.at<Sum>(sums_); }
+  void zero(const Frame& frame, std::int64_t first, std::int64_t count) const {
+    std::fill_n(at(frame) + first, count, Sum{});
+  }
+  void store(const Frame& frame, std::int64_t first, std::int64_t count) const {
+    if constexpr (is_wider) {
+      const Sum* from = at(frame) + first;
+      std::transform(from, from + count, frame.at<T>(y_) + first, convert<T, Sum>);
+    }
+  }
+
+ private:
+  static constexpr bool is_wider = sizeof(Sum) > sizeof(T);
+
+  Address y_;
+  Address sums_;
+};
 
 /// Zeroes each image of `y`, and then calls `f(pixel)` for that image's windows.
 template <class T, class F>
-void for_each_window(const Sliding& sliding, const Operand& y, std::int64_t cost,
-                     const Workers& workers, const Frame& frame, const F& f) {
+void for_each_window(const Sliding& sliding, const Operand& y, const Sums<T>& sums,
+                     std::int64_t cost, const Workers& workers, const Frame& frame, const F& f) {
   const std::int64_t image_size = y.size() / sliding.images;
   const std::int64_t windows = sliding.pixels() / sliding.images;
   workers.parallel_ranges(sliding.images, windows * cost, [&](auto first, auto last, int) {
-    std::fill_n(frame.at<T>(y.address) + first * image_size, (last - first) * image_size, T{});
+    sums.zero(frame, first * image_size, (last - first) * image_size);
     for (std::int64_t pixel = first * windows; pixel < last * windows; ++pixel) f(pixel);
+    sums.store(frame, first * image_size, (last - first) * image_size);
   });
 }
 
-/// A row is `inner` values of `T`.
-template <class T>
-void scatter(const ScatterCall& call, std::int64_t inner, const Workers& workers,
+template <class T, class Sum>
+void scatter(const ScatterCall& call, const Sums<T, Sum>& sums, const Workers& workers,
              const Frame& frame) {
   const std::int64_t outer = call.y.shape[0];
   const std::int64_t extent = call.y.shape[1];
+  // The parts of a complex number add separately.
+  const std::int64_t inner = call.y.shape[2] * parts_of(call.y.dtype);
   const std::int64_t picks = call.x.shape[1];
   const auto* indices = frame.at<const std::int64_t>(call.indices.address);
   // Rows are cut only to give every worker a share.
@@ -48,27 +80,29 @@ void scatter(const ScatterCall& call, std::int64_t inner, const Workers& workers
       const std::int64_t left = strip % strips * width;
       const std::int64_t columns = std::min(width, inner - left);
       const T* x = frame.at<const T>(call.x.address) + strip / strips * picks * inner;
-      T* y = frame.at<T>(call.y.address) + strip / strips * extent * inner + left;
-      for (std::int64_t n = 0; n < extent; ++n) std::fill_n(y + n * inner, columns, T{});
+      const std::int64_t corner = strip / strips * extent * inner + left;
+      for (std::int64_t n = 0; n < extent; ++n) sums.zero(frame, corner + n * inner, columns);
       for (std::int64_t j = 0; j < picks; ++j) {
-        T* row = y + resolve_index(indices[j], extent) * inner;
+        Sum* row = sums.at(frame) + corner + resolve_index(indices[j], extent) * inner;
         add_multiple(row, T{1}, x + j * inner + left, columns);
       }
+      for (std::int64_t n = 0; n < extent; ++n) sums.store(frame, corner + n * inner, columns);
     }
   });
 }
 
 template <class T>
-void conv_transpose(const ConvTransposeCall& call, const Workers& workers, const Frame& frame) {
+void conv_transpose(const ConvTransposeCall& call, const Sums<T>& sums, const Workers& workers,
+                    const Frame& frame) {
   const Sliding sliding(call.window, call.y.shape, call.x.shape);
   const std::int64_t filters = call.x.shape.back() / call.groups;
   const std::int64_t channels = call.weights.shape.back();
   const auto x = by_group<const T>(call.x, call.groups, frame);
   const auto weights = adapt<4>(frame.at<const T>(call.weights.address),
                                 {call.groups, filters, sliding.taps(), channels});
-  auto y = by_group<T>(call.y, call.groups, frame);
+  auto y = by_group(sums.at(frame), call.y.shape, call.groups);
 
-  for_each_window<T>(sliding, call.y, call.weights.size(), workers, frame, [&](auto pixel) {
+  for_each_window<T>(sliding, call.y, sums, call.weights.size(), workers, frame, [&](auto pixel) {
     sliding.for_each_tap(sliding.position(pixel), [&](std::int64_t tap, std::int64_t target) {
       for (std::int64_t g = 0; g < call.groups; ++g) {
         for (std::int64_t f = 0; f < filters; ++f) {
@@ -80,7 +114,8 @@ void conv_transpose(const ConvTransposeCall& call, const Workers& workers, const
 }
 
 template <class T>
-void conv_weights(const ConvWeightsCall& call, const Workers& workers, const Frame& frame) {
+void conv_weights(const ConvWeightsCall& call, const Sums<T>& sums, const Workers& workers,
+                  const Frame& frame) {
   const Sliding sliding(call.window, call.x.shape, call.gradient.shape);
   const std::int64_t filters = call.y.shape[0];
   const std::int64_t group_filters = filters / call.groups;
@@ -89,10 +124,10 @@ void conv_weights(const ConvWeightsCall& call, const Workers& workers, const Fra
   const auto x = by_group<const T>(call.x, call.groups, frame);
   const auto gradient =
       adapt<2>(frame.at<const T>(call.gradient.address), {sliding.pixels(), filters});
-  auto y = adapt<3>(frame.at<T>(call.y.address), {filters, sliding.taps(), channels});
+  auto y = adapt<3>(sums.at(frame), {filters, sliding.taps(), channels});
 
   workers.parallel_ranges(filters, sliding.pixels() * depth, [&](auto first, auto last, int) {
-    std::fill_n(&y(first, 0, 0), (last - first) * depth, T{});
+    sums.zero(frame, first * depth, (last - first) * depth);
     for (std::int64_t pixel = 0; pixel < sliding.pixels(); ++pixel) {
       sliding.for_each_tap(sliding.position(pixel), [&](std::int64_t tap, std::int64_t source) {
         for (std::int64_t f = first; f < last; ++f) {
@@ -101,15 +136,17 @@ void conv_weights(const ConvWeightsCall& call, const Workers& workers, const Fra
         }
       });
     }
+    sums.store(frame, first * depth, (last - first) * depth);
   });
 }
 
 template <class T>
-void unpool(const UnpoolCall& call, const Workers& workers, const Frame& frame) {
+void unpool(const UnpoolCall& call, const Sums<T>& sums, const Workers& workers,
+            const Frame& frame) {
   const Sliding sliding(call.window, call.y.shape, call.gradient.shape);
   const std::int64_t channels = call.y.shape.back();
   const auto gradient = by_group<const T>(call.gradient, 1, frame);
-  auto y = by_group<T>(call.y, 1, frame);
+  auto y = by_group(sums.at(frame), call.y.shape, 1);
 
   const auto share = [&](std::int64_t pixel) {
     const Sliding::Position position = sliding.position(pixel);
@@ -134,46 +171,54 @@ void unpool(const UnpoolCall& call, const Workers& workers, const Frame& frame) 
     }
   };
   const std::int64_t cost = checked_multiply(sliding.taps(), channels);
-  for_each_window<T>(sliding, call.y, cost, workers, frame, [&](std::int64_t pixel) {
+  for_each_window<T>(sliding, call.y, sums, cost, workers, frame, [&](std::int64_t pixel) {
     call.kind == PoolCall::Kind::max ? award(pixel) : share(pixel);
   });
 }
 
+template <class Call, class T, class Sum>
+Step step_of(void (*kernel)(const Call&, const Sums<T, Sum>&, const Workers&, const Frame&),
+             const Call& call, const Workers& team, Scratch& scratch) {
+  return [=, own = kept(call), sums = Sums<T, Sum>(call.y, scratch)](const Frame& frame) {
+    kernel(*own, sums, team, frame);
+  };
+}
+
 }  // namespace
 
-Step prepare(const ScatterCall& call, const Workers& workers, Scratch& /*scratch*/) {
+Step prepare(const ScatterCall& call, const Workers& workers, Scratch& scratch) {
   const Workers team = workers.for_cost(call.x.size() + call.y.size());
-  // The parts of a complex number add separately.
-  const std::int64_t inner = call.y.shape[2] * parts_of(call.y.dtype);
-  const auto kernel = for_type<float, double, std::uint64_t>(
+  if (real_type(call.y.dtype) == DType::f32 && call.has_long_sums()) {
+    return step_of(scatter<float, double>, call, team, scratch);
+  }
+  return for_type<float, double, std::uint64_t>(
       wrapping(real_type(call.y.dtype)), "scatter",
-      []<class T>(std::type_identity<T>) { return &scatter<T>; });
-  return [kernel, call, inner, team](const Frame& frame) { kernel(call, inner, team, frame); };
+      [&]<class T>(std::type_identity<T>) { return step_of(scatter<T, T>, call, team, scratch); });
 }
 
-Step prepare(const ConvTransposeCall& call, const Workers& workers, Scratch& /*scratch*/) {
+Step prepare(const ConvTransposeCall& call, const Workers& workers, Scratch& scratch) {
   const std::int64_t pixels = product(call.x.shape.slice(0, 4));
   const Workers team = workers.for_cost(checked_multiply(pixels, call.weights.size()));
-  const auto kernel =
-      for_type<float, double>(call.y.dtype, "transposed convolution",
-                              []<class T>(std::type_identity<T>) { return &conv_transpose<T>; });
-  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
+  return for_type<float, double>(call.y.dtype, "transposed convolution",
+                                 [&]<class T>(std::type_identity<T>) {
+                                   return step_of(conv_transpose<T>, call, team, scratch);
+                                 });
 }
 
-Step prepare(const ConvWeightsCall& call, const Workers& workers, Scratch& /*scratch*/) {
+Step prepare(const ConvWeightsCall& call, const Workers& workers, Scratch& scratch) {
   const std::int64_t pixels = product(call.gradient.shape.slice(0, 4));
   const Workers team = workers.for_cost(checked_multiply(pixels, call.y.size()));
-  const auto kernel =
-      for_type<float, double>(call.y.dtype, "convolution gradient",
-                              []<class T>(std::type_identity<T>) { return &conv_weights<T>; });
-  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
+  return for_type<float, double>(call.y.dtype, "convolution gradient",
+                                 [&]<class T>(std::type_identity<T>) {
+                                   return step_of(conv_weights<T>, call, team, scratch);
+                                 });
 }
 
-Step prepare(const UnpoolCall& call, const Workers& workers, Scratch& /*scratch*/) {
+Step prepare(const UnpoolCall& call, const Workers& workers, Scratch& scratch) {
   const Workers team = workers.for_cost(call.y.size());
-  const auto kernel = for_type<float, double>(
-      call.y.dtype, "pooling gradient", []<class T>(std::type_identity<T>) { return &unpool<T>; });
-  return [kernel, call, team](const Frame& frame) { kernel(call, team, frame); };
+  return for_type<float, double>(
+      call.y.dtype, "pooling gradient",
+      [&]<class T>(std::type_identity<T>) { return step_of(unpool<T>, call, team, scratch); });
 }
 
 }  // namespace tenon::detail::kernels::portable

@@ -2,14 +2,15 @@
 
 /// The reference kernels, on xtensor views, for every compute type. They ignore epilogues.
 
-#include "cpu/block_loop.hpp"
-#include "cpu/workers.hpp"
+#include "portable/block_loop.hpp"
+#include "portable/workers.hpp"
 
 namespace tenon::detail::kernels::portable {
 
 BlockLoops block_loops();
 
 [[gnu::cold]] Step prepare(const ReduceCall& call, const Workers& workers, Scratch& scratch);
+[[gnu::cold]] Step prepare(const ScanCall& call, const Workers& workers, Scratch& scratch);
 [[gnu::cold]] Step prepare(const MatMulCall& call, const Workers& workers, Scratch& scratch);
 [[gnu::cold]] Step prepare(const ConvCall& call, const Workers& workers, Scratch& scratch);
 [[gnu::cold]] Step prepare(const PoolCall& call, const Workers& workers, Scratch& scratch);
@@ -21,6 +22,11 @@ BlockLoops block_loops();
 /// Unsigned sums and products have the same bits as signed ones, and their overflow is defined.
 constexpr DType wrapping(DType dtype) { return dtype == DType::i64 ? DType::u64 : dtype; }
 
+/// Single precision accumulates in double, which keeps long sums accurate.
+template <class T>
+using Total =
+    std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<Complex<T>, c128, double>>;
+
 /// As every other kernel multiplies. `std::complex` would turn some NaNs into infinities.
 template <class T>
 T times(T a, T b) {
@@ -31,9 +37,15 @@ T times(T a, T b) {
   }
 }
 
-template <class T>
-[[gnu::noinline]] void add_multiple(T* y, T factor, const T* x, std::int64_t size) {
+template <class Sum, class T>
+[[gnu::noinline]] void add_multiple(Sum* y, T factor, const T* x, std::int64_t size) {
   for (std::int64_t i = 0; i < size; ++i) y[i] += times(factor, x[i]);
+}
+
+/// A copy of the call for a step to keep. The steps of all element types share this one function.
+template <class Call>
+[[gnu::noinline]] std::shared_ptr<const Call> kept(const Call& call) {
+  return std::make_shared<const Call>(call);
 }
 
 /// `make(std::type_identity<T>{})` for the one of `Types` that stores `dtype`.

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include <tenon/ops/movement.hpp>
 #include <tenon/runtime/stream.hpp>
 
+#include "cli/inputs.hpp"
 #include "cli/profile.hpp"
 #include "cli/setup.hpp"
 #include "cli/statistics.hpp"
@@ -21,17 +23,37 @@ double milliseconds(const Work& work) {
       .count();
 }
 
-Tensor random_input(const NamedType& input, std::uint64_t seed) {
+using SizesByName = std::map<std::string_view, std::int64_t>;
+
+Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed) {
   const auto& [name, type] = input;
   require(type.dtype && type.shape.has_rank(), "input ", detail::in_quotes(name), " is ", type,
           ", so give it a file or a --shape");
   Ints sizes;
-  for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : 1);
+  for (const Dim& dim : type.shape) {
+    const auto found = named.find(dim.name());
+    sizes.push_back(dim.known() ? dim.size() : found != named.end() ? found->second : 1);
+  }
   if (!type.shape.is_static()) {
     fmt::print(stderr, "input {} is {}; using {}, which --shape changes\n", detail::in_quotes(name),
                to_string(type.shape), to_string(sizes));
   }
   return Tensor::random(type.element(), sizes, seed);
+}
+
+/// Fills the gaps. An open size is that of its namesake in another input, or else 1.
+void add_random_inputs(std::vector<Tensor>& tensors, const std::vector<NamedType>& inputs) {
+  SizesByName named;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Shape& shape = inputs[i].type.shape;
+    for (int axis = 0; shape.has_rank() && axis < shape.rank(); ++axis) {
+      if (shape[axis].name().empty() || (!tensors[i] && !shape[axis].known())) continue;
+      named.emplace(shape[axis].name(), tensors[i] ? tensors[i].shape()[axis] : shape[axis].size());
+    }
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!tensors[i]) tensors[i] = random_input(inputs[i], named, i);
+  }
 }
 
 /// The graph for one block. The inputs that were given become their first blocks.
@@ -66,15 +88,14 @@ int bench(const Arguments& arguments) {
   std::unique_ptr<detail::Runner> model;
   Graph graph;
   double load_ms = milliseconds([&] { graph = load_model(arguments); });
-  std::vector<Tensor> inputs = given_inputs(arguments, detail::input_types(graph));
+  std::vector<GivenInput> given = read_inputs(arguments, graph);
+  std::vector<Tensor> inputs = fit_inputs(std::move(given), detail::input_types(graph));
   load_ms += milliseconds([&] {
     if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
     model =
         std::make_unique<detail::Runner>(std::move(graph), options, Model::default_max_programs);
   });
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i]) inputs[i] = random_input(model->inputs()[i], i);
-  }
+  add_random_inputs(inputs, model->inputs());
   std::optional<Program> whole;
   load_ms += milliseconds([&] { whole = model->program(inputs); });
 

@@ -6,8 +6,10 @@
 #include <tenon/io/tensor_file.hpp>
 
 #include "cli/setup.hpp"
+#include "core/printable.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
+#include "runtime/plan.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -76,6 +78,13 @@ std::vector<fs::path> data_sets(const fs::path& folder) {
   return sets;
 }
 
+/// Unlike `run`, it converts nothing: a case whose types are wrong is a faulty case.
+Tensor load_input(const fs::path& file, const NamedType& input) {
+  const Tensor tensor = load_tensor(file);
+  detail::about_file(file, [&] { detail::check_tensors("input", {input}, {&tensor, 1}); });
+  return tensor;
+}
+
 void check_case(const fs::path& folder, const Registry& registry, const CompileOptions& options) {
   const Model model(load_onnx(folder / "model.onnx", registry), options);
   const Tolerance tolerance = tolerance_of(folder);
@@ -128,15 +137,16 @@ int check(const Arguments& arguments) {
   int failed = 0;
   int skipped = 0;
   for (const fs::path& folder : cases) {
+    const std::string name = detail::printable(folder.string());
     try {
       check_case(folder, arguments.registry, options);
-      fmt::print("pass  {}\n", folder.string());
+      fmt::print("pass  {}\n", name);
       ++passed;
     } catch (const Unsupported& refusal) {
-      fmt::print("skip  {}\n      {}\n", folder.string(), refusal.what());
+      fmt::print("skip  {}\n      {}\n", name, detail::printable(refusal.what()));
       ++skipped;
     } catch (const std::exception& error) {
-      fmt::print("FAIL  {}\n      {}\n", folder.string(), error.what());
+      fmt::print("FAIL  {}\n      {}\n", name, detail::printable(error.what()));
       ++failed;
     }
   }

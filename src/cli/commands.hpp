@@ -18,7 +18,7 @@ struct Arguments {
   std::filesystem::path params;
   /// `[NAME=]FILE`
   std::vector<std::string> inputs;
-  /// `NAME=1,3,224,224`
+  /// `INPUT=1,3,224,224` or `DIMENSION=8`
   std::vector<std::string> shapes;
   std::vector<std::filesystem::path> cases;
 

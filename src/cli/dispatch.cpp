@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "core/limits.hpp"
+#include "core/printable.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -54,17 +55,21 @@ void add_model(CLI::App& command, Arguments& arguments) {
         const std::size_t equals = text.rfind('=');
         const bool valid = equals != std::string::npos &&
                            text.find_first_not_of("0123456789, ", equals + 1) == std::string::npos;
-        return valid ? "" : "expected a name and sizes, as in input=1,3,224,224";
+        return valid ? "" : "expected a name and sizes, as in input=1,3,224,224 or batch=8";
       },
       "");
-  command.add_option("--shape", arguments.shapes, "The shape of an input")
+  command
+      .add_option("--shape", arguments.shapes,
+                  "The shape of an input, or the size of a named dimension")
       ->type_name("NAME=1,3,224,224")
       ->allow_extra_args(false)
       ->check(is_shape);
 }
 
 void add_inputs(CLI::App& command, Arguments& arguments) {
-  command.add_option("INPUTS", arguments.inputs, ".npy or .pb tensors, by name or in order")
+  command
+      .add_option("INPUTS", arguments.inputs,
+                  ".npy or .pb tensors, by name or in order, or a .npz of them")
       ->type_name("[NAME=]FILE");
 }
 
@@ -130,7 +135,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_streaming(timer, arguments);
   timer.add_option("--runs", arguments.runs, "By default, about a second's worth")
       ->check(CLI::Range(1, 100'000'000));
-  timer.add_flag("--profile", arguments.profile, "Time each step too");
+  timer.add_flag("--profile", arguments.profile, "Time each step and each operator too");
   timer.add_option("--trace", arguments.trace, "Write those times for Perfetto")->type_name("FILE");
   timer.add_flag("--json", arguments.json);
 
@@ -147,6 +152,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       add("convert", "Save a model as .json or .onnx, or a tensor as .npy or .pb", convert);
   add_model(converter, arguments);
   converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
+  converter.add_flag("--force", arguments.force, "Replace weights that are not OUT's own");
 
   CLI::App& lister = add("ops", "List the operators, or describe one", list_ops);
   lister.add_option("--for", arguments.model, "Write the least registry that loads a model")
@@ -180,7 +186,7 @@ int tenon::run_command_line(int argc, char** argv, const Registry& registry) {
   } catch (const std::bad_alloc&) {
     std::fputs("tenon: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "tenon: %s\n", error.what());
+    std::fprintf(stderr, "tenon: %s\n", detail::printable(error.what()).c_str());
   }
   return cli::refused;
 }

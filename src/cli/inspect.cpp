@@ -1,7 +1,11 @@
 #include <fmt/core.h>
 
+#include <tenon/graph/optional_inputs.hpp>
+
 #include "cli/setup.hpp"
+#include "io/metadata.hpp"
 #include "op/attributes.hpp"
+#include "runtime/disagreement.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/stages.hpp"
 
@@ -13,6 +17,26 @@ void print_types(std::string_view heading, const std::vector<NamedType>& types) 
   for (const auto& [name, type] : types) {
     fmt::print("  {} {}\n", detail::in_quotes(name), to_string(type));
   }
+}
+
+void print_member(const char* name, const std::string& text) {
+  fmt::print("  {} {}\n", name, detail::in_quotes(text));
+}
+
+void print_member(const char* name, std::int64_t number) { fmt::print("  {} {}\n", name, number); }
+
+void print_member(const char* name, const Metadata::Properties& properties) {
+  fmt::print("  {}\n", name);
+  for (const auto& [key, value] : properties) {
+    fmt::print("    {} {}\n", detail::in_quotes(key), detail::in_quotes(value));
+  }
+}
+
+void print_metadata(const Metadata& metadata) {
+  if (metadata != Metadata{}) fmt::print("Metadata\n");
+  detail::for_each_member(metadata, []<class T>(const char* name, const T& member) {
+    if (member != T{}) print_member(name, member);
+  });
 }
 
 void print_fallbacks(const Graph& planned, const Backend& backend) {
@@ -49,14 +73,25 @@ std::optional<Graph> print_memory_plan(Graph unplanned) {
 
 int inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
-  Graph graph = infer(load_model(arguments));
-  graph = arguments.passes.empty() ? detail::prepare(std::move(graph), options)
-                                   : run_passes(std::move(graph), arguments.passes);
+  Graph graph = load_model(arguments);
+  const std::vector<NamedType> declared = detail::input_types(graph);
+  std::vector<NamedType> optional;
+  for (const NodeId id : optional_inputs(graph))
+    optional.push_back({graph[id].name, graph.type({id})});
+  try {
+    graph = infer(std::move(graph));
+    graph = arguments.passes.empty() ? detail::prepare(std::move(graph), options)
+                                     : run_passes(std::move(graph), arguments.passes);
+  } catch (const Error& error) {
+    detail::rethrow_blaming(declared, error);
+  }
   if (arguments.dot) {
     fmt::print("{}", to_dot(graph));
     return 0;
   }
+  print_metadata(metadata_of(graph));
   print_types("Inputs", detail::input_types(graph));
+  if (!optional.empty()) print_types("Optional inputs, which have defaults", optional);
   print_types("Outputs", detail::output_types(graph));
   fmt::print("\n{}\n", to_string(graph));
   const std::optional<Graph> planned = print_memory_plan(std::move(graph));

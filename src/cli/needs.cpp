@@ -6,8 +6,8 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/file.hpp"
-#include "io/mapped_file.hpp"
 #include "io/mxnet/upgrade.hpp"
+#include "io/onnx/outline.hpp"
 #include "io/onnx/vocabulary.hpp"
 #include "io/symbol/symbol.hpp"
 
@@ -56,7 +56,9 @@ void add_names(const detail::onnx::GraphProto& graph, Names& names) {
 
 void add_names(const detail::SymbolGraph& graph, Names& names) {
   for (const detail::SymbolNode& node : graph.nodes) {
-    if (!node.is_variable()) names.insert(node.op);
+    // No family has a user's operator, even if one has its namesake.
+    if (!node.is_variable())
+      names.insert(node.op + (node.origin == "user" ? " (a user's own)" : ""));
     for (const detail::SymbolGraph& nested : node.subgraphs) add_names(nested, names);
   }
 }
@@ -120,9 +122,9 @@ void print_for_symbol(std::string_view text) {
 
 void print_registry_for(const std::filesystem::path& model) {
   detail::about_file(model, [&] {
-    const detail::MappedFile file(model);
-    if (detail::has_extension(model, ".json")) return print_for_symbol(file.bytes());
-    print_for_onnx(file.bytes());
+    const detail::InputFile file(model);
+    if (detail::has_extension(model, ".json")) return print_for_symbol(detail::read_file(file));
+    print_for_onnx(detail::onnx::read_outline(file));
   });
 }
 

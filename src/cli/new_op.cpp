@@ -23,9 +23,7 @@ int new_op(const Arguments& arguments) {
     require(arguments.force || !fs::exists(status), (folder / name).string(),
             " exists; --force overwrites it");
   }
-  std::error_code error;
-  fs::create_directories(folder, error);
-  require(!error, folder.string(), ": cannot be made: ", error.message());
+  detail::about_file(folder, [&] { detail::make_folders(folder); });
   for (const auto& file : files) {
     const fs::path path = folder / file.first;
     // Writing would follow it.

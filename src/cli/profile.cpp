@@ -1,5 +1,7 @@
 #include "cli/profile.hpp"
 
+#include <map>
+
 #include <tenon/kit/benchmark.hpp>
 #include <tenon/ops/structural.hpp>
 
@@ -34,6 +36,25 @@ std::vector<Step> time_steps(detail::Runner& model, const std::vector<Tensor>& i
   return steps;
 }
 
+/// The slowest first. A step's name starts with its operator, or with those fused into it.
+Json totals_by_operator(const Json& steps) {
+  std::map<std::string, std::pair<int, double>> totals;
+  for (const Json& step : steps) {
+    const auto name = step["step"].get<std::string>();
+    auto& [count, time] = totals[name.substr(0, name.find(" \""))];
+    ++count;
+    time += step["median_ms"].get<double>();
+  }
+  std::multimap<double, Json, std::greater<>> by_time;
+  for (const auto& [name, total] : totals) {
+    by_time.emplace(total.second,
+                    Json{{"operator", name}, {"steps", total.first}, {"total_ms", total.second}});
+  }
+  Json list = Json::array();
+  for (const auto& [time, total] : by_time) list.push_back(total);
+  return list;
+}
+
 }  // namespace
 
 void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>& inputs,
@@ -58,6 +79,7 @@ void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>&
                      {"compute_share", step.flops / seconds / limits.peak_flops_per_second},
                      {"memory_share", step.bytes / seconds / limits.peak_bytes_per_second}});
   }
+  report["operators"] = totals_by_operator(steps);
 }
 
 void print_profile(const Json& report) {
@@ -70,6 +92,13 @@ void print_profile(const Json& report) {
                100 * time / report["median_ms"].get<double>(),
                100 * step["compute_share"].get<double>(), 100 * step["memory_share"].get<double>(),
                step["step"].get<std::string>());
+  }
+  fmt::print("\n{:>12} {:>6} {:>7}  totals by operator\n", "time", "run", "steps");
+  for (const Json& total : report["operators"]) {
+    const auto time = total["total_ms"].get<double>();
+    fmt::print("{:9.4f} ms {:5.1f}% {:7}  {}\n", time,
+               100 * time / report["median_ms"].get<double>(), total["steps"].get<int>(),
+               total["operator"].get<std::string>());
   }
 }
 

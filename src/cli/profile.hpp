@@ -6,7 +6,7 @@
 namespace tenon::cli {
 
 /// Adds to a report of `bench` each step's median time and its share of the back end's peak.
-/// If a run has several programs, steps of one name are added up.
+/// If a run has several programs, steps of one name are added up. Each operator gets a total.
 void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>& inputs,
                  const Backend& backend, bool is_cut);
 

@@ -8,7 +8,10 @@
 #include <tenon/io/tensor_file.hpp>
 #include <tenon/runtime/stream.hpp>
 
+#include "cli/inputs.hpp"
 #include "cli/setup.hpp"
+#include "io/draft.hpp"
+#include "io/file.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
 
@@ -27,32 +30,34 @@ std::string summary(const Tensor& tensor) {
   return fmt::format("  min {:.6g}  mean {:.6g}  max {:.6g}{}", low, mean, high, warning);
 }
 
+/// The back end's threads end with this call, which leaves none to take a Ctrl-C during a save.
+std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
+  const CompileOptions options = compile_options(arguments);
+  std::vector<GivenInput> given = read_inputs(arguments, graph);
+  std::optional<Model> model;
+  if (arguments.stream.empty()) model.emplace(std::exchange(graph, {}), options);
+  // Inference may tell more of the inputs than the file does.
+  const std::vector<NamedType> expected = model ? model->inputs() : detail::input_types(graph);
+  const std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
+            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz");
+  }
+  if (model) return model->run(inputs);
+  fix_other_sizes(graph, inputs, arguments.stream);
+  return Stream(std::move(graph),
+                {arguments.stream, arguments.block, options.backend, options.optimise})
+      .run(inputs);
+}
+
 }  // namespace
 
 int run(const Arguments& arguments) {
-  const CompileOptions options = compile_options(arguments);
   Graph graph = load_model(arguments);
-  const std::vector<NamedType> expected = detail::input_types(graph);
   const std::vector<NamedType> names = detail::output_types(graph);
-  std::optional<Model> model;
-  // Inference may tell more of the inputs than the file does.
-  if (arguments.stream.empty()) model.emplace(std::exchange(graph, {}), options);
-  const std::vector<Tensor> inputs = given_inputs(arguments, model ? model->inputs() : expected);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, type] = model ? model->inputs()[i] : expected[i];
-    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(name), " (", type,
-            ") needs a .npy or .pb file");
-  }
-  if (!model) fix_other_sizes(graph, inputs, arguments.stream);
-  const std::vector<Tensor> outputs =
-      model ? model->run(inputs)
-            : Stream(std::move(graph),
-                     {arguments.stream, arguments.block, options.backend, options.optimise})
-                  .run(inputs);
+  const std::vector<Tensor> outputs = compute(std::move(graph), arguments);
 
-  std::error_code error;
-  std::filesystem::create_directories(arguments.out, error);
-  require(!error, arguments.out.string(), ": cannot be made: ", error.message());
+  detail::about_file(arguments.out, [&] { detail::make_folders(arguments.out); });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const auto file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
     save_tensor(file, outputs[i]);

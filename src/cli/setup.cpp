@@ -1,28 +1,18 @@
 #include "cli/setup.hpp"
 
 #include <algorithm>
+#include <set>
 #include <sstream>
 
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/onnx.hpp>
-#include <tenon/io/tensor_file.hpp>
 #include <tenon/runtime/cuda.hpp>
 
 #include "io/file.hpp"
 #include "op/attributes.hpp"
-#include "runtime/interface.hpp"
-#include "runtime/plan.hpp"
 
 namespace tenon::cli {
 namespace {
-
-std::size_t position_of(std::string_view name, const std::vector<NamedType>& inputs) {
-  const auto found = std::ranges::find(inputs, name, &NamedType::name);
-  const auto show = [](const NamedType& input) { return detail::in_quotes(input.name); };
-  require(found != inputs.end(), "the model has no input ", detail::in_quotes(name), "; it has ",
-          detail::join(inputs, ", ", show));
-  return found - inputs.begin();
-}
 
 Shape parse_sizes(std::string text) {
   std::ranges::replace(text, ',', ' ');
@@ -36,19 +26,49 @@ Shape parse_sizes(std::string text) {
   return shape;
 }
 
-/// The length of the NAME in `NAME=FILE`. Names and paths may both contain `=`.
-std::optional<std::size_t> name_length(const std::string& text,
-                                       const std::vector<NamedType>& inputs) {
-  std::optional<std::size_t> longest;
-  for (const NamedType& input : inputs) {
-    if (text.starts_with(input.name + "="))
-      longest = std::max(longest.value_or(0), input.name.size());
+/// Gives the size to each of the inputs' axes that has this name. Returns whether there is one.
+bool set_dimension(Graph& graph, std::string_view name, const Shape& sizes) {
+  bool is_found = false;
+  for (const NodeId id : graph.inputs()) {
+    Shape shape = graph.type({id}).shape;
+    for (int axis = 0; shape.has_rank() && axis < shape.rank(); ++axis) {
+      if (name.empty() || shape[axis].name() != name) continue;
+      require(sizes.rank() == 1, detail::in_quotes(name),
+              " is a dimension, so --shape must give it one size, not ", sizes.rank());
+      shape[axis] = sizes[0];
+      is_found = true;
+    }
+    graph.refine({id}, {{}, shape});
   }
-  std::error_code ignored;
-  if (longest || text.find('=') == std::string::npos || std::filesystem::exists(text, ignored)) {
-    return longest;
+  return is_found;
+}
+
+[[noreturn]] void refuse_shape_name(const Graph& graph, std::string_view name) {
+  std::vector<std::string_view> inputs;
+  std::set<std::string_view> dimensions;
+  for (const NodeId id : graph.inputs()) {
+    inputs.emplace_back(graph[id].name);
+    for (const Dim& dim : graph.type({id}).shape) dimensions.insert(dim.name());
   }
-  return text.find('=');
+  dimensions.erase("");
+  const auto list = [](const auto& names) {
+    return names.empty() ? "none" : detail::join(names, ", ", detail::in_quotes);
+  };
+  fail("--shape: the model has no input ", detail::in_quotes(name),
+       " and no such dimension; its inputs are ", list(inputs), ", and its dimensions ",
+       list(dimensions));
+}
+
+/// `NAME=SIZES`. If an input and a dimension share the name, it means the input.
+void apply_shape(Graph& graph, const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  const std::string name = text.substr(0, equals);
+  const Shape sizes = parse_sizes(text.substr(equals + 1));
+  if (const auto leaf = graph.find_leaf(name); leaf && graph[*leaf].op.is<Input>()) {
+    graph.refine({*leaf}, {{}, sizes});
+  } else if (!set_dimension(graph, name, sizes)) {
+    refuse_shape_name(graph, name);
+  }
 }
 
 }  // namespace
@@ -56,7 +76,7 @@ std::optional<std::size_t> name_length(const std::string& text,
 CompileOptions compile_options(const Arguments& arguments) {
   const bool is_cuda = arguments.device == "cuda";
   require(is_cuda || !arguments.tf32, "--tf32 is only for --device cuda");
-  return {is_cuda ? cuda({.tf32 = arguments.tf32})
+  return {is_cuda ? cuda({.tf32 = arguments.tf32, .graphs = true})
                   : cpu({arguments.threads, arguments.isa,
                          !arguments.no_winograd && !arguments.no_optimise}),
           !arguments.no_optimise};
@@ -67,11 +87,7 @@ Graph load_model(const Arguments& arguments) {
   require(is_json || arguments.params.empty(), "--params is only for a .json model");
   Graph graph = is_json ? load_graph(arguments.model, arguments.params, arguments.registry)
                         : load_onnx(arguments.model, arguments.registry);
-  for (const std::string& text : arguments.shapes) {
-    const std::size_t equals = text.rfind('=');
-    const std::size_t input = position_of(text.substr(0, equals), detail::input_types(graph));
-    graph.refine({graph.inputs()[input]}, {{}, parse_sizes(text.substr(equals + 1))});
-  }
+  for (const std::string& text : arguments.shapes) apply_shape(graph, text);
   return graph;
 }
 
@@ -85,33 +101,6 @@ void fix_other_sizes(Graph& graph, const std::vector<Tensor>& inputs, std::strin
     }
     graph.refine(input, {{}, shape});
   }
-}
-
-Tensor load_input(const std::filesystem::path& file, const NamedType& input) {
-  const Tensor tensor = load_tensor(file);
-  detail::about_file(file, [&] { detail::check_tensors("input", {input}, {&tensor, 1}); });
-  return tensor;
-}
-
-std::vector<Tensor> given_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs) {
-  std::vector<Tensor> tensors(inputs.size());
-  std::vector<std::string> unnamed;
-  for (const std::string& text : arguments.inputs) {
-    const std::optional<std::size_t> length = name_length(text, inputs);
-    if (!length) {
-      unnamed.push_back(text);
-      continue;
-    }
-    const std::size_t i = position_of(text.substr(0, *length), inputs);
-    require(!tensors[i], "input ", detail::in_quotes(inputs[i].name), " is given twice");
-    tensors[i] = load_input(text.substr(*length + 1), inputs[i]);
-  }
-  for (const std::string& file : unnamed) {
-    const auto free = std::ranges::find_if(tensors, std::logical_not{});
-    require(free != tensors.end(), file, ": the model takes only ", inputs.size(), " input(s)");
-    *free = load_input(file, inputs[free - tensors.begin()]);
-  }
-  return tensors;
 }
 
 }  // namespace tenon::cli

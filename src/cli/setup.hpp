@@ -16,10 +16,4 @@ Graph load_model(const Arguments& arguments);
 /// Gives the inputs' open sizes, other than `axis`, those of the tensors, or 1 where there is none.
 void fix_other_sizes(Graph& graph, const std::vector<Tensor>& inputs, std::string_view axis);
 
-/// Reads a tensor for an input, and names the file if it does not fit.
-Tensor load_input(const std::filesystem::path& file, const NamedType& input);
-
-/// A tensor for each input, empty where the command line gives none.
-std::vector<Tensor> given_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs);
-
 }  // namespace tenon::cli

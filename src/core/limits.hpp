@@ -1,5 +1,7 @@
 #pragma once
 
+/// Enforces the `Limits` of a registry.
+
 #include <tenon/core/limits.hpp>
 #include <tenon/core/shape.hpp>
 
@@ -20,7 +22,7 @@ inline constexpr std::pair<std::string_view, Limit> limit_names[] = {
 /// Throws, naming the limit, if `needed` is past it.
 void check_limit(const Limits& limits, Limit limit, std::int64_t needed);
 
-/// For a constant of this type that is about to be made.
+/// Throws if a constant of this type, which is about to be generated, would exceed `table_bytes`.
 inline void check_table(const Limits& limits, DType dtype, const Ints& shape) {
   check_limit(limits, &Limits::table_bytes, TensorType{dtype, shape}.byte_size());
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Helpers for the ASCII names of operators, nodes and files.
+
 #include <string>
 #include <string_view>
 
@@ -11,7 +13,8 @@ inline bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline char lowered(char c) { return is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c; }
 
-/// MaxPool gives max_pool, RMSNorm gives rms_norm, and PRelu gives prelu.
+/// Converts a name to snake case: MaxPool gives max_pool, RMSNorm gives rms_norm, and PRelu gives
+/// prelu.
 inline std::string snake_case(std::string_view name) {
   std::string result;
   for (std::size_t i = 0; i < name.size(); ++i) {

@@ -2,6 +2,8 @@
 
 #include <tenon/core/shape.hpp>
 
+#include "core/printable.hpp"
+
 namespace tenon {
 namespace {
 
@@ -88,7 +90,7 @@ Shape Shape::merged(const Ints& cuts) const {
   int first = 0;
   for (const std::int64_t last : cuts + Ints{rank()}) {
     const Shape part = slice(first, static_cast<int>(last));
-    // An axis keeps its name if it is the only one that counts.
+    // A merged axis keeps a name if all the others in its part have size 1.
     if (part.rank() == 1) {
       result.push_back(part[0]);
     } else if (std::ranges::count_if(part, counts) == 1) {
@@ -159,8 +161,9 @@ bool TensorType::refine(const TensorType& other) {
 }
 
 std::string to_string(const Dim& dim) {
-  if (!dim.known()) return dim.name().empty() ? "?" : std::string(dim.name());
-  return detail::concat(dim.name(), dim.name().empty() ? "" : "=", dim.size());
+  const std::string name = detail::printable(dim.name());
+  if (!dim.known()) return name.empty() ? "?" : name;
+  return detail::concat(name, name.empty() ? "" : "=", dim.size());
 }
 
 std::string to_string(const Shape& shape) {

@@ -39,7 +39,7 @@ Tensor Tensor::borrow(DType dtype, const Ints& shape, void* data,
   return tensor;
 }
 
-Tensor Tensor::full(DType dtype, const Ints& shape, double value) {
+Tensor Tensor::full(DType dtype, const Ints& shape, long double value) {
   Tensor tensor = uninitialised(dtype, shape);
   visit(dtype, [&]<class T>(std::type_identity<T>) {
     std::ranges::fill(tensor.values<T>(), detail::convert<T>(value));
@@ -72,6 +72,8 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::cast(DType dtype) const {
   if (!*this || dtype == dtype_) return clone();
+  // By way of a double, a large integer would be rounded twice.
+  if (is_integer(dtype_) && dtype == DType::f32) return of(shape_, to_vector<float>());
   Tensor result = uninitialised(dtype, shape_);
   const auto through = [&]<class Wide>(const std::vector<Wide>& wide) {
     visit(dtype, [&]<class T>(std::type_identity<T>) {
@@ -89,7 +91,15 @@ Tensor Tensor::cast(DType dtype) const {
 
 Tensor Tensor::reshaped(const Ints& shape) const {
   require(detail::product(shape) == size_, "cannot reshape ", shape_, " to ", shape);
-  return borrow(dtype_, shape, data(), data_);
+  Tensor result = borrow(dtype_, shape, data(), data_);
+  result.is_read_only_ = is_read_only_;
+  return result;
+}
+
+Tensor Tensor::as_read_only() const {
+  Tensor result = *this;
+  result.is_read_only_ = true;
+  return result;
 }
 
 bool operator==(const Tensor& a, const Tensor& b) {

@@ -6,7 +6,8 @@
 
 namespace tenon::detail {
 
-/// The reorders, transposes and copies made of a graph's values, so that all readers share each.
+/// A cache of the nodes that convert a value to another layout or device. If several readers need
+/// the same conversion of a value, they share one node.
 class Conversions {
  public:
   bool has(AnyValue value, const Op& op) const { return find(value, op) != made_.end(); }

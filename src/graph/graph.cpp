@@ -126,7 +126,8 @@ Node Graph::draft(const Op& op, const std::vector<AnyValue>& inputs, std::string
                  [&] {
                    node.inputs.reserve(inputs.size());
                    for (const AnyValue& input : inputs) node.inputs.push_back(entry_of(input));
-                   // Only optional inputs can be dropped, so that a missing one is named as such.
+                   // Optional inputs that are left out at the end are dropped. A required one
+                   // stays, so that the check can report it as missing.
                    while (node.port_count() > op.sig().required_inputs() && !node.inputs.back() &&
                           op.deferred_count() == 0) {
                      node.inputs.pop_back();
@@ -161,7 +162,7 @@ NodeId Graph::add_node(const Op& op, const std::vector<AnyValue>& inputs, const 
           node.outputs[i].refine({.layout = laid.outputs[i]});
         }
       });
-  Inference types = detail::infer_node(node, detail::ports_of(*this, node), registry());
+  Inference types = detail::infer_node(*this, node);
   if (has_layouts) detail::derive_layouts(node.op, types);
   node.outputs = std::move(types).take_outputs();
   if (!node.inputs.empty() && node.inputs[0]) {
@@ -239,6 +240,7 @@ void Graph::control_edge(NodeId earlier, NodeId later) {
   }
   boost::add_edge(earlier, later, {detail::Edge::Kind::control}, state_->topology);
   state_->nodes[later].after.push_back(earlier);
+  state_->is_sorted = state_->is_sorted && earlier < later;
   state_->has_control_edge[earlier] = state_->has_control_edge[later] = true;
   state_->analyses.clear();
 }
@@ -254,10 +256,10 @@ bool Graph::refine(Entry entry, const TensorType& type) {
 }
 
 const Registry& Graph::registry() const { return state_->registry; }
-int Graph::size() const { return static_cast<int>(state_->nodes.size()); }
+int Graph::size() const { return state_->nodes.size(); }
 
 const Node& Graph::operator[](NodeId id) const {
-  require(id >= 0 && id < std::ssize(state_->has_control_edge), "the graph has no node ", id);
+  require(id >= 0 && id < size(), "the graph has no node ", id);
   return state_->nodes[id];
 }
 
@@ -294,7 +296,7 @@ std::vector<Graph::Reader> Graph::readers(Entry entry) const {
 }
 
 std::optional<NodeId> Graph::find_leaf(std::string_view name) const {
-  const auto found = state_->named_leaves.find(name);
+  const auto found = state_->named_leaves.find(std::string(name));
   return found == state_->named_leaves.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -314,8 +316,8 @@ bool Graph::is_pinned(NodeId id) const {
 }
 
 int Graph::version(NodeId variable) const {
-  const auto found = state_->histories.find(variable);
-  return found == state_->histories.end() ? 0 : found->second.version;
+  const auto found = state_->accesses.find(variable);
+  return found == state_->accesses.end() ? 0 : found->second.version;
 }
 
 int Graph::entry_count() const { return state_->first_entry.back(); }

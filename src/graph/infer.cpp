@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/limits.hpp"
+#include "graph/deferred.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/derived_inference.hpp"
 
@@ -19,7 +20,6 @@ void infer_composition(const Op& op, Inference& types, const Registry& registry)
 
 void infer_shapes(const Op& op, Inference& types, const Registry& registry) {
   const OpRecord& record = op.record();
-  infer_declared_shapes(op.sig(), types);
   try {
     if (record.infer != nullptr) {
       record.infer(op.descriptor(), types);
@@ -41,20 +41,25 @@ std::string input_types(const Ports& ports) {
   return text.empty() ? "" : concat(ports.input_count() == 1 ? " (input " : " (inputs ", text, ")");
 }
 
-/// Infers a node again only if a tensor around it has changed. That matters most for a node with
-/// subgraphs, since the repeats multiply with the depth.
-class Refinement {
+/// Infers a node again only if one of its inputs or outputs has changed since the last time. That
+/// matters most for a node with subgraphs, where needless repeats multiply with each level.
+class IncrementalInference {
  public:
-  explicit Refinement(Graph& graph)
+  explicit IncrementalInference(Graph& graph)
       : graph_(graph), changed_at_(graph.size()), inferred_at_(graph.size()) {}
 
   /// Returns whether anything was learnt.
   bool refine(NodeId id) {
     const Node& node = graph_[id];
-    const auto is_news = [&](Entry in) { return in && changed_at_[in.node] >= inferred_at_[id]; };
-    if (!is_news({id}) && std::ranges::none_of(node.inputs, is_news)) return false;
+    const auto has_changed = [&](Entry in) {
+      return in && changed_at_[in.node] >= inferred_at_[id];
+    };
+    // A deferred attribute may depend on the shape of any earlier tensor, so it is never current.
+    const bool is_stale = node.op.deferred_count() > 0 || has_changed({id}) ||
+                          std::ranges::any_of(node.inputs, has_changed);
+    if (!is_stale) return false;
     inferred_at_[id] = ++clock_;
-    const Inference types = infer_node(node, ports_of(graph_, node), graph_.registry());
+    const Inference types = infer_node(graph_, node);
     bool learnt = false;
     const auto note = [&](Entry entry, const TensorType& type) {
       if (!graph_.refine(entry, type)) return;
@@ -65,7 +70,7 @@ class Refinement {
       if (types.has_input(i)) note(node.inputs[i], types.input_type(i));
     }
     for (int i = 0; i < types.output_count(); ++i) note({id, i}, types.output_type(i));
-    // Its subgraphs learn nothing from its outputs.
+    // What a node has just learnt itself would teach its subgraphs nothing, so it is up to date.
     if (learnt && !subgraphs(node.op).empty()) inferred_at_[id] = ++clock_;
     return learnt;
   }
@@ -73,7 +78,7 @@ class Refinement {
  private:
   Graph& graph_;
   std::int64_t clock_ = 0;
-  /// By node: when any of its outputs last changed.
+  /// For each node, the clock when any of its outputs last changed, and when it was last inferred.
   std::vector<std::int64_t> changed_at_;
   std::vector<std::int64_t> inferred_at_;
 };
@@ -91,8 +96,9 @@ Inference ports_of(const Graph& graph, const Node& node) {
 Inference infer_node(const Node& node, Inference types, const Registry& registry) {
   try {
     infer_dtypes(node.op, types);
+    infer_declared_shapes(node.op.sig(), types);
     if (node.op.deferred_count() > 0) return types;
-    // Attributes that were deferred have not been compared with the node yet.
+    // An attribute that was deferred until now may change the number of ports.
     require(node.op.input_count().value_or(types.input_count()) == types.input_count() &&
                 node.op.output_count() == types.output_count(),
             "its attributes ask for other numbers of inputs or outputs");
@@ -104,9 +110,21 @@ Inference infer_node(const Node& node, Inference types, const Registry& registry
   return types;
 }
 
+Inference infer_node(const Graph& graph, const Node& node) {
+  Inference types = ports_of(graph, node);
+  if (node.op.deferred_count() == 0) return infer_node(node, std::move(types), graph.registry());
+
+  const auto place = [&] { return to_string(node); };
+  const Op op = within(place, [&] { return with_known_attributes(graph, node); });
+  types = infer_node({op, node.name}, std::move(types), graph.registry());
+  if (op.deferred_count() > 0) within(place, [&] { infer_deferred(graph, node, op, types); });
+  return types;
+}
+
 void infer_graph(Graph& graph) {
-  Refinement nodes(graph);
-  // Ids already follow the data, so most is learnt going forwards.
+  IncrementalInference nodes(graph);
+  // A node comes after its inputs, so a forward sweep learns the most. The backward sweep carries
+  // knowledge the other way, as from a layer to its weights.
   for (bool learnt = true; learnt;) {
     learnt = false;
     for (NodeId id = 0; id < graph.size(); ++id) learnt |= nodes.refine(id);

@@ -1,26 +1,33 @@
 #pragma once
 
+/// Inference of element types and shapes, for one node and for a whole graph.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon::detail {
 
-/// The types around `node`, whose inputs are in `graph`.
+/// The types of the inputs and outputs of `node`, whose inputs are in `graph`.
 Inference ports_of(const Graph& graph, const Node& node);
 
 /// Those types, refined by every rule of the node's operator. An error names the node.
 Inference infer_node(const Node& node, Inference types, const Registry& registry);
 
+/// The same for a node whose inputs are in `graph`, which may tell of its deferred attributes too.
+Inference infer_node(const Graph& graph, const Node& node);
+
 /// Applies all rules, forwards and backwards, until none has anything to add.
 void infer_graph(Graph& graph);
 
-/// A composition's parts as a graph of their own, with an input for each that `ports` has.
-/// Nothing if it needs to know more of the shapes first.
+/// Expands a composite operator into a graph of simpler ones, with an input for each in `ports`.
+/// Returns nothing if the expansion needs a size or a rank that is not known yet.
 std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry);
 
-/// A copy of a node's subgraph, inferred from the types of the node's last inputs.
+/// A copy of a node's subgraph, with types inferred from those that the node passes in. The
+/// subgraph's inputs are the node's last ones.
 Graph specialise(const Subgraph& subgraph, const Ports& ports);
 
-/// Nothing if the subgraph does not suit those types. A branch need not, if it is never taken.
+/// The same, but returns nothing if the subgraph is invalid for those types. That is no error in a
+/// branch that is never taken.
 std::optional<Graph> try_specialise(const Subgraph& subgraph, const Ports& ports);
 
 }  // namespace tenon::detail

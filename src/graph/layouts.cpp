@@ -11,7 +11,8 @@ Layout layout_of(const Ports& ports, int i) {
   return ports.has_input(i) ? ports.input_type(i).layout : Layout();
 }
 
-/// A formula takes any layout that all its inputs can share.
+/// An elementwise operator takes the layout of its input of highest rank, if all the others can be
+/// converted to that.
 std::optional<PortLayouts> elementwise_request(const Ports& ports, bool has_previous) {
   Layout lead;
   for (int i = 0; i < ports.input_count(); ++i) {
@@ -49,7 +50,7 @@ PortLayouts agreeing_request(const Op& op, const Ports& ports) {
   return request;
 }
 
-/// `own` if it is among the choices, or else the first of them.
+/// Returns `own` if it is among `choices`, such as "NHWC|NCHW", and otherwise the first choice.
 Layout pick(std::string_view choices, const Layout& own) {
   for (int i = 0; i < choice_count(choices); ++i) {
     if (choice_name(choices, i) == to_string(own)) return own;
@@ -57,8 +58,8 @@ Layout pick(std::string_view choices, const Layout& own) {
   return choices.empty() ? Layout() : Layout(choice_name(choices, 0));
 }
 
-/// May change `op` to the form of it that runs in an accepted layout. `as_written` is then what the
-/// first form asked for.
+/// The layouts that a node needs. If the registry accepts only another layout than the operator was
+/// written for, this changes `op` to run in that one, and leaves the old needs in `as_written`.
 PortLayouts request_of(Op& op, const Ports& ports, std::span<const Layout> previous,
                        const Registry& registry, std::vector<Layout>& as_written) {
   const OpRecord& record = op.record();
@@ -113,7 +114,7 @@ LaidOut lay_out(const Op& op, const std::vector<AnyValue>& inputs, std::span<con
     const Layout& wanted = request.inputs[i];
     if (!inputs[i] || !wanted.defined() || inputs[i].type().layout == wanted) continue;
     if (!may_reorder) return {op, inputs, {}};
-    // An input without a layout has the one that the node was written for.
+    // An input without a layout is taken to have the one that the node was written for.
     if (i < as_written.size())
       graph.refine(inputs[i].entry(),
                    {.layout = is_labelled(inputs[i]) ? Layout() : as_written[i]});

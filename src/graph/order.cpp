@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <boost/graph/depth_first_search.hpp>
 #include <boost/graph/reverse_graph.hpp>
 
@@ -8,7 +10,7 @@
 namespace tenon {
 namespace {
 
-/// Lists each node after all that it depends on.
+/// A depth-first search against the edges, which lists each node after all that it depends on.
 struct PostOrder : boost::default_dfs_visitor {
   const Graph* graph;
   std::vector<NodeId>* order;
@@ -28,7 +30,11 @@ struct PostOrder : boost::default_dfs_visitor {
 
 std::vector<NodeId> Graph::order() const {
   std::vector<NodeId> order;
-  order.reserve(size());
+  if (state_->is_sorted) {
+    order.resize(size());
+    std::iota(order.begin(), order.end(), 0);
+    return order;
+  }
   boost::depth_first_search(boost::make_reverse_graph(state_->topology),
                             boost::visitor(PostOrder{{}, this, &order}));
   return order;

@@ -1,7 +1,10 @@
+/// A graph as text, and as input for Graphviz.
+
 #include <algorithm>
 
 #include <tenon/graph/graph.hpp>
 
+#include "core/printable.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/attributes.hpp"
 
@@ -12,14 +15,15 @@ using detail::concat;
 using detail::join;
 using detail::subgraphs;
 
-/// A name as it is if it looks like one, and in quotes otherwise.
+/// Quotes a name if it has characters that the printed syntax uses, or that cannot be seen.
 std::string name_text(std::string_view name) {
   const auto is_plain = [](char c) {
     return static_cast<unsigned char>(c) > ' ' &&
            std::string_view("\"\\,()%=#").find(c) == std::string_view::npos;
   };
-  return !name.empty() && std::ranges::all_of(name, is_plain) ? std::string(name)
-                                                              : detail::in_quotes(name);
+  const bool is_bare =
+      !name.empty() && std::ranges::all_of(name, is_plain) && detail::printable(name) == name;
+  return is_bare ? std::string(name) : detail::in_quotes(name);
 }
 
 std::string entry_text(const Graph& graph, Entry entry) {
@@ -29,7 +33,7 @@ std::string entry_text(const Graph& graph, Entry entry) {
   return concat("%", name_text(node.name), node.outputs.size() > 1 ? concat("#", entry.index) : "");
 }
 
-/// Those that differ from their defaults, but for subgraphs.
+/// The attributes that differ from their defaults. Subgraphs are printed separately.
 std::vector<std::string> attribute_texts(const Op& op) {
   const Op defaults(op.record());
   std::vector<std::string> texts;
@@ -88,7 +92,7 @@ std::string graph_text(const Graph& graph, std::string_view title, const std::st
                 "}\n");
 }
 
-/// A DOT string of several lines, each shown as it is.
+/// A label of several lines, escaped so that Graphviz shows each literally.
 std::string dot_label(const std::vector<std::string>& lines) {
   const auto escape = [](const std::string& line) {
     std::string text;

@@ -1,5 +1,6 @@
 #include <tenon/graph/rebuild.hpp>
 
+#include "graph/defaults.hpp"
 #include "graph/replay.hpp"
 
 namespace tenon {
@@ -18,6 +19,8 @@ namespace detail {
 Graph blank_like(const Graph& source) {
   Graph target(source.registry());
   target.attributes() = source.attributes();
+  // A pass may build the value of any constant into other nodes.
+  forget_optional_inputs(target);
   target.reorder_automatically(false);
   return target;
 }

@@ -1,25 +1,40 @@
 #pragma once
 
+/// The traversal that passes share. A pass never edits a graph: it visits the nodes of a *source*
+/// in order, and adds to a *target* whatever should stand for each. `rebuild` is the public form.
+
 #include <unordered_map>
 
 #include <tenon/graph/graph.hpp>
 
 namespace tenon::detail {
 
-/// For each entry, the number of node inputs and graph outputs that name it.
+/// Whether `test(id)` holds for some node. Copying a graph is most of the cost of a pass, so a pass
+/// first asks whether it has anything to do.
+template <class Test>
+bool any_node(const Graph& graph, const Test& test) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (test(id)) return true;
+  }
+  return false;
+}
+
+/// For each `entry_index`, how many inputs of nodes and outputs of the graph read that tensor.
 std::vector<int> use_counts(const Graph& graph);
 
-/// An empty graph to rebuild `source` into. It does not reorder until it is finished.
+/// An empty graph with the registry and attributes of `source`. Until `finish_like`, adding a node
+/// to it inserts no Reorder, since the source's layouts are settled already.
 Graph blank_like(const Graph& source);
 /// Gives `target` these outputs, under `source`'s names.
 void finish_like(Graph& target, const Graph& source, const std::vector<AnyValue>& outputs);
 
-/// Adds `model` on other inputs, inferring its types anew from them and from `outputs`.
+/// Adds a copy of `model` that reads other inputs. Unlike `Graph::copy_node`, it infers the types
+/// again, from those inputs and from `outputs`.
 NodeId add_like(Graph& target, const Node& model, const std::vector<AnyValue>& inputs,
                 const std::vector<TensorType>& outputs);
 
-/// Adds the nodes of `parts`, in the current scope and on the last of `arguments`, and returns what
-/// stands for its outputs.
+/// Copies the nodes of `parts` into `target`, with names in the current scope, and returns the
+/// values of its outputs. Its inputs are the last ones of `arguments`.
 std::vector<AnyValue> inline_graph(Graph& target, const Graph& parts,
                                    const std::vector<AnyValue>& arguments);
 
@@ -28,18 +43,21 @@ class ControlCarrier {
  public:
   ControlCarrier(const Graph& source, Graph& target) : source_(source), target_(target) {}
 
-  /// Node `id` has become the nodes from `first` to the end of the target.
+  /// Call this once source node `id` has become the target's nodes from `first` to the last.
   void translated(NodeId id, NodeId first);
 
  private:
   const Graph& source_;
   Graph& target_;
-  /// What to wait for in place of each pinned node.
+  /// For each source node with effects or control edges, the target nodes to wait for in its place.
   std::unordered_map<NodeId, std::vector<NodeId>> stand_ins_;
 };
 
-/// Adds a translation of `source` to `target`, and returns what stands for its outputs. A pass
-/// chooses `V`, its own account of a tensor; each is dropped after its last use.
+/// Calls `translate(id, inputs)` for each node of `source` but its inputs, and returns the results
+/// for the graph's outputs.
+///
+/// `V` is what the pass knows of a tensor: a value of `target`, or more, such as a constant that
+/// has no node yet. Each `V` is destroyed after its last use, so large temporaries are freed early.
 template <class V, class Translate>
 std::vector<V> replay(const Graph& source, Graph& target, const std::vector<V>& inputs,
                       const Translate& translate) {
@@ -74,7 +92,8 @@ std::vector<V> replay(const Graph& source, Graph& target, const std::vector<V>& 
   return outputs;
 }
 
-/// `rebuild` on a pass's own `V`. `wrap` and `unwrap` convert at the graph's inputs and outputs.
+/// `replay` for a whole graph, with its inputs and outputs. `wrap` makes a `V` of each input of
+/// `target`, and `unwrap` makes a value of the `V` for each output.
 template <class V, class Wrap, class Translate, class Unwrap>
 void rebuild_into(Graph& target, const Graph& source, const Wrap& wrap, const Translate& translate,
                   const Unwrap& unwrap) {

@@ -8,26 +8,26 @@ namespace {
 
 /// Orders `id` after the accesses to a variable that it must not overtake, and returns the version
 /// of the variable that it sees or makes.
-int access_variable(Topology& topology, History& history, NodeId id, bool writes) {
+int access_variable(Topology& topology, Accesses& latest, NodeId id, bool writes) {
   const auto wait_for = [&](NodeId earlier) {
     if (earlier >= 0 && earlier != id) boost::add_edge(earlier, id, {Edge::Kind::hazard}, topology);
   };
-  // Reads since the last write have waited for it already.
-  if (!writes || history.readers_since.empty() || history.readers_since.front() == id)
-    wait_for(history.last_writer);
+  // A write needs no edge from the last write if it waits for reads that waited for that one.
+  if (!writes || latest.readers_since.empty() || latest.readers_since.front() == id)
+    wait_for(latest.last_writer);
   if (!writes) {
-    history.readers_since.push_back(id);
-    return history.version;
+    latest.readers_since.push_back(id);
+    return latest.version;
   }
-  for (const NodeId reader : history.readers_since) wait_for(reader);
-  history = {history.version + 1, id, {}};
-  return history.version;
+  for (const NodeId reader : latest.readers_since) wait_for(reader);
+  latest = {latest.version + 1, id, {}};
+  return latest.version;
 }
 
 }  // namespace
 
 std::string GraphState::unique_name(std::string_view op, std::string_view name) {
-  for (; names_seen < std::ssize(nodes); ++names_seen) suffixes.try_emplace(nodes[names_seen].name);
+  for (; names_seen < nodes.size(); ++names_seen) suffixes.try_emplace(nodes[names_seen].name);
   std::string stem = *prefix + (name.empty() ? snake_case(op) : std::string(name));
   const auto taken = suffixes.find(stem);
   if (taken == suffixes.end()) return stem;
@@ -41,7 +41,8 @@ NodeId GraphState::append(Node node) {
   within([&] { return to_string(node); },
          [&] {
            const std::int64_t values = first_entry.back() + std::ssize(node.outputs);
-           check_limit(registry.limits(), &Limits::nodes, std::max(std::ssize(nodes) + 1, values));
+           check_limit(registry.limits(), &Limits::nodes,
+                       std::max<std::int64_t>(nodes.size() + 1, values));
            for (const TensorType& type : node.outputs) check_extent(registry.limits(), type.shape);
          });
   const auto id = static_cast<NodeId>(boost::add_vertex(topology));
@@ -53,7 +54,7 @@ NodeId GraphState::append(Node node) {
     node.is_constant = node.is_constant && nodes[input.node].is_constant;
     if (nodes[input.node].op.is<Variable>()) {
       const bool writes = node.access(i) == Port::Access::mutated;
-      input.version = access_variable(topology, histories[input.node], id, writes);
+      input.version = access_variable(topology, accesses[input.node], id, writes);
     }
   }
   if (node.op.is<Input>()) inputs.push_back(id);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <deque>
+/// The private data of a `Graph`.
+
 #include <map>
 #include <unordered_map>
 
@@ -10,20 +11,21 @@
 #include <tenon/graph/graph.hpp>
 
 #include "graph/conversions.hpp"
+#include "graph/node_store.hpp"
 
 namespace tenon::detail {
 
-/// Says that its target runs after its source.
+/// A dependency: the target of an edge must run after its source.
 struct Edge {
   enum class Kind : std::uint8_t {
     data,
     control,
-    /// Between a write to a variable and another access to it.
+    /// A read after a write of a variable, a write after a read, or a write after a write.
     hazard
   };
 
   Kind kind = Kind::data;
-  // For data. They are on the edge because a node may read another more than once.
+  // The ports that a data edge joins. A node that reads another twice has two edges from it.
   int output = 0;
   int input = 0;
 };
@@ -31,8 +33,9 @@ struct Edge {
 using Topology = boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS,
                                        boost::no_property, Edge, boost::no_property, boost::vecS>;
 
-/// Who has touched a variable.
-struct History {
+/// The latest accesses to one variable, which the next access must not overtake.
+struct Accesses {
+  /// The number of writes so far.
   int version = 0;
   NodeId last_writer = -1;
   std::vector<NodeId> readers_since;
@@ -45,16 +48,21 @@ struct GraphState {
 
   Topology topology;
   /// Beside the topology and not in it, because Boost.Graph moves its vertices as it grows.
-  std::deque<Node> nodes;
+  NodeStore nodes;
+  /// For each node, the `entry_index` of its first output. A last item holds the total.
   std::vector<int> first_entry{0};
   std::vector<bool> has_control_edge;
+  /// Whether every edge leads to a later node. Only a control edge can lead back.
+  bool is_sorted = true;
 
   std::vector<NodeId> inputs;
   std::vector<NodeId> variables;
   std::vector<Graph::Output> outputs;
-  std::unordered_map<NodeId, History> histories;
-  std::map<std::string, NodeId, std::less<>> named_leaves;
-  /// By the address of their elements.
+  /// For each variable that some node uses.
+  std::unordered_map<NodeId, Accesses> accesses;
+  /// The inputs and variables.
+  boost::unordered_flat_map<std::string, NodeId> named_leaves;
+  /// The nodes that `Graph::constant` has made, by the address of their elements.
   std::unordered_multimap<const void*, NodeId> constants;
   Conversions reorders;
   bool reorders_automatically = true;
@@ -66,6 +74,7 @@ struct GraphState {
   /// For each name in use, the last suffix tried after it. Only `unique_name` fills it, so
   /// passes that merely copy nodes never pay for it.
   boost::unordered_flat_map<std::string, int> suffixes;
+  /// The number of nodes whose names are in `suffixes` already.
   int names_seen = 0;
 
   std::string unique_name(std::string_view op, std::string_view name);

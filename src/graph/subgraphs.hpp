@@ -16,7 +16,7 @@ inline std::vector<std::pair<std::string_view, Subgraph>> subgraphs(const Op& op
   return found;
 }
 
-/// The operator with `transform` applied to each of them.
+/// A copy of the operator, with each of its subgraphs replaced by `transform(subgraph)`.
 template <class Transform>
 Op map_subgraphs(const Op& op, const Transform& transform) {
   Op result = op;

@@ -1,10 +1,9 @@
 #include "io/file.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 
 #include "core/names.hpp"
+#include "core/printable.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -20,46 +19,51 @@ constexpr Impostor impostors[] = {lfs_pointer,
                                   {"<!doctype", "a web page"},
                                   {"<html", "a web page"}};
 
-std::int64_t length_of(const std::filesystem::path& file) {
-  std::error_code error;
-  const auto length = static_cast<std::int64_t>(std::filesystem::file_size(file, error));
-  require(!error, "cannot be read: ", error.message());
-  return length;
-}
-
-std::string bytes_at(const std::filesystem::path& file, std::int64_t offset, std::int64_t size) {
-  std::string bytes(size, '\0');
-  std::ifstream in(file, std::ios::binary);
-  if (!in.seekg(offset).read(bytes.data(), size)) {
-    fail("cannot be read: ", std::generic_category().message(errno));
-  }
-  return bytes;
-}
-
-void refuse(const std::filesystem::path& file, std::span<const Impostor> kinds) {
-  const std::string start = bytes_at(file, 0, std::min<std::int64_t>(length_of(file), 32));
+void refuse(const InputFile& file, std::span<const Impostor> kinds) {
+  const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 32));
   for (const auto& [mark, kind] : kinds) require(!start.starts_with(mark), "this is ", kind);
 }
 
 }  // namespace
 
+void throw_about(const std::filesystem::path& file, const Error& error) {
+  const std::string message = printable(concat(file.string(), ": ", error.what()));
+  if (dynamic_cast<const Unsupported*>(&error) != nullptr) throw Unsupported(message);
+  throw Error(message);
+}
+
 bool has_extension(const std::filesystem::path& file, std::string_view extension) {
   return std::ranges::equal(file.extension().string(), extension, {}, lowered);
 }
 
-void check_kind(const std::filesystem::path& file) { refuse(file, impostors); }
-
-std::string read_file(const std::filesystem::path& file) {
-  check_kind(file);
-  return bytes_at(file, 0, length_of(file));
+std::vector<std::filesystem::path> link_chain(const std::filesystem::path& file) {
+  // Linux follows no more than this.
+  constexpr std::size_t most_links = 40;
+  std::vector<std::filesystem::path> chain;
+  std::error_code is_no_link;
+  for (std::filesystem::path next = file; !is_no_link;) {
+    require(chain.size() <= most_links, "its links form a loop");
+    chain.push_back(next);
+    next = next.parent_path() / std::filesystem::read_symlink(next, is_no_link);
+  }
+  return chain;
 }
 
-std::string read_part(const std::filesystem::path& file, std::int64_t offset, std::int64_t size) {
-  refuse(file, {&lfs_pointer, 1});
-  const std::int64_t length = length_of(file);
-  require(offset <= length && size <= length - offset, "it is truncated: ", length,
-          " bytes cannot hold ", size, " from position ", offset);
-  return bytes_at(file, offset, size);
+bool is_one_of(const std::filesystem::path& file, std::span<const std::filesystem::path> files) {
+  return std::ranges::any_of(files, [&](const std::filesystem::path& each) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(file, each, ignored);
+  });
+}
+
+void check_kind(const InputFile& file) { refuse(file, impostors); }
+void check_not_lfs_pointer(const InputFile& file) { refuse(file, {&lfs_pointer, 1}); }
+
+std::string read_file(const InputFile& file) {
+  check_kind(file);
+  std::string bytes = file.read(0, file.size());
+  file.check_unchanged();
+  return bytes;
 }
 
 }  // namespace tenon::detail

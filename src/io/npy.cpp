@@ -36,7 +36,7 @@ DType parse_dtype(std::string_view descr) {
   throw Unsupported(concat("NumPy's type ", in_quotes(descr), " is not a tensor element type"));
 }
 
-Ints parse_shape(std::string_view text) {
+Ints parse_header_shape(std::string_view text) {
   require(text.starts_with('('), "its header has no shape");
   Ints shape;
   // Python 2 wrote an L after each size.
@@ -94,7 +94,7 @@ Tensor decode_npy(std::string_view bytes) {
   if (descr.starts_with('[')) throw Unsupported("NumPy's structured arrays are not tensors");
   descr = descr.substr(0, descr.find_first_of("'\""));
   const Tensor tensor =
-      tensor_from_bytes(parse_dtype(descr), parse_shape(value_of(header, "shape")), bytes);
+      tensor_from_bytes(parse_dtype(descr), parse_header_shape(value_of(header, "shape")), bytes);
   if (descr.starts_with('>')) swap_bytes(tensor);
   return value_of(header, "fortran_order").starts_with("True") ? from_column_major(tensor) : tensor;
 }

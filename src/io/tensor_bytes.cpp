@@ -8,19 +8,35 @@ namespace tenon::detail {
 
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
-Tensor tensor_from_bytes(DType dtype, const Ints& shape, std::string_view bytes) {
+namespace {
+
+template <class Read>
+Tensor read_tensor(DType dtype, const Ints& shape, std::int64_t size, const Read& read) {
   const TensorType type{dtype, shape};
   check_extent({}, type.shape);
   const std::int64_t needed = type.byte_size();
-  require(std::ssize(bytes) == needed, std::ssize(bytes) < needed ? "it is truncated: " : "", type,
-          " takes ", needed, " bytes, but there are ", bytes.size());
+  require(size == needed, size < needed ? "it is truncated: " : "", type, " takes ", needed,
+          " bytes, but there are ", size);
   Tensor tensor = Tensor::uninitialised(dtype, shape);
+  const std::span<char> bytes(reinterpret_cast<char*>(tensor.data()), size);
+  read(bytes);
   if (dtype == DType::boolean) {
-    std::ranges::transform(bytes, tensor.values<bool>().begin(), [](char c) { return c != 0; });
-  } else {
-    bytes.copy(reinterpret_cast<char*>(tensor.data()), bytes.size());
+    for (char& byte : bytes) byte = static_cast<char>(byte != 0);
   }
   return tensor;
+}
+
+}  // namespace
+
+Tensor tensor_from_bytes(DType dtype, const Ints& shape, std::string_view bytes) {
+  return read_tensor(dtype, shape, std::ssize(bytes),
+                     [&](std::span<char> into) { bytes.copy(into.data(), into.size()); });
+}
+
+Tensor tensor_from_file(DType dtype, const Ints& shape, const InputFile& file, std::int64_t offset,
+                        std::int64_t size) {
+  file.check_holds(offset, size);
+  return read_tensor(dtype, shape, size, [&](std::span<char> into) { file.read(offset, into); });
 }
 
 }  // namespace tenon::detail

@@ -19,7 +19,10 @@ bool is_npy(const std::filesystem::path& file) {
 Tensor load_tensor(const std::filesystem::path& file) {
   return detail::about_file(file, [&] {
     if (is_npy(file)) return detail::decode_npy(detail::read_file(file));
-    return detail::onnx::decode_tensor(detail::read_file(file), file);
+    detail::onnx::SourceFiles files(file);
+    const Tensor tensor = detail::onnx::decode_tensor(detail::read_file(files.own()), files);
+    files.check_unchanged();
+    return tensor;
   });
 }
 

@@ -14,13 +14,14 @@ namespace tenon {
 namespace detail::kit {
 namespace {
 
+/// Returns shapes for which the largest port has about a million elements.
 Sample default_sample(const Op& op) {
   int most = 1;
   const auto note = [&](const Port& port) {
     const DeclaredShape shape = parse_shape(port.dims);
     const auto is_named = [](const DeclaredShape::Axis& axis) { return !axis.name.empty(); };
-    most = std::max(
-        most, static_cast<int>(std::ranges::count_if(shape.axes, is_named)) + (shape.open ? 2 : 0));
+    most = std::max(most, static_cast<int>(std::ranges::count_if(shape.axes, is_named)) +
+                              (shape.has_ellipsis ? 2 : 0));
   };
   std::ranges::for_each(op.sig().inputs, note);
   std::ranges::for_each(op.sig().outputs, note);
@@ -35,19 +36,20 @@ Typing typing_for(const Op& op, const Sample& sample, DType wanted) {
 }
 
 /// A program that is ready to be timed, and its times so far.
-class Runner {
+class TimedProgram {
  public:
-  Runner(const Graph& graph, Tensors inputs, const Backend& backend)
+  TimedProgram(const Graph& graph, Tensors inputs, const Backend& backend)
       : context_(compile(graph, {backend})),
         inputs_(std::move(inputs)),
         outputs_(context_.run(inputs_)) {}
-  Runner(const Use& use, const Backend& backend) : Runner(use.graph(), use.inputs, backend) {}
+  TimedProgram(const Invocation& invocation, const Backend& backend)
+      : TimedProgram(invocation.graph(), invocation.inputs, backend) {}
 
   const Tensors& outputs() const { return outputs_; }
 
   void take_turn(double seconds) {
     using Clock = std::chrono::steady_clock;
-    // This one brings the tensors back into the cache.
+    // An untimed run brings the tensors back into the cache.
     context_.run(inputs_, outputs_);
     for (double spent = 0; spent < seconds || times_.empty(); spent += times_.back()) {
       const auto start = Clock::now();
@@ -69,59 +71,63 @@ class Runner {
   std::vector<double> times_;
 };
 
-double bytes_moved(const Use& use, const Tensors& outputs) {
+double bytes_moved(const Invocation& invocation, const Tensors& outputs) {
   std::int64_t bytes = 0;
-  for (int i = 0; i < std::ssize(use.inputs); ++i) {
-    if (use.op.sig().input(i).access != Port::Access::unread) bytes += use.inputs[i].byte_size();
+  for (int i = 0; i < std::ssize(invocation.inputs); ++i) {
+    if (invocation.op.sig().input(i).access != Port::Access::unread)
+      bytes += invocation.inputs[i].byte_size();
   }
   for (const Tensor& output : outputs) bytes += output.byte_size();
   return static_cast<double>(bytes);
 }
 
-/// Outside its domain an operator would be timed on its slow path for NaN.
-Use use_in_domain(const Op& op, const BenchmarkOptions& options) {
+/// Picks random inputs that give finite outputs. Outside its domain, an operator would be timed on
+/// its slow path for NaN.
+Invocation invocation_in_domain(const Op& op, const BenchmarkOptions& options) {
   const Sample sample = options.inputs.empty() ? default_sample(op) : options.inputs;
   require(op.sig().accepts_input_count(static_cast<int>(sample.size())), "there are ",
           sample.size(), " inputs for ", op.sig());
   const Typing typing = typing_for(op, sample, options.dtype);
-  for (const Spread spread : {Spread::normal, Spread::positive}) {
-    Use use = make_use(op, options.registry, typing, sample, spread);
-    if (all_finite(run(use.graph(), use.inputs, {options.backend}))) return use;
+  for (const Distribution distribution : {Distribution::normal, Distribution::positive}) {
+    Invocation invocation = make_invocation(op, options.registry, typing, sample, distribution);
+    if (all_finite(run(invocation.graph(), invocation.inputs, {options.backend})))
+      return invocation;
   }
-  return make_use(op, options.registry, typing, sample, Spread::fractions);
+  return make_invocation(op, options.registry, typing, sample, Distribution::fractions);
 }
 
 BenchmarkResult measure(const Op& op, const BenchmarkOptions& options) {
-  const Use use = use_in_domain(op, options);
-  const Graph graph = use.graph([&](AnyValue input, int i) {
-    return i < options.first_constant.value_or(i + 1) ? input
-                                                      : input.graph().constant(use.inputs[i]);
+  const Invocation invocation = invocation_in_domain(op, options);
+  const Graph graph = invocation.graph([&](AnyValue input, int i) {
+    return i < options.first_constant.value_or(i + 1)
+               ? input
+               : input.graph().constant(invocation.inputs[i]);
   });
-  Runner subject(graph, use.inputs, options.backend);
-  const double bytes = bytes_moved(use, subject.outputs());
+  TimedProgram subject(graph, invocation.inputs, options.backend);
+  const double bytes = bytes_moved(invocation, subject.outputs());
 
   const Tensor half(DType::f32, {std::max<std::int64_t>(std::llround(bytes / 8), 1)});
-  Runner copy({ops::Identity{}, {}, {half}}, options.backend);
+  TimedProgram copy({ops::Identity{}, {}, {half}}, options.backend);
   constexpr std::int64_t side = 384;
   const Tensor matrix = Tensor::random(DType::f32, {side, side}, 0);
-  const Use squared{ops::MatMul{}, {}, {matrix, matrix}};
+  const Invocation squared{ops::MatMul{}, {}, {matrix, matrix}};
   const auto packed = [&](AnyValue input, int i) {
     return i == 0 ? input : input.graph().constant(matrix);
   };
-  Runner product(squared.graph(packed), squared.inputs, options.backend);
+  TimedProgram product(squared.graph(packed), squared.inputs, options.backend);
 
-  // In turns, so that all three meet the same load on the machine.
+  // The three take turns, so that they meet the same load on the machine.
   constexpr int turns = 5;
   for (int turn = 0; turn < turns; ++turn) {
     subject.take_turn(0.6 * options.seconds / turns);
     copy.take_turn(0.2 * options.seconds / turns);
     product.take_turn(0.2 * options.seconds / turns);
   }
-  return {.name = concat(op.name(), use),
+  return {.name = concat(op.name(), invocation),
           .backend = to_string(options.backend),
           .seconds = subject.median(),
           .bytes = bytes,
-          .flops = options.flops ? *options.flops : count_flops(graph, use.inputs),
+          .flops = options.flops ? *options.flops : count_flops(graph, invocation.inputs),
           .peak_bytes_per_second = 2 * static_cast<double>(half.byte_size()) / copy.median(),
           .peak_flops_per_second = 2.0 * side * side * side / product.median()};
 }

@@ -1,3 +1,6 @@
+/// The driver of `check_operator`: it pairs each typing with candidate shapes, and tries every law
+/// on each pair.
+
 #include "kit/laws.hpp"
 #include "kit/samples.hpp"
 
@@ -26,7 +29,8 @@ constexpr std::array<LawEntry, 12> laws{{
     {Law::file, "file", check_file},
 }};
 
-/// With more combinations of types than this, they take turns at the awkward shapes.
+/// An operator with more typings than this does not get every candidate for each. The first typing
+/// that runs gets them all, and the others share them out.
 constexpr std::size_t few_typings = 4;
 
 std::vector<Backend> vector_cpus() {
@@ -37,24 +41,29 @@ std::vector<Backend> vector_cpus() {
   return cpus;
 }
 
+/// Returns whether the registry has this very operator, and not merely one of its name.
+bool is_in(const Registry& registry, const Op& op) {
+  const std::optional<Op> found = registry.find(op.name(), op.record().is_builtin);
+  return found && found->record().tag == op.record().tag;
+}
+
 class Checker {
  public:
   Checker(const Op& op, const CheckOptions& options, const Registry& names)
       : op_(op),
-        setting_{options, options.registry.find(op.name()) ? options.registry : names,
-                 vector_cpus()},
+        fixture_{options, is_in(options.registry, op) ? options.registry : names, vector_cpus()},
         candidates_(candidates(op, options.samples)),
         typings_(Typing::all(op.sig())),
         report_{std::string(op.name())} {}
 
   CheckReport run() && {
-    for (const Sample& sample : setting_.options.samples) {
+    for (const Sample& sample : fixture_.options.samples) {
       const int count = static_cast<int>(sample.size());
       require(op_.sig().accepts_input_count(count), "a sample has ", count, " inputs for ",
               op_.sig());
     }
     for (std::size_t turn = 0; turn < typings_.size(); ++turn) try_typing(turn);
-    if (!has_seen_numbers_ && report_.ok()) {
+    if (!has_finite_outputs_ && report_.ok()) {
       note(Law::shapes, "no sample suits its types and gives finite outputs, so give it some");
     }
     return std::move(report_);
@@ -90,50 +99,53 @@ class Checker {
   bool is_wanted(const Typing& typing, const Sample& sample) const {
     std::vector<DType> dtypes;
     for (int i = 0; i < std::ssize(sample); ++i) dtypes.push_back(typing.input(i));
-    return typing.suits(sample) && (!setting_.options.takes || setting_.options.takes(dtypes));
+    return typing.suits(sample) && (!fixture_.options.takes || fixture_.options.takes(dtypes));
   }
 
-  /// Looks for random values in the operator's domain.
+  /// Draws inputs and computes the reference outputs. If those are not finite, it tries narrower
+  /// distributions, to get inside the operator's domain.
   Trial prepare(const Typing& typing, const Candidate& candidate, bool is_thorough) {
-    const auto make = [&](Spread spread) {
-      return make_use(op_, setting_.options.registry, typing, candidate.inputs, spread);
+    const auto make = [&](Distribution distribution) {
+      return make_invocation(op_, fixture_.options.registry, typing, candidate.inputs,
+                             distribution);
     };
-    Use use = make(spread_);
-    Graph graph = use.graph();
-    Tensors expected = run_fenced(graph, use.inputs).outputs;
-    for (const Spread spread : {Spread::positive, Spread::fractions}) {
+    Invocation invocation = make(distribution_);
+    Graph graph = invocation.graph();
+    Tensors expected = run_with_red_zones(graph, invocation.inputs).outputs;
+    for (const Distribution distribution : {Distribution::positive, Distribution::fractions}) {
       if (all_finite(expected)) break;
-      use = make(spread);
-      graph = use.graph();
-      expected = run_fenced(graph, use.inputs).outputs;
-      if (all_finite(expected) && !has_seen_numbers_) spread_ = spread;
+      invocation = make(distribution);
+      graph = invocation.graph();
+      expected = run_with_red_zones(graph, invocation.inputs).outputs;
+      if (all_finite(expected) && !has_finite_outputs_) distribution_ = distribution;
     }
 
     // A lone result may be small by cancellation, which says nothing of the rounding in it.
     Tolerance tolerance{.floor = candidate.kind == Candidate::Kind::tiny ? 1.0 : 0.0};
-    for (const Tensors* tensors : {&use.inputs, &expected}) {
+    for (const Tensors* tensors : {&invocation.inputs, &expected}) {
       for (const Tensor& tensor : *tensors) {
         tolerance.relative = std::max(tolerance.relative, rounding_of(tensor.dtype()));
       }
     }
-    tolerance.relative *= setting_.options.slack;
-    return {setting_,       typing,           candidate.inputs,
-            std::move(use), std::move(graph), std::move(expected),
-            tolerance,      is_thorough};
+    tolerance.relative *= fixture_.options.slack;
+    return {fixture_,         typing,
+            candidate.inputs, std::move(invocation),
+            std::move(graph), std::move(expected),
+            tolerance,        is_thorough};
   }
 
   void apply_laws(const Trial& trial) {
     const auto is_empty = [](const Tensor& tensor) { return tensor.size() == 0; };
-    has_seen_numbers_ |=
+    has_finite_outputs_ |=
         all_finite(trial.expected) && std::ranges::none_of(trial.expected, is_empty);
     for (const auto& [law, name, check] : laws) {
       // Nothing else can be compared if two runs may differ, or if outputs are not fully written.
       if (law != Law::shapes && (op_.sig().traits.impure || has_failed(Law::shapes))) return;
-      if (has_failed(law) || std::ranges::count(setting_.options.skip, law) > 0) continue;
+      if (has_failed(law) || std::ranges::count(fixture_.options.skip, law) > 0) continue;
       try {
         if (check(trial)) ++report_.passed[law];
       } catch (const std::exception& error) {
-        note(law, concat("on ", trial.use, ": ", error.what()));
+        note(law, concat("on ", trial.invocation, ": ", error.what()));
       }
     }
   }
@@ -147,15 +159,16 @@ class Checker {
   }
 
   const Op& op_;
-  Setting setting_;
+  Fixture fixture_;
   std::vector<Candidate> candidates_;
   std::vector<Typing> typings_;
   CheckReport report_;
-  /// The first that ran.
+  /// The first typing that ran, which is the one that gets the thorough trials.
   std::optional<std::size_t> thorough_turn_;
-  bool has_seen_numbers_ = false;
-  /// The one that first gave numbers. An empty output cannot tell what is in the domain.
-  Spread spread_ = Spread::normal;
+  bool has_finite_outputs_ = false;
+  /// The distribution that first gave finite outputs. It is remembered because a trial with empty
+  /// outputs cannot tell what is in the domain.
+  Distribution distribution_ = Distribution::normal;
 };
 
 }  // namespace

@@ -15,18 +15,24 @@ std::string text_of(c128 value) {
   return concat("(", value.real(), ", ", value.imag(), ")");
 }
 
-Ints position_of(std::int64_t offset, Ints shape) {
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    const std::int64_t size = shape[axis];
-    shape[axis] = offset % size;
-    offset /= size;
-  }
-  return shape;
+/// Integers have no rounding errors, and doubles could not tell the large ones apart.
+void require_equal(const Tensor& actual, const Tensor& expected) {
+  const auto got = actual.to_vector<std::int64_t>();
+  const auto wanted = expected.to_vector<std::int64_t>();
+  const auto text = [&](std::int64_t bits) {
+    return actual.dtype() == DType::u64 ? std::to_string(static_cast<std::uint64_t>(bits))
+                                        : std::to_string(bits);
+  };
+  const auto [a, b] = std::ranges::mismatch(got, wanted);
+  if (a == got.end()) return;
+  fail("element ", position_of(a - got.begin(), actual.shape()), " is ", text(*a), ", not ",
+       text(*b));
 }
 
 void require_close(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   require(actual.type() == expected.type(), "it is ", actual.type(), ", not ", expected.type());
   if (actual == expected) return;
+  if (is_integer(actual.dtype())) return require_equal(actual, expected);
   const std::vector<c128> got = actual.to_vector<c128>();
   const std::vector<c128> wanted = expected.to_vector<c128>();
   double largest = tolerance.floor;
@@ -42,6 +48,15 @@ void require_close(const Tensor& actual, const Tensor& expected, const Tolerance
 }
 
 }  // namespace
+
+Ints position_of(std::int64_t offset, Ints shape) {
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    const std::int64_t size = shape[axis];
+    shape[axis] = offset % size;
+    offset /= size;
+  }
+  return shape;
+}
 
 void require_close(const Tensors& actual, const Tensors& expected, const Tolerance& tolerance) {
   require(actual.size() == expected.size(), "there are ", actual.size(), " outputs, not ",
@@ -71,10 +86,11 @@ bool all_finite(const Tensors& tensors) {
   });
 }
 
-Tensors converted_like(const Tensors& tensors, const Tensors& models) {
+Tensors converted_like(const Tensors& tensors, const Tensors& prototypes) {
   Tensors result = tensors;
-  for (std::size_t i = 0; i < std::min(result.size(), models.size()); ++i) {
-    if (result[i].dtype() != models[i].dtype()) result[i] = result[i].cast(models[i].dtype());
+  for (std::size_t i = 0; i < std::min(result.size(), prototypes.size()); ++i) {
+    if (result[i].dtype() != prototypes[i].dtype())
+      result[i] = result[i].cast(prototypes[i].dtype());
   }
   return result;
 }

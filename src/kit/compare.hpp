@@ -1,5 +1,7 @@
 #pragma once
 
+/// Compares computed tensors with expected ones.
+
 #include <tenon/core/tensor.hpp>
 
 namespace tenon::detail::kit {
@@ -7,7 +9,8 @@ namespace tenon::detail::kit {
 using Tensors = std::vector<Tensor>;
 
 struct Tolerance {
-  /// As a share of the largest finite element that is expected, or of `floor` if that is larger.
+  /// The allowed error, as a share of the largest finite element that is expected, or of `floor` if
+  /// that is larger.
   double relative = 0;
   double floor = 0;
 };
@@ -15,12 +18,15 @@ struct Tolerance {
 /// Throws an Error that names the first difference in type, shape or value. NaN matches NaN.
 void require_close(const Tensors& actual, const Tensors& expected, const Tolerance& tolerance);
 
-/// How far two ways of computing in this type may differ, as `Tolerance::relative`.
+/// Returns the `Tolerance::relative` by which two ways of computing in this type may differ.
 double rounding_of(DType dtype);
 
 bool all_finite(const Tensors& tensors);
 
-/// Each tensor converted to the type of its counterpart.
-Tensors converted_like(const Tensors& tensors, const Tensors& models);
+/// Converts each tensor to the dtype of its counterpart in `prototypes`.
+Tensors converted_like(const Tensors& tensors, const Tensors& prototypes);
+
+/// The index of the element at a row-major offset.
+Ints position_of(std::int64_t offset, Ints shape);
 
 }  // namespace tenon::detail::kit

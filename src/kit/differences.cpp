@@ -12,7 +12,7 @@
 namespace tenon::detail::kit {
 namespace {
 
-/// The inner product that takes a complex number as two real ones.
+/// Returns the inner product, taking a complex number as two real ones.
 double dot(const Tensor& a, const Tensor& b) {
   const auto x = a.to_vector<c128>();
   const auto y = b.to_vector<c128>();
@@ -21,7 +21,7 @@ double dot(const Tensor& a, const Tensor& b) {
   return sum;
 }
 
-Tensor moved(const Tensor& from, const Tensor& direction, double distance) {
+Tensor perturbed(const Tensor& from, const Tensor& direction, double distance) {
   std::vector<c128> values = from.to_vector<c128>();
   const auto steps = direction.to_vector<c128>();
   for (std::size_t i = 0; i < values.size(); ++i) values[i] += distance * steps[i];
@@ -76,13 +76,13 @@ void require_differences(const Graph& graph, const Tensors& inputs, double slack
   const Tensors found = run(backward, inputs, {cpu({.threads = 1})});
   within([] { return "optimised against plain"; },
          [&] {
-           require_close(found, run(backward, inputs, plainly()),
+           require_close(found, run(backward, inputs, reference_options()),
                          {slack * (is_double ? 1e-9 : 1e-4), floor});
          });
 
   Graph summed = blank_like(graph);
   summed.output("total", weighted_sum(summed, graph));
-  Context forward(compile(summed, plainly()));
+  Context forward(compile(summed, reference_options()));
   const double here = forward.run(inputs)[0].values<double>()[0];
   for (std::size_t i = 0, output = 0; i < inputs.size(); ++i) {
     if (!is_continuous(inputs[i].dtype())) continue;
@@ -94,17 +94,17 @@ void require_differences(const Graph& graph, const Tensors& inputs, double slack
       const Tensor direction = Tensor::random(gradient.dtype(), gradient.shape(), seed);
       const auto slope_to = [&](double distance) {
         Tensors changed = inputs;
-        changed[i] = moved(inputs[i], direction, distance);
+        changed[i] = perturbed(inputs[i], direction, distance);
         return (forward.run(changed)[0].values<double>()[0] - here) / distance;
       };
       const double ahead = slope_to(step);
       const double behind = slope_to(-step);
       const double slope = (ahead + behind) / 2;
       // The long steps of single precision cross kinks, which make the two slopes differ.
-      const double doubt = is_double ? 0 : std::abs(ahead - behind);
+      const double kink_allowance = is_double ? 0 : std::abs(ahead - behind);
       const double claimed = dot(gradient, direction);
-      require(std::abs(claimed - slope) <= tolerance * scale + doubt, "the gradient of ", name,
-              " gives a slope of ", claimed, ", but differences give ", slope);
+      require(std::abs(claimed - slope) <= tolerance * scale + kink_allowance, "the gradient of ",
+              name, " gives a slope of ", claimed, ", but differences give ", slope);
     }
   }
 }

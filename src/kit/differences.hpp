@@ -1,11 +1,13 @@
 #pragma once
 
-#include "kit/use.hpp"
+/// Checks gradients against finite differences.
+
+#include "kit/invocation.hpp"
 
 namespace tenon::detail::kit {
 
-/// A graph on the same inputs. Its outputs are the gradients, for each real or complex input, of a
-/// randomly weighted sum of the real and complex outputs of `graph`.
+/// Returns a graph on the same inputs, which differentiates a randomly weighted sum of the real and
+/// complex outputs of `graph`. It has an output for each real or complex input.
 Graph gradients_of(const Graph& graph);
 
 /// Throws unless those gradients match central differences along a few random directions.

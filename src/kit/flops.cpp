@@ -5,10 +5,11 @@
 namespace tenon::detail::kit {
 namespace {
 
-/// Counts as the steps run, since a tiled one runs many times and a branch perhaps never.
-class Counting : public Engines {
+/// Wraps the CPU's engines, and counts operations as the steps run. It cannot count as they are
+/// prepared, since a tiled step runs many times and a branch perhaps never.
+class FlopCounter : public Engines {
  public:
-  explicit Counting(double& total) : total_(&total) {}
+  explicit FlopCounter(double& total) : total_(&total) {}
 
   std::string description() const override { return "counting"; }
 
@@ -29,7 +30,7 @@ class Counting : public Engines {
 
 double count_flops(const Graph& graph, const Tensors& inputs) {
   double total = 0;
-  Context context(compile(graph, {Backend(std::make_shared<Counting>(total))}));
+  Context context(compile(graph, {Backend(std::make_shared<FlopCounter>(total))}));
   // Folding constants is no part of a run.
   total = 0;
   context.run(inputs);

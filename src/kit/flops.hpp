@@ -1,10 +1,10 @@
 #pragma once
 
-#include "kit/use.hpp"
+#include "kit/invocation.hpp"
 
 namespace tenon::detail::kit {
 
-/// The arithmetic that the engines are asked for in one optimised run.
+/// Counts the floating-point operations that the kernels are asked for in one optimised run.
 double count_flops(const Graph& graph, const Tensors& inputs);
 
 }  // namespace tenon::detail::kit

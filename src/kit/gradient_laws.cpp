@@ -1,3 +1,5 @@
+/// The laws on an operator's first and second derivatives.
+
 #include "kit/differences.hpp"
 #include "kit/laws.hpp"
 
@@ -8,16 +10,16 @@ bool has_continuous(const Tensors& tensors) {
   return std::ranges::any_of(tensors, is_continuous, &Tensor::dtype);
 }
 
-/// Rounding would swamp the gradients of narrower types.
+/// True if a gradient can be checked. In types narrower than f32, rounding would swamp it.
 bool can_differentiate(const Trial& trial) {
   const auto is_coarse = [](DType dtype) { return rounding_of(dtype) > rounding_of(DType::f32); };
-  return has_continuous(trial.use.inputs) && has_continuous(trial.expected) &&
-         std::ranges::none_of(trial.use.inputs, is_coarse, &Tensor::dtype) &&
+  return has_continuous(trial.invocation.inputs) && has_continuous(trial.expected) &&
+         std::ranges::none_of(trial.invocation.inputs, is_coarse, &Tensor::dtype) &&
          std::ranges::none_of(trial.expected, is_coarse, &Tensor::dtype) &&
          !trial.graph[trial.node()].has_effects() && all_finite(trial.expected);
 }
 
-/// Nothing if an operator on the way has no gradient.
+/// Returns the graph of gradients, or nothing if an operator on the way has no gradient.
 std::optional<Graph> try_gradients(const Graph& graph) {
   try {
     return gradients_of(graph);
@@ -27,12 +29,12 @@ std::optional<Graph> try_gradients(const Graph& graph) {
 }
 
 void compare_with_double(const Trial& trial, const Graph& backward) {
-  const Use wide = trial.use.retyped(trial.typing.widened());
-  const Tensors expected = run(gradients_of(wide.graph()), wide.inputs, plainly());
+  const Invocation wide = trial.invocation.retyped(trial.typing.widened());
+  const Tensors expected = run(gradients_of(wide.graph()), wide.inputs, reference_options());
   const Tolerance tolerance{10 * trial.tolerance.relative, trial.tolerance.floor};
-  for (const auto* backends : {&trial.setting.cpus, &trial.setting.options.backends}) {
+  for (const auto* backends : {&trial.fixture.cpus, &trial.fixture.options.backends}) {
     for (const Backend& backend : *backends) {
-      const Tensors actual = run(backward, trial.use.inputs, {backend});
+      const Tensors actual = run(backward, trial.invocation.inputs, {backend});
       within([&] { return concat("on ", backend, ", against double precision"); },
              [&] { require_close(actual, converted_like(expected, actual), tolerance); });
     }
@@ -46,7 +48,7 @@ bool check_gradient(const Trial& trial) {
   const std::optional<Graph> backward = try_gradients(trial.graph);
   if (!backward) return false;
   if (trial.typing == trial.typing.widened()) {
-    require_differences(trial.graph, trial.use.inputs, trial.setting.options.slack,
+    require_differences(trial.graph, trial.invocation.inputs, trial.fixture.options.slack,
                         trial.tolerance.floor);
   } else {
     compare_with_double(trial, *backward);
@@ -58,7 +60,7 @@ bool check_second_gradient(const Trial& trial) {
   if (!can_differentiate(trial) || trial.typing != trial.typing.widened()) return false;
   const std::optional<Graph> backward = try_gradients(trial.graph);
   if (!backward || !try_gradients(*backward)) return false;
-  require_differences(*backward, trial.use.inputs, trial.setting.options.slack,
+  require_differences(*backward, trial.invocation.inputs, trial.fixture.options.slack,
                       trial.tolerance.floor);
   return true;
 }

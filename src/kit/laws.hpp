@@ -1,34 +1,36 @@
 #pragma once
 
+/// The laws that `check_operator` tries, and the trial that each is tried on.
+
 #include <tenon/kit/check.hpp>
 
-#include "kit/use.hpp"
+#include "kit/invocation.hpp"
 
 namespace tenon::detail::kit {
 
 /// What all the trials of one operator share.
-struct Setting {
+struct Fixture {
   const CheckOptions& options;
-  /// It has the operator, by name.
+  /// A registry that has the operator, for loading it from a file.
   Registry names;
-  /// One for each vector instruction set, slowest first.
+  /// A back end for each vector instruction set, slowest first.
   std::vector<Backend> cpus;
 };
 
-/// A use, and what it gives when it is run plainly.
+/// One invocation of the operator, with its graph and the outputs of the reference run.
 struct Trial {
-  const Setting& setting;
+  const Fixture& fixture;
   const Typing& typing;
   const Sample& sample;
-  Use use;
+  Invocation invocation;
   Graph graph;
   Tensors expected;
   Tolerance tolerance;
-  /// Laws that do not depend on types try all their variants only then.
+  /// Set for one typing only. Laws that do not depend on types try all their variants only then.
   bool is_thorough;
 
   void require_expected(const Tensors& actual) const { require_close(actual, expected, tolerance); }
-  /// The node that `graph` ends with.
+  /// Returns the operator's node, which is the last of `graph`.
   NodeId node() const { return graph.size() - 1; }
 };
 

@@ -11,21 +11,24 @@
 namespace tenon::detail::kit {
 namespace {
 
+/// Checks that the body sets all of each output and nothing around it. An element that it skips
+/// keeps its filling, and so differs between two runs.
 void check_written_exactly(const Trial& trial) {
   // Both fillings are valid in every type, bool included.
-  const FencedRun first = run_fenced(trial.graph, trial.use.inputs, std::byte{0});
-  const FencedRun second = run_fenced(trial.graph, trial.use.inputs, std::byte{1});
+  const RedZoneRun first = run_with_red_zones(trial.graph, trial.invocation.inputs, std::byte{0});
+  const RedZoneRun second = run_with_red_zones(trial.graph, trial.invocation.inputs, std::byte{1});
   for (std::size_t i = 0; i < first.outputs.size(); ++i) {
     const TensorType type = first.outputs[i].type();
     require(!first.overran[i] && !second.overran[i], "the body writes outside output ", i,
             ", which is inferred as ", type);
-    require(first.outputs[i] == second.outputs[i] || trial.use.op.sig().traits.impure,
+    require(first.outputs[i] == second.outputs[i] || trial.invocation.op.sig().traits.impure,
             "the body does not set all of output ", i, ", which is inferred as ", type);
   }
 }
 
+/// Checks that a composition's parts give the shapes that its `infer` promised.
 void check_parts(const Trial& trial) {
-  const auto& [op, registry, inputs] = trial.use;
+  const auto& [op, registry, inputs] = trial.invocation;
   if (body_of(op, registry) != Body::composition) return;
   const std::optional<Graph> parts = expand(op, trial.graph.ports(trial.node()), registry);
   for (int i = 0; parts && i < op.output_count(); ++i) {
@@ -35,22 +38,23 @@ void check_parts(const Trial& trial) {
   }
 }
 
-/// Hides one axis of input 0, or with -1 its rank.
+/// Checks that inference stays right, in both directions, when the size of one axis of input 0 is
+/// unknown. With `hidden` -1, its rank is unknown.
 void check_partial_shape(const Trial& trial, int hidden) {
-  const Tensors& inputs = trial.use.inputs;
-  Graph g(trial.use.registry);
+  const Tensors& inputs = trial.invocation.inputs;
+  Graph g(trial.invocation.registry);
   std::vector<AnyValue> arguments;
   for (int i = 0; i < std::ssize(inputs); ++i) {
     TensorType type = inputs[i].type();
     if (i == 0 && hidden < 0) type.shape = Shape::unknown();
     if (i == 0 && hidden >= 0) type.shape[hidden] = "hidden";
-    const std::string name = trial.use.op.input_name(i);
-    const bool is_written = trial.use.op.sig().input(i).access == Port::Access::mutated;
+    const std::string name = trial.invocation.op.input_name(i);
+    const bool is_written = trial.invocation.op.sig().input(i).access == Port::Access::mutated;
     arguments.push_back(is_written ? g.variable(name, type) : g.input(name, type));
   }
   const std::string given = to_string(arguments[0].type());
-  const NodeId id = g.add_node(trial.use.op, arguments);
-  for (int i = 0; i < trial.use.op.output_count(); ++i) {
+  const NodeId id = g.add_node(trial.invocation.op, arguments);
+  for (int i = 0; i < trial.invocation.op.output_count(); ++i) {
     require(g.type({id, i}).admits(trial.expected[i].type()), "from ", given, ", output ", i,
             " is inferred as ", g.type({id, i}), ", but it is ", trial.expected[i].type());
     g.refine({id, i}, trial.expected[i].type());
@@ -62,9 +66,11 @@ void check_partial_shape(const Trial& trial, int hidden) {
 void check_on(const std::vector<Backend>& backends, const Trial& trial) {
   for (const Backend& backend : backends) {
     within([&] { return "on " + to_string(backend); },
-           [&] { trial.require_expected(run(trial.graph, trial.use.inputs, {backend, false})); });
+           [&] {
+             trial.require_expected(run(trial.graph, trial.invocation.inputs, {backend, false}));
+           });
     within([&] { return "optimised, on " + to_string(backend); },
-           [&] { trial.require_expected(run(trial.graph, trial.use.inputs, {backend})); });
+           [&] { trial.require_expected(run(trial.graph, trial.invocation.inputs, {backend})); });
   }
 }
 
@@ -91,53 +97,57 @@ class TemporaryFolder {
 bool check_shapes(const Trial& trial) {
   check_written_exactly(trial);
   check_parts(trial);
-  if (!trial.is_thorough || trial.use.inputs.empty()) return true;
-  for (int hidden = -1; hidden < trial.use.inputs[0].shape().size(); ++hidden) {
+  if (!trial.is_thorough || trial.invocation.inputs.empty()) return true;
+  for (int hidden = -1; hidden < trial.invocation.inputs[0].shape().size(); ++hidden) {
     check_partial_shape(trial, hidden);
   }
   return true;
 }
 
 bool check_reference(const Trial& trial) {
-  const auto& reference = trial.setting.options.reference;
+  const auto& reference = trial.fixture.options.reference;
   if (!reference) return false;
-  require_close(trial.expected, converted_like(reference(trial.use.inputs), trial.expected),
+  require_close(trial.expected, converted_like(reference(trial.invocation.inputs), trial.expected),
                 trial.tolerance);
   return true;
 }
 
 bool check_types(const Trial& trial) {
-  const Use& use = trial.use;
+  const Invocation& invocation = trial.invocation;
   // On integers a formula means something else, as a quotient does.
-  const bool is_formula = use.op.record().trace != nullptr;
+  const bool is_formula = invocation.op.record().trace != nullptr;
   const Typing wide = is_formula ? trial.typing.widened() : trial.typing.as_f64();
   if (wide == trial.typing || !wide.suits(trial.sample)) return false;
   // Zeros and ones are exact in every type.
-  const Use bits = make_use(use.op, use.registry, trial.typing, trial.sample, Spread::bits);
-  const Use exact = bits.retyped(wide);
-  const Tensors actual = run(bits.graph(), bits.inputs, {trial.setting.cpus.back()});
-  const Tensors expected = run(exact.graph(), exact.inputs, plainly());
+  const Invocation bits = make_invocation(invocation.op, invocation.registry, trial.typing,
+                                          trial.sample, Distribution::bits);
+  const Invocation exact = bits.retyped(wide);
+  const Tensors actual = run(bits.graph(), bits.inputs, {trial.fixture.cpus.back()});
+  const Tensors expected = run(exact.graph(), exact.inputs, reference_options());
+  // No integer stands for an infinity, such as the least of no elements.
+  const auto is_whole = [](const Tensor& y) { return compute_type(y.dtype()) <= DType::u64; };
+  if (std::ranges::any_of(actual, is_whole) && !all_finite(expected)) return false;
   within([&] { return "against " + to_string(exact); },
          [&] { require_close(actual, converted_like(expected, actual), trial.tolerance); });
   return true;
 }
 
 bool check_vectors(const Trial& trial) {
-  check_on(trial.setting.cpus, trial);
+  check_on(trial.fixture.cpus, trial);
   return true;
 }
 
 bool check_backends(const Trial& trial) {
-  check_on(trial.setting.options.backends, trial);
-  return !trial.setting.options.backends.empty();
+  check_on(trial.fixture.options.backends, trial);
+  return !trial.fixture.options.backends.empty();
 }
 
 bool check_file(const Trial& trial) {
   const TemporaryFolder folder;
   save_graph(trial.graph, folder.path() / "graph.json");
-  Use loaded = trial.use;
-  loaded.op = load_graph(folder.path() / "graph.json", trial.setting.names)[trial.node()].op;
-  require_close(run(loaded.graph(), loaded.inputs, plainly()), trial.expected, {});
+  Invocation loaded = trial.invocation;
+  loaded.op = load_graph(folder.path() / "graph.json", trial.fixture.names)[trial.node()].op;
+  require_close(run(loaded.graph(), loaded.inputs, reference_options()), trial.expected, {});
   return true;
 }
 

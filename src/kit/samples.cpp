@@ -10,17 +10,17 @@ namespace {
 
 using enum Candidate::Kind;
 
-/// Whole vectors of every width, and then part of one.
+/// This size fills whole SIMD vectors of every width, and leaves a tail.
 constexpr std::int64_t with_tail = 35;
 
 /// One way to fill in what a signature leaves open.
 struct Recipe {
-  /// Of the named dimension that appears at this place among `count` of them.
+  /// Gives the size of the named dimension that appears at this place among `count` of them.
   std::function<std::int64_t(int place, int count)> size;
   /// What `...` stands for.
   Ints leading;
-  /// For the ports that declare no shape, in turn.
-  std::vector<Ints> plain;
+  /// The shapes of the ports that declare none, used in turn.
+  std::vector<Ints> undeclared;
   int variadic = 2;
   bool optionals = true;
 };
@@ -46,7 +46,7 @@ int input_count(const Op& op, const Recipe& recipe) {
   return op.input_count().value_or(recipe.optionals ? sig.inputs.size() : sig.required_inputs());
 }
 
-Sample following(const Op& op, const Recipe& recipe) {
+Sample sample_from(const Op& op, const Recipe& recipe) {
   const std::vector<std::string_view> names = dimension_names(op.sig());
   const auto size_of_axis = [&](const DeclaredShape::Axis& axis) {
     if (axis.name.empty()) return axis.size;
@@ -56,9 +56,9 @@ Sample following(const Op& op, const Recipe& recipe) {
   Sample sample;
   for (int i = 0; i < input_count(op, recipe); ++i) {
     const DeclaredShape declared = parse_shape(op.sig().input(i).dims);
-    Ints shape = declared.open ? recipe.leading : Ints();
+    Ints shape = declared.has_ellipsis ? recipe.leading : Ints();
     for (const auto& axis : declared.axes) shape.push_back(size_of_axis(axis));
-    sample.emplace_back(declared.valid ? shape : recipe.plain[i % recipe.plain.size()]);
+    sample.emplace_back(declared.valid ? shape : recipe.undeclared[i % recipe.undeclared.size()]);
   }
   return sample;
 }
@@ -71,15 +71,15 @@ std::vector<Candidate> from_signature(const Op& op) {
     return [size](int place, int /*count*/) { return place == 0 ? size : 3; };
   };
   const auto ones = [](int /*place*/, int /*count*/) { return 1; };
-  return {{following(op, {distinct, {2, 3, 4}, {{2, 3, 4, 5}}, 3})},
-          {following(op, {last_is(with_tail), {17}, {{17, with_tail}}})},
-          {following(op, {first_is(with_tail), {with_tail}, {{2, 1, 5}, {3, 1}, {5}}, 2, false})},
-          {following(op, {ones, {}, {Ints()}, 1}), tiny},
-          {following(op, {first_is(0), {2, 0}, {{2, 0, 3}}})},
-          {following(op, {last_is(0), {2}, {{3, 0}}})}};
+  return {{sample_from(op, {distinct, {2, 3, 4}, {{2, 3, 4, 5}}, 3})},
+          {sample_from(op, {last_is(with_tail), {17}, {{17, with_tail}}})},
+          {sample_from(op, {first_is(with_tail), {with_tail}, {{2, 1, 5}, {3, 1}, {5}}, 2, false})},
+          {sample_from(op, {ones, {}, {Ints()}, 1}), tiny},
+          {sample_from(op, {first_is(0), {2, 0}, {{2, 0, 3}}})},
+          {sample_from(op, {last_is(0), {2}, {{3, 0}}})}};
 }
 
-/// With another size wherever a random input has `from`.
+/// Replaces the size `from` by `to` in each input that has no values of its own.
 Sample resized(Sample sample, std::int64_t from, std::int64_t to) {
   for (SampleInput& input : sample) {
     if (!input.values) std::ranges::replace(input.shape, from, to);
@@ -87,7 +87,7 @@ Sample resized(Sample sample, std::int64_t from, std::int64_t to) {
   return sample;
 }
 
-std::vector<Candidate> around(const std::vector<Sample>& samples) {
+std::vector<Candidate> with_variants(const std::vector<Sample>& samples) {
   std::vector<Candidate> all;
   for (const Sample& sample : samples) all.push_back({sample, given});
   for (const Sample& sample : samples) {
@@ -103,7 +103,7 @@ std::vector<Candidate> around(const std::vector<Sample>& samples) {
 }  // namespace
 
 std::vector<Candidate> candidates(const Op& op, const std::vector<Sample>& given) {
-  std::vector<Candidate> all = given.empty() ? from_signature(op) : around(given);
+  std::vector<Candidate> all = given.empty() ? from_signature(op) : with_variants(given);
   std::set<std::string> seen;
   std::erase_if(all, [&](const Candidate& each) {
     const auto shape = [](const SampleInput& input) { return input.shape; };
@@ -112,9 +112,9 @@ std::vector<Candidate> candidates(const Op& op, const std::vector<Sample>& given
   return all;
 }
 
-Sample uniform_sample(const Op& op, std::int64_t size, const Ints& plain) {
-  return following(op,
-                   {[size](int /*place*/, int /*count*/) { return size; }, {size, size}, {plain}});
+Sample uniform_sample(const Op& op, std::int64_t size, const Ints& undeclared) {
+  return sample_from(
+      op, {[size](int /*place*/, int /*count*/) { return size; }, {size, size}, {undeclared}});
 }
 
 }  // namespace tenon::detail::kit

@@ -7,13 +7,14 @@
 
 namespace tenon::detail::kit {
 
+/// A sample that the checker may try.
 struct Candidate {
   enum class Kind : std::uint8_t {
-    /// The operator must take it.
+    /// The user gave the sample, so the operator must take it.
     given,
-    /// It may refuse this and the next with an Error.
+    /// The checker made the sample up, so the operator may refuse it with an Error.
     guessed,
-    /// Of a single element, or nearly.
+    /// The sample is guessed too, and has a single element or nearly so.
     tiny
   };
 
@@ -21,10 +22,12 @@ struct Candidate {
   Kind kind = Kind::guessed;
 };
 
-/// The given samples and then awkward variants of them; without any, what the signature suggests.
+/// Returns the given samples, and then variants of them with awkward sizes. If none is given, it
+/// makes some from the signature.
 std::vector<Candidate> candidates(const Op& op, const std::vector<Sample>& given);
 
-/// Each named dimension has this size, as have two leading ones. Undeclared shapes are `plain`.
-Sample uniform_sample(const Op& op, std::int64_t size, const Ints& plain);
+/// Returns a sample in which each named dimension has this size, and `...` stands for two axes of
+/// it. A port that declares no shape gets `undeclared`.
+Sample uniform_sample(const Op& op, std::int64_t size, const Ints& undeclared);
 
 }  // namespace tenon::detail::kit

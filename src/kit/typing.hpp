@@ -12,19 +12,19 @@ inline bool is_continuous(DType dtype) { return is_float(dtype) || is_complex(dt
 /// A dtype for each type variable of a signature, and for each input port without one.
 class Typing {
  public:
-  /// Every one, with those in single precision first.
+  /// Returns every typing that the signature allows, with those in single precision first.
   static std::vector<Typing> all(const Signature& sig);
 
   DType input(int i) const;
-  /// How many variables and ports have this type.
+  /// Returns how many variables and ports have this dtype.
   std::ptrdiff_t count(DType dtype) const { return std::ranges::count(slots_, dtype); }
-  /// With the types chosen that no input fixes.
+  /// Returns `op` with this typing's choices for the variables that no input fixes.
   Op applied(const Op& op) const;
-  /// Whether the sample's own values can have these types.
+  /// True if the values that the sample gives can be used with these types.
   bool suits(const Sample& sample) const;
-  /// With each real or complex type in double precision, where the signature allows that.
+  /// Returns this typing with each real or complex type in double precision, where that is allowed.
   Typing widened() const;
-  /// With f64 wherever it is allowed, and otherwise `widened`.
+  /// Like `widened`, but also replaces any other type by f64 where that is allowed.
   Typing as_f64() const;
 
   friend bool operator==(const Typing&, const Typing&) = default;
@@ -36,7 +36,7 @@ class Typing {
   Typing mapped(DType (*map)(DType)) const;
 
   const Signature* sig_;
-  /// The variables, and then the input ports.
+  /// The dtypes of the type variables, and then those of the input ports.
   std::vector<DType> slots_;
 };
 

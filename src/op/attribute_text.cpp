@@ -51,9 +51,9 @@ bool parse_truth(std::string_view text) {
 
 }  // namespace
 
-AttributeValue parse_attribute(std::string_view text, const AttributeValue& model) {
+AttributeValue parse_attribute(std::string_view text, const AttributeValue& prototype) {
   return std::visit(
-      [&]<class T>(const T& /*model*/) -> AttributeValue {
+      [&]<class T>(const T& /*prototype*/) -> AttributeValue {
         if constexpr (std::is_same_v<T, bool>) {
           return parse_truth(text);
         } else if constexpr (Number<T>) {
@@ -66,7 +66,7 @@ AttributeValue parse_attribute(std::string_view text, const AttributeValue& mode
           fail("a tensor or a graph cannot be given as text");
         }
       },
-      model);
+      prototype);
 }
 
 std::optional<std::string> attribute_text(const AttributeValue& value) {

@@ -4,6 +4,8 @@
 
 #include <boost/container_hash/hash.hpp>
 
+#include "core/printable.hpp"
+
 namespace tenon {
 namespace {
 
@@ -44,8 +46,12 @@ std::string real_text(double value) {
 std::string tensor_text(const Tensor& tensor) {
   if (!tensor) return "none";
   if (tensor.size() > 6 || is_complex(tensor.dtype())) return to_string(tensor.type());
+  const auto integer_text = [&](std::int64_t bits) {
+    return tensor.dtype() == DType::u64 ? std::to_string(static_cast<std::uint64_t>(bits))
+                                        : std::to_string(bits);
+  };
   const auto integers = as_integers(tensor);
-  const std::string values = integers ? detail::join(*integers, ",")
+  const std::string values = integers ? detail::join(*integers, ",", integer_text)
                                       : detail::join(tensor.to_vector<double>(), ",", real_text);
   return tensor.shape().empty() ? values : "[" + values + "]";
 }
@@ -75,15 +81,10 @@ namespace detail {
 std::string in_quotes(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
-    if (const auto code = static_cast<unsigned char>(c); code < 0x20) {
-      result += code < 0x10 ? "\\u000" : "\\u001";
-      result += "0123456789abcdef"[code % 16];
-      continue;
-    }
     if (c == '"' || c == '\\') result += '\\';
     result += c;
   }
-  return result + '"';
+  return printable(result) + '"';
 }
 
 std::string choice_name(std::string_view choices, std::int64_t index) {
@@ -114,24 +115,24 @@ int choice_index(std::string_view choices, const AttributeValue& name) {
   return static_cast<int>(found - names.begin());
 }
 
-AttributeValue coerce(const AttributeValue& value, const AttributeValue& model) {
-  if (value.index() == model.index()) return value;
+AttributeValue coerce(const AttributeValue& value, const AttributeValue& prototype) {
+  if (value.index() == prototype.index()) return value;
   if (const auto list = as_integers(value)) {
     const bool single = list->size() == 1;
-    if (std::holds_alternative<Integers>(model)) return *list;
-    if (std::holds_alternative<std::int64_t>(model) && single) return list->front();
-    if (std::holds_alternative<bool>(model) && single && (list->front() | 1) == 1) {
+    if (std::holds_alternative<Integers>(prototype)) return *list;
+    if (std::holds_alternative<std::int64_t>(prototype) && single) return list->front();
+    if (std::holds_alternative<bool>(prototype) && single && (list->front() | 1) == 1) {
       return list->front() == 1;
     }
   }
   if (const auto list = as_reals(value)) {
-    if (std::holds_alternative<Reals>(model)) return *list;
-    if (std::holds_alternative<double>(model) && list->size() == 1) return list->front();
+    if (std::holds_alternative<Reals>(prototype)) return *list;
+    if (std::holds_alternative<double>(prototype) && list->size() == 1) return list->front();
   }
   constexpr std::string_view kinds[] = {
       "true or false",      "an integer",        "a number", "text",
       "a list of integers", "a list of numbers", "a tensor", "a graph"};
-  fail("expected ", kinds[model.index()], ", got ", value);
+  fail("expected ", kinds[prototype.index()], ", got ", value);
 }
 
 bool identical(const AttributeValue& a, const AttributeValue& b) {

@@ -1,19 +1,22 @@
 #pragma once
 
+/// Converts, compares and prints the values of attributes.
+
 #include <tenon/op/attributes.hpp>
 
 namespace tenon::detail {
 
-/// `value` as the alternative that `model` has. Throws if that would change its meaning.
-AttributeValue coerce(const AttributeValue& value, const AttributeValue& model);
+/// Converts `value` to the same kind as `prototype`. Throws if that would change its meaning.
+AttributeValue coerce(const AttributeValue& value, const AttributeValue& prototype);
 
-/// Reals are compared by their bits, so that 0 and -0 differ and NaN equals itself.
+/// True if two values are the same. Reals are compared by their bits, so that 0 and -0 differ and
+/// NaN equals itself.
 bool identical(const AttributeValue& a, const AttributeValue& b);
 
-/// Equal for identical values.
+/// Returns a hash that is equal for `identical` values.
 std::size_t hash(const AttributeValue& value);
 
-/// In double quotes, with quotes, backslashes and control characters escaped as in JSON.
+/// Puts text in double quotes, and escapes quotes, backslashes and control characters as JSON does.
 std::string in_quotes(std::string_view text);
 
 }  // namespace tenon::detail

@@ -23,6 +23,7 @@ bool all_have_ranks(const Ports& ports) {
   return ports.inputs_have_ranks();
 }
 
+/// Returns the axes of input 0 that the attribute in `axis_roles` names.
 Ints named_axes(const Op& op, const Ports& ports) {
   const AttributeValue value = op.attribute(op.record().along.attribute);
   const auto* one = std::get_if<std::int64_t>(&value);
@@ -41,7 +42,7 @@ AxisMap elementwise_map(const Ports& ports) {
   return map;
 }
 
-/// The label of an axis of input 0 is that axis's number.
+/// Derives the axis map from `axis_roles`. Each axis of input 0 is labelled with its own number.
 std::optional<AxisMap> along_map(const Op& op, const Ports& ports) {
   AxisMap map;
   const int rank = ports.input(0).rank();
@@ -67,8 +68,8 @@ std::optional<AxisMap> along_map(const Op& op, const Ports& ports) {
   return map;
 }
 
-/// The transpose that puts a port's labels in the order that `order` gives them.
-Permutation follow(const Ints& labels, const Ints& order) {
+/// Returns the transpose that puts a port's labels in the order that `order` gives them.
+Permutation transpose_to_order(const Ints& labels, const Ints& order) {
   Ints axes;
   for (const std::int64_t label : order) {
     if (labels.contains(label)) axes.push_back(labels.find(label));
@@ -76,6 +77,7 @@ Permutation follow(const Ints& labels, const Ints& order) {
   return Permutation(axes);
 }
 
+/// True if the signature gives axes fixed places, as `T[n, 3]` does. A transpose would break those.
 bool declares_positions(const Signature& sig) {
   const auto is_fixed = [](const Port& port) {
     return !port.dims.empty() && port.dims != "[...]" && port.dims != "[]";
@@ -121,8 +123,9 @@ std::optional<Relayout> relayout(const Op& op, const Ports& ports, const Permuta
   for (const std::int64_t axis : named_axes(op, ports)) moved.push_back(offered.inverse()[axis]);
   Relayout result{op.with(record.along.attribute, moved), {}, {}};
   const Ints order = offered.axes(rank);
-  for (const Ints& labels : map->inputs) result.inputs.push_back(follow(labels, order));
-  for (const Ints& labels : map->outputs) result.outputs.push_back(follow(labels, order));
+  for (const Ints& labels : map->inputs) result.inputs.push_back(transpose_to_order(labels, order));
+  for (const Ints& labels : map->outputs)
+    result.outputs.push_back(transpose_to_order(labels, order));
   return result;
 }
 

@@ -1,20 +1,23 @@
 #pragma once
 
+/// Decides how an operator is computed, since a descriptor and a registry may offer several ways.
+
 #include <tenon/op/registry.hpp>
 
 namespace tenon::detail {
 
 enum class Body : std::uint8_t {
-  /// A leaf, an operator that the runtime knows, or one that still waits for an attribute.
+  /// The node is a leaf, is run by the runtime itself, or still waits for a deferred attribute.
   none,
   kernel,
+  /// The descriptor's `lower` emits engine calls.
   engine,
   formula,
   composition,
   view
 };
 
-/// The body that will run, where an operator has several.
+/// Returns the form of body that will run.
 inline Body body_of(const Op& op, const Registry& registry) {
   const OpRecord& record = op.record();
   if (op.deferred_count() > 0) return Body::none;

@@ -9,18 +9,18 @@ using math::where;
 
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-/// A sign bit, if there is room for it, then the exponent and the mantissa.
+/// The bits of a small float: a sign, if there is room for one, then the exponent and the mantissa.
 struct FloatFormat {
   int exponent_bits;
   int mantissa_bits;
   int bias;
-  /// Codes, without their sign.
+  /// The bit patterns, without a sign, of the largest finite value, of an overflow, and of NaN.
   int largest;
   int overflow;
   int nan;
 
   bool is_signed() const { return exponent_bits < 8; }
-  /// That is the one NaN of the formats without it.
+  /// The `uz` formats have none: they use the bits of -0 for their only NaN.
   bool has_negative_zero() const { return nan != sign_bit() || overflow != nan; }
   int sign_bit() const { return 1 << (exponent_bits + mantissa_bits); }
   /// With no mantissa there are no subnormal numbers either, and no zero.
@@ -36,12 +36,12 @@ FloatFormat format_of(DType dtype) {
     case DType::f8e5m2: return {5, 2, 15, 0x7b, 0x7c, 0x7e};
     case DType::f8e5m2uz: return {5, 2, 16, 0x7f, 0x80, 0x80};
     case DType::f8e8m0: return {8, 0, 127, 0xfe, 0xff, 0xff};
-    // It has no NaN, and turns one into -0.
+    // f4e2m1 has no NaN, and turns one into -0.
     default: return {2, 1, 1, 0x7, 0x7, 0x8};
   }
 }
 
-// Each of these four serves plain numbers and traced ones.
+// These four are templates, so that plain numbers and traced formulas share one definition.
 
 template <class T>
 T decode_float(DType dtype, T code) {
@@ -62,7 +62,7 @@ template <class T>
 T encode_float(DType dtype, T x) {
   const FloatFormat f = format_of(dtype);
   const T size = math::abs(x);
-  // A binary search for the power of two below it.
+  // A binary search finds the greatest power of two that does not exceed `size`.
   T unit = f.least_normal();
   T exponent = 0;
   for (int step = 1 << (f.exponent_bits - 1); step > 0; step /= 2) {

@@ -10,8 +10,8 @@
 namespace tenon::detail {
 namespace {
 
-/// An input or output of the node at hand.
-struct Site {
+/// Refers to an input or an output of a node, so that one loop can serve both.
+struct PortRef {
   bool is_output;
   int index;
 
@@ -31,28 +31,28 @@ struct Site {
 };
 
 template <class Visit>
-void for_each_site(const Ports& ports, const Visit& visit) {
+void for_each_port(const Ports& ports, const Visit& visit) {
   for (int i = 0; i < ports.input_count(); ++i) {
-    if (ports.has_input(i)) visit(Site{false, i});
+    if (ports.has_input(i)) visit(PortRef{false, i});
   }
-  for (int i = 0; i < ports.output_count(); ++i) visit(Site{true, i});
+  for (int i = 0; i < ports.output_count(); ++i) visit(PortRef{true, i});
 }
 
-/// What the ports seen so far say of a signature's dimensions.
+/// Collects what the ports seen so far say of a signature's named dimensions.
 class NamedDims {
  public:
   Shape shape(const DeclaredShape& declared) {
-    Shape shape = declared.open ? leading_ : Shape();
+    Shape shape = declared.has_ellipsis ? leading_ : Shape();
     if (!shape.has_rank()) return shape;
     for (const auto& axis : declared.axes) shape.push_back(dim(axis));
     return shape;
   }
 
-  /// Returns false if `actual` does not fit.
+  /// Notes the sizes of one port, and returns false if they contradict those seen before.
   bool learn(const DeclaredShape& declared, const Shape& actual) {
     const int extra = actual.rank() - declared.axes.size();
-    if (extra < 0 || (extra > 0 && !declared.open)) return false;
-    if (declared.open) {
+    if (extra < 0 || (extra > 0 && !declared.has_ellipsis)) return false;
+    if (declared.has_ellipsis) {
       if (!leading_.admits(actual.slice(0, extra))) return false;
       leading_.refine(actual.slice(0, extra));
     }
@@ -81,7 +81,8 @@ class NamedDims {
   Shape leading_ = Shape::unknown();
 };
 
-/// Whether only input `i` can have given axis `axis` (negative) of the output its size.
+/// True if only input `i` can have given the output's `axis` its size. The axis counts from the
+/// end.
 bool others_are_one(const Ports& ports, int i, int axis) {
   for (int other = 0; other < ports.input_count(); ++other) {
     const Shape& shape = ports.input(other);
@@ -91,6 +92,7 @@ bool others_are_one(const Ports& ports, int i, int axis) {
   return true;
 }
 
+/// True if only input `i` can have given the output its rank.
 bool others_are_lower(const Ports& ports, int i, int rank) {
   for (int other = 0; other < ports.input_count(); ++other) {
     const Shape& shape = ports.input(other);
@@ -107,32 +109,32 @@ void infer_dtypes(const Op& op, Inference& types) {
   TypeBinding binding(sig, op.chosen_types());
   require(binding.fault() != Fault::unchosen, "its output type must be chosen");
   require(binding.fault() == Fault::none, "cannot give outputs of type ", op.chosen_types());
-  for_each_site(types, [&](Site site) {
-    const Port& port = site.port(sig);
-    const std::optional<DType> dtype = site.type(types).dtype;
+  for_each_port(types, [&](PortRef ref) {
+    const Port& port = ref.port(sig);
+    const std::optional<DType> dtype = ref.type(types).dtype;
     binding.bind(port, dtype);
     if (binding.fault() == Fault::none || !dtype) return;
     const std::optional<DType> wanted = binding.type(port);
     fail(port.name, " must be ", wanted ? to_string(*wanted) : "one of " + to_string(port.allowed),
          ", got ", *dtype);
   });
-  for_each_site(types, [&](Site site) {
-    if (!site.type(types).dtype) site.refine(types, {binding.type(site.port(sig))});
+  for_each_port(types, [&](PortRef ref) {
+    if (!ref.type(types).dtype) ref.refine(types, {binding.type(ref.port(sig))});
   });
 }
 
 void infer_declared_shapes(const Signature& sig, Inference& types) {
   NamedDims dims;
-  for_each_site(types, [&](Site site) {
-    const Port& port = site.port(sig);
-    const Shape& actual = site.type(types).shape;
+  for_each_port(types, [&](PortRef ref) {
+    const Port& port = ref.port(sig);
+    const Shape& actual = ref.type(types).shape;
     if (port.dims.empty() || !actual.has_rank()) return;
     if (dims.learn(parse_shape(port.dims), actual)) return;
     fail(port.name, " must have shape ", port.dims, dims.known_sizes(), ", got ", actual);
   });
-  for_each_site(types, [&](Site site) {
-    const Port& port = site.port(sig);
-    if (!port.dims.empty()) site.refine(types, {{}, dims.shape(parse_shape(port.dims))});
+  for_each_port(types, [&](PortRef ref) {
+    const Port& port = ref.port(sig);
+    if (!port.dims.empty()) ref.refine(types, {{}, dims.shape(parse_shape(port.dims))});
   });
 }
 
@@ -159,30 +161,30 @@ void infer_broadcast(Inference& types) {
 void infer_mapped_axes(const Op& op, Inference& types) {
   const std::optional<AxisMap> map = axis_map(op, types);
   if (!map) return;
-  const auto labels = [&](Site site) -> const Ints& {
-    return (site.is_output ? map->outputs : map->inputs).at(site.index);
+  const auto labels = [&](PortRef ref) -> const Ints& {
+    return (ref.is_output ? map->outputs : map->inputs).at(ref.index);
   };
-  const auto is_shared = [&](Site site, std::int64_t label) {
+  const auto is_shared = [&](PortRef ref, std::int64_t label) {
     const AxisRole role = map->roles.at(label);
-    return role == AxisRole::mapped || (role == AxisRole::reduced && !site.is_output);
+    return role == AxisRole::mapped || (role == AxisRole::reduced && !ref.is_output);
   };
   std::vector<Dim> dims(map->roles.size());
-  for_each_site(types, [&](Site site) {
-    for (int axis = 0; axis < labels(site).size(); ++axis) {
-      const std::int64_t label = labels(site)[axis];
-      const Dim& dim = site.type(types).shape[axis];
-      if (!is_shared(site, label)) continue;
-      require(dims[label].admits(dim), "axis ", axis, " of ", site.port(op.sig()).name,
+  for_each_port(types, [&](PortRef ref) {
+    for (int axis = 0; axis < labels(ref).size(); ++axis) {
+      const std::int64_t label = labels(ref)[axis];
+      const Dim& dim = ref.type(types).shape[axis];
+      if (!is_shared(ref, label)) continue;
+      require(dims[label].admits(dim), "axis ", axis, " of ", ref.port(op.sig()).name,
               " must have size ", dims[label], ", got ", dim);
       dims[label].refine(dim);
     }
   });
-  for_each_site(types, [&](Site site) {
+  for_each_port(types, [&](PortRef ref) {
     Shape shape;
-    for (const std::int64_t label : labels(site)) {
-      shape.push_back(is_shared(site, label) ? dims[label] : Dim());
+    for (const std::int64_t label : labels(ref)) {
+      shape.push_back(is_shared(ref, label) ? dims[label] : Dim());
     }
-    site.refine(types, {{}, shape});
+    ref.refine(types, {{}, shape});
   });
 }
 

@@ -13,7 +13,7 @@ namespace tenon::detail {
 namespace {
 
 // clang-format off
-/// In the order of Primitive, from `neg` on.
+/// The names of the primitives, in the order of their enumeration, from `neg` on.
 constexpr std::string_view names[] = {
     "neg", "abs", "floor", "ceil", "round", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos",
     "atan", "tanh", "erf", "add", "sub", "mul", "div", "rem", "pow", "min", "max", "bit_and",
@@ -22,7 +22,7 @@ constexpr std::string_view names[] = {
 constexpr int first_named = static_cast<int>(Primitive::neg);
 static_assert(first_named + std::ssize(names) == static_cast<int>(Primitive::where) + 1);
 
-/// Terms are walked by recursion, so this bounds the stack.
+/// Expressions are traversed by recursion, so this limit protects the stack.
 constexpr std::size_t max_statements = 8192;
 
 class Writer {

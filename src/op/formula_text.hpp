@@ -16,7 +16,8 @@ namespace tenon::detail {
 
 struct FormulaText {
   std::string code;
-  /// The traced inputs that it calls x0, x1 and so on. Those that are never read are left out.
+  /// The traced inputs that the code calls x0, x1 and so on. Those that it never reads are left
+  /// out.
   std::vector<int> inputs;
 };
 

@@ -96,10 +96,11 @@ Dictionary Op::dictionary() const {
 Op Op::parse(const Dictionary& attributes) const {
   Op result = *this;
   for (const auto& entry : attributes) {
-    const AttributeValue model = attribute(entry.first);
+    const AttributeValue prototype = attribute(entry.first);
     result = result.with(
-        entry.first, detail::within([&] { return "attribute " + entry.first; },
-                                    [&] { return detail::parse_attribute(entry.second, model); }));
+        entry.first,
+        detail::within([&] { return "attribute " + entry.first; },
+                       [&] { return detail::parse_attribute(entry.second, prototype); }));
   }
   return result;
 }

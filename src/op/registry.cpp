@@ -6,8 +6,11 @@ namespace tenon {
 
 void Registry::Table::add(detail::Records more) {
   for (const detail::OpRecord* record : more) {
-    records.emplace(record->sig->name, record);
-    for (const std::string_view alias : record->sig->aliases) records.emplace(alias, record);
+    const auto enter = [&](std::string_view name) {
+      records.insert({{name, record->is_builtin}, record});
+    };
+    enter(record->sig->name);
+    for (const std::string_view alias : record->sig->aliases) enter(alias);
   }
 }
 
@@ -25,18 +28,32 @@ Registry Registry::with_limits(const Limits& limits) const {
   return changed;
 }
 
-std::vector<Op> Registry::all() const {
+std::vector<Op> Registry::all_with_shadowed() const {
   std::vector<Op> ops;
   if (!table_) return ops;
-  for (const auto& [name, record] : table_->records) {
-    if (name == record->sig->name) ops.emplace_back(*record);
+  for (const auto& [key, record] : table_->records) {
+    if (key.first == record->sig->name) ops.emplace_back(*record);
   }
   return ops;
 }
 
+std::vector<Op> Registry::all() const {
+  std::vector<Op> ops = all_with_shadowed();
+  std::erase_if(ops,
+                [&](const Op& op) { return op.record().is_builtin && find(op.name(), false); });
+  return ops;
+}
+
+std::optional<Op> Registry::find(std::string_view name, bool is_builtin) const {
+  if (!table_) return std::nullopt;
+  const auto found = table_->records.find({name, is_builtin});
+  if (found == table_->records.end()) return std::nullopt;
+  return Op(*found->second);
+}
+
 std::optional<Op> Registry::find(std::string_view name) const {
-  if (!table_ || !table_->records.contains(name)) return std::nullopt;
-  return Op(*table_->records.at(name));
+  if (std::optional<Op> users = find(name, false)) return users;
+  return find(name, true);
 }
 
 Op Registry::at(std::string_view name) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+/// The expression tree that tracing a formula records. `Traced` is the user's handle on one.
+
 #include <array>
 #include <optional>
 #include <span>
@@ -9,19 +11,21 @@
 
 namespace tenon::detail {
 
-/// A real-valued node of the expression that tracing a formula records.
+/// One node of the tree: a literal, a load from an input, or a primitive applied to other terms. A
+/// term is never complex.
 struct Term {
   Primitive primitive = Primitive::literal;
-  /// Unset where only literals and truth values went into it.
+  /// This is unset if only literals and truth values went into the term.
   std::optional<DType> dtype{};
   std::array<std::shared_ptr<const Term>, 3> arguments{};
-  /// Of a literal.
+  /// The value of a literal.
   std::variant<std::int64_t, double> value{};
-  /// Of a load: which input, and whether it reads a complex one's imaginary part.
+  /// The input that a load reads, and whether it reads the imaginary part of a complex one.
   int input = 0;
   bool imaginary = false;
-  /// As an integer, it becomes f64 on meeting a real literal or function. A formula's argument does
-  /// not, since there `T(0.5)` must mean what it does for a plain integer.
+  /// If set, an integer term is promoted to f64 when it meets a real literal or function, as in an
+  /// indexed body. A formula's arguments are not promoted, since there `T(0.5)` must mean what it
+  /// does for a plain integer.
   bool promotes = false;
 
   std::span<const std::shared_ptr<const Term>> operands() const {
@@ -32,25 +36,27 @@ struct Term {
            std::visit([&](auto held) { return static_cast<double>(held) == number; }, value);
   }
 
-  /// The type it is computed in. Unset if any would do, as for literals and truth values.
+  /// Returns the term's *lane*: the type that it is computed in, which is f32, f64, i64 or u64.
+  /// There is none if any would do, as for literals and truth values.
   std::optional<DType> lane() const {
     if (!dtype || dtype == DType::boolean) return std::nullopt;
     return compute_type(*dtype);
   }
 };
 
-/// The lane in which two terms meet. DType lists the lanes in the order of C++'s promotions.
+/// Returns the lane that an operation on two terms runs in. DType lists the lanes in the order of
+/// C++'s promotions, so that is the greater.
 inline std::optional<DType> common_lane(const Term& a, const Term& b) {
   return std::max(a.lane(), b.lane());
 }
 
-/// Whether it is a float, or has no type yet but is made of real literals.
+/// True if the term is a float, or has no type yet but is made of real literals.
 bool is_real_valued(const Term& term);
 
-/// A load, marked as one that `promotes`.
+/// Returns a load with `promotes` set.
 Traced promoting(const Traced& load);
 
-/// The operation of `term`, which is neither a load nor a literal, on other arguments.
+/// Applies the operation of `term`, which is neither a load nor a literal, to other arguments.
 Traced replayed(const Term& term, std::span<const Traced> arguments);
 
 }  // namespace tenon::detail

@@ -78,6 +78,11 @@ Traced Traced::record(Primitive p, const Traced& a, const Traced& b) {
     return record(p, a.cast(DType::f64), b);
   }
   if (needs_promotion(b.term(), a.term())) return record(p, a, b.cast(DType::f64));
+  // As with `std::pow`, an integer's power is taken in f64, since f32 would round even an i32.
+  if (p == Primitive::pow && is_integer(a.term().dtype.value_or(DType::f32)) &&
+      b.term().lane() == DType::f32) {
+    return record(p, a.cast(DType::f64), b);
+  }
   Term term{p, common_lane(a.term(), b.term()), {a.re_, b.re_}};
   if (is_comparison(p)) term.dtype = DType::boolean;
   if (p == Primitive::min || p == Primitive::max) term.dtype = selected_type(a.term(), b.term());

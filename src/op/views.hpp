@@ -1,6 +1,6 @@
 #pragma once
 
-/// Other ways to look at an operand's elements. None moves any data.
+/// Reshapes, transposes and broadcasts an operand by changing only its shape and strides.
 
 #include <tenon/core/permutation.hpp>
 
@@ -12,12 +12,13 @@ inline Operand constant_operand(const Tensor& tensor) {
   return {{.constant = tensor.storage()}, tensor.dtype(), tensor.shape()};
 }
 
-/// `dense` must be dense.
+/// Gives a dense operand another shape.
 inline Operand reshaped(const Operand& dense, const Ints& shape) {
   return {dense.address, dense.dtype, shape};
 }
 
-/// A dense operand as [before, within, after] the axes from `first` up to `last`.
+/// Views a dense operand in three axes: all that come before axis `first`, those from `first` up to
+/// `last`, and all that come after.
 inline Operand grouped(const Operand& dense, int first, int last) {
   const Ints& shape = dense.shape;
   return reshaped(dense, {product(shape.slice(0, first)), product(shape.slice(first, last)),

@@ -1,3 +1,9 @@
+/// Adapts a graph to inputs that arrive in other layouts than it was built for. With x in NHWC:
+///
+///     %a = Relu(%x)            %a = Relu(%x)
+///     %y = Conv(%a, %w)   =>   %r = Reorder(%a, from="NHWC", to="NCHW")
+///                              %y = Conv(%r, %w)
+
 #include <tenon/pass/passes.hpp>
 
 #include "graph/layouts.hpp"

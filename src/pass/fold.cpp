@@ -1,3 +1,15 @@
+/// Constant folding. It computes the nodes whose inputs are known at compile time, and simplifies
+/// whatever their results decide:
+///
+///     %sizes = ShapeOf(%x)                    %flat = Reshape(%x, shape=[8,-1])
+///     %rows = Slice(%sizes, 0 to 1)           %product = MatMul(%flat, %w)
+///     %shape = Concat(%rows, [-1])       =>   %y = Add(%product, %bias)
+///     %flat = Reshape(%x, shape=%shape)
+///     %y = Gemm(%flat, %w, %bias)
+///
+/// So a deferred attribute becomes a plain one, a composite operator is expanded into its parts, an
+/// If with a known condition is replaced by its branch, and a short Loop is unrolled.
+
 #include "pass/fold.hpp"
 
 #include <algorithm>
@@ -6,42 +18,46 @@
 #include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/body.hpp"
-#include "ops/control.hpp"
+#include "ops/control/control.hpp"
 #include "pass/nested.hpp"
+#include "pass/widen_halves.hpp"
 
 namespace tenon {
 namespace {
 
-/// By how many bytes a node's outputs may outgrow its inputs: in any case, since shapes must be
-/// folded, and at most, since computing more is quicker than fetching it.
-constexpr std::int64_t free_growth = 1024;
+/// Folding a node such as Expand makes the constants larger. This many bytes are allowed even when
+/// the limit on folded bytes is spent, since shapes must be folded for the graph to run at all.
+constexpr std::int64_t always_allowed_growth = 1024;
+/// A result that is larger than its inputs by more than this is quicker to compute than to fetch.
 constexpr std::int64_t max_growth = std::int64_t{256} << 20;
 
-/// The most nodes that a loop is unrolled into: for speed, and if its sizes cannot be planned
-/// otherwise.
+/// The most nodes that a loop is unrolled into just for speed.
 constexpr std::int64_t max_unrolled = 128;
+/// The most if its sizes change between iterations, so that only unrolling lets it be planned.
 constexpr std::int64_t max_unrolled_to_plan = 4096;
 
-/// A tensor of the source graph. A constant only becomes a node if something that runs reads it,
-/// so the intermediate forms of weights are freed as the walk passes them.
-struct Known {
+/// What a tensor of the source graph has become: a constant, or a value of the target graph.
+/// A constant gets a node only if a node that is kept reads it, so the intermediate forms of
+/// weights are freed as soon as they have been used.
+struct FoldedTensor {
   Tensor constant{};
   AnyValue value{};
   std::string name{};
 
   TensorType type() const { return constant ? constant.type() : value.type(); }
 };
-using Term = std::shared_ptr<Known>;
-using Terms = std::vector<Term>;
+using Folded = std::shared_ptr<FoldedTensor>;
+using FoldedList = std::vector<Folded>;
 
-Term wrap(AnyValue value) { return std::make_shared<Known>(Known{.value = value}); }
-Term wrap_constant(Tensor tensor, std::string name) {
-  return std::make_shared<Known>(Known{std::move(tensor), {}, std::move(name)});
+Folded wrap(AnyValue value) { return std::make_shared<FoldedTensor>(FoldedTensor{.value = value}); }
+Folded wrap_constant(Tensor tensor, std::string name) {
+  return std::make_shared<FoldedTensor>(FoldedTensor{std::move(tensor), {}, std::move(name)});
 }
-bool is_constant(const Term& term) { return term && term->constant; }
+bool is_constant(const Folded& folded) { return folded && folded->constant; }
 
-/// A graph with the same inputs and outputs, which no types suit.
-Graph failing(const Graph& source, const Error& error) {
+/// Stands for a branch that could not be folded. It has the same inputs and outputs, and reports
+/// `error` only if a run takes it.
+Graph failing_branch(const Graph& source, const Error& error) {
   Graph graph = detail::blank_like(source);
   for (const NodeId id : source.inputs()) graph.copy_node(source[id], {});
   const Node node{ops::Fail{error.what()}, "invalid", {}, std::vector<TensorType>(1)};
@@ -50,36 +66,38 @@ Graph failing(const Graph& source, const Error& error) {
   return graph;
 }
 
-class Folder {
+class ConstantFolder {
  public:
-  /// What a graph shares with its subgraphs.
-  struct Setting {
+  /// The options and the budget of bytes, which a graph shares with its subgraphs.
+  struct Shared {
     const detail::Evaluator& evaluate;
     bool (*keeps)(const Op&);
     std::int64_t bytes_left;
   };
 
-  /// `given` are constants for the last inputs, or null where there is none.
-  static Graph run(const Graph& source, Setting& setting, const Terms& given = {}) {
+  /// For a subgraph, `given` are its node's inputs. Those that are constants are folded into it.
+  static Graph run(const Graph& source, Shared& shared, const FoldedList& given = {}) {
     Graph target = detail::blank_like(source);
-    Folder folder(target, setting);
+    ConstantFolder folder(target, shared);
     auto position = std::ssize(given) - std::ssize(source.inputs());
     const auto input = [&](AnyValue value) {
-      const Term term = position >= 0 && !given.empty() ? given[position] : nullptr;
+      const Folded folded = position >= 0 && !given.empty() ? given[position] : nullptr;
       ++position;
-      return is_constant(term) ? wrap_constant(term->constant, term->name) : wrap(value);
+      return is_constant(folded) ? wrap_constant(folded->constant, folded->name) : wrap(value);
     };
-    detail::rebuild_into<Term>(
+    detail::rebuild_into<Folded>(
         target, source, input,
-        [&](NodeId id, const Terms& inputs) { return folder.visit(source, id, inputs, nullptr); },
-        [&](const Term& term) { return folder.materialise(term); });
+        [&](NodeId id, const FoldedList& inputs) {
+          return folder.visit(source, id, inputs, nullptr);
+        },
+        [&](const Folded& folded) { return folder.materialise(folded); });
     return target;
   }
 
  private:
-  Folder(Graph& target, Setting& setting) : target_(target), setting_(setting) {}
+  ConstantFolder(Graph& target, Shared& shared) : target_(target), shared_(shared) {}
 
-  Terms visit(const Graph& source, NodeId id, Terms inputs, const Node* parent) {
+  FoldedList visit(const Graph& source, NodeId id, FoldedList inputs, const Node* parent) {
     Node node = source[id];
     if (parent != nullptr) {
       node.name.insert(0, parent->name + "/");
@@ -90,7 +108,7 @@ class Folder {
     }
     resolve_deferred(node, inputs);
     if (const auto* branch = node.op.as<ops::If>(); branch != nullptr && is_constant(inputs[0])) {
-      const std::vector<bool> condition = inputs[0]->constant.to_vector<bool>();
+      const auto condition = inputs[0]->constant.values<bool>();
       require(condition.size() == 1, node, ": the condition must have one element");
       return inline_graph(condition[0] ? *branch->then_branch : *branch->else_branch, node, inputs);
     }
@@ -98,9 +116,10 @@ class Folder {
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
     if (body == detail::Body::composition && !is_kept(node.op)) {
-      if (const std::optional<Graph> parts = detail::expand(node.op, types, target_.registry())) {
+      if (std::optional<Graph> parts = detail::expand(node.op, types, target_.registry())) {
         std::erase(inputs, nullptr);
-        return inline_graph(*parts, node, inputs);
+        return inline_graph(detail::expand_and_widen(*std::move(parts), shared_.keeps), node,
+                            inputs);
       }
     }
     if (detail::is_control_flow(node.op)) {
@@ -117,19 +136,20 @@ class Folder {
     }
     node.outputs = std::move(types).take_outputs();
 
-    if (body != detail::Body::none && !source.is_pinned(id) && is_foldable(node, inputs)) {
+    if (detail::widens_weights(source, node)) return keep(node, inputs);
+    if (body != detail::Body::none && !source.is_pinned(id) && claim_folding(node, inputs)) {
       if (body == detail::Body::view) {
         return {
             wrap_constant(inputs[0]->constant.reshaped(node.outputs[0].shape.sizes()), node.name)};
       }
-      if (setting_.evaluate) return evaluate(node, inputs);
+      if (shared_.evaluate) return evaluate(node, inputs);
     }
     return keep(node, inputs);
   }
 
   Graph fold_subgraph(const Op& op, const Subgraph& nested, const Ports& types,
-                      Terms inputs) const {
-    const auto fold = [&](const Graph& typed) { return run(typed, setting_, inputs); };
+                      FoldedList inputs) const {
+    const auto fold = [&](const Graph& typed) { return run(typed, shared_, inputs); };
     if (const auto* loop = op.as<ops::Loop>()) {
       std::fill_n(inputs.begin(), detail::loop_controls + loop->carried, nullptr);
       return detail::specialise_body(*loop, types, fold);
@@ -139,20 +159,21 @@ class Folder {
       return typed ? fold(*typed) : *nested;
     } catch (const Error& error) {
       if (!op.is<ops::If>()) throw;
-      return failing(*nested, error);
+      return failing_branch(*nested, error);
     }
   }
 
-  /// If it is known how often a loop runs, either unrolls it or gives its stacks their length.
+  /// If a loop's trip count is known, this returns it unrolled. If that would take too many nodes,
+  /// it only records the count as the length of the outputs that stack a slice from each iteration.
   std::optional<Graph> count_trips(const ops::Loop& loop, Inference& types,
-                                   const Terms& inputs) const {
+                                   const FoldedList& inputs) const {
     const auto trips = detail::trip_count(*loop.body, inputs[0]->constant, inputs[1]->constant);
     if (!trips) return std::nullopt;
-    const auto is_static = [](const Term& input) { return input->type().is_static(); };
+    const auto is_static = [](const Folded& input) { return input->type().is_static(); };
     const std::int64_t most =
         detail::can_be_planned(*loop.body) ? max_unrolled : max_unrolled_to_plan;
     if (*trips <= most / loop.body->size() && std::ranges::all_of(inputs, is_static)) {
-      Graph parts = prune(run(detail::unrolled(loop, *trips, types), setting_, inputs));
+      Graph parts = prune(run(detail::unrolled(loop, *trips, types), shared_, inputs));
       if (detail::can_be_planned(parts)) return parts;
     }
     for (int i = loop.carried; i < types.output_count(); ++i) {
@@ -162,18 +183,19 @@ class Folder {
     return std::nullopt;
   }
 
-  static void resolve_deferred(Node& node, Terms& inputs) {
+  static void resolve_deferred(Node& node, FoldedList& inputs) {
     const auto first = inputs.begin() + node.port_count();
     if (first == inputs.end() || !std::all_of(first, inputs.end(), is_constant)) return;
     std::vector<Tensor> values;
-    for (auto term = first; term != inputs.end(); ++term) values.push_back((*term)->constant);
+    for (auto folded = first; folded != inputs.end(); ++folded)
+      values.push_back((*folded)->constant);
     node.op =
         detail::within([&] { return to_string(node); }, [&] { return node.op.resolved(values); });
     inputs.erase(first, inputs.end());
     node.inputs.resize(inputs.size());
   }
 
-  static Inference ports_of(const Node& node, const Terms& inputs) {
+  static Inference ports_of(const Node& node, const FoldedList& inputs) {
     std::vector<std::optional<TensorType>> types(node.port_count());
     for (int i = 0; i < node.port_count(); ++i) {
       if (inputs[i]) types[i] = inputs[i]->type();
@@ -181,10 +203,10 @@ class Folder {
     return {std::move(types), node.outputs};
   }
 
-  bool is_kept(const Op& op) const { return setting_.keeps != nullptr && setting_.keeps(op); }
+  bool is_kept(const Op& op) const { return shared_.keeps != nullptr && shared_.keeps(op); }
 
-  /// If so, its growth is taken from what is left.
-  bool is_foldable(const Node& node, const Terms& inputs) {
+  /// Whether the node's inputs are known and its results fit the budget, which is then charged.
+  bool claim_folding(const Node& node, const FoldedList& inputs) {
     std::int64_t growth = 0;
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (!inputs[i]) continue;
@@ -192,16 +214,16 @@ class Folder {
       if (unread ? !inputs[i]->type().is_static() : !is_constant(inputs[i])) return false;
       growth -= inputs[i]->constant.byte_size();
     }
-    const std::int64_t most = std::clamp(setting_.bytes_left, free_growth, max_growth);
+    const std::int64_t most = std::clamp(shared_.bytes_left, always_allowed_growth, max_growth);
     const auto fits = [&](const TensorType& type) {
       return type.is_static() && (growth += type.byte_size()) <= most;
     };
     if (!std::ranges::all_of(node.outputs, fits)) return false;
-    setting_.bytes_left -= std::max<std::int64_t>(growth, 0);
+    shared_.bytes_left -= std::max<std::int64_t>(growth, 0);
     return true;
   }
 
-  Terms evaluate(const Node& node, const Terms& inputs) const {
+  FoldedList evaluate(const Node& node, const FoldedList& inputs) const {
     Graph alone(target_.registry());
     std::vector<AnyValue> arguments(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -215,33 +237,37 @@ class Folder {
     for (const AnyValue& output : alone.values(alone.copy_node(node, arguments))) {
       alone.output("", output);
     }
-    Terms results;
-    for (Tensor& result : setting_.evaluate(std::move(alone))) {
+    FoldedList results;
+    for (Tensor& result : shared_.evaluate(std::move(alone))) {
       results.push_back(wrap_constant(std::move(result), node.name));
     }
     return results;
   }
 
-  Terms keep(const Node& node, const Terms& inputs) {
+  FoldedList keep(const Node& node, const FoldedList& inputs) {
     std::vector<AnyValue> arguments;
-    for (const Term& input : inputs) arguments.push_back(materialise(input));
-    Terms results;
-    for (const AnyValue& value : target_.values(target_.copy_node(node, arguments))) {
-      results.push_back(wrap(value));
+    for (const Folded& input : inputs) arguments.push_back(materialise(input));
+    const NodeId id = target_.copy_node(node, arguments);
+    if (node.op.deferred_count() > 0) {
+      // The constants that folding has found may be elements of a deferred attribute.
+      const Inference types = detail::infer_node(target_, target_[id]);
+      for (int i = 0; i < types.output_count(); ++i) target_.refine({id, i}, types.output_type(i));
     }
+    FoldedList results;
+    for (const AnyValue& value : target_.values(id)) results.push_back(wrap(value));
     return results;
   }
 
-  /// Puts `graph`, on the last of `inputs`, in place of `node`.
-  Terms inline_graph(const Graph& graph, const Node& node, const Terms& inputs) {
-    const Terms arguments(inputs.end() - std::ssize(graph.inputs()), inputs.end());
-    Terms outputs = detail::replay(graph, target_, arguments, [&](NodeId id, const Terms& terms) {
-      return visit(graph, id, terms, &node);
-    });
+  /// Folds the nodes of `graph` in place of `node`. Its inputs are the last ones of `inputs`.
+  FoldedList inline_graph(const Graph& graph, const Node& node, const FoldedList& inputs) {
+    const FoldedList arguments(inputs.end() - std::ssize(graph.inputs()), inputs.end());
+    FoldedList outputs = detail::replay(
+        graph, target_, arguments,
+        [&](NodeId id, const FoldedList& values) { return visit(graph, id, values, &node); });
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      Term& output = outputs[i];
+      Folded& output = outputs[i];
       if (output->constant) continue;
-      // The node gave what the variable held then, which a later write must not change.
+      // The node's result is the variable's value at this point, so a later write needs a snapshot.
       if (output->value.node().op.is<Variable>()) {
         output = wrap(target_.add(ops::Identity{}, output->value).named(node.name));
       }
@@ -250,24 +276,42 @@ class Folder {
     return outputs;
   }
 
-  AnyValue materialise(const Term& term) {
-    if (!term) return {};
-    if (!term->value) {
-      const Node node{Constant{term->constant}, term->name, {}, {term->constant.type()}};
-      term->value = target_.value({target_.copy_node(node, {})});
+  /// The value in the target graph, for which a constant gets its node now.
+  AnyValue materialise(const Folded& folded) {
+    if (!folded) return {};
+    if (!folded->value) {
+      const Node node{Constant{folded->constant}, folded->name, {}, {folded->constant.type()}};
+      folded->value = target_.value({target_.copy_node(node, {})});
     }
-    return term->value;
+    return folded->value;
   }
 
   Graph& target_;
-  Setting& setting_;
+  Shared& shared_;
 };
+
+/// False only if folding would copy the node unchanged.
+bool may_fold(const Graph& graph, const Node& node) {
+  if (node.is_leaf()) return false;
+  if (node.op.deferred_count() > 0 || node.op.record().compose != nullptr ||
+      detail::is_control_flow(node.op)) {
+    return true;
+  }
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    const bool is_read = node.inputs[i] && node.access(i) != Port::Access::unread;
+    if (is_read && !graph[node.inputs[i].node].is_constant) return false;
+  }
+  return true;
+}
 
 }  // namespace
 
-Graph detail::fold_with(const Evaluator& evaluate, const Graph& graph, bool (*keeps)(const Op&)) {
-  Folder::Setting setting{evaluate, keeps, graph.registry().limits().folded_bytes};
-  return prune(Folder::run(graph, setting));
+Graph detail::fold_with(const Evaluator& evaluate, Graph graph, bool (*keeps)(const Op&)) {
+  if (!any_node(graph, [&](NodeId id) { return may_fold(graph, graph[id]); })) {
+    return prune(std::move(graph));
+  }
+  ConstantFolder::Shared shared{evaluate, keeps, graph.registry().limits().folded_bytes};
+  return prune(ConstantFolder::run(graph, shared));
 }
 
 }  // namespace tenon

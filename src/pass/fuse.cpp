@@ -6,6 +6,7 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "graph/replay.hpp"
 #include "op/axes.hpp"
 #include "op/body.hpp"
 #include "pass/fused_builder.hpp"
@@ -102,6 +103,8 @@ class Grouping {
 Graph passes::Fuse::operator()(Graph graph) const {
   graph = detail::transform_subgraphs(std::move(graph), *this);
   const Grouping grouping(graph);
+  const auto is_grouped = [&](NodeId id) { return grouping.group_of(id) != nullptr; };
+  if (!detail::any_node(graph, is_grouped)) return graph;
   std::map<NodeId, detail::FusedBuilder> unfinished;
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     const Group* group = grouping.group_of(id);

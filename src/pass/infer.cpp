@@ -1,7 +1,15 @@
+/// Infers the element type and shape of every tensor, in subgraphs too. Knowledge flows forwards to
+/// results, and backwards to inputs such as weights:
+///
+///     %x : f32[8,20]                       %x : f32[8,20]
+///     %w : [...]                      =>   %w : f32[10,20]
+///     %y = Dense(%x, %w, units=10)         %y = Dense(%x, %w, units=10) : f32[8,10]
+
 #include "graph/infer.hpp"
 
 #include <tenon/pass/passes.hpp>
 
+#include "graph/defaults.hpp"
 #include "op/attribute_text.hpp"
 #include "op/attributes.hpp"
 #include "pass/nested.hpp"
@@ -9,6 +17,7 @@
 namespace tenon {
 namespace {
 
+/// The type that a leaf's annotations state, as far as it is not known already.
 TensorType annotated_type(const Node& node, const passes::InferFrom& hints) {
   using Integers = std::vector<std::int64_t>;
   TensorType type;
@@ -44,6 +53,8 @@ Graph passes::InferFrom::operator()(Graph graph) const {
 }
 
 Graph passes::Infer::operator()(Graph graph) const {
+  // The types that it finds may hold only for the defaults.
+  detail::forget_optional_inputs(graph);
   detail::infer_graph(graph);
   graph = detail::transform_subgraphs(std::move(graph), *this);
   Inferred summary;

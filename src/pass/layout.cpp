@@ -1,5 +1,15 @@
-/// Each tensor is stored in whatever order of axes its producer left it. Transposes are added only
-/// where a reader cannot take that order, and the graph's own transposes merely relabel it.
+/// Layout propagation. Convolution and pooling are fastest with channels last, so this pass moves
+/// them to that layout, and sinks the transposes through other operators until they cancel:
+///
+///                              %t = Transpose(%x)      to NHWC
+///     %a = Conv(%x, %v)        %a = Conv(%t, %v')
+///     %b = Relu(%a)       =>   %b = Relu(%a)
+///     %y = Conv(%b, %w)        %c = Conv(%b, %w')
+///                              %y = Transpose(%c)      back to NCHW
+///
+/// Each tensor stays in the order of axes that its producer gives it. A Transpose is added only
+/// where a reader cannot take that order, and one of the source graph just changes the recorded
+/// order.
 
 #include <algorithm>
 
@@ -14,7 +24,7 @@
 namespace tenon {
 namespace {
 
-/// A tensor of the source graph, of which `value` is the transpose by `order`.
+/// How the target graph holds a tensor of the source: `value` is its transpose by `order`.
 struct Stored {
   AnyValue value{};
   Permutation order{};
@@ -22,8 +32,10 @@ struct Stored {
   bool wanted = false;
 };
 
-struct Option {
+/// One way to run a node: a form of its operator, with the order of axes at each port.
+struct LayoutOption {
   Relayout layout;
+  /// As in `Stored`.
   bool wanted;
 };
 
@@ -33,17 +45,16 @@ const Permutation& order_at(const std::vector<Permutation>& orders, std::size_t 
 }
 
 /// A guess at the number of elements, for comparing costs.
-double weight_of(const Shape& shape) {
+double estimated_size(const Shape& shape) {
   constexpr double unknown_size = 16;
-  double weight = 1;
-  for (const Dim& dim : shape)
-    weight *= dim.known() ? static_cast<double>(dim.size()) : unknown_size;
-  return weight;
+  double size = 1;
+  for (const Dim& dim : shape) size *= dim.known() ? static_cast<double>(dim.size()) : unknown_size;
+  return size;
 }
 
-class LayoutWalk {
+class LayoutPropagation {
  public:
-  LayoutWalk(const Graph& source, Graph& target) : source_(source), target_(target) {}
+  LayoutPropagation(const Graph& source, Graph& target) : source_(source), target_(target) {}
 
   std::vector<Stored> visit(NodeId id, const std::vector<Stored>& inputs) {
     const Node& node = source_[id];
@@ -53,7 +64,7 @@ class LayoutWalk {
       return {{inputs[0].value, moved.inverse().then(inputs[0].order), inputs[0].wanted}};
     }
 
-    const Option best = choose(id, inputs);
+    const LayoutOption best = choose(id, inputs);
     std::vector<AnyValue> arguments;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       arguments.push_back(in_order(inputs[i], order_at(best.layout.inputs, i)));
@@ -72,7 +83,8 @@ class LayoutWalk {
     return results;
   }
 
-  /// The tensor transposed by `order`, which may be for a higher rank that it broadcasts to.
+  /// The source's tensor transposed by `order`. If that has more axes, because the reader
+  /// broadcasts the tensor, it first gets leading axes of size 1.
   AnyValue in_order(const Stored& stored, const Permutation& order) {
     if (!stored.value) return {};
     const Shape& shape = stored.value.shape();
@@ -89,15 +101,16 @@ class LayoutWalk {
  private:
   static Op transpose_by(const Permutation& move) { return ops::Transpose{move.axes(move.rank())}; }
 
-  /// Absorbing a transpose postpones its read, which a variable might not wait for.
+  /// Whether a Transpose can be left out for now. Its input is then read later, by which time a
+  /// variable may have been written.
   bool can_absorb(NodeId id) const {
     return source_[id].outputs[0].shape.has_rank() && !source_.is_pinned(id) &&
            !source_[source_[id].inputs[0].node].op.is<Variable>();
   }
 
-  Option choose(NodeId id, const std::vector<Stored>& inputs) const {
+  LayoutOption choose(NodeId id, const std::vector<Stored>& inputs) const {
     const Node& node = source_[id];
-    Option best{{node.op, {}, {}}, false};
+    LayoutOption best{{node.op, {}, {}}, false};
     if (node.is_leaf() || node.has_effects()) return best;
     const Ports ports = source_.ports(id);
     const std::optional<Relayout> request = detail::relayout(node.op, ports, {});
@@ -110,15 +123,17 @@ class LayoutWalk {
       auto layout = detail::relayout(node.op, ports, input.order);
       if (!layout) continue;
       const bool requested = request && layout->inputs == request->inputs;
-      Option option{*std::move(layout), input.wanted || requested};
-      // On a tie the transpose moves on, since it may yet meet its inverse.
+      LayoutOption option{*std::move(layout), input.wanted || requested};
+      // On a tie the transpose sinks past this node, since it may yet meet its inverse.
       if (cost(node, option, inputs) <= cost(node, best, inputs)) best = std::move(option);
     }
     return best;
   }
 
-  /// The elements to be transposed at run time, counting outputs that will have to be put back.
-  double cost(const Node& node, const Option& option, const std::vector<Stored>& inputs) const {
+  /// The number of elements that an option transposes at run time. That includes outputs in an
+  /// order that no operator asked for, since they will probably have to be transposed back.
+  double cost(const Node& node, const LayoutOption& option,
+              const std::vector<Stored>& inputs) const {
     double total = 0;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const auto& [value, order, wanted] = inputs[i];
@@ -127,11 +142,11 @@ class LayoutWalk {
       const bool same_rank =
           order.is_identity() || needed.is_identity() || order.rank() == needed.rank();
       if (same_rank && transposes_.has(value, transpose_by(order.inverse().then(needed)))) continue;
-      total += weight_of(value.shape());
+      total += estimated_size(value.shape());
     }
     for (std::size_t i = 0; i < node.outputs.size() && !option.wanted; ++i) {
       if (!order_at(option.layout.outputs, i).is_identity())
-        total += weight_of(node.outputs[i].shape);
+        total += estimated_size(node.outputs[i].shape);
     }
     return total;
   }
@@ -145,12 +160,16 @@ class LayoutWalk {
 
 Graph passes::OptimiseLayout::operator()(Graph graph) const {
   graph = detail::transform_subgraphs(std::move(graph), *this);
+  const auto changes_order = [&](NodeId id) {
+    return graph[id].op.is<ops::Transpose>() || graph[id].op.record().relayout != nullptr;
+  };
+  if (!detail::any_node(graph, changes_order)) return graph;
   Graph target = detail::blank_like(graph);
-  LayoutWalk walk(graph, target);
+  LayoutPropagation propagation(graph, target);
   detail::rebuild_into<Stored>(
       target, graph, [](AnyValue input) { return Stored{input}; },
-      [&](NodeId id, const std::vector<Stored>& inputs) { return walk.visit(id, inputs); },
-      [&](const Stored& output) { return walk.in_order(output, {}); });
+      [&](NodeId id, const std::vector<Stored>& inputs) { return propagation.visit(id, inputs); },
+      [&](const Stored& output) { return propagation.in_order(output, {}); });
   return target;
 }
 

@@ -1,3 +1,6 @@
+/// Runs passes that are chosen by name, as in `tenon inspect --passes infer,fold`. Like a pipeline
+/// that is written with `|`, it first checks that each pass will have the analyses that it needs.
+
 #include <algorithm>
 #include <ranges>
 
@@ -14,7 +17,7 @@ Graph run_passes(Graph graph, const std::vector<std::string>& names,
     return std::ranges::count(pass.provides_, analysis.tag, &Analysis::tag) > 0;
   };
   std::vector<const NamedPass*> chosen;
-  // Looks back for the pass that provides it, and gives up at one that outdates it.
+  // An analysis is valid if an earlier pass provides it, and no pass since then invalidates it.
   const auto is_valid = [&](const Analysis& analysis) {
     for (const NamedPass* earlier : std::views::reverse(chosen)) {
       if (gives(*earlier, analysis)) return true;

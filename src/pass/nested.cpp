@@ -5,13 +5,15 @@
 #include <tenon/graph/rebuild.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
-#include "ops/control.hpp"
+#include "ops/control/control.hpp"
 
 namespace tenon::detail {
 namespace {
 
-/// Nothing for a branch that does not suit the types.
+/// The subgraph with types inferred from its node's inputs, or nothing for a branch that is invalid
+/// for them.
 std::optional<Graph> typed_for(const Op& op, const Subgraph& nested, const Ports& ports) {
   if (op.is<ops::Tiled>()) return *nested;
   if (const auto* loop = op.as<ops::Loop>()) return specialise_body(*loop, ports);
@@ -20,9 +22,7 @@ std::optional<Graph> typed_for(const Op& op, const Subgraph& nested, const Ports
 
 Graph transform_each(
     Graph graph, const std::function<Graph(const Op&, const Subgraph&, const Ports&)>& transform) {
-  bool any = false;
-  for (NodeId id = 0; id < graph.size() && !any; ++id) any = is_control_flow(graph[id].op);
-  if (!any) return graph;
+  if (!any_node(graph, [&](NodeId id) { return is_control_flow(graph[id].op); })) return graph;
 
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     Node node = graph[id];
@@ -68,10 +68,7 @@ bool can_be_planned(const Graph& graph, NodeId id) {
 }
 
 bool can_be_planned(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!can_be_planned(graph, id)) return false;
-  }
-  return true;
+  return !any_node(graph, [&](NodeId id) { return !can_be_planned(graph, id); });
 }
 
 }  // namespace tenon::detail

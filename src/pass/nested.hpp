@@ -1,22 +1,24 @@
 #pragma once
 
+/// How passes enter the subgraphs of If, Loop and Tiled nodes.
+
 #include <functional>
 
 #include <tenon/graph/graph.hpp>
 
 namespace tenon::detail {
 
-/// Runs `pass` on each subgraph, which first learns the types that its node gives it. The body of a
-/// Fused node is one kernel, not a graph to be worked on, so it is left alone, as is what a
-/// composition holds.
+/// Runs `pass` on each subgraph of control flow, after inferring its types from its node's inputs.
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
-/// The same for a pass that takes no notice of types, which are slow to learn.
+/// The same without that inference, which is slow, for a pass that does not look at types.
 Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
 
-/// Whether `op` holds subgraphs that passes should enter.
+/// Whether `op` holds subgraphs that passes should enter. The body of a Fused node is a single
+/// kernel, and that of a composite operator such as Scan waits for its expansion.
 bool is_control_flow(const Op& op);
 
-/// Whether every size and attribute is known, within the subgraphs that can run too.
+/// Whether every size and attribute is known, as memory planning and lowering need. That includes
+/// subgraphs, but for a branch that is invalid for its inputs, and so can never be taken.
 bool can_be_planned(const Graph& graph, NodeId id);
 bool can_be_planned(const Graph& graph);
 

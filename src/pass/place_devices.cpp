@@ -1,3 +1,10 @@
+/// Assigns each node to a device, by the group that its annotation names, and copies the values
+/// that cross between devices. With group "fast" on device 1:
+///
+///     %a = Neg(%x) {group="host"}        %a = Neg(%x)
+///     %y = Exp(%a) {group="fast"}   =>   %c = Copy(%a, device=1) on 1
+///                                        %y = Exp(%c) on 1
+
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
@@ -10,6 +17,7 @@ namespace {
 
 constexpr int unplaced = -1;
 
+/// A node without a group follows its first input that has a device, or else one of its readers.
 std::vector<int> assign_devices(const Graph& graph, const passes::PlaceDevices& pass) {
   std::vector<int> devices(graph.size(), unplaced);
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -1,3 +1,9 @@
+/// Dead code elimination. A node stays only if an output or an effect depends on it:
+///
+///     %a = Exp(%x)
+///     %b = Neg(%x)    =>   %b = Neg(%x)
+///     return %b            return %b
+
 #include <algorithm>
 #include <ranges>
 
@@ -9,7 +15,8 @@
 namespace tenon {
 namespace {
 
-/// Whether it must stay although nothing reads it.
+/// Whether a node must stay although nothing reads it. Inputs and variables are part of the
+/// graph's interface.
 bool is_root(const Node& node) {
   return node.has_effects() || node.op.is<Input>() || node.op.is<Variable>();
 }

@@ -1,3 +1,12 @@
+/// The driver of rewrite rules. It replaces each match of a rule's pattern, until there is none.
+/// `rewrite` applies the caller's rules, and `simplify` those of the graph's operators, such as:
+///
+///     %t = Transpose(%w)
+///     %y = MatMul(%x, %t)    =>   %y = MatMul(%x, %w, transpose_b=true)
+///
+/// A match is refused if a node that it would remove has other readers, or if moving a read to the
+/// place of the replacement would take it past a write.
+
 #include "pass/rewrite.hpp"
 
 #include <algorithm>
@@ -15,7 +24,8 @@ namespace {
 /// Rules that still match after this many sweeps are taken to undo each other.
 constexpr int max_sweeps = 100;
 
-/// How often each value of a growing graph is read, by its live nodes and by nodes still to come.
+/// How often each value of the target graph is read. That includes the reads of source nodes that
+/// have not been copied yet, and leaves out those of nodes that have been replaced.
 class UseCounts {
  public:
   explicit UseCounts(const Graph& graph) : graph_(graph) {}
@@ -31,7 +41,7 @@ class UseCounts {
     }
   }
 
-  /// Takes back the reads of a node that was replaced, and of all that only it kept alive.
+  /// Subtracts the reads of a node that was replaced, and of all nodes that are dead as a result.
   void retire(NodeId node) {
     for (std::vector<NodeId> dead{node}; !dead.empty();) {
       const Node& reader = graph_[dead.back()];
@@ -50,24 +60,25 @@ class UseCounts {
   std::vector<int> counts_;
 };
 
-/// A search, with backtracking, for one way in which a rule applies at one node.
-class Search {
+/// Matches one rule's pattern at one node. It backtracks over the orders of commutative inputs.
+class Matcher {
  public:
-  Search(const Rule& rule, AnyValue root, UseCounts& uses, const std::vector<bool>& pinned)
+  Matcher(const Rule& rule, AnyValue root, UseCounts& uses, const std::vector<bool>& pinned)
       : rule_(rule), root_(root), graph_(root.graph()), uses_(uses), pinned_(pinned) {}
 
   std::optional<Match> run() { return solve({{&rule_.pattern, root_.entry()}}, {}); }
 
  private:
+  /// The parts of the pattern that are left, each with the value that it must match.
   using Goals = std::vector<std::pair<const Pattern*, Entry>>;
-  struct Found {
+  struct Bindings {
     std::map<std::string, AnyValue, std::less<>> named;
-    /// For each node that the rule would consume, how often the match reads it.
+    /// For each value that the rule would remove, how often the matched nodes read it.
     std::map<Entry, int> consumed;
     std::vector<NodeId> visited;
   };
 
-  std::optional<Match> solve(Goals goals, Found found) {
+  std::optional<Match> solve(Goals goals, Bindings found) {
     if (goals.empty()) return accept(std::move(found));
     const auto [pattern, read] = goals.back();
     goals.pop_back();
@@ -98,14 +109,15 @@ class Search {
     return std::nullopt;
   }
 
-  /// The replacement runs where the root does, so what the node read must be unchanged there.
+  /// The replacement runs at the root's place, so no variable that the node read may have been
+  /// written by then.
   bool can_move(NodeId id) const {
     return !pinned_[id] && std::ranges::all_of(graph_[id].inputs, [&](Entry input) {
       return input.version == graph_.version(input.node);
     });
   }
 
-  std::optional<Match> accept(Found found) {
+  std::optional<Match> accept(Bindings found) {
     for (const NodeId id : found.visited) {
       for (const Entry input : graph_[id].inputs) {
         if (const auto read = found.consumed.find(input); read != found.consumed.end())
@@ -130,8 +142,8 @@ class Search {
   const std::vector<bool>& pinned_;
 };
 
-/// Copies a graph, trying the rules on each node as it arrives. Patterns thus see what earlier
-/// rewrites made, and a whole chain of them takes one sweep.
+/// Copies a graph, and tries the rules on each node as soon as it is copied. Patterns thus see the
+/// results of earlier rewrites, so a whole chain of rewrites takes only one sweep.
 class Sweep {
  public:
   Sweep(const Graph& source, const std::vector<Rule>& rules)
@@ -143,7 +155,7 @@ class Sweep {
       return visit(target, *uses_, id, inputs);
     });
   }
-  /// Null if none applied.
+  /// Null if no rule applied.
   const Rule* last_applied() const { return last_applied_; }
 
  private:
@@ -162,7 +174,7 @@ class Sweep {
     return results;
   }
 
-  /// Null if it needs a size that is not known yet.
+  /// Builds the replacement, or returns no value if that needs a size which is not known yet.
   static AnyValue apply(const Rule& rule, const Match& match) try {
     const AnyValue value = rule.replace(match);
     match.graph().refine(value.entry(), match.root().type());
@@ -175,7 +187,7 @@ class Sweep {
     Graph& target = root.graph();
     for (const Rule& rule : rules_) {
       if (!root.node().op.is(rule.pattern.op)) continue;
-      const std::optional<Match> match = Search(rule, root, uses, pinned_).run();
+      const std::optional<Match> match = Matcher(rule, root, uses, pinned_).run();
       if (!match) continue;
       const NodeId first = target.size();
       const AnyValue replacement =
@@ -202,16 +214,37 @@ class Sweep {
   const std::vector<Rule>& rules_;
   std::vector<int> source_uses_;
   std::optional<UseCounts> uses_;
-  /// By node of the target, whose own control edges arrive too late to ask it.
+  /// `is_pinned` for each node of the target, which gets its control edges too late to be asked.
   std::vector<bool> pinned_;
   const Rule* last_applied_ = nullptr;
 };
+
+/// Whether the operators at and before `entry` are those of the pattern, in any order of inputs.
+/// Every match passes this test, which needs no copy of the graph.
+bool has_operators_of(const Pattern& pattern, const Graph& graph, Entry entry) {
+  if (!entry || !graph[entry.node].op.is(pattern.op)) return false;
+  for (const Pattern& part : pattern.inputs) {
+    const auto has_part = [&](Entry input) { return has_operators_of(part, graph, input); };
+    if (part.op != nullptr && std::ranges::none_of(graph[entry.node].inputs, has_part))
+      return false;
+  }
+  return true;
+}
+
+bool may_match(const std::vector<Rule>& rules, const Graph& graph) {
+  return detail::any_node(graph, [&](NodeId id) {
+    const auto starts_here = [&](const Rule& rule) {
+      return has_operators_of(rule.pattern, graph, {id});
+    };
+    return std::ranges::any_of(rules, starts_here);
+  });
+}
 
 template <class RulesFor>
 Graph rewrite_until_stable(Graph graph, const RulesFor& rules_for) {
   for (int sweeps = 0;; ++sweeps) {
     const auto& rules = rules_for(graph);
-    if (rules.empty()) return graph;
+    if (!may_match(rules, graph)) return graph;
     Sweep sweep(graph, rules);
     Graph rewritten = sweep.run();
     const Rule* applied = sweep.last_applied();

@@ -4,7 +4,8 @@
 
 namespace tenon::detail {
 
-/// If a graph has the attribute of this name, it is told of each rule that applies.
+/// A graph's attribute of this name is a `RuleListener`, which is called for each rule that is
+/// applied. The test of random graphs uses it to show that every rule is reached.
 inline const char* const rule_listener = "tenon/rule_listener";
 using RuleListener = std::function<void(const Rule&)>;
 

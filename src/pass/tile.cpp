@@ -1,7 +1,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "graph/replay.hpp"
-#include "ops/formula.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "pass/nested.hpp"
 #include "pass/tile_region.hpp"
 
@@ -14,6 +14,13 @@ using Values = std::vector<AnyValue>;
 TensorType part_of(TensorType type, std::int64_t axis, std::int64_t length) {
   if (axis >= 0) type.shape[axis] = length;
   return type;
+}
+
+/// One part's term of a mean. It is in double precision, so that the terms of a constant row add up
+/// to exactly its value in single.
+AnyValue weighted(const AnyValue& mean, double share) {
+  const AnyValue wide = detail::cast(mean, is_complex(mean.dtype()) ? DType::c128 : DType::f64);
+  return detail::formula([&](auto each) { return each * share; }, wide);
 }
 
 /// Copies a graph, with a Tiled node for each loop of one region.
@@ -116,12 +123,16 @@ class Tiler {
     std::vector<TensorType> types;
     for (const Entry result : results) {
       types.push_back(source_.type(result));
+      types.back().dtype = op.body->type(op.body->outputs()[types.size() - 1].entry).dtype;
       op.output_axes.push_back(region_.members.at(result.node).outputs[result.index]);
     }
     const Node& last = source_[loop.sinks.back()];
     const NodeId id = target_.copy_node(
         {.op = op, .name = last.name, .outputs = std::move(types), .device = last.device}, inputs);
-    for (int i = 0; i < std::ssize(results); ++i) values_[results[i]] = target_.value({id, i});
+    for (int i = 0; i < std::ssize(results); ++i) {
+      values_[results[i]] =
+          detail::cast(target_.value({id, i}), source_.type(results[i]).element());
+    }
   }
 
   Subgraph body(const TileRegion::Loop& loop, const std::vector<Argument>& arguments,
@@ -152,8 +163,7 @@ class Tiler {
       for (const AnyValue& value : graph.values(graph.copy_node(node, inputs))) {
         const int i = value.entry().index;
         const bool is_weighted = node.op.sig().traits.averaging && cut.outputs[i] < 0;
-        inside[{id, i}] =
-            is_weighted ? detail::formula([&](auto mean) { return mean * share; }, value) : value;
+        inside[{id, i}] = is_weighted ? weighted(value, share) : value;
       }
     }
     for (const Entry result : results) graph.output("", inside[result]);

@@ -1,7 +1,7 @@
 #include <tenon/runtime/backend.hpp>
 
-#include "cpu/cores.hpp"
-#include "cpu_engines.hpp"
+#include "cpu/engines.hpp"
+#include "portable/cores.hpp"
 
 namespace tenon {
 

@@ -1,3 +1,4 @@
+#include "pass/widen_halves.hpp"
 #include "runtime/shortcuts/passes.hpp"
 #include "runtime/stages.hpp"
 
@@ -25,15 +26,19 @@ detail::Evaluator detail::evaluator_on(const Backend& backend) {
 }
 
 Graph detail::folded(Graph graph, const CompileOptions& options) {
-  return fold_with(evaluator_on(options.backend), infer(prune(std::move(graph))));
+  // Widening comes first so that constants are computed in f32, and again afterwards for the
+  // compositions and branches that only folding could open.
+  graph = widen_halves(infer(prune(std::move(graph))));
+  return widen_folded(fold_with(evaluator_on(options.backend), std::move(graph)));
 }
 
 Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
   if (!options.optimise) return graph;
   graph = simplify(merge_duplicates(std::move(graph)));
-  if (options.optimise_layout) graph = optimise_layout(std::move(graph));
+  // Widening again moves the new transposes of half weights ahead of their casts, where they fold.
+  if (options.optimise_layout) graph = widen_folded(optimise_layout(std::move(graph)));
   // This computes the weights that the passes have derived from the old ones.
-  return fold_with(evaluator_on(options.backend), graph);
+  return fold_with(evaluator_on(options.backend), std::move(graph));
 }
 
 Program detail::compile_folded(Graph graph, const CompileOptions& options) {
@@ -61,6 +66,7 @@ Graph passes::Optimise::operator()(Graph graph) const {
 std::vector<NamedPass> stock_passes() {
   return {{"infer", "Spread types and shapes", infer},
           {"prune", "Drop dead nodes", prune},
+          {"widen_halves", "Keep the results of f16 and bf16 arithmetic in f32", widen_halves},
           {"fold", "Compute constants and expand compositions", fold},
           {"simplify", "Apply the operators' rewrite rules", simplify},
           {"merge_duplicates", "Compute common subexpressions once", merge_duplicates},

@@ -2,7 +2,7 @@
 
 #include "core/limits.hpp"
 #include "graph/infer.hpp"
-#include "ops/control.hpp"
+#include "ops/control/control.hpp"
 
 namespace tenon::detail {
 namespace {

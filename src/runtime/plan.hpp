@@ -1,5 +1,7 @@
 #pragma once
 
+/// What a `Program` holds: the steps to run, and the memory that a `Context` must provide for them.
+
 #include <tenon/runtime/program.hpp>
 
 #include "engine/device.hpp"
@@ -7,16 +9,17 @@
 
 namespace tenon::detail {
 
-/// The first of every plan's memories.
+/// The position of the host's memory in `Plan::memories`. Those of devices follow it.
 inline constexpr int host_memory = 0;
 
 /// The work of one node.
 struct Task {
   std::string label;
   std::vector<Step> steps;
-  /// Whose frame it runs on.
+  /// The position in `Plan::memories` of the memory that holds its operands.
   int memory = host_memory;
-  /// For a profile. The operations of a user's kernel or a subgraph are not known.
+  /// The arithmetic and the memory traffic, for a profile. That of a user's kernel or of a subgraph
+  /// is not counted.
   double flops = 0;
   std::int64_t bytes = 0;
 
@@ -29,8 +32,8 @@ struct Task {
   }
 };
 
-/// A run's buffers are the arena, then the inputs, the outputs and the variables. Each memory has
-/// an arena of its own, and each of the others is in one memory.
+/// A step addresses memory by the number of a buffer and an offset. Buffer 0 is the arena, of which
+/// the host and each device have their own. The inputs, the outputs and the variables follow it.
 struct Plan {
   struct Memory {
     /// Null for the host.
@@ -45,17 +48,19 @@ struct Plan {
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
   std::vector<NamedType> variables;
-  /// By variable.
+  /// One for each variable.
   std::vector<Tensor> initial_values;
-  /// By input: the values that it was compiled for, where shapes depend on them.
+  /// If shapes depend on the values of an input, this holds the values that the plan was compiled
+  /// for, at that input's position. It is empty if there is no such input.
   std::vector<Tensor> fixed_inputs;
   std::vector<Task> tasks;
   std::vector<Memory> memories;
-  /// The inputs', the outputs' and the variables'.
+  /// One for each input, then each output, then each variable.
   std::vector<Buffer> buffers;
   /// The labels of the nodes that were placed on a device, but run on the host.
   std::vector<std::string> fallbacks;
-  /// A device that does all of a run without the host, so that the run can be recorded.
+  /// The memory of a device that does all of a run without the host. Such a run can be captured and
+  /// replayed, as a CUDA graph is.
   std::optional<int> sole_device;
 };
 

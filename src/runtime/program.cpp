@@ -71,6 +71,7 @@ void detail::check_tensors(std::string_view role, const std::vector<NamedType>& 
                            std::span<const Tensor> tensors) {
   check_count(role, expected, tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].is_read_only() && role == "output") fail("output ", i, " is read-only");
     if (fits(expected[i].type, tensors[i])) continue;
     fail(role, " ", in_quotes(expected[i].name), " must be ", expected[i].type, ", got ",
          tensors[i] ? to_string(tensors[i].type()) : "no tensor");

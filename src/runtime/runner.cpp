@@ -5,7 +5,8 @@
 
 #include "core/limits.hpp"
 #include "graph/subgraphs.hpp"
-#include "ops/control.hpp"
+#include "ops/control/control.hpp"
+#include "runtime/disagreement.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/stages.hpp"
@@ -61,9 +62,20 @@ std::int64_t constant_bytes(const Graph& graph) {
 /// than the passes cost, since each program runs them anyway.
 Graph for_all_sizes(Graph graph, const CompileOptions& options) {
   constexpr std::int64_t least_shared = 2 << 20;
-  graph = folded(std::move(graph), options);
+  const std::vector<NamedType> inputs = input_types(graph);
+  try {
+    graph = folded(std::move(graph), options);
+  } catch (const Error& error) {
+    rethrow_blaming(inputs, error);
+  }
   if (constant_bytes(graph) < least_shared) return graph;
   return optimise_weights(std::move(graph), options);
+}
+
+/// The inputs' types with the sizes of these tensors, which fit them.
+std::vector<NamedType> sized_like(std::vector<NamedType> inputs, const Tensors& tensors) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].type.refine(tensors[i].type());
+  return inputs;
 }
 
 }  // namespace
@@ -90,14 +102,14 @@ std::shared_ptr<const Segment> Runner::segment_for(const std::shared_ptr<const P
                                                    const Tensors& inputs,
                                                    const Position& position) {
   const auto is_fit = [&](const Cached& each) { return each.serves(*pending, inputs); };
-  std::unique_lock lock(mutex_);
-  std::list<Cached>& entries = caches_[position].entries;
+  auto caches = caches_.lock();
+  std::list<Cached>& entries = (*caches)[position].entries;
   if (const auto found = std::ranges::find_if(entries, is_fit); found != entries.end()) {
     entries.splice(entries.begin(), entries, found);
     return entries.front().segment;
   }
   // Other threads go on running the programs that exist.
-  lock.unlock();
+  caches.reset();
   Cached made{pending, {}, {}, nullptr};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     made.types.push_back(inputs[i].type());
@@ -105,7 +117,7 @@ std::shared_ptr<const Segment> Runner::segment_for(const std::shared_ptr<const P
   }
   made.segment =
       std::make_shared<const Segment>(first_segment(*pending, made.types, made.values, options_));
-  lock.lock();
+  caches = caches_.lock();
   entries.remove_if(is_fit);
   entries.push_front(std::move(made));
   if (std::ssize(entries) > max_programs_) entries.pop_back();
@@ -115,17 +127,25 @@ std::shared_ptr<const Segment> Runner::segment_for(const std::shared_ptr<const P
 std::optional<Program> Runner::program(const Tensors& inputs) {
   check_tensors("input", inputs_, inputs);
   std::shared_ptr<const Pending> pending = whole_;
-  for (Position position{0};; ++position.back()) {
-    const std::shared_ptr<const Segment> segment = segment_for(pending, inputs, position);
-    if (!segment->rest) return segment->program;
-    if (segment->program || segment->loop) return std::nullopt;
-    pending = segment->rest;
+  try {
+    for (Position position{0};; ++position.back()) {
+      const std::shared_ptr<const Segment> segment = segment_for(pending, inputs, position);
+      if (!segment->rest) return segment->program;
+      if (segment->program || segment->loop) return std::nullopt;
+      pending = segment->rest;
+    }
+  } catch (const Error& error) {
+    rethrow_blaming(sized_like(inputs_, inputs), error);
   }
 }
 
 Tensors Runner::run(const Tensors& inputs, const Watcher& watch) {
   check_tensors("input", inputs_, inputs);
-  return run_graph(whole_, inputs, {0}, watch);
+  try {
+    return run_graph(whole_, inputs, {0}, watch);
+  } catch (const Error& error) {
+    rethrow_blaming(sized_like(inputs_, inputs), error);
+  }
 }
 
 Tensors Runner::run_graph(std::shared_ptr<const Pending> pending, Tensors values, Position position,
@@ -151,8 +171,7 @@ Tensors Runner::run_graph(std::shared_ptr<const Pending> pending, Tensors values
 Tensors Runner::run_program(const Program& program, const Tensors& inputs, const Position& position,
                             const Watcher& watch) {
   const auto swap_spare = [&](std::optional<Context> context) {
-    const std::scoped_lock lock(mutex_);
-    return std::exchange(caches_[position].spare, std::move(context));
+    return std::exchange((*caches_.lock())[position].spare, std::move(context));
   };
   std::optional<Context> context = swap_spare({});
   if (!context || &context->program().plan() != &program.plan()) context.emplace(program);

@@ -3,8 +3,8 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 
+#include "core/fork.hpp"
 #include "runtime/split.hpp"
 
 namespace tenon::detail {
@@ -60,8 +60,7 @@ class Runner {
   std::vector<NamedType> inputs_;
   std::vector<NamedType> outputs_;
 
-  std::mutex mutex_;
-  std::map<Position, Cache> caches_;
+  Guarded<std::map<Position, Cache>> caches_;
 };
 
 }  // namespace tenon::detail

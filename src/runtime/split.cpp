@@ -7,6 +7,7 @@
 #include <tenon/ops/control.hpp>
 
 #include "graph/replay.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "pass/nested.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/stages.hpp"
@@ -115,7 +116,6 @@ class Splitter {
   /// Nothing if no node can run.
   std::optional<Segment> run() && {
     std::vector<bool> is_ready(graph_.size());
-    bool has_work = false;
     std::optional<NodeId> loop;
     for (const NodeId id : graph_.order()) {
       const Node& node = graph_[id];
@@ -123,8 +123,17 @@ class Splitter {
           std::ranges::all_of(node.inputs, [&](Entry in) { return !in || is_ready[in.node]; }) &&
           std::ranges::all_of(node.after, [&](NodeId earlier) { return is_ready[earlier]; });
       is_ready[id] = can_start && can_be_planned(graph_, id);
-      has_work = has_work || (is_ready[id] && !node.is_leaf());
       if (can_start && !is_ready[id] && !loop && node.op.is<ops::Loop>()) loop = id;
+    }
+    bool has_work = false;
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      // An implicit cast goes with its readers, so that the cut neither rounds a value nor passes
+      // half weights in f32.
+      const auto runs_now = [&](Graph::Reader by) { return is_ready[by.node] || by.node == loop; };
+      if (is_implicit_cast(graph_, graph_[id]) && !graph_.is_pinned(id)) {
+        is_ready[id] = is_ready[id] && std::ranges::any_of(graph_.readers({id}), runs_now);
+      }
+      has_work = has_work || (is_ready[id] && !graph_[id].is_leaf());
     }
     if (!has_work && !loop) return std::nullopt;
     for (const NodeId id : graph_.variables()) {
@@ -207,9 +216,13 @@ Segment first_segment(const Pending& pending, const std::vector<TensorType>& typ
     }
     if (std::optional<Segment> first = Splitter(graph, options).run()) return *std::move(first);
   }
-  Plan plan = compile_folded(std::move(graph), options).plan();
-  plan.fixed_inputs = values;
-  return {.program = Program(std::make_shared<const Plan>(std::move(plan))), .arguments = all};
+  Program program = compile_folded(std::move(graph), options);
+  if (std::ranges::count(pending.needs_value, true) > 0) {
+    const auto plan = std::make_shared<Plan>(program.plan());
+    plan->fixed_inputs = values;
+    program = Program(plan);
+  }
+  return {.program = std::move(program), .arguments = all};
 }
 
 }  // namespace tenon::detail

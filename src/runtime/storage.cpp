@@ -1,6 +1,7 @@
 #include "runtime/storage.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "op/attributes.hpp"
 
@@ -17,8 +18,10 @@ std::shared_ptr<std::byte> allocate(const Plan::Memory& memory, std::int64_t byt
 Storage::Storage(Program program, const std::shared_ptr<std::byte>& arena, const Storage* sibling)
     : program_(std::move(program)),
       given_(plan().inputs.size() + plan().outputs.size()),
+      by_address_(given_.size()),
       owned_(plan().buffers.size()),
       frames_(plan().memories.size()) {
+  std::iota(by_address_.begin(), by_address_.end(), 0);
   for (std::size_t i = 0; i < frames_.size(); ++i) {
     const Plan::Memory& memory = plan().memories[i];
     arenas_.push_back(i == host_memory && arena ? arena : allocate(memory, memory.arena_bytes));
@@ -44,21 +47,27 @@ void Storage::copy(std::size_t buffer, std::byte* to, const std::byte* from) con
   if (to != from) std::copy_n(from, bytes, to);
 }
 
-void Storage::check_overlap() const {
-  const auto overlap = [&](std::size_t a, std::size_t b) {
-    const std::less<> before;
-    const std::int64_t a_bytes = plan().buffers[a].bytes;
-    const std::int64_t b_bytes = plan().buffers[b].bytes;
-    return a_bytes > 0 && b_bytes > 0 && before(given_[a], given_[b] + b_bytes) &&
-           before(given_[b], given_[a] + a_bytes);
-  };
+void Storage::check_overlap() {
+  const auto start = [&](std::size_t i) { return reinterpret_cast<std::uintptr_t>(given_[i]); };
+  // A heap sort, which is the least code, and needs no memory of its own.
+  std::ranges::make_heap(by_address_, {}, start);
+  std::ranges::sort_heap(by_address_, {}, start);
+
+  // Only inputs may overlap. A buffer overlaps an earlier one if it starts before that one's end.
   const std::size_t inputs = plan().inputs.size();
-  for (std::size_t output = inputs; output < given_.size(); ++output) {
-    for (std::size_t other = 0; other < output; ++other) {
-      if (!overlap(output, other)) continue;
-      fail("output ", in_quotes(plan().outputs[output - inputs].name),
-           " overlaps another input or output");
+  std::uintptr_t end_of_all = 0;
+  std::uintptr_t end_of_output = 0;
+  std::size_t output = 0;
+  for (const std::size_t i : by_address_) {
+    const std::uintptr_t end = start(i) + plan().buffers[i].bytes;
+    if (end == start(i)) continue;
+    const bool is_output = i >= inputs;
+    if (is_output) output = i - inputs;
+    if (start(i) < (is_output ? end_of_all : end_of_output)) {
+      fail("output ", in_quotes(plan().outputs[output].name), " overlaps another input or output");
     }
+    if (is_output) end_of_output = end;
+    end_of_all = std::max(end_of_all, end);
   }
 }
 

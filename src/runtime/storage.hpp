@@ -39,10 +39,12 @@ class Storage {
   /// The context's own memory for a buffer, allocated on first use.
   std::byte* own(std::size_t buffer);
   void copy(std::size_t buffer, std::byte* to, const std::byte* from) const;
-  void check_overlap() const;
+  void check_overlap();
 
   Program program_;
   std::vector<std::byte*> given_;
+  /// The positions in `given_`, for `check_overlap` to sort. A run must not allocate them.
+  std::vector<std::size_t> by_address_;
   std::vector<std::shared_ptr<std::byte>> arenas_;
   std::vector<std::shared_ptr<std::byte>> owned_;
   // The rest are by memory. Queues come after all that their work uses, so they are destroyed

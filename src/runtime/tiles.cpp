@@ -13,8 +13,8 @@ class LoopBuilder {
     for (int i = 0; i < op_.output_count(); ++i) {
       const Operand& y = node_.output(i);
       if (op_.output_axes[i] >= 0) continue;
-      sums[i] =
-          compute_type(y.dtype) == y.dtype ? y : work_->temporary(compute_type(y.dtype), y.shape);
+      const DType total = total_type(y.dtype);
+      sums[i] = total == y.dtype ? y : work_->temporary(total, y.shape);
       work_->copy(constant_operand(Tensor(sums[i].dtype, {})), sums[i]);
     }
     const Step begin = work_.take();
@@ -35,6 +35,15 @@ class LoopBuilder {
   }
 
  private:
+  /// The type in which the parts of a result are added. Each addition rounds, so beyond a few of
+  /// them single precision accumulates in double.
+  DType total_type(DType dtype) const {
+    constexpr std::int64_t few_parts = 16;
+    const DType lane = compute_type(dtype);
+    if (op_.size / op_.step <= few_parts || real_type(lane) != DType::f32) return lane;
+    return is_complex(lane) ? DType::c128 : DType::f64;
+  }
+
   std::vector<PartStep> part_steps(const Graph& body, std::int64_t length,
                                    const std::vector<Operand>& sums, const LowerBody& lower_body) {
     const auto temporary = [&](Entry entry) {

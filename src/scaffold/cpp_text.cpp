@@ -7,7 +7,7 @@
 namespace tenon::scaffold {
 namespace {
 
-constexpr std::string_view taken =
+constexpr std::string_view reserved_words =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t"
     " char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr"
     " constinit continue decltype default delete do double dynamic_cast else enum explicit export"
@@ -22,18 +22,19 @@ using detail::is_digit;
 using detail::is_lower;
 using detail::is_upper;
 
-/// Empty if nothing is.
+/// Returns why a name cannot be an identifier, or an empty text if it can.
 std::string_view what_is_wrong(std::string_view name) {
   const auto is_letter = [](char c) { return is_upper(c) || is_lower(c); };
   const auto fits = [&](char c) { return is_letter(c) || is_digit(c) || c == '_'; };
   if (name.empty() || !is_letter(name[0]) || !std::ranges::all_of(name, fits)) {
     return "it must be an ASCII letter followed by letters, digits and underscores";
   }
-  const bool is_taken = taken.find(fmt::format(" {} ", name)) != std::string_view::npos;
-  return is_taken || name.find("__") != std::string_view::npos ? "C++ reserves it" : "";
+  const bool is_reserved = reserved_words.find(fmt::format(" {} ", name)) != std::string_view::npos;
+  return is_reserved || name.find("__") != std::string_view::npos ? "C++ reserves it" : "";
 }
 
-/// These change the direction or break the lines of text, so source would not be what it seems.
+/// True at one of Unicode's line separators or bidirectional controls. They would make the source
+/// look other than it compiles.
 bool starts_with_layout_control(std::string_view text) {
   const std::string_view first = text.substr(0, 3);
   return (first >= "\u2028" && first <= "\xE2\x80\xAE") ||
@@ -77,17 +78,17 @@ std::string string_literal(std::string_view text, int indent) {
   return literal + '"';
 }
 
-std::string fill(std::string_view form, const Fillings& fillings) {
+std::string fill(std::string_view pattern, const Substitutions& substitutions) {
   std::string text;
-  for (std::size_t at = form.find('@'); at != std::string_view::npos; at = form.find('@')) {
-    const std::size_t end = form.find('@', at + 1);
-    const auto found = fillings.find(form.substr(at + 1, end - at - 1));
-    // Meson's own, such as @INPUT@, stay.
-    text += found == fillings.end() ? std::string(form.substr(0, end + 1))
-                                    : std::string(form.substr(0, at)) + found->second;
-    form.remove_prefix(end + 1);
+  for (std::size_t at = pattern.find('@'); at != std::string_view::npos; at = pattern.find('@')) {
+    const std::size_t end = pattern.find('@', at + 1);
+    const auto found = substitutions.find(pattern.substr(at + 1, end - at - 1));
+    // Meson's own placeholders, such as @INPUT@, stay as they are.
+    text += found == substitutions.end() ? std::string(pattern.substr(0, end + 1))
+                                         : std::string(pattern.substr(0, at)) + found->second;
+    pattern.remove_prefix(end + 1);
   }
-  return text += form;
+  return text += pattern;
 }
 
 }  // namespace tenon::scaffold

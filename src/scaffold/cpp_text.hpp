@@ -1,6 +1,6 @@
 #pragma once
 
-/// Turns a user's words into C++ source in which they can only be words.
+/// Puts a user's text into generated C++, in such a way that it can never be taken for code.
 
 #include <map>
 #include <string>
@@ -10,20 +10,21 @@
 
 namespace tenon::scaffold {
 
-/// Not a keyword, a reserved name or a standard macro either.
+/// True for a C++ identifier that is not a keyword, a reserved name or a standard macro.
 bool is_identifier(std::string_view name);
-/// Throws, saying why, unless it is one.
+/// Throws, saying why, unless `is_identifier(name)`.
 void check_identifier(std::string_view name);
 
 using detail::snake_case;
 std::string camel_case(std::string_view name);
 
-/// A literal for exactly these bytes, which goes on after each line end at the given indent.
+/// Returns a string literal for exactly these bytes. After each line end in the text, the literal
+/// goes on in a new line at the given indent.
 std::string string_literal(std::string_view text, int indent = 0);
 
-using Fillings = std::map<std::string_view, std::string>;
+using Substitutions = std::map<std::string_view, std::string>;
 
-/// Replaces each `@key@` of the form. What it inserts is not looked at again.
-std::string fill(std::string_view form, const Fillings& fillings);
+/// Replaces each `@key@` of a template. What it inserts is not looked at again.
+std::string fill(std::string_view pattern, const Substitutions& substitutions);
 
 }  // namespace tenon::scaffold

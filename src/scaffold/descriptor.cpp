@@ -12,7 +12,7 @@ using detail::concat;
 using detail::join;
 using Kind = AttributeSpec::Kind;
 
-constexpr std::string_view header_form = R"(#pragma once
+constexpr std::string_view header_template = R"(#pragma once
 
 #include <tenon/graph/graph.hpp>
 
@@ -78,7 +78,8 @@ std::string number_literal(double value) {
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
-/// The choices in small letters if those are distinct identifiers, or else numbered.
+/// Names the enumerators of a choice: in snake case if that gives distinct identifiers, and
+/// otherwise by number.
 std::vector<std::string> enumerators(const AttributeSpec& attribute) {
   std::vector<std::string> names;
   for (const std::string& choice : attribute.choices) names.push_back(snake_case(choice));
@@ -90,7 +91,8 @@ std::vector<std::string> enumerators(const AttributeSpec& attribute) {
 }
 
 std::string choice_member(const Spec& spec, const AttributeSpec& attribute) {
-  // Members of the same name would hide it, and so would the enumeration of `a_b` that of `aB`.
+  // The enumeration is named after its attribute, unless that name would clash: with a member, with
+  // the descriptor, or with another enumeration, as those of `a_b` and `aB` would.
   std::string type = camel_case(attribute.name);
   const auto is_alike = [&](const AttributeSpec& other) { return camel_case(other.name) == type; };
   if (type == attribute.name || type == spec.name || !is_identifier(type) ||
@@ -159,7 +161,7 @@ std::string count_hook(const Spec& spec, std::string_view side,
                 variable_name(spec, ports.back().count), "); }\n");
 }
 
-/// States the dimensions that are named after attributes.
+/// Returns the lines of `infer` that size each dimension which is named after an attribute.
 std::string sized_by_attributes(const Spec& spec, std::string_view side,
                                 const std::vector<PortSpec>& ports) {
   const auto is_attribute = [&](const Dimension& dim) {
@@ -177,6 +179,7 @@ std::string sized_by_attributes(const Spec& spec, std::string_view side,
   return lines;
 }
 
+/// Returns example calls for the outputs whose shapes the signature does not settle.
 std::string open_outputs(const Spec& spec) {
   const auto is_open = [&](const Dimension& dim) {
     return dim.size < 0 && (dim.is_null() || (!has_dimension(spec.inputs, dim.name) &&
@@ -205,7 +208,8 @@ std::string shape_rule(const Spec& spec, Form form) {
   lines += sized_by_attributes(spec, "output", spec.outputs);
   if (form == Form::formula) {
     if (!lines.empty()) {
-      // A rule takes the place of the one that formulas have.
+      // An `infer` hook replaces the broadcasting that formulas have by default, so it must do that
+      // too.
       lines +=
           "    tenon::Shape all;\n"
           "    for (int i = 0; i < types.input_count(); ++i) all = tenon::broadcast(all, "
@@ -296,7 +300,7 @@ std::string placeholder(const Spec& spec, std::string_view part, std::string_vie
 }
 
 std::string descriptor_source(const Spec& spec, Form form) {
-  return fill(header_form,
+  return fill(header_template,
               {{"project", spec.project},
                {"library", spec.library},
                {"name", spec.name},

@@ -1,20 +1,22 @@
 #pragma once
 
-/// The header that holds a spec's descriptor.
+/// Generates the header that holds a spec's descriptor.
 
 #include "scaffold/spec.hpp"
 
 namespace tenon::scaffold {
 
+/// The forms of body that can be generated.
 enum class Form : std::uint8_t { formula, indexed, kernel };
 
-/// The one from which most is derived, among those that the ports allow.
+/// Returns the form from which Tenon derives most, among those that the ports allow.
 Form best_form(const Spec& spec);
 
-/// The C++ name of a port or an attribute: its own, unless the descriptor needs that.
+/// Returns the C++ name of a port or an attribute. That is its own name, unless the generated code
+/// uses it for something else.
 std::string variable_name(const Spec& spec, const std::string& name);
 
-/// Lines for the author to replace, which until then throw.
+/// Returns lines for the author to replace, which throw until then.
 std::string placeholder(const Spec& spec, std::string_view part, std::string_view advice,
                         const std::string& file, std::string_view ending = "");
 

@@ -14,7 +14,7 @@ namespace {
 using detail::in_quotes;
 using Kind = AttributeSpec::Kind;
 
-/// A dtype or a class of them, by TensorFlow's name; empty if it is neither.
+/// Returns the dtypes that one of TensorFlow's names stands for, or none if it is unknown.
 DTypeSet types_named(std::string_view word) {
   static const std::map<std::string_view, std::string_view> names{
       {"bool", "bool"},          {"int8", "i8"},       {"int16", "i16"},
@@ -146,7 +146,7 @@ class Parser {
     return text;
   }
 
-  /// Up to `closing`, with commas between them and perhaps after the last.
+  /// Parses items up to `closing`, with commas between them and perhaps after the last.
   template <class Item>
   auto items(std::string_view closing, Item item) {
     std::vector<decltype(item())> all;
@@ -216,7 +216,7 @@ class Parser {
     return Kind::booleans;
   }
 
-  /// `[2, 3]`, or `{ dim { size: 2 } dim { size: 3 } }`.
+  /// Parses `[2, 3]`, or `{ dim { size: 2 } dim { size: 3 } }`.
   std::vector<std::int64_t> shape() {
     const auto size = [&] { return number<std::int64_t>("a size"); };
     if (!in_.take("{")) return list(size);

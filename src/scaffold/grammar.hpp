@@ -1,6 +1,6 @@
 #pragma once
 
-/// TensorFlow's one-line specifications of ports and attributes.
+/// Parses the one-line declarations of ports and attributes, whose grammar is TensorFlow's.
 
 #include <variant>
 
@@ -8,10 +8,11 @@
 
 namespace tenon::scaffold {
 
-/// As in `x: float`, `xs: N * T` or `x: Ref(T)`. The attributes that it names must be in `spec`.
+/// Parses a port such as `x: float`, `xs: N * T` or `x: Ref(T)`. The attributes that it names must
+/// be in `spec`.
 PortSpec parse_port(std::string_view text, const Spec& spec);
 
-/// As in `T: {float, double} = DT_FLOAT` or `iterations: int >= 2 = 10`.
+/// Parses an attribute such as `T: {float, double} = DT_FLOAT` or `iterations: int >= 2 = 10`.
 std::variant<TypeSpec, AttributeSpec> parse_attribute(std::string_view text);
 
 }  // namespace tenon::scaffold

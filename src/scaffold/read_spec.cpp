@@ -1,3 +1,5 @@
+/// Reads an operator's spec from YAML, and says on which line any mistake is.
+
 #include <set>
 #include <sstream>
 
@@ -21,8 +23,8 @@ constexpr std::array<std::string_view, 9> keys{"project", "library",        "nam
                                                "doc",     "type_attrs",     "other_attrs",
                                                "inputs",  "op_other_attrs", "outputs"};
 
-/// An Error that has its line already.
-struct Mistake : Error {
+/// An Error whose message already starts with its line.
+struct LocatedError : Error {
   using Error::Error;
 };
 
@@ -30,10 +32,10 @@ template <class Work>
 void at_line_of(const YAML::Node& node, const Work& work) {
   try {
     work();
-  } catch (const Mistake&) {
+  } catch (const LocatedError&) {
     throw;
   } catch (const Error& error) {
-    throw Mistake(concat("line ", node.Mark().line + 1, ": ", error.what()));
+    throw LocatedError(concat("line ", node.Mark().line + 1, ": ", error.what()));
   }
 }
 
@@ -63,7 +65,8 @@ std::string text_of(const YAML::Node& node, std::string_view what) {
   return node.Scalar();
 }
 
-/// Without quotes, YAML takes `x: float` for a mapping.
+/// Returns the text of a declaration. Without quotes, YAML takes `x: float` for a mapping, so that
+/// is joined together again.
 std::string declaration(const YAML::Node& node) {
   constexpr std::string_view what = "a declaration in double quotes, such as \"x: float\"";
   if (!node.IsMap() || node.size() != 1) return text_of(node, what);
@@ -92,7 +95,8 @@ class Reader {
     spec_.library = name_at(root, "library");
     spec_.name = name_at(root, "name");
     at_line_of(lines_.at("project"), [&] {
-      // The C library's functions, such as time and signal, share the global namespace with it.
+      // The project's namespace shares the global scope with the C library's functions, such as
+      // time.
       require(spec_.project != "main" && dlsym(RTLD_DEFAULT, spec_.project.c_str()) == nullptr,
               in_quotes(spec_.project), " cannot be a namespace: a C function has that name");
     });
@@ -179,7 +183,7 @@ class Reader {
     ports.push_back(std::move(port));
   }
 
-  /// A list has at least one tensor, unless its attribute says otherwise.
+  /// Makes an attribute the length of a list, which is at least 1 unless it has its own minimum.
   void make_a_count(const std::string& name) {
     AttributeSpec& count = *std::ranges::find(spec_.attributes, name, &AttributeSpec::name);
     count.min = std::max<std::int64_t>(count.min.value_or(1), 0);

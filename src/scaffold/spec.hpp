@@ -1,6 +1,7 @@
 #pragma once
 
-/// An operator as a tfopgen file sketches it. Every name in it is a valid C++ identifier.
+/// An operator as a YAML file for `tenon new-op` describes it, in the format of tfopgen. Every name
+/// in it is a valid C++ identifier.
 
 #include <optional>
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace tenon::scaffold {
 
-/// With neither a name nor a size it is `null`.
+/// One axis of a port. It has a name or a size, or else is `null`, which stands for any size.
 struct Dimension {
   std::string name{};
   std::int64_t size = -1;
@@ -21,7 +22,7 @@ struct Dimension {
 
 struct PortSpec {
   std::string name;
-  /// A type attribute, or one of Tenon's dtypes.
+  /// The name of a type attribute, or of one of Tenon's dtypes.
   std::string type{};
   /// For a list of tensors, the attribute that counts them.
   std::string count{};
@@ -52,7 +53,7 @@ struct AttributeSpec {
   std::string name;
   Kind kind = Kind::integer;
   std::vector<std::string> choices{};
-  /// Of an integer, or of a list's length.
+  /// The least value of an integer, or the least length of a list.
   std::optional<std::int64_t> min{};
   /// The default, or else the least value that is allowed.
   AttributeValue initial{};
@@ -78,7 +79,7 @@ struct Spec {
   }
 };
 
-/// Throws an Error that starts with the line of the first mistake.
+/// Parses a spec. It throws an Error that starts with the line of the first mistake.
 Spec read_spec(const std::string& yaml);
 
 }  // namespace tenon::scaffold

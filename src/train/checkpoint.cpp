@@ -1,3 +1,5 @@
+/// Takes the values of variables out of a context: into a graph, or to a file and back.
+
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/io/array_file.hpp>
 #include <tenon/train/training.hpp>

@@ -1,10 +1,10 @@
 #include <tenon/train/gradient.hpp>
 
 #include "graph/infer.hpp"
-#include "ops/formula.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "train/lookup.hpp"
 #include "train/postponed.hpp"
-#include "train/walk.hpp"
+#include "train/reverse_mode.hpp"
 
 namespace tenon {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-/// The values that the training passes are given by name.
+/// Finds the values that the options of the training passes refer to by name.
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <tenon/graph/traversal.hpp>
 #include <tenon/ops/structural.hpp>
 
-#include "train/walk.hpp"
+#include "train/reverse_mode.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -16,8 +16,9 @@ bool can_copy(const Graph& graph, NodeId id) {
   return !node.is_leaf() && !node.is_constant && !graph.is_pinned(id) && can_repeat(graph, node);
 }
 
-/// The forward pass as a line, which cuts divide into segments. What crosses a cut is kept, and one
-/// segment at a time is computed again, so the memory needed is their sum.
+/// Chooses the checkpoints. It sees the forward pass as a line of nodes, which cuts divide into
+/// segments. The values that cross a cut are kept, and one segment at a time is computed again. So
+/// the memory needed is that of the crossing values plus that of the largest segment.
 class Segments {
  public:
   Segments(const Graph& graph, const std::vector<bool>& is_needed)
@@ -39,7 +40,8 @@ class Segments {
     std::inclusive_scan(crossing_.begin(), crossing_.end(), crossing_.begin());
   }
 
-  /// By node, for the best number of segments.
+  /// Returns whether each node is computed again, for the number of segments that needs least
+  /// memory.
   std::vector<bool> recomputed() const {
     Choice best = choose(1);
     for (int count = 2; count <= 2 * std::sqrt(bytes_.size()); count += 1 + count / 16) {
@@ -55,7 +57,8 @@ class Segments {
     std::int64_t bytes = 0;
   };
 
-  /// Cuts after the nodes that least crosses, near those that would give equal segments.
+  /// Cuts the line into `count` segments of about equal bytes. Each cut moves to the nearby place
+  /// that the fewest bytes cross.
   Choice choose(int count) const {
     const auto reaching = [&](double share) {
       const double bytes = share / count * static_cast<double>(so_far_.back());
@@ -84,7 +87,8 @@ class Segments {
     return choice;
   }
 
-  // By node.
+  // For each node: its last reader, the bytes of its outputs, the running total of those, and the
+  // bytes that a cut after it would have to keep.
   std::vector<NodeId> last_read_;
   std::vector<std::int64_t> bytes_;
   std::vector<std::int64_t> so_far_;
@@ -141,7 +145,8 @@ void Mirror::add_copy(NodeId id) {
   std::vector<AnyValue> inputs;
   for (const Entry input : copy.inputs) inputs.push_back(value(input));
 
-  // Unless it reads another copy, something must keep it from being merged with the original.
+  // A copy that reads only originals would be merged with its own original. A Barrier prevents
+  // that.
   if (!reads_copy(id)) {
     AnyValue& input = *std::ranges::find_if(
         inputs, [](const AnyValue& each) { return each && !each.node().is_constant; });

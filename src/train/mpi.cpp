@@ -3,8 +3,9 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/train/mpi.hpp>
 
-#include "ops/formula.hpp"
-#include "train/walk.hpp"
+#include "core/fork.hpp"
+#include "ops/elementwise/formula.hpp"
+#include "train/reverse_mode.hpp"
 
 namespace tenon {
 namespace {
@@ -17,16 +18,37 @@ void check(int status, std::string_view call) {
   fail(call, " failed: ", std::string_view(text.data(), length));
 }
 
-bool is_running() {
-  int started = 0;
-  int stopped = 0;
-  check(MPI_Initialized(&started), "MPI_Initialized");
-  check(MPI_Finalized(&stopped), "MPI_Finalized");
-  return started != 0 && stopped == 0;
+/// Asks one of MPI's questions about its own state, which any thread may ask.
+int query(int (*question)(int*)) {
+  int answer = 0;
+  question(&answer);
+  return answer;
+}
+
+/// Throws unless MPI is running, and allows this thread to call it.
+void require_usable() {
+  require(query(MPI_Finalized) == 0,
+          "MPI has ended, and a process can start it only once; keep one tenon::Mpi alive "
+          "throughout");
+  require(query(MPI_Initialized) != 0,
+          "MPI is not running; keep a tenon::Mpi alive, or call MPI_Init_thread");
+  require(query(MPI_Query_thread) >= MPI_THREAD_SERIALIZED || query(MPI_Is_thread_main) != 0,
+          "MPI did not grant MPI_THREAD_SERIALIZED, so only the thread that started it may use it");
+}
+
+/// Returns Tenon's duplicate of MPI_COMM_WORLD, on which a failed call returns instead of aborting.
+/// The program's own communicator keeps its error handler. The first call is collective.
+MPI_Comm communicator() {
+  static MPI_Comm duplicate = MPI_COMM_NULL;
+  if (duplicate == MPI_COMM_NULL) {
+    check(MPI_Comm_dup(MPI_COMM_WORLD, &duplicate), "MPI_Comm_dup");
+    check(MPI_Comm_set_errhandler(duplicate, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  }
+  return duplicate;
 }
 
 int world_size() {
-  require(is_running(), "MPI is not running; keep a tenon::Mpi alive, or call MPI_Init");
+  require_usable();
   int size = 0;
   check(MPI_Comm_size(MPI_COMM_WORLD, &size), "MPI_Comm_size");
   return size;
@@ -36,11 +58,11 @@ template <class T>
 void all_reduce(const T* x, std::span<T> y, MPI_Datatype type, bool mean) {
   const int size = world_size();
   if (x != y.data()) std::copy_n(x, y.size(), y.data());
-  // MPI counts in int.
+  // MPI counts elements in an int, so a larger tensor goes in pieces.
   constexpr std::size_t most = std::size_t{1} << 30U;
   for (std::size_t done = 0; done < y.size(); done += most) {
     const auto count = static_cast<int>(std::min(most, y.size() - done));
-    check(MPI_Allreduce(MPI_IN_PLACE, &y[done], count, type, MPI_SUM, MPI_COMM_WORLD),
+    check(MPI_Allreduce(MPI_IN_PLACE, &y[done], count, type, MPI_SUM, communicator()),
           "MPI_Allreduce");
   }
   if (!mean) return;
@@ -49,19 +71,24 @@ void all_reduce(const T* x, std::span<T> y, MPI_Datatype type, bool mean) {
 
 }  // namespace
 
-Mpi::Mpi() : started_(!is_running()) {
-  int provided = 0;
-  if (started_) {
-    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+Mpi::Mpi() {
+  // The answer stays true after MPI has ended, so MPI is never started twice.
+  if (query(MPI_Initialized) == 0) {
+    int granted = 0;
+    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");
+    started_in_ = detail::process_generation();
   }
   size_ = world_size();
   check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
 }
 
 Mpi::~Mpi() {
-  // On the way out with an exception, the others may be waiting in an AllReduce. Finalising would
-  // wait for them in turn, whereas leaving without it makes the launcher stop them.
-  if (started_ && std::uncaught_exceptions() == 0) MPI_Finalize();
+  // A forked child is no member of the job, and must leave its parent's MPI alone.
+  if (started_in_ != detail::process_generation() || query(MPI_Finalized) != 0) return;
+  // On the way out with an exception, the other processes may be waiting in an AllReduce.
+  // Finalising would wait for them in turn, whereas leaving without it makes the launcher stop
+  // them.
+  if (std::uncaught_exceptions() == 0) MPI_Finalize();
 }
 
 void ops::AllReduce::compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
@@ -85,6 +112,7 @@ std::vector<AnyValue> ops::AllReduce::gradient(const Backward& node) const {
 }
 
 Graph passes::DataParallel::operator()(const Graph& graph) const {
+  // For each node, whether its outputs may differ between the processes.
   std::vector<bool> differs(graph.size());
   return rebuild(graph, [&](Graph& target, NodeId id, std::vector<AnyValue> inputs) {
     const Node& node = graph[id];

@@ -1,17 +1,20 @@
 #pragma once
 
+/// Differentiation needs known shapes. Where they are not known yet, a single `Gradient` node
+/// stands for the backward graph, and folding expands it later.
+
 #include <tenon/train/gradient.hpp>
 
 namespace tenon::detail {
 
-/// Whether the shapes and attributes of these nodes are all known, as the backward walk needs.
+/// True if the marked nodes are *settled*: all their shapes and attributes are known.
 bool is_settled(const Graph& graph, const std::vector<bool>& nodes);
 
-/// The graph with as much of that known as inference and folding can make it. Compositions stay
-/// whole if their parts would differentiate or train in another way than they do.
+/// Settles a graph as far as inference and folding can. A composition stays whole if it has its own
+/// `gradient` or `in_training`, which its parts would lose.
 Graph settled(Graph graph);
 
-/// The gradients as one Gradient node, which becomes the backward graph once it is settled.
+/// Adds the `Gradient` node, and returns its outputs.
 std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
                                           const std::vector<AnyValue>& xs,
                                           const std::vector<AnyValue>& heads);

@@ -5,10 +5,11 @@
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "op/derivative.hpp"
-#include "ops/control.hpp"
-#include "ops/formula.hpp"
+#include "ops/control/control.hpp"
+#include "ops/elementwise/formula.hpp"
+#include "pass/widen_halves.hpp"
 #include "train/postponed.hpp"
-#include "train/walk.hpp"
+#include "train/reverse_mode.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -226,8 +227,9 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     }
     if (const auto* loop = op.as<ops::Loop>()) return from_loop(*loop, node);
     if (record.compose != nullptr) {
-      const std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
-      if (parts) return from_parts(*parts, node);
+      std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
+      const auto has_rule = [](const Op& part) { return part.record().gradient != nullptr; };
+      if (parts) return from_parts(expand_and_widen(*std::move(parts), has_rule), node);
     }
   }
   for (auto& [value, gradient, has_gradient] : outputs) {

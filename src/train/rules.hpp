@@ -4,9 +4,9 @@
 
 namespace tenon::detail {
 
-/// The gradients of one node's inputs, from its operator's rule or else from its body. Each is
-/// empty, or has the input's type and a shape that broadcasts to the input's. The outputs'
-/// gradients may be like that too.
+/// Differentiates one node, by its operator's `gradient` hook or else from its body, and returns
+/// the gradient of each input. That is empty for zero, or has the input's dtype and a shape that
+/// broadcasts to the input's. The gradients in `outputs` may be of that form too.
 std::vector<AnyValue> input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
                                       std::vector<Backward::Output> outputs);
 

@@ -8,14 +8,14 @@
 #include "graph/replay.hpp"
 #include "train/lookup.hpp"
 #include "train/postponed.hpp"
-#include "train/walk.hpp"
+#include "train/reverse_mode.hpp"
 
 namespace tenon {
 namespace {
 
 using Values = std::vector<AnyValue>;
 
-/// The number of earlier runs, from a new variable.
+/// Adds a variable that counts runs, and returns its value from before the current one.
 AnyValue count_runs(Graph& graph, const std::string& name) {
   const AnyValue counter = graph.variable(name, Tensor::scalar<std::int64_t>(0));
   AnyValue earlier = graph.add(ops::Identity{}, counter);
@@ -23,7 +23,7 @@ AnyValue count_runs(Graph& graph, const std::string& name) {
   return earlier;
 }
 
-/// Whether it is an operator with `in_training`, or is made of one.
+/// True if the node's operator has an `in_training` hook, or is composed of one that has.
 bool trains_differently(const Graph& graph, NodeId id) {
   const Op& op = graph[id].op;
   if (op.record().in_training != nullptr) return true;
@@ -38,6 +38,7 @@ bool trains_differently(const Graph& graph, NodeId id) {
   return false;
 }
 
+/// Replaces nodes by their training forms. A composition is expanded only if a part of it has one.
 class TrainingTranslation {
  public:
   explicit TrainingTranslation(std::int64_t seed) : seed_(seed) {}
@@ -59,7 +60,8 @@ class TrainingTranslation {
       if (!count_) count_ = count_runs(target, "training/step");
       return count_;
     };
-    // Apart from each other, and from those of neighbouring seeds.
+    // Each node gets its own seed. The shift keeps those apart from the seeds of a neighbouring
+    // `seed_`, such as another MPI rank's.
     const auto seed =
         static_cast<std::int64_t>((static_cast<std::uint64_t>(seed_) << 24U) + nodes_++);
     return detail::within(
@@ -73,7 +75,7 @@ class TrainingTranslation {
   AnyValue count_;
 };
 
-/// An optimiser's variable of zeros, which goes with one weight.
+/// Adds a variable of zeros for what the optimiser remembers of one weight, such as its momentum.
 AnyValue state_of(const AnyValue& weight, std::string_view role, DType dtype) {
   Graph& graph = weight.graph();
   AnyValue state = graph.variable(detail::concat(weight.node().name, "/", role),
@@ -82,20 +84,19 @@ AnyValue state_of(const AnyValue& weight, std::string_view role, DType dtype) {
   return state;
 }
 
-void add_updates(const Sgd& sgd, const AnyValue& rate, const Values& weights,
-                 const Values& slopes) {
+void add_updates(const Sgd& sgd, const AnyValue& rate, const Values& weights, const Values& grads) {
   const ops::SgdUpdate update{sgd.momentum, sgd.weight_decay, sgd.nesterov};
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const AnyValue& weight = weights[i];
     const AnyValue velocity =
         sgd.momentum != 0 ? state_of(weight, "velocity", weight.dtype()) : AnyValue();
-    rate.graph().add_node(update, {weight, slopes[i], rate, velocity},
+    rate.graph().add_node(update, {weight, grads[i], rate, velocity},
                           weight.node().name + "/update");
   }
 }
 
 void add_updates(const Adam& adam, const AnyValue& rate, const Values& weights,
-                 const Values& slopes) {
+                 const Values& grads) {
   require(adam.beta1 < 1 && adam.beta2 < 1, "Adam's betas must be less than 1");
   const ops::AdamUpdate update{adam.beta1, adam.beta2, adam.epsilon, adam.weight_decay};
   const AnyValue step = count_runs(rate.graph(), "optimiser/step");
@@ -105,7 +106,7 @@ void add_updates(const Adam& adam, const AnyValue& rate, const Values& weights,
     const DType dtype = detail::compute_type(weight.dtype());
     const AnyValue mean = state_of(weight, "mean", dtype);
     const AnyValue square = state_of(weight, "square", dtype);
-    rate.graph().add_node(update, {weight, slopes[i], rate, step, mean, square},
+    rate.graph().add_node(update, {weight, grads[i], rate, step, mean, square},
                           weight.node().name + "/update");
   }
 }
@@ -160,18 +161,18 @@ Graph passes::Minimise::operator()(Graph graph) const {
 
   const Values found = detail::gradients_or_none({y}, weights, {.recompute = options.recompute});
   Values updated;
-  Values slopes;
+  Values grads;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (!found[i]) continue;
     updated.push_back(weights[i]);
-    slopes.push_back(found[i]);
+    grads.push_back(found[i]);
   }
   require(!updated.empty(), "no variable has a gradient; `trainable` makes variables of constants");
   std::visit(
       [&](const auto& each) {
         const AnyValue rate =
             graph.variable(std::string(learning_rate_variable), Tensor::scalar(each.rate));
-        add_updates(each, rate, updated, slopes);
+        add_updates(each, rate, updated, grads);
       },
       optimiser);
   return graph;

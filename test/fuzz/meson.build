@@ -7,15 +7,14 @@ fuzz_targets = static_library(
 fuzz_seeds = executable(
   'seeds',
   'seeds.cpp',
-  objects: unit_tests.extract_objects('examples.cpp', 'subjects.cpp'),
   link_with: fuzz_targets,
-  dependencies: [tenon_internal, tenon_cli],
+  dependencies: [support, tenon_cli],
   override_options: unoptimised,
 )
 test(
   'the seeds of the fuzzers',
   fuzz_seeds,
-  args: [meson.current_source_dir() / '../specs', meson.current_build_dir() / 'corpus'],
+  args: [meson.current_source_dir() / '../scaffold/specs', meson.current_build_dir() / 'corpus'],
   timeout: 600,
 )
 

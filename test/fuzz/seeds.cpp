@@ -7,12 +7,12 @@
 
 #include <tenon/tenon.hpp>
 
-#include "../examples.hpp"
-#include "../onnx_writer.hpp"
-#include "../subjects.hpp"
 #include "io/arrays.hpp"
 #include "io/file.hpp"
 #include "io/npy.hpp"
+#include "support/examples.hpp"
+#include "support/onnx_writer.hpp"
+#include "support/subjects.hpp"
 #include "targets.hpp"
 
 namespace tenon::test {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "../allocations.hpp"
 #include "engine/device.hpp"
+#include "support/allocations.hpp"
 
 namespace tenon::detail::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <doctest/doctest.h>
 
-#include "cpu_engines.hpp"
+#include "cpu/engines.hpp"
 
 namespace tenon::detail::test {
 

@@ -2,13 +2,18 @@
 engine_tests = static_library(
   'engine_tests',
   'adjoint_test.cpp',
-  'contract_test.cpp',
   'copy_test.cpp',
-  'fold_test.cpp',
   'harness.cpp',
+  'long_sums_test.cpp',
   'map_test.cpp',
   'primitive_test.cpp',
+  'product_test.cpp',
+  'reduce_test.cpp',
+  'scan_test.cpp',
+  'winograd_test.cpp',
   dependencies: [tenon_internal, doctest],
+  include_directories: test_headers,
+  override_options: ['optimization=1'] + as_one_unit,
 )
 kernel_tests = executable(
   'kernel_tests',
@@ -16,6 +21,7 @@ kernel_tests = executable(
   'workers_test.cpp',
   link_whole: engine_tests,
   dependencies: [tenon_internal, doctest_main],
+  override_options: unoptimised,
 )
 test('kernels', kernel_tests, timeout: 300)
 

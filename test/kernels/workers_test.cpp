@@ -1,10 +1,10 @@
-#include "cpu/workers.hpp"
+#include "portable/workers.hpp"
 
 #include <atomic>
 #include <thread>
 
-#include "cpu/cores.hpp"
 #include "harness.hpp"
+#include "portable/cores.hpp"
 
 namespace tenon::detail::test {
 namespace {

@@ -5,17 +5,7 @@ namespace {
 
 constexpr std::int64_t most_elements = 200'000;
 
-Tensor random_values(DType dtype, const Ints& shape, std::uint64_t seed, double deviation) {
-  if (is_integer(dtype)) return Tensor::random(DType::f64, shape, seed, 4).cast(dtype);
-  return Tensor::random(dtype, shape, seed, deviation);
-}
-
 }  // namespace
-
-std::int64_t Draft::between(std::int64_t low, std::int64_t high) {
-  require(low <= high, "there is nothing to choose from");
-  return low + static_cast<std::int64_t>(bits_() % static_cast<std::uint64_t>(high - low + 1));
-}
 
 Ints Draft::shape(int rank) {
   Ints sizes;
@@ -38,24 +28,21 @@ Ints Draft::broadcasting(Ints shape) {
   return shape.slice(chance(50) ? 0 : static_cast<int>(kept), shape.size());
 }
 
-AnyValue Draft::input(DType dtype, const Ints& shape) {
+AnyValue Draft::input(DType dtype, const Ints& shape, std::optional<Distribution> distribution) {
   require(detail::product(shape) <= most_elements, "it is too large");
-  Tensor values = random_values(dtype, shape, bits_(), 1);
-  if (is_float(dtype) && values.size() > 0 && chance(12)) {
-    const Tensor wide = values.cast(DType::f64);
-    for (std::int64_t left = between(1, 3); left > 0; --left) {
-      const auto special = one_of<double>({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0});
-      wide.values<double>()[between(0, wide.size() - 1)] = special;
-    }
-    values = wide.cast(dtype);
-  }
+  const Distribution chosen = distribution.value_or(input_distribution(*this));
+  Tensor values = draw(*this, chosen, dtype, shape, 1);
+  const bool has_holes = is_float(dtype) && values.size() > 0 && chance(20);
+  if (has_holes) values = with_holes(*this, values);
   inputs_.push_back(values);
-  return values_.emplace_back(graph_.input(detail::concat("x", inputs_.size()), values.type()));
+  const std::string name =
+      detail::concat("x", inputs_.size(), ", ", to_string(chosen), has_holes ? " with holes" : "");
+  return values_.emplace_back(graph_.input(name, values.type()));
 }
 
 AnyValue Draft::constant(DType dtype, const Ints& shape, double deviation) {
   require(detail::product(shape) <= most_elements, "it is too large");
-  return graph_.constant(random_values(dtype, shape, bits_(), deviation));
+  return graph_.constant(draw(*this, weight_distribution(*this), dtype, shape, deviation));
 }
 
 AnyValue Draft::number(DType dtype, double value) {
@@ -89,7 +76,8 @@ AnyValue Draft::real(int least_rank, int most_rank) {
     return is_float(x.dtype()) && x.shape().rank() >= least_rank && x.shape().rank() <= most_rank;
   });
   if (found) return found;
-  const DType dtype = chance(90) ? DType::f32 : one_of<DType>({DType::f64, DType::f16});
+  const DType dtype =
+      chance(85) ? DType::f32 : one_of<DType>({DType::f64, DType::f16, DType::bf16});
   return input(dtype, shape(static_cast<int>(between(least_rank, most_rank))));
 }
 
@@ -99,15 +87,19 @@ AnyValue Draft::add(const Op& op, const Values& inputs, const std::vector<Tensor
     require(result.type().is_static() && result.shape().element_count() <= most_elements,
             "it is too large");
     values_.push_back(result);
-    if (chance(4)) graph_.output(detail::concat("y", graph_.outputs().size()), result);
+    if (chance(4)) output(result);
   }
   return results.empty() ? AnyValue() : results[0];
+}
+
+void Draft::output(const AnyValue& value) {
+  graph_.output(detail::concat("y", graph_.outputs().size()), value);
 }
 
 Case Draft::finish() && {
   for (const AnyValue& value : values_) {
     if (value.node().is_leaf() || !graph_.readers(value.entry()).empty()) continue;
-    graph_.output(detail::concat("y", graph_.outputs().size()), value);
+    output(value);
   }
   return {std::move(graph_), std::move(inputs_)};
 }

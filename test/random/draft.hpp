@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <random>
 
 #include <tenon/graph/graph.hpp>
 
+#include "data.hpp"
 #include "kit/compare.hpp"
 
 namespace tenon::test {
@@ -25,30 +25,22 @@ Case make_case(const Recipe& recipe);
 
 /// A random graph under construction. Any value that it has made may be read again, or be an
 /// output, so that no pattern is safe from outside readers.
-class Draft {
+class Draft : public Dice {
  public:
   using Values = std::vector<AnyValue>;
 
   explicit Draft(const Registry& registry) : graph_(registry) {}
 
-  void reseed(std::uint64_t seed) { bits_.seed(seed); }
-  /// With both ends.
-  std::int64_t between(std::int64_t low, std::int64_t high);
-  bool chance(int percent) { return between(1, 100) <= percent; }
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[between(0, std::ssize(choices) - 1)];
-  }
-  /// Around the widths of vectors and tiles.
+  /// A size around the widths of vectors and tiles.
   std::int64_t size() { return one_of<std::int64_t>({1, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33}); }
   Ints shape(int rank);
   Ints order(int rank);
-  /// One that broadcasts to `shape`.
+  /// A shape that broadcasts to `shape`.
   Ints broadcasting(Ints shape);
 
   Graph& graph() { return graph_; }
-  /// Some have NaN and infinities.
-  AnyValue input(DType dtype, const Ints& shape);
+  /// Some have holes. The name tells the distribution, which is chosen at random if none is given.
+  AnyValue input(DType dtype, const Ints& shape, std::optional<Distribution> distribution = {});
   AnyValue constant(DType dtype, const Ints& shape, double deviation = 0.5);
   AnyValue number(DType dtype, double value);
   /// A constant, an input or an earlier value.
@@ -56,11 +48,12 @@ class Draft {
   /// An earlier value that passes the test, most often the last. Null if there is none.
   AnyValue earlier(const std::function<bool(const AnyValue&)>& test);
   AnyValue any();
-  /// Of floats, with a rank in this range.
+  /// A value of a float type, with a rank in this range.
   AnyValue real(int least_rank, int most_rank);
 
   /// Returns the first output. Throws if the node is invalid or large.
   AnyValue add(const Op& op, const Values& inputs, const std::vector<TensorType>& outputs = {});
+  void output(const AnyValue& value);
 
   /// What nothing reads becomes an output.
   Case finish() &&;
@@ -69,7 +62,6 @@ class Draft {
   Graph graph_;
   Tensors inputs_;
   Values values_;
-  std::mt19937_64 bits_;
 };
 
 }  // namespace tenon::test

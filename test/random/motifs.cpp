@@ -1,11 +1,12 @@
 /// The steps that random graphs are made of: any operator of the registry, and the shapes of
 /// graph that rewrites and fast kernels look for.
 
+#include "motifs.hpp"
+
 #include <tenon/ops/builtins.hpp>
 
-#include "../examples.hpp"
-#include "draft.hpp"
-#include "ops/formula.hpp"
+#include "ops/elementwise/formula.hpp"
+#include "support/examples.hpp"
 
 namespace tenon::test {
 namespace {
@@ -236,28 +237,7 @@ void reduction(Draft& d) {
   d.add(op.with("axes", some).with("keep_dims", d.chance(60)), {x});
 }
 
-/// In each form that exporters write, and some that only look like them.
-void normalisation(Draft& d) {
-  AnyValue x = d.real(1, 4);
-  const DType dtype = x.dtype();
-  const ReduceMean mean{{d.chance(85) ? -1 : axis_of(d, x)}};
-  if (d.chance(60)) x = d.add(Sub{}, {x, d.add(mean, {x})});
-  const AnyValue squares = d.chance(50) ? d.add(Mul{}, {x, x})
-                                        : d.add(Pow{}, {x, d.number(dtype, d.chance(90) ? 2 : 4)});
-  const AnyValue root =
-      d.add(Sqrt{}, {either_way(d, Add{}, d.add(mean, {squares}), d.number(dtype, 0.01))});
-  if (d.chance(40)) {
-    x = d.add(Div{}, {x, root});
-  } else {
-    const AnyValue one = d.number(dtype, d.chance(90) ? 1 : 2);
-    x = either_way(d, Mul{}, x,
-                   d.chance(50) ? d.add(Reciprocal{}, {root}) : d.add(Div{}, {one, root}));
-  }
-  for (std::int64_t left = d.between(0, 3); left > 0; --left) {
-    const Ints shape = d.chance(80) ? Ints{sizes(x).back()} : d.broadcasting(sizes(x));
-    x = either_way(d, d.one_of<Op>({Mul{}, Add{}}), x, d.operand(dtype, shape));
-  }
-}
+void normalisation(Draft& d) { add_normalisation(d, d.real(1, 4)); }
 
 AnyValue softmax(Draft& d, const AnyValue& x) {
   const AnyValue weights = d.add(Softmax{d.chance(90) ? -1 : axis_of(d, x)}, {x});
@@ -334,25 +314,53 @@ void control_flow(Draft& d) {
   };
   const AnyValue condition = d.operand(DType::boolean, {});
   if (d.chance(50)) return void(d.add(If{body(false), body(false)}, {condition, x}));
-  d.add(Loop{body(true), 1}, {condition, d.operand(DType::i64, {}), x});
+  const AnyValue trips = d.add(Min{}, {d.operand(DType::i64, {}), d.number(DType::i64, 12)});
+  d.add(Loop{body(true), 1}, {condition, trips, x});
 }
-
-using Motif = void (*)(Draft&);
 
 Motif any_motif(Draft& d) {
   const auto lone_softmax = [](Draft& draft) { softmax(draft, draft.real(1, 4)); };
-  // With their shares of a hundred.
-  const std::vector<std::pair<Motif, int>> motifs{
-      {any_formula, 22}, {movement, 20},       {convolution, 12},      {any_example, 12},
-      {product, 8},      {reduction, 6},       {pooling, 4},           {normalisation, 3},
-      {attention, 3},    {lone_softmax, 2},    {backward_pooling, 2},  {variable, 2},
-      {control_flow, 2}, {complex_numbers, 1}, {large_convolutions, 1}};
-  std::int64_t left = d.between(1, 100);
-  return std::ranges::find_if(motifs, [&](const auto& each) { return (left -= each.second) <= 0; })
-      ->first;
+  return d.by_share<Motif>({{any_formula, 20},
+                            {movement, 17},
+                            {convolution, 11},
+                            {any_example, 12},
+                            {product, 8},
+                            {delicate_motif, 7},
+                            {reduction, 6},
+                            {pooling, 3},
+                            {normalisation, 3},
+                            {attention, 3},
+                            {lone_softmax, 2},
+                            {backward_pooling, 2},
+                            {variable, 2},
+                            {control_flow, 2},
+                            {complex_numbers, 1},
+                            {large_convolutions, 1}});
 }
 
 }  // namespace
+
+/// It comes in each form that exporters write, and in some that only look like them.
+void add_normalisation(Draft& d, AnyValue x) {
+  const DType dtype = x.dtype();
+  const ReduceMean mean{{d.chance(85) ? -1 : axis_of(d, x)}};
+  if (d.chance(60)) x = d.add(Sub{}, {x, d.add(mean, {x})});
+  const AnyValue squares = d.chance(50) ? d.add(Mul{}, {x, x})
+                                        : d.add(Pow{}, {x, d.number(dtype, d.chance(90) ? 2 : 4)});
+  const AnyValue root =
+      d.add(Sqrt{}, {either_way(d, Add{}, d.add(mean, {squares}), d.number(dtype, 0.01))});
+  if (d.chance(40)) {
+    x = d.add(Div{}, {x, root});
+  } else {
+    const AnyValue one = d.number(dtype, d.chance(90) ? 1 : 2);
+    x = either_way(d, Mul{}, x,
+                   d.chance(50) ? d.add(Reciprocal{}, {root}) : d.add(Div{}, {one, root}));
+  }
+  for (std::int64_t left = d.between(0, 3); left > 0; --left) {
+    const Ints shape = d.chance(80) ? Ints{sizes(x).back()} : d.broadcasting(sizes(x));
+    x = either_way(d, d.one_of<Op>({Mul{}, Add{}}), x, d.operand(dtype, shape));
+  }
+}
 
 Recipe recipe_for(std::uint64_t seed) {
   std::mt19937_64 bits(seed);

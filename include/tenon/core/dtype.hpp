@@ -1,5 +1,10 @@
 #pragma once
 
+/// The element types of tensors. Each has a `DType`, for use at run time, and a C++ type:
+///
+///     static_assert(dtype_of<float> == DType::f32);
+///     visit(tensor.dtype(), [&]<class T>(std::type_identity<T>) { print(tensor.values<T>()); });
+
 #include <complex>
 #include <cstdint>
 #include <limits>
@@ -34,8 +39,10 @@ namespace detail {
 float decode(DType dtype, std::uint8_t byte);
 std::uint8_t encode(DType dtype, double value);
 
-/// A storage type of 8 bits or fewer, in the low bits of a byte. Floats round to nearest, and
-/// overflow to infinity, else to NaN, else to their greatest value. Integers wrap.
+/// An element of a *compact* type: one of 8 bits or fewer, held in the low bits of a byte.
+///
+/// A float rounds to nearest. It overflows to infinity if its format has one, or else to NaN if it
+/// has that, or else to its greatest value. An integer wraps.
 template <DType D>
 struct Compact {
   std::uint8_t bits = 0;
@@ -47,7 +54,7 @@ struct Compact {
 
 }  // namespace detail
 
-// ONNX's FLOAT8E4M3FN and so on. With `uz`, zero is unsigned.
+// These are ONNX's FLOAT8E4M3FN and its relatives. The suffix `uz` means an unsigned zero.
 using f8e4m3 = detail::Compact<DType::f8e4m3>;
 using f8e4m3uz = detail::Compact<DType::f8e4m3uz>;
 using f8e5m2 = detail::Compact<DType::f8e5m2>;
@@ -61,7 +68,7 @@ using u2 = detail::Compact<DType::u2>;
 
 namespace detail {
 
-// Both in the order of DType.
+// Both lists are in the order of DType.
 using Elements = std::tuple<
     bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t,
     std::uint32_t, std::uint64_t, f16, bf16, float, double, c64, c128,
@@ -119,10 +126,11 @@ constexpr int size_of(DType dtype) {
 constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
 constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
-/// These are for storage, and count as neither integers nor floats.
+/// True for the 8-bit floats and the types of 4 or 2 bits. They are meant for storage, and count as
+/// neither integers nor floats.
 constexpr bool is_compact(DType dtype) { return dtype >= DType::f8e4m3; }
 
-/// Those that matter. An element takes whole bytes in memory.
+/// Returns how many bits of an element hold its value. In memory it takes whole bytes even so.
 constexpr int bit_width(DType dtype) {
   if (dtype < DType::f4e2m1) return 8 * size_of(dtype);
   return dtype < DType::i2 ? 4 : 2;
@@ -144,21 +152,22 @@ inline constexpr bool is_compact_element = false;
 template <DType D>
 inline constexpr bool is_compact_element<Compact<D>> = true;
 
-/// The type of each part of a complex number; any other type is its own.
+/// Returns the type of each part of a complex type, and any other type unchanged.
 constexpr DType real_type(DType dtype) {
   if (!is_complex(dtype)) return dtype;
   return dtype == DType::c64 ? DType::f32 : DType::f64;
 }
 
-/// The type that arithmetic on `dtype` runs in. Having few of them keeps the kernels small.
+/// Returns the type that arithmetic on `dtype` runs in, such as f32 for f16 and i64 for u8. Having
+/// few of these keeps the kernels small.
 constexpr DType compute_type(DType dtype) {
   if (dtype == DType::f16 || dtype == DType::bf16) return DType::f32;
   if (is_compact(dtype)) return dtype < DType::i4 ? DType::f32 : DType::i64;
   return dtype < DType::u64 ? DType::i64 : dtype;
 }
 
-/// `static_cast`, defined for every value: reals saturate at 64 bits on their way to an integer,
-/// NaN gives 0, and integers wrap.
+/// Converts like `static_cast`, but is defined for every value. On its way to an integer, a real
+/// number saturates at 64 bits, and NaN gives 0. Integers wrap.
 template <class To, class From>
 constexpr To convert(From value) {
   if constexpr (Complex<From> && Complex<To>) {

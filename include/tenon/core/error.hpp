@@ -1,5 +1,10 @@
 #pragma once
 
+/// Tenon's exceptions, and the two functions that throw them:
+///
+///     require(k <= n, "k is ", k, ", but the axis has only ", n, " elements");
+///     fail("there is no input named ", name);
+
 #include <concepts>
 #include <initializer_list>
 #include <stdexcept>
@@ -8,13 +13,14 @@
 
 namespace tenon {
 
-/// Every refusal: a bad file, a graph that cannot be typed, inputs that do not fit a program.
+/// Thrown whenever Tenon refuses something, such as a bad file, a graph that cannot be typed, or
+/// inputs that do not fit a program.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// A file that may well be valid, but needs something that Tenon or the registry does not have.
+/// Thrown for a model that may well be valid, but needs something that Tenon or the registry lacks.
 class Unsupported : public Error {
  public:
   using Error::Error;
@@ -22,7 +28,7 @@ class Unsupported : public Error {
 
 namespace detail {
 
-/// The shortest text that reads back as the same number.
+/// Returns the shortest text that reads back as the same number.
 std::string number_text(float value);
 std::string number_text(double value);
 
@@ -38,7 +44,8 @@ void append(std::string& text, const Part& part) {
   }
 }
 
-/// A part of a text, with its type erased so that the many places that can fail share their code.
+/// One piece of a message. Its type is erased, so that the many places that can fail share the code
+/// that formats it.
 struct TextPart {
   template <class Part>
   TextPart(const Part& part)
@@ -48,13 +55,13 @@ struct TextPart {
   TextPart(const char* part) : value(part) {}
 
   const void* value;
-  /// Null for a C string.
+  /// Appends `value` to the text. It is null if `value` is a C string.
   void (*add)(std::string& text, const void* value) = nullptr;
 };
 
 std::string joined_text(std::initializer_list<TextPart> parts);
 [[noreturn, gnu::cold]] void throw_error(std::initializer_list<TextPart> parts);
-/// Throws an error of the same kind, with the place in front.
+/// Throws `error` again, with `place` in front of its message. An `Unsupported` stays one.
 [[noreturn, gnu::cold]] void throw_within(const TextPart& place, const Error& error);
 
 template <class... Parts>
@@ -97,6 +104,7 @@ template <class... Parts>
   detail::throw_error({detail::TextPart(parts)...});
 }
 
+/// Calls `fail` unless the condition holds. The message is formatted only then.
 template <class... Parts>
 constexpr void require(bool condition, const Parts&... parts) {
   if (!condition) fail(parts...);

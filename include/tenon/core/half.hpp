@@ -1,11 +1,16 @@
 #pragma once
 
+/// The two 16-bit floats. They are storage types, so arithmetic on them happens in `float`:
+///
+///     const f16 x(0.1F);
+///     const float y = x * 2;
+
 #include <bit>
 #include <cstdint>
 
 namespace tenon {
 
-/// IEEE binary16. A storage type: arithmetic happens in float.
+/// IEEE 754's binary16, with 5 bits of exponent and 10 of mantissa.
 struct f16 {
   std::uint16_t bits = 0;
 
@@ -37,10 +42,11 @@ struct f16 {
   }
 
  private:
+  /// The difference between the exponent biases of the two formats.
   static constexpr std::uint32_t exponent_gap = 127 - 15;
 };
 
-/// The upper half of a float. A storage type: arithmetic happens in float.
+/// bfloat16: the upper half of a float, with 8 bits of exponent and 7 of mantissa.
 struct bf16 {
   std::uint16_t bits = 0;
 

@@ -6,11 +6,12 @@
 
 namespace tenon {
 
-/// A family of CPU kernels. `portable` is the plain reference on xtensor; `baseline` is the vector
-/// code that every processor of the target architecture runs.
+/// The instruction set that CPU kernels are compiled for, as in `cpu({.isa = Isa::avx2})`.
+/// `portable` is the plain reference on xtensor, and `baseline` is the vector code that every
+/// processor of the target architecture runs.
 enum class Isa : std::uint8_t { portable, baseline, avx2, avx512, neon };
 
-/// Those that this processor runs, slowest first.
+/// Returns the instruction sets that this processor runs, slowest first.
 std::vector<Isa> supported_isas();
 
 std::string to_string(Isa isa);

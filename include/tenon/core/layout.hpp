@@ -7,14 +7,16 @@
 
 namespace tenon {
 
-/// Names for a tensor's axes, such as NCHW. A number and a small letter, as in NCHW16c, is an inner
-/// block of the axis with that capital. The default is undefined.
+/// Names a tensor's axes with letters, as in `Layout("NCHW")`. The default layout is undefined.
+///
+/// A number and a small letter make an inner block of the axis with that capital. So NCHW16c splits
+/// the channels into an outer axis C and an innermost axis of 16.
 class Layout {
  public:
   struct Axis {
-    /// Always the capital.
+    /// This is the capital letter, even for a block.
     char letter;
-    /// The size of an inner block, or 0.
+    /// The size of an inner block, or 0 for an ordinary axis.
     std::int64_t block = 0;
 
     friend bool operator==(const Axis&, const Axis&) = default;
@@ -34,18 +36,18 @@ class Layout {
   auto begin() const { return axes_.begin(); }
   auto end() const { return axes_.end(); }
 
-  /// The position of an axis, or for a small letter of its block; -1 if there is none.
+  /// Returns the position of an axis, or of its block if the letter is small; -1 if there is none.
   int find(char letter) const;
   bool contains(char letter) const { return find(letter) >= 0; }
-  /// The size of the axis's block, or 0.
+  /// Returns the size of the axis's block, or 0 if it has none.
   std::int64_t block(char letter) const;
 
   Layout slice(int first, int last) const;
   Layout reversed() const;
-  /// With a block of axis `letter` inserted at `position`.
+  /// Returns this layout with a block of axis `letter` inserted at `position`.
   Layout split(char letter, int position, std::int64_t block) const;
   Layout without_blocks() const;
-  /// Whether both are defined and have the same capitals.
+  /// True if both layouts are defined and have the same capitals, in any order.
   bool is_convertible_to(const Layout& other) const;
 
   friend Layout operator+(const Layout& front, const Layout& rest);
@@ -55,7 +57,7 @@ class Layout {
   std::vector<Axis> axes_;
 };
 
-/// Empty if undefined.
+/// Returns the letters, or an empty string for an undefined layout.
 std::string to_string(const Layout& layout);
 
 }  // namespace tenon

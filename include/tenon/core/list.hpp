@@ -1,5 +1,9 @@
 #pragma once
 
+/// A vector of fixed capacity, for shapes and list attributes:
+///
+///     const Ints shape = Ints{batch} + Ints::filled(2, 224);  // [batch,224,224]
+
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -9,6 +13,7 @@
 namespace tenon {
 namespace detail {
 
+/// Converts a value, and throws if an integer does not fit its new type.
 template <class T, class From>
 constexpr T narrow(const From& value) {
   if constexpr (std::is_integral_v<T> && std::is_integral_v<From> && !std::is_same_v<T, From>) {
@@ -64,7 +69,7 @@ struct List {
     for (int i = first; i < last; ++i) part.push_back(items[i]);
     return part;
   }
-  /// The position of `value`, or -1.
+  /// Returns the position of `value`, or -1.
   constexpr int find(const T& value) const {
     for (int i = 0; i < count; ++i) {
       if (items[i] == value) return i;
@@ -100,7 +105,7 @@ std::int64_t checked_add(std::int64_t a, std::int64_t b);
 std::int64_t checked_multiply(std::int64_t a, std::int64_t b);
 std::int64_t product(const Ints& sizes);
 
-/// 0, 1, ... `count` - 1.
+/// Returns 0, 1, ... `count` - 1.
 Ints iota(int count);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {

@@ -5,8 +5,10 @@
 
 namespace tenon {
 
-/// A reordering of axes: axis `i` of the result is axis `p[i]` of the source.
-/// The identity is one value that suits every rank.
+/// A reordering of axes, as in NumPy's `transpose`: axis `i` of the result is axis `p[i]` of the
+/// source. The identity is a single value that suits every rank.
+///
+///     Permutation{0, 2, 3, 1}(Ints{8, 3, 32, 64});  // [8,32,64,3]
 class Permutation {
  public:
   Permutation() = default;
@@ -14,21 +16,21 @@ class Permutation {
   explicit Permutation(const Ints& axes);
   Permutation(std::initializer_list<std::int64_t> axes) : Permutation(Ints(axes)) {}
 
-  /// From batch, channel, space... to batch, space..., channel.
+  /// Returns the transpose from [batch, channel, space...] to [batch, space..., channel].
   static Permutation channels_last(int rank);
 
-  /// The transpose from one layout to another. Throws unless they have the same axes and blocks.
+  /// Returns the transpose between two layouts. Throws unless they have the same axes and blocks.
   static Permutation between(const Layout& from, const Layout& to);
 
   bool is_identity() const { return axes_.empty(); }
-  /// 0 for the identity.
+  /// The identity has rank 0.
   int rank() const { return axes_.size(); }
   int operator[](std::int64_t i) const { return static_cast<int>(is_identity() ? i : axes_[i]); }
   /// Throws if the permutation is for another rank.
   Ints axes(int rank) const;
 
   Permutation inverse() const;
-  /// The one transpose that equals this transpose followed by `next`.
+  /// Returns the single transpose that equals this one followed by `next`.
   Permutation then(const Permutation& next) const;
 
   Ints operator()(const Ints& values) const;

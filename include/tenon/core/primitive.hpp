@@ -1,5 +1,7 @@
 #pragma once
 
+/// The scalar instructions that formulas are made of, and their definitions in plain C++.
+
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -8,7 +10,7 @@
 
 namespace tenon::detail {
 
-/// The instructions that every formula is made of, grouped by their number of arguments.
+/// The instructions, grouped by their number of arguments. Code relies on this order.
 // clang-format off
 enum class Primitive : std::uint8_t {
   load, literal,
@@ -70,7 +72,8 @@ TENON_FN T integer_power(T base, T exponent) {
   return static_cast<T>(result);
 }
 
-/// Overflow wraps and division by zero gives zero, so no data can trap.
+/// Evaluates a primitive on integers. Overflow wraps and division by zero gives zero, so no data
+/// can make it trap.
 template <class T>
 TENON_FN T evaluate_integer(Primitive p, T a, T b) {
   const auto x = static_cast<std::uint64_t>(a);
@@ -100,8 +103,8 @@ TENON_FN T evaluate_integer(Primitive p, T a, T b) {
   }
 }
 
-/// The meaning of each arithmetic primitive. A truth value is 0 or 1. Those on bits are for
-/// integers.
+/// Defines what each arithmetic primitive computes. A truth value is 0 or 1, and the bitwise
+/// primitives take only integers.
 template <class T>
 TENON_FN T evaluate(Primitive p, T a, T b = {}, T c = {}) {
   switch (p) {

@@ -1,5 +1,13 @@
 #pragma once
 
+/// Shapes and tensor types, any part of which may still be unknown:
+///
+///     TensorType images{DType::f32, {"batch", 3, Dim(), Dim()}};
+///     images.refine({{}, {8, 3, 224, 224}});  // f32[batch=8,3,224,224]
+///
+/// One description *admits* another if they do not contradict each other. *Refining* it then adds
+/// what the other knows, and returns whether anything was new.
+
 #include <concepts>
 #include <cstdint>
 #include <memory>
@@ -37,9 +45,9 @@ class Dim {
   bool is(std::int64_t size) const { return known() && size_ == size; }
   std::string_view name() const { return name_ ? *name_ : std::string_view(); }
 
-  /// Whether both could describe the same axis.
+  /// True if both could describe the same axis.
   bool admits(const Dim& other) const { return !known() || !other.known() || size_ == other.size_; }
-  /// Adds what `other` knows, and says whether that was news. It must be admitted.
+  /// Adds what `other` knows, and returns whether anything was new. This must admit `other`.
   bool refine(const Dim& other);
 
   friend bool operator==(const Dim& a, const Dim& b) {
@@ -60,19 +68,20 @@ class Shape {
   explicit Shape(std::vector<Dim> dims);
 
   static Shape unknown();
-  /// `rank` unknown dimensions.
+  /// Returns a shape of `rank` unknown dimensions.
   static Shape of_rank(int rank);
 
   bool has_rank() const { return has_rank_; }
   /// Throws if the rank is unknown.
   int rank() const;
-  /// Whether the rank and every size are known.
+  /// True if the rank and every size are known.
   bool is_static() const;
   /// Throws unless the shape is static.
   Ints sizes() const;
   std::int64_t element_count() const { return detail::product(sizes()); }
 
-  /// A negative axis counts from the end. All of these throw if it is out of range.
+  /// Returns an axis as counted from the start; a negative one counts from the end. This and the
+  /// subscripts throw if it is out of range.
   int axis(std::int64_t axis) const;
   const Dim& operator[](std::int64_t i) const { return dims_[axis(i)]; }
   Dim& operator[](std::int64_t i) { return dims_[axis(i)]; }
@@ -81,7 +90,7 @@ class Shape {
   auto end() const { return dims_.end(); }
   void push_back(Dim dim);
   Shape slice(int first, int last) const;
-  /// With the axes between each two `cuts` taken as one: [2,3,4,5] cut at {1, 2} is [2,3,20].
+  /// Merges the axes between each two `cuts` into one: [2,3,4,5] cut at {1, 2} is [2,3,20].
   Shape merged(const Ints& cuts) const;
 
   bool admits(const Shape& other) const;
@@ -95,7 +104,7 @@ class Shape {
   bool has_rank_ = true;
 };
 
-/// NumPy's rule. Throws if the shapes cannot meet.
+/// Broadcasts two shapes by NumPy's rule. Throws if they are incompatible.
 Shape broadcast(const Shape& a, const Shape& b);
 
 /// What is known of a tensor.
@@ -106,7 +115,7 @@ struct TensorType {
   Layout layout{};
 
   bool is_static() const { return dtype && shape.is_static(); }
-  /// The dtype. Throws if it is unknown.
+  /// Returns the dtype. Throws if it is unknown.
   DType element() const;
   std::int64_t byte_size() const;
 
@@ -122,7 +131,7 @@ std::string to_string(const TensorType& type);
 
 namespace detail {
 
-/// The listed axes of `shape`, counted from its start. An empty list means all of them.
+/// Returns the listed axes of `shape`, counted from its start. An empty list means all of them.
 Ints resolve_axes(const Shape& shape, const Ints& axes);
 
 }  // namespace detail

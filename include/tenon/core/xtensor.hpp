@@ -1,6 +1,9 @@
 #pragma once
 
-/// Tensors as xtensor arrays and back, without a copy.
+/// Converts between tensors and xtensor arrays, without a copy:
+///
+///     Tensor x = as_tensor(xt::xarray<float>{{1, 2}, {3, 4}});
+///     as_xtensor<float>(x)(1, 0) = 5;
 
 #if __has_include(<xtensor/containers/xadapt.hpp>)
 #include <xtensor/containers/xadapt.hpp>
@@ -23,7 +26,7 @@ namespace detail {
 
 inline constexpr int any_rank = -1;
 
-/// A view that allocates nothing. A fixed `Rank` makes indexing faster.
+/// Returns an xtensor view of `data`, without allocating. A fixed `Rank` makes indexing faster.
 template <int Rank, class T>
 auto adapt(T* data, const Ints& shape) {
   const auto size = static_cast<std::size_t>(product(shape));
@@ -39,14 +42,14 @@ auto adapt(T* data, const Ints& shape) {
 
 }  // namespace detail
 
-/// A view of the tensor's elements, which must outlive it.
+/// Returns a view of the tensor's elements, which must outlive it.
 template <Element T>
 auto as_xtensor(const Tensor& tensor) {
   return detail::adapt<detail::any_rank>(tensor.values<T>().data(), tensor.shape());
 }
 
-/// A tensor on the elements of a row-major xtensor container. It borrows from an lvalue and takes
-/// over an rvalue.
+/// Returns a tensor on the elements of a row-major xtensor container. It borrows from an lvalue,
+/// and takes over an rvalue.
 template <class Container>
 Tensor as_tensor(Container&& container) {
   using Plain = std::remove_cvref_t<Container>;

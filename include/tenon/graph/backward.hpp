@@ -1,6 +1,11 @@
 #pragma once
 
-/// What a descriptor's `gradient` and `in_training` are handed.
+/// The arguments of a descriptor's `gradient` and `in_training`. Here is the gradient of a sigmoid:
+///
+///     std::vector<AnyValue> gradient(const Backward& node) const {
+///       const AnyValue y = node.output();
+///       return {node.gradient() * y * (1 - y)};
+///     }
 
 #include <functional>
 #include <vector>
@@ -9,11 +14,11 @@
 
 namespace tenon {
 
-/// One node, as the backward walk reaches it. All its shapes are known.
+/// One node of the forward graph, with the gradients of its outputs. All its shapes are known.
 ///
-/// `gradient` returns a value for each input, or an empty one for zero. It is converted to the
-/// input's type, and summed or expanded to its shape if either broadcasts to the other. The
-/// gradient of a complex value is d/dRe + i d/dIm.
+/// A descriptor's `gradient` returns a value for each input, or an empty one for zero. Tenon
+/// converts that to the input's type, and sums or expands it to the input's shape if either
+/// broadcasts to the other. The gradient of a complex value is d/dRe + i d/dIm.
 class Backward {
  public:
   struct Input {
@@ -33,15 +38,15 @@ class Backward {
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(outputs_.size()); }
 
-  /// Empty if it was left out.
+  /// Returns an empty value for an optional input that was left out.
   AnyValue input(int i = 0) const { return i < input_count() ? inputs_.at(i).value : AnyValue(); }
-  /// Whether its gradient will be used. A rule may skip the others.
+  /// True if the gradient of input `i` will be used. A rule may skip the others.
   bool wants(int i) const { return i < input_count() && inputs_.at(i).is_wanted; }
 
   AnyValue output(int i = 0) const { return outputs_.at(i).value; }
-  /// Of an output, and of its type and shape.
+  /// Returns the gradient of output `i`, which has that output's type and shape.
   AnyValue gradient(int i = 0) const { return outputs_.at(i).gradient; }
-  /// If not, that gradient is zeros.
+  /// False if no gradient reaches output `i`. `gradient(i)` is then all zeros.
   bool has_gradient(int i) const { return outputs_.at(i).has_gradient; }
 
  private:
@@ -49,9 +54,10 @@ class Backward {
   std::vector<Output> outputs_;
 };
 
-/// With these, an operator's random numbers differ between nodes and runs, and can be repeated.
+/// Lets an operator such as dropout draw random numbers that differ between nodes and between runs,
+/// and yet can be reproduced.
 struct TrainingStep {
-  /// Gives an i64 scalar: the number of earlier runs.
+  /// Returns the number of earlier runs, as an i64 scalar.
   std::function<AnyValue()> count;
   std::int64_t seed;
 };

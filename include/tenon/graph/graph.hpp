@@ -1,11 +1,19 @@
 #pragma once
 
+/// The graph, and the functions that build and read one:
+///
+///     Graph g;
+///     Value<float> x = g.input<float>("x", {"batch", 784});
+///     Value<float> h = g.add(ops::MatMul{}, x, g.constant<float>(weights));
+///     g.output("y", g.add(ops::Relu{}, h));
+
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-// Before the rest, since compilers start an error with the chain of headers that led to it.
+// These two come first because a compiler starts an error with the chain of headers that led to it,
+// and most errors in users' code are raised there.
 #include <tenon/op/mistake.hpp>
 #include <tenon/op/traced.hpp>
 //
@@ -59,11 +67,11 @@ class Graph {
   // Building. Each function throws, and adds no such node, if the result could not be typed.
 
   AnyValue input(std::string name, TensorType type);
-  /// Shares the tensor's elements, which must never change again, unless they are only borrowed.
-  /// The same tensor gives the same node.
+  /// Adds a constant. It shares the tensor's elements, which must then never change; borrowed
+  /// elements are copied instead. Adding the same tensor twice gives the same node.
   AnyValue constant(const Tensor& value);
   AnyValue variable(std::string name, const Tensor& initial);
-  /// One that starts as zeros. Inference may complete its type.
+  /// Adds a variable that starts as zeros. Inference may complete its type.
   AnyValue variable(std::string name, TensorType type);
 
   template <Element T>
@@ -85,7 +93,7 @@ class Graph {
   /// or the node's id if there is none.
   template <Element... Chosen, class D, class... Args>
   auto add(const D& op, const Args&... args) {
-    using Call = detail::Application<D, detail::chosen<Chosen...>, Args...>;
+    using Call = detail::TypedCall<D, detail::chosen<Chosen...>, Args...>;
     detail::explain<Call::mistake()>();
     if constexpr (Call::mistake() == detail::Mistake::none) {
       std::vector<AnyValue> inputs;
@@ -94,7 +102,7 @@ class Graph {
           add_descriptor(detail::record_of<D>(), &op, detail::chosen<Chosen...>, inputs);
       return Call::results(id, values(id));
     } else {
-      return detail::Refused{};
+      return detail::InvalidValue{};
     }
   }
 
@@ -106,35 +114,38 @@ class Graph {
     return add<Chosen...>(Operator, args...);
   }
 
-  /// The registry's operator of this name, with attributes parsed from text.
+  /// Returns the registry's operator of this name, with attributes parsed from text.
   Op op(std::string_view name, const Dictionary& attributes = {}) const {
     return registry().at(name).parse(attributes);
   }
-  /// Applies an operator that was chosen at run time. `outputs` states types that it cannot infer;
-  /// a dtype or layout that neither gives is that of input 0.
+  /// Applies an operator that was chosen at run time. `outputs` states the types that it cannot
+  /// infer. If neither gives a dtype or a layout, an output takes that of input 0.
   NodeId add_node(const Op& op, const std::vector<AnyValue>& inputs, const std::string& name = {},
                   const std::vector<TensorType>& outputs = {});
-  /// The name that `add_node` would give: `name` or else the operator's, in the current scope, with
-  /// a number if that is taken.
+  /// Returns the name that `add_node` would give: `name` or else the operator's, in the current
+  /// scope, and with a number if that is taken.
   std::string unique_name(const Op& op, const std::string& name = {});
   /// Adds a node of another graph on new inputs, keeping its name and trusting its types.
   NodeId copy_node(const Node& node, const std::vector<AnyValue>& inputs);
 
-  /// A variable as an output gives its value at the end of the run.
+  /// Makes a value an output of the graph. A variable gives its value at the end of the run.
   void output(std::string name, AnyValue value);
   /// Makes `later` wait for `earlier`.
   void control_edge(NodeId earlier, NodeId later);
-  /// Adds knowledge of a tensor. The `infer` pass spreads it. Throws on a contradiction.
+  /// Adds to what is known of a tensor's type, and returns whether anything was new. The `infer`
+  /// pass propagates it. Throws on a contradiction.
   bool refine(Entry entry, const TensorType& type);
 
-  /// To exactly this name, whatever the scope and whether or not it is taken.
+  /// Gives a node exactly this name, whatever the scope and whether or not it is taken.
   void rename(NodeId id, const std::string& name);
   void annotate(NodeId id, const std::string& key, std::string text);
   void place(NodeId id, int device);
 
-  /// The value in another layout, sharing any earlier conversion. If it has none, it adopts this.
+  /// Converts a value to another layout, reusing any earlier conversion. A value that has no layout
+  /// yet simply adopts this one.
   AnyValue reorder(AnyValue value, const Layout& layout);
-  /// Whether adding a node reorders inputs whose layouts it does not accept. It does by default.
+  /// Sets whether adding a node reorders inputs whose layouts it does not accept, as it does by
+  /// default.
   void reorder_automatically(bool enabled);
   bool reorders_automatically() const;
 
@@ -154,25 +165,27 @@ class Graph {
   const std::vector<NodeId>& inputs() const;
   const std::vector<NodeId>& variables() const;
   const std::vector<Output>& outputs() const;
-  /// The input or variable of this name.
+  /// Finds the input or variable of this name.
   std::optional<NodeId> find_leaf(std::string_view name) const;
   std::vector<Reader> readers(Entry entry) const;
-  /// The reads and writes of variables that a node must not overtake.
+  /// Returns the nodes that this one must not overtake, because they use the same variable and one
+  /// of the two writes it.
   std::vector<NodeId> hazards(NodeId id) const;
-  /// Whether it has effects or a control edge. No pass merges, moves or rewrites such a node.
+  /// True if the node has effects or a control edge. No pass merges, moves or rewrites such a node.
   bool is_pinned(NodeId id) const;
-  /// The number of writes to a variable so far.
+  /// Returns the number of writes to a variable so far.
   int version(NodeId variable) const;
 
-  /// A schedule that obeys data, control edges and writes, and otherwise keeps the order of
-  /// adding. Throws if control edges form a cycle.
+  /// Returns a topological order, which obeys data, control edges and hazards, and otherwise keeps
+  /// the order of adding. Throws if control edges form a cycle.
   std::vector<NodeId> order() const;
 
-  /// A dense numbering of all nodes' outputs, for tables.
+  /// These number the outputs of all nodes from 0, so that a vector can hold a fact about each.
   int entry_count() const;
   int entry_index(Entry entry) const;
 
-  // Analyses: one value of any type, dropped when the graph changes.
+  // An analysis is a fact that a pass has computed, such as a `MemoryPlan`. The graph holds one of
+  // each type, and drops them when it changes.
 
   template <class Analysis>
   void attach(Analysis analysis) {
@@ -182,7 +195,7 @@ class Graph {
   bool has_analysis() const {
     return find_analysis(&detail::type_tag<Analysis>) != nullptr;
   }
-  /// Throws, naming `Analysis::provider`, if there is none.
+  /// Returns the analysis. If there is none, it throws an error that names `Analysis::provider`.
   template <class Analysis>
   const Analysis& analysis() const {
     const void* found = find_analysis(&detail::type_tag<Analysis>);
@@ -205,15 +218,15 @@ class Graph {
   std::unique_ptr<detail::GraphState> state_;
 };
 
-/// More text for the lines of a printed graph.
+/// Callbacks that add text to the lines of a printed graph.
 struct PrintOptions {
   std::function<std::string(NodeId)> node_note{};
   std::function<std::string(Entry)> entry_note{};
 };
 
-/// One line for each node, with its attributes, types and annotations.
+/// Prints a line for each node, with its attributes, types and annotations.
 std::string to_string(const Graph& graph, const PrintOptions& options = {});
-/// For Graphviz.
+/// Prints the graph in Graphviz's DOT language.
 std::string to_dot(const Graph& graph);
 
 }  // namespace tenon

@@ -9,6 +9,9 @@
 namespace tenon {
 
 /// Named values of any type that belong to a whole graph. Passes carry them along.
+///
+///     g.attributes().set("author", "Ada");
+///     g.attributes().get<std::string>("author");
 class GraphAttributes {
  public:
   using Map = std::map<std::string, std::any, std::less<>>;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// What a graph is made of: nodes, the entries that connect them, and the four operators that
+/// `Graph` adds by itself.
+
 #include <compare>
 #include <string>
 #include <vector>
@@ -11,18 +14,19 @@ namespace tenon {
 /// Nodes are numbered from 0 in the order they were added.
 using NodeId = int;
 
-/// One output of a node. The default stands for an optional input that was left out.
+/// Refers to one output of a node. The default stands for an optional input that was left out.
 struct Entry {
   NodeId node = -1;
   int index = 0;
-  /// As a node's input from a variable: how many writes have been made to it, counting the node's.
+  /// Where a node reads or writes a variable, this counts the writes to it so far, including the
+  /// node's own. It is 0 everywhere else.
   int version = 0;
 
   explicit operator bool() const { return node >= 0; }
   friend auto operator<=>(const Entry&, const Entry&) = default;
 };
 
-// The three leaves. `Graph` has a function that adds each.
+// A leaf is a node without inputs, of one of these three kinds. `Graph` has a function for each.
 
 struct Input {
   static constexpr auto sig = signature(
@@ -50,7 +54,7 @@ struct Variable {
   void infer(Inference& types) const;
 };
 
-/// `Graph::reorder` adds these.
+/// `Graph::reorder` adds this operator to convert between layouts.
 struct Reorder {
   static constexpr auto sig = signature(
       {.name = "Reorder",
@@ -66,6 +70,19 @@ struct Reorder {
   AnyValue compose(AnyValue x) const;
 };
 
+namespace detail {
+
+// These four are built in too, although the graph needs them outside `tenon::ops`.
+// clang-format off
+template <> inline constexpr bool is_builtin<Input> = true;
+template <> inline constexpr bool is_builtin<Constant> = true;
+template <> inline constexpr bool is_builtin<Variable> = true;
+template <> inline constexpr bool is_builtin<Reorder> = true;
+// clang-format on
+
+}  // namespace detail
+
+/// One application of an operator in a graph.
 struct Node {
   Op op;
   std::string name;
@@ -75,22 +92,23 @@ struct Node {
   std::vector<NodeId> after{};
   /// Notes for passes and tools. They do not change what the node computes.
   Dictionary annotations{};
-  /// Its position among the back ends given to `lower`.
+  /// The node's device, as a position in the list of back ends that `lower` is given.
   int device = 0;
-  /// It is computed from constants alone, so folding will remove it.
+  /// True if the node is computed from constants alone, so that folding will remove it.
   bool is_constant = false;
 
   bool is_leaf() const { return op.is<Input>() || op.is<Constant>() || op.is<Variable>(); }
-  /// The inputs that belong to ports. Any others supply deferred attributes.
+  /// Returns how many inputs belong to ports. Those after them supply deferred attributes.
   int port_count() const { return static_cast<int>(inputs.size()) - op.deferred_count(); }
   Port::Access access(int input) const {
     return input < port_count() ? op.sig().input(input).access : Port::Access::read;
   }
-  /// It mutates a variable, is impure or holds a node that is, so it runs even if nothing reads it.
+  /// True if the node writes a variable, is impure, or has such a node in a subgraph. It then runs
+  /// even if nothing reads its outputs.
   bool has_effects() const;
 };
 
-/// As messages name it: `Conv "stem/conv1"`.
+/// Names a node as error messages do: `Conv "stem/conv1"`.
 std::string to_string(const Node& node);
 
 }  // namespace tenon

@@ -1,5 +1,11 @@
 #pragma once
 
+/// The traversal that most passes are written with. This pass copies a graph:
+///
+///     rebuild(source, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+///       return target.values(target.copy_node(source[id], inputs));
+///     });
+
 #include <functional>
 
 #include <tenon/graph/graph.hpp>
@@ -11,8 +17,8 @@ namespace tenon {
 using Translate = std::function<std::vector<AnyValue>(Graph& target, NodeId id,
                                                       const std::vector<AnyValue>& inputs)>;
 
-/// The walk that passes share. It translates each node but the inputs, in `source.order()`, and
-/// carries the inputs, the outputs and the control edges over.
+/// Builds a new graph by translating each node but the inputs, in `source.order()`. It carries over
+/// the inputs, the outputs and the control edges.
 Graph rebuild(const Graph& source, const Translate& translate);
 
 }  // namespace tenon

@@ -1,5 +1,11 @@
 #pragma once
 
+/// Rewrite rules, which the passes `rewrite` and `simplify` apply. This one turns -(-x) into x:
+///
+///     Rule{.name = "negate-twice",
+///          .pattern = Pattern::of<ops::Neg>(Pattern::of<ops::Neg>("x")),
+///          .replace = [](const Match& match) { return match["x"]; }}
+
 #include <functional>
 #include <map>
 #include <string>
@@ -14,7 +20,7 @@ namespace tenon {
 struct Pattern {
   Pattern(const char* name) : name(name) {}
 
-  /// A `D` whose first inputs match `inputs`, in either order if it is commutative.
+  /// Matches a `D` whose first inputs match `inputs`, in either order if it is commutative.
   template <Descriptor D, class... Inputs>
   static Pattern of(const Inputs&... inputs) {
     Pattern pattern("");
@@ -22,13 +28,14 @@ struct Pattern {
     pattern.inputs = {Pattern(inputs)...};
     return pattern;
   }
-  /// A value that is computed from constants alone.
+  /// Matches a value that is computed from constants alone.
   static Pattern constant(const char* name) {
     Pattern pattern(name);
     pattern.must_be_constant = true;
     return pattern;
   }
 
+  /// Lets the rule refer to this node by a name.
   [[nodiscard]] Pattern named(const char* new_name) const {
     Pattern pattern = *this;
     pattern.name = new_name;
@@ -55,7 +62,7 @@ class Match {
   Match(AnyValue root, std::map<std::string, AnyValue, std::less<>> named)
       : root_(root), named_(std::move(named)) {}
 
-  /// The value to be replaced.
+  /// Returns the value that the whole pattern matched, and that is to be replaced.
   AnyValue root() const { return root_; }
   Graph& graph() const { return root_.graph(); }
 
@@ -64,7 +71,7 @@ class Match {
     require(found != named_.end(), "the pattern has no name \"", name, "\"");
     return found->second;
   }
-  /// The descriptor of a named node.
+  /// Returns the descriptor of a named node.
   template <Descriptor D>
   const D& op(std::string_view name) const {
     const D* descriptor = (*this)[name].node().op.as<D>();
@@ -77,12 +84,12 @@ class Match {
   std::map<std::string, AnyValue, std::less<>> named_;
 };
 
-/// An equation between graphs, applied from left to right. The driver sees to other readers,
-/// variables and control edges.
+/// An equation between graphs, applied from left to right. The pass that applies it takes care of
+/// the matched nodes' other readers, of variables and of control edges.
 struct Rule {
   std::string name;
   Pattern pattern;
-  /// Optional. Asking for a shape that is not known counts as false.
+  /// An optional condition. If it asks for a shape that is not known, it counts as false.
   std::function<bool(const Match&)> when{};
   std::function<AnyValue(const Match&)> replace;
 };

@@ -1,6 +1,9 @@
 #pragma once
 
-/// Building and taking apart networks by name, for programs that do not know them in advance.
+/// Builds networks and takes them apart by name, for programs that do not know them in advance:
+///
+///     Symbol net = compose(g, g.op("Dense", {{"units", "4"}}), "fc1", {g.input("data", {})});
+///     net.input_names();  // data, fc1_weight, fc1_bias
 
 #include <map>
 
@@ -17,7 +20,7 @@ class Symbol {
 
   Symbol(AnyValue value) : Symbol(std::vector{value}) {}
   explicit Symbol(std::vector<AnyValue> values);
-  /// The graph's outputs.
+  /// Makes a symbol of the graph's outputs.
   explicit Symbol(Graph& graph);
 
   int size() const { return static_cast<int>(values_.size()); }
@@ -26,31 +29,32 @@ class Symbol {
   /// Throws unless there is exactly one value.
   operator AnyValue() const;
 
-  /// The inputs and variables that it reads, in post-order.
+  /// Returns the inputs and variables that the network reads, in post-order.
   std::vector<AnyValue> inputs(Inputs which = Inputs::all) const;
   std::vector<std::string> input_names(Inputs which = Inputs::all) const;
-  /// `<node>_<port>`, or a leaf's own name.
+  /// Names each value `<node>_<port>`. An input, variable or constant keeps its own name.
   std::vector<std::string> output_names() const;
 
-  /// Every visible value on the way to it, in post-order.
+  /// Returns every value in the network, in post-order, except hidden outputs.
   Symbol internals() const;
-  /// The inputs of its nodes.
+  /// Returns the inputs of the nodes that compute this symbol's values.
   Symbol children() const;
-  /// Makes its one node wait for those of `earlier`.
+  /// Adds control edges from the nodes of `earlier`. This symbol must be of a single node.
   void wait_for(const Symbol& earlier) const;
 
-  /// A graph of its own, holding only what it reaches.
+  /// Copies the network into a graph of its own.
   Graph extract() const;
-  /// A copy of the network, in the same graph, with the named inputs replaced.
+  /// Copies the network within its graph, with the named inputs replaced.
   Symbol substitute(const Keywords& replacements) const;
 
-  /// The attributes and annotations of its one node, and its `name` and `op_name`; for a single
-  /// value, its `_value_index` too.
+  /// Returns the attributes and annotations of the symbol's single node, with its `name` and
+  /// `op_name`. A symbol of a single value also has `_value_index`.
   Dictionary attributes() const;
-  /// The attributes and annotations of every node that it reaches, as `<node>$<key>`.
+  /// Returns the attributes and annotations of every node in the network, as `<node>$<key>`.
   Dictionary all_attributes() const;
-  /// Its one node, with `name` changed, the operator's attributes parsed and other keys annotated.
-  /// If the operator changes, the result is a new node and the old one is left to its readers.
+  /// Changes the symbol's single node. The key `name` renames it, the operator's attributes are
+  /// parsed, and other keys become annotations. If the operator changes, the result is a new node,
+  /// and the old one is left to its readers.
   [[nodiscard]] Symbol with_attributes(const Dictionary& changes) const;
 
  private:
@@ -62,18 +66,19 @@ class Symbol {
   std::vector<AnyValue> values_;
 };
 
+/// Joins the values of several symbols into one.
 Symbol group(const std::vector<Symbol>& symbols);
 
-/// Adds a node whose inputs are given by position, then by port name. Each required one that is
-/// left becomes an input `<name>_<port>` with a copy of `annotations`, or a variable if it is
-/// written. Returns the visible outputs.
+/// Adds a node whose inputs are given by position and then by port name, and returns its visible
+/// outputs. Each required port that remains gets a new input `<name>_<port>` with a copy of
+/// `annotations`, or a new variable if the node writes it.
 Symbol compose(Graph& graph, const Op& op, const std::string& name,
                const std::vector<AnyValue>& positional, const Keywords& keywords = {},
                const Dictionary& annotations = {});
 
-/// Copies `source` into `target`, inferring anew, and returns its outputs there. Its inputs and
-/// variables become the `arguments` of their names, or else `target`'s own, which are made if need
-/// be.
+/// Copies `source` into `target`, infers its types anew, and returns its outputs there. Each of its
+/// inputs and variables becomes the argument of that name, or else `target`'s own of that name,
+/// which is made if need be.
 Symbol splice(Graph& target, const Graph& source, const Keywords& arguments = {});
 
 }  // namespace tenon

@@ -1,5 +1,9 @@
 #pragma once
 
+/// Depth-first traversal, of a `Graph` or of any other directed graph:
+///
+///     for (const NodeId id : post_order(graph, {loss.entry().node})) print(graph[id]);
+
 #include <unordered_map>
 #include <vector>
 
@@ -7,9 +11,10 @@
 
 namespace tenon {
 
-/// All that `heads` reach, each once and after its children, without recursion. `Key` is any
-/// hashable handle of a node, and `children_of(key)` gives a vector of them. On a cycle it throws,
-/// naming a node of it by `describe(key)`.
+/// Returns all that `heads` reach, each once and after its children. It uses no recursion.
+///
+/// `Key` is any hashable handle of a node, and `children_of(key)` returns a vector of them. On a
+/// cycle it throws, and names one of the cycle's nodes by `describe(key)`.
 template <class Key, class Children, class Describe>
 std::vector<Key> post_order(const std::vector<Key>& heads, const Children& children_of,
                             const Describe& describe) {
@@ -38,8 +43,8 @@ std::vector<Key> post_order(const std::vector<Key>& heads, const Children& child
   return order;
 }
 
-/// For a graph: a node's children are its inputs, the writes that it sees in them, and then the
-/// sources of its control edges.
+/// Traverses a `Graph`. A node's children are its inputs, the writes that it sees in them, and then
+/// the sources of its control edges.
 std::vector<NodeId> post_order(const Graph& graph, const std::vector<NodeId>& heads);
 
 }  // namespace tenon

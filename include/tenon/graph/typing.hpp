@@ -9,8 +9,9 @@
 
 namespace tenon::detail {
 
-/// Stands in for the result of a call that was refused, so that its one error stays the only one.
-struct Refused : AnyValue {
+/// The result of a call that has a mistake. It converts to any value, so that no more errors follow
+/// from the first.
+struct InvalidValue : AnyValue {
   template <class T>
   operator Value<T>() const {
     return {};
@@ -33,11 +34,13 @@ inline constexpr Argument argument<Value<T>>{.is_value = true, .dtype = dtype_of
 template <class V>
 inline constexpr Argument argument<std::vector<V>>{argument<V>.is_value, true, argument<V>.dtype};
 
+/// The dtypes that a caller chooses, as in `add<double>(Cast{}, x)`.
 template <class... Types>
 inline constexpr List<DType, Signature::max_types> chosen{dtype_of<Types>...};
 
+/// A call of `Graph::add`, for the descriptor `D` and arguments of the types `Args`.
 template <class D, auto Chosen, class... Args>
-struct Application {
+struct TypedCall {
   static constexpr std::array<Argument, sizeof...(Args)> arguments{argument<Args>...};
   static constexpr int count = sizeof...(Args);
 
@@ -56,7 +59,7 @@ struct Application {
 
   static constexpr Mistake argument_mistake() {
     using enum Mistake;
-    if ((std::is_same_v<Args, Refused> || ...)) return earlier;
+    if ((std::is_same_v<Args, InvalidValue> || ...)) return earlier;
     if (!(argument<Args>.is_value && ...)) return not_a_value;
     if (count < D::sig.required_inputs()) return too_few_inputs;
     if (!D::sig.accepts_input_count(count)) return too_many_inputs;
@@ -76,6 +79,7 @@ struct Application {
     return descriptor_mistake<D>();
   }
 
+  /// Returns an output as a `Value<T>` if the compiler knows its dtype, and otherwise as it is.
   template <int Output>
   static auto typed(AnyValue value) {
     constexpr std::optional<DType> dtype = binding().type(D::sig.output(Output));
@@ -111,6 +115,7 @@ struct Application {
   }
 };
 
+/// Appends an argument, which is a value or a vector of values, to a node's inputs.
 inline void collect(std::vector<AnyValue>& all, AnyValue one) { all.push_back(one); }
 template <class V>
 void collect(std::vector<AnyValue>& all, const std::vector<V>& several) {

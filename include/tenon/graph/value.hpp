@@ -1,5 +1,10 @@
 #pragma once
 
+/// The handles that a graph's builder takes and returns:
+///
+///     Value<float> x = g.input<float>("x", {3});  // The compiler checks its type.
+///     AnyValue y = g.input("y", {dtype, {3}});    // Adding a node checks its type.
+
 #include <tenon/graph/node.hpp>
 
 namespace tenon {
@@ -21,10 +26,10 @@ class AnyValue {
 
   const TensorType& type() const { return node().outputs[entry_.index]; }
   const Shape& shape() const { return type().shape; }
-  /// Throws if it is not known.
+  /// Throws if the dtype is not known.
   DType dtype() const { return type().element(); }
 
-  /// Throws unless it holds `T`.
+  /// Returns the same value with its element type stated. Throws unless that is `T`.
   template <Element T>
   Value<T> as() const {
     require(dtype() == dtype_of<T>, node(), " gives ", dtype(), ", not ", dtype_of<T>);

@@ -5,12 +5,14 @@
 #include <filesystem>
 
 #include <tenon/graph/graph.hpp>
+#include <tenon/io/save_options.hpp>
 
 namespace tenon {
 
 /// Writes `x.json`, and the graph's tensors to `x.params`. If that fails, an older pair of files
-/// stays whole.
-void save_graph(const Graph& graph, const std::filesystem::path& file);
+/// stays whole. Throws if there is an `x.params` that was not saved with `x.json`.
+void save_graph(const Graph& graph, const std::filesystem::path& file,
+                const SaveOptions& options = {});
 
 /// Loads a saved graph, whose operators `registry` must have, or an MXNet model as `load_mxnet`
 /// does. An empty `params` means the matching file beside it.

@@ -21,7 +21,7 @@ constexpr auto mapped(const StaticRegistry<OpSet<First, Rest...>>& family,
 template <class Mapping>
 std::map<std::string_view, Mapping> mappings_of(const Registry& registry) {
   std::map<std::string_view, Mapping> table;
-  for (const Op& op : registry.all()) {
+  for (const Op& op : registry.all_with_shadowed()) {
     const auto* family = registry.property<Mappings<Mapping>>(op);
     if (family == nullptr) continue;
     for (const Mapping& mapping : family->make()) table.emplace(mapping.name, mapping);

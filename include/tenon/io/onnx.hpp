@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <tenon/io/mappings.hpp>
+#include <tenon/io/save_options.hpp>
 #include <tenon/ops/builtins.hpp>
 
 namespace tenon {
@@ -103,7 +104,8 @@ Graph load_onnx(std::span<const std::byte> bytes);
 /// Writes a model of opset 21, or later if its element types need that. An operator that ONNX lacks
 /// is written as its parts, and a variable as its initial value. If that fails, an older file of
 /// the same name stays whole.
-void save_onnx(const Graph& graph, const std::filesystem::path& file);
+void save_onnx(const Graph& graph, const std::filesystem::path& file,
+               const SaveOptions& options = {});
 
 /// The names of the operators in ONNX's default domain that a registry can load, sorted.
 std::vector<std::string_view> onnx_operator_names(const Registry& registry);

@@ -1,6 +1,8 @@
 #pragma once
 
-/// One call that times an operator.
+/// Times an operator, and sets its speed beside the machine's memory bandwidth and arithmetic peak:
+///
+///     std::cout << to_string(benchmark_operator(Elu{})) << '\n';
 
 #include <tenon/kit/sample.hpp>
 #include <tenon/op/registry.hpp>
@@ -9,17 +11,19 @@
 namespace tenon {
 
 struct BenchmarkOptions {
-  /// By default they follow from the signature, with about a million elements in the largest port.
+  /// By default the inputs follow from the signature, with about a million elements in the largest.
   Sample inputs{};
-  /// For the operator's properties, such as kernels.
+  /// Supplies the operator's properties, such as kernels.
   Registry registry{};
   Backend backend = cpu({.threads = 1});
-  /// For each port that takes it. The others get single precision, or else i64, if they can.
+  /// The dtype of each port that allows it. The others get single precision, or else i64, if they
+  /// can.
   DType dtype = DType::f32;
   /// The inputs from this one on are constants, as weights are.
   std::optional<int> first_constant{};
-  /// Those of one run. They are counted for every body but a kernel.
+  /// The floating-point operations in one run. Tenon counts them for every body but a kernel.
   std::optional<double> flops{};
+  /// How long to measure for.
   double seconds = 0.5;
 };
 
@@ -27,19 +31,19 @@ struct BenchmarkResult {
   /// The operator with its types and shapes.
   std::string name;
   std::string backend;
-  /// The median of one run.
+  /// The median time of one run.
   double seconds = 0;
-  /// Of its inputs and outputs.
+  /// The size of the inputs and outputs together.
   double bytes = 0;
-  /// One for each primitive, even `exp`, and two for a multiply-add.
+  /// Each primitive counts as one operation, even `exp`, and a multiply-add as two.
   double flops = 0;
-  /// What the back end reaches in the same minute: in a copy of as many bytes, and in a product of
+  /// What the back end reaches in the same minute, in a copy of as many bytes and in a product of
   /// two f32 matrices.
   double peak_bytes_per_second = 0;
   double peak_flops_per_second = 0;
 };
 
-/// One line, with GB/s and GFLOP/s beside their limits.
+/// Returns one line, with GB/s and GFLOP/s beside their peaks.
 std::string to_string(const BenchmarkResult& result);
 
 BenchmarkResult benchmark_operator(const Op& op, const BenchmarkOptions& options = {});

@@ -1,6 +1,10 @@
 #pragma once
 
-/// One call that tests an operator, under any test framework or none.
+/// Tests an operator against the laws that every operator must obey, under any test framework or
+/// none:
+///
+///     const CheckReport report = check_operator(Elu{.alpha = 0.5F});
+///     if (!report.ok()) std::cerr << to_string(report);
 
 #include <functional>
 #include <map>
@@ -30,13 +34,14 @@ enum class Law : std::uint8_t {
 std::string to_string(Law law);
 
 struct CheckOptions {
-  /// By default they follow from the signature. Awkward variants are tried in either case.
+  /// By default the samples follow from the signature. Either way, variants with awkward sizes,
+  /// such as 0 and 1, are tried too.
   std::vector<Sample> samples{};
   /// Computes the outputs independently, from the inputs. They are converted to the right types.
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> reference{};
-  /// For the operator's properties, such as kernels.
+  /// Supplies the operator's properties, such as kernels.
   Registry registry{};
-  /// To compare with the CPU, as in `{cuda()}`.
+  /// Other back ends to compare with the CPU, as in `{cuda()}`.
   std::vector<Backend> backends{};
   /// Leaves out combinations of input types that the signature allows but the operator refuses.
   std::function<bool(const std::vector<DType>&)> takes{};
@@ -53,19 +58,19 @@ struct CheckReport {
   };
 
   std::string name;
-  /// The first of each law.
+  /// The first failure of each law.
   std::vector<Failure> failures{};
-  /// How many uses obeyed each law. One that never applied is absent.
+  /// How many trials obeyed each law. A law that never applied is absent.
   std::map<Law, int> passed{};
 
   bool ok() const { return failures.empty(); }
 };
 
-/// The failures, and then which laws held and which never applied.
+/// Lists the failures, and then which laws held and which never applied.
 std::string to_string(const CheckReport& report);
 
 namespace detail {
-/// `names` loads the operator from a file, if the options' registry cannot.
+/// The `file` law loads the operator with `names`, unless the options' registry has it.
 CheckReport check_operator(const Op& op, const CheckOptions& options, const Registry& names);
 }  // namespace detail
 
@@ -75,7 +80,7 @@ CheckReport check_operator(const D& op, const CheckOptions& options = {}) {
   return detail::check_operator(op, options, operators<D>);
 }
 
-/// The options' registry must have this operator.
+/// Checks an operator that was chosen at run time. The options' registry must have it.
 inline CheckReport check_operator(const Op& op, const CheckOptions& options) {
   return detail::check_operator(op, options, {});
 }

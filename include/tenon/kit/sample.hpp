@@ -1,5 +1,9 @@
 #pragma once
 
+/// The inputs that `check_operator` and `benchmark_operator` try an operator on:
+///
+///     Sample sample{{4, 8}, Tensor::of<std::int64_t>({2}, {0, 3})};  // Random data, and indices.
+
 #include <tenon/core/tensor.hpp>
 
 namespace tenon {
@@ -15,7 +19,7 @@ struct SampleInput {
   Tensor values;
 };
 
-/// The inputs of one use of an operator.
+/// The inputs of one call of an operator.
 using Sample = std::vector<SampleInput>;
 
 }  // namespace tenon

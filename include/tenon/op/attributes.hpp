@@ -1,5 +1,11 @@
 #pragma once
 
+/// Declares the data members of a descriptor as attributes, so that they can be checked, set by
+/// name and saved:
+///
+///     float alpha = 1;
+///     static constexpr auto attrs = fields(field("alpha", &Elu::alpha, {.min = 0}));
+
 #include <limits>
 #include <map>
 #include <memory>
@@ -18,7 +24,8 @@ class Graph;
 /// A graph held by an attribute. Its inputs receive the last inputs of the node that holds it.
 using Subgraph = std::shared_ptr<const Graph>;
 
-/// An attribute whose C++ type is not known to the code at hand. An enumerator is its name.
+/// Holds the value of any attribute, for code that does not know its descriptor. An enumerator is
+/// held as its name.
 using AttributeValue =
     std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>,
                  std::vector<double>, Tensor, Subgraph>;
@@ -32,14 +39,14 @@ struct FieldOptions {
   /// Inclusive bounds on a number, or on each number of a list.
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
-  /// For an enumeration: the names of 0, 1, 2..., as in `"constant|edge|reflect"`.
+  /// The names of an enumeration's values 0, 1, 2..., as in `"constant|edge|reflect"`.
   std::string_view choices{};
   std::string_view doc{};
 };
 
 namespace detail {
 
-/// An `Op` has a bit for each.
+/// The limit comes from `Op`, which marks its deferred attributes in a word of 32 bits.
 inline constexpr std::size_t max_attributes = 32;
 
 template <class T>
@@ -62,6 +69,7 @@ std::string choice_name(std::string_view choices, std::int64_t index);
 AttributeValue choice_attribute(std::string_view choices, std::int64_t index);
 int choice_index(std::string_view choices, const AttributeValue& name);
 
+/// One entry of a descriptor's `attrs`.
 template <class Owner, class T>
 struct Field {
   using Type = T;
@@ -93,9 +101,11 @@ struct Field {
   }
 };
 
+/// The type in which an `AttributeValue` holds a number of type `T`.
 template <class T>
 using Widened = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
 
+/// Converts a descriptor's data member to an `AttributeValue`.
 template <class T>
 AttributeValue to_attribute(const T& value, const FieldOptions& options) {
   if constexpr (std::is_enum_v<T>) {
@@ -110,7 +120,7 @@ AttributeValue to_attribute(const T& value, const FieldOptions& options) {
   }
 }
 
-/// The inverse of `to_attribute`. `value` already has the right alternative.
+/// Converts back to a data member. `value` must already hold the right alternative.
 template <class T>
 T from_attribute(const AttributeValue& value, const FieldOptions& options) {
   if constexpr (std::is_enum_v<T>) {
@@ -152,6 +162,7 @@ constexpr auto field(std::string_view name, T Owner::* member, const FieldOption
   return detail::Field<Owner, T>{name, member, options};
 }
 
+/// Lists all of a descriptor's fields, as its `attrs`.
 template <class... Fields>
 constexpr auto fields(const Fields&... each) {
   static_assert(sizeof...(each) <= detail::max_attributes, "an operator has at most 32 attributes");

@@ -1,5 +1,10 @@
 #pragma once
 
+/// Lets an operator declare how it treats each axis. Shape inference, layout optimisation, tiling
+/// and streaming all work from these declarations. Most operators need one line:
+///
+///     static constexpr auto axis_roles = along("axis", AxisRole::reduced);
+
 #include <string_view>
 #include <vector>
 
@@ -11,29 +16,30 @@ namespace tenon {
 enum class AxisRole : std::uint8_t {
   /// Position `i` of the outputs depends on position `i` of the inputs alone.
   mapped,
-  /// Mapped, except that an input of size 1 serves every position.
+  /// The axis is mapped, except that an input of size 1 serves every position.
   broadcast,
   /// All positions are combined into one.
   reduced,
   /// A position depends on a neighbourhood.
   windowed,
-  /// Anything else.
+  /// Passes may assume nothing about the axis.
   opaque
 };
 
-/// The axes of one node, labelled as in an einsum: axes that share a label are the same axis.
+/// Labels the axes of one node as an einsum does: axes that share a label are the same axis. A
+/// matrix product has the inputs {0, 2} and {2, 1} and the output {0, 1}, where 2 is reduced.
 struct AxisMap {
-  /// By label.
+  /// The role of each label.
   std::vector<AxisRole> roles;
   /// For each port, the label of each of its axes.
   std::vector<Ints> inputs;
   std::vector<Ints> outputs;
 
-  /// Makes `count` new labels.
+  /// Returns `count` new labels, which have this role.
   Ints add(AxisRole role, int count = 1);
 };
 
-/// The common statement about axes, made with `along`.
+/// What `along` returns.
 struct Along {
   std::string_view attribute{};
   AxisRole role = AxisRole::opaque;

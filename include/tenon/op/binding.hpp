@@ -6,12 +6,13 @@
 
 namespace tenon::detail {
 
-/// Assigns a signature's type variables from the types that its ports get. The compiler runs this
-/// for typed values, and inference for the rest.
+/// Deduces a signature's type variables from the dtypes at its ports: given f32 for `x: T`, it
+/// binds T to f32. The compiler runs it for typed values, and inference for all others.
 class TypeBinding {
  public:
   enum class Fault : std::uint8_t { none, not_allowed, inconsistent, unchosen, surplus_choice };
 
+  /// `chosen` has the caller's dtypes for the variables that no input fixes.
   constexpr TypeBinding(const Signature& sig, const List<DType, Signature::max_types>& chosen) {
     const auto free = sig.free_types();
     if (chosen.size() > free.size()) fault_ = Fault::surplus_choice;
@@ -27,6 +28,7 @@ class TypeBinding {
     }
   }
 
+  /// Notes the dtype at a port, if that is known.
   constexpr void bind(const Port& port, std::optional<DType> dtype) {
     if (!dtype || fault_ != Fault::none) return;
     if (!port.allowed.contains(*dtype)) {
@@ -38,11 +40,12 @@ class TypeBinding {
     }
   }
 
+  /// Returns the dtype that a port must have, if the ports seen so far settle it.
   constexpr std::optional<DType> type(const Port& port) const {
     if (port.variable >= 0 && bound_[port.variable]) return bound_[port.variable];
     return port.allowed.only();
   }
-  /// The first fault met.
+  /// Returns the first fault that was met.
   constexpr Fault fault() const { return fault_; }
 
  private:

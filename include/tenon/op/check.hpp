@@ -1,6 +1,7 @@
 #pragma once
 
-/// The compile-time checks on a descriptor.
+/// Finds out at compile time which hooks a descriptor has, and whether it is well formed. The
+/// checks only compute a `Mistake`, which `mistake.hpp` turns into an error message.
 
 #include <utility>
 
@@ -32,8 +33,9 @@ constexpr bool attributes_in_bounds(const D& descriptor) {
   return with_fields<D>([&](const auto&... each) { return (each.in_bounds(descriptor) && ...); });
 }
 
-// A member that is a template or is overloaded cannot be named alone, but it does make a name
-// ambiguous.
+// A hook may be a template or overloaded, and then its address cannot be taken. So hooks are
+// detected by ambiguity: in a class that derives from both `D` and `HookNames`, a name is ambiguous
+// exactly if `D` has a member of that name.
 struct HookNames {
   void operator()();
   int element, compose, compute, input_count, output_count, input_annotations, layouts, infer,
@@ -42,7 +44,7 @@ struct HookNames {
 template <class D>
 struct BesideHookNames : D, HookNames {};
 
-// An attribute may have the name of a hook.
+// The second condition excludes an attribute that happens to have the name of a hook.
 #define TENON_HOOK(Concept, name)                               \
   template <class D>                                            \
   concept Concept = !requires { &BesideHookNames<D>::name; } && \
@@ -66,15 +68,18 @@ TENON_HOOK(HasInTraining, in_training);
 
 #undef TENON_HOOK
 
-/// It must depend on its index, or nvcc drops that and leaves no pack to expand.
+/// Gives `T` for any index, so that `Repeat<T, I>...` is a pack of as many `T`. It must mention the
+/// index, or nvcc drops that and leaves no pack to expand.
 template <class T, std::size_t I>
 using Repeat = std::conditional_t<I == 0, T, T>;
 
+/// Converts to any type, and so can initialise any member of an aggregate.
 struct AnyMember {
   template <class T>
   operator T() const;
 };
 
+/// True if the aggregate `D` has at least as many data members as there are indices.
 template <class D, std::size_t... I>
 constexpr bool has_members(std::index_sequence<I...> /*count*/) {
   return requires { D{Repeat<AnyMember, I>{}...}; };
@@ -85,7 +90,7 @@ constexpr bool is_traceable(std::index_sequence<I...> /*inputs*/) {
   return std::is_invocable_r_v<Traced, const D&, Repeat<const Traced&, I>...>;
 }
 
-/// What an indexed body is given as the position of an output element.
+/// The type of an indexed body's `index`: one traced position for each axis of the output.
 template <class D>
 using IndexOf = std::array<Traced, parse_shape(D::sig.outputs[0].dims).axes.size()>;
 
@@ -98,7 +103,7 @@ constexpr bool is_indexable(std::index_sequence<I...> /*inputs*/) {
 
 template <class D>
 constexpr Mistake attribute_mistake() {
-  // One that is not listed would be invisible, and nodes that differ in it would be merged.
+  // A member that is not listed would be invisible, so nodes that differ in it would be merged.
   if (has_members<D>(std::make_index_sequence<field_count<D> + 1>{}))
     return Mistake::unlisted_member;
   const bool enums_named = with_fields<D>([]<class... Fields>(const Fields&... each) {
@@ -128,7 +133,7 @@ constexpr Mistake body_mistake() {
   }
   if constexpr (HasElement<D>) {
     constexpr DeclaredShape output = parse_shape(sig.outputs[0].dims);
-    if constexpr (fixed && !sig.inputs.empty() && output.valid && !output.open) {
+    if constexpr (fixed && !sig.inputs.empty() && output.valid && !output.has_ellipsis) {
       return is_indexable<D>(inputs) ? none : indexed_parameters;
     }
     return indexed_ports;
@@ -139,13 +144,13 @@ constexpr Mistake body_mistake() {
   return none;
 }
 
-/// Only the first, so that one mistake gives one error.
+/// Returns only the first mistake in `D`, so that the user gets a single error.
 template <class D>
 constexpr Mistake descriptor_mistake() {
   if constexpr (!Descriptor<D>) {
     return Mistake::no_signature;
-  } else if constexpr (D::sig.fault != Mistake::none) {
-    return D::sig.fault;
+  } else if constexpr (D::sig.mistake != Mistake::none) {
+    return D::sig.mistake;
   } else if constexpr (attribute_mistake<D>() != Mistake::none) {
     return attribute_mistake<D>();
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
-/// CUDA launches for kernel-form operators. Other operators run on a GPU as they are.
+/// Gives a kernel-form operator a CUDA kernel. Operators of the other forms run on a GPU as they
+/// are.
 
 #include <tenon/op/kernel_dispatch.hpp>
 
@@ -19,12 +20,13 @@ struct DeviceView {
 
 namespace detail {
 
-/// The property that runs a kernel-form operator on a GPU.
+/// The property that `cuda_kernel` attaches.
 struct CudaKernel {
   void (*launch)(const void* descriptor, void* stream, std::span<const RawTensor> inputs,
                  std::span<const RawTensor> outputs);
 };
 
+/// Tells `KernelDispatch` how to make the view of a port.
 struct DeviceViews {
   template <class T, int Rank>
   static DeviceView<T> of(const RawTensor& raw) {
@@ -56,7 +58,8 @@ constexpr auto cuda_kernel(Launch /*launch*/, Priority<Level> level = {}) {
   return with<D>(detail::CudaKernel{&detail::launch_kernel<D, Launch>}, level);
 }
 
-/// What that returns by default, for a header that declares what a `.cu` file defines.
+/// The type that `cuda_kernel<D>` returns at its default priority. A header needs it to declare a
+/// function that a `.cu` file defines.
 template <class D>
 using CudaKernelFor = decltype(with<D>(detail::CudaKernel{}));
 

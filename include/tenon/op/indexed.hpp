@@ -1,5 +1,11 @@
 #pragma once
 
+/// Support for indexed bodies, which give an output's element from its position:
+///
+///     auto element(auto index, auto x) const { return x(index[1], index[0]); }
+///
+/// The body is called once, with symbolic arguments, and what it does is turned into nodes.
+
 #include <array>
 #include <span>
 #include <vector>

@@ -1,5 +1,13 @@
 #pragma once
 
+/// What an operator's hooks see of a node's types. A shape rule looks like this:
+///
+///     void infer(Inference& types) const {
+///       Shape y = types.input(0);
+///       y[-1] = k;
+///       types.refine_output(0, y);
+///     }
+
 #include <optional>
 #include <vector>
 
@@ -7,7 +15,7 @@
 
 namespace tenon {
 
-/// What is known of the tensors around one node.
+/// The types of one node's inputs and outputs, as far as they are known.
 class Ports {
  public:
   /// Internal. An optional input that was left out has no type.
@@ -30,9 +38,9 @@ class Ports {
   std::vector<TensorType> outputs_;
 };
 
-/// What a descriptor's `infer` is handed. Any shape may be partial; the rule adds what it can tell,
-/// in either direction, and is called again when its neighbours have learnt more. Refining with
-/// something that contradicts what is known throws.
+/// The argument of a descriptor's `infer`. Any shape may be partial. The rule adds what it can
+/// tell, in either direction, and is called again when the node's neighbours have learnt more.
+/// Refining with something that contradicts what is known throws.
 class Inference : public Ports {
  public:
   using Ports::Ports;
@@ -42,9 +50,9 @@ class Inference : public Ports {
   void refine_input_type(int i, const TensorType& type);
   void refine_output_type(int i, const TensorType& type);
 
-  /// States that the input and the output have equal ranks, and returns whether it is known.
+  /// States that the input and the output have equal ranks, and returns whether that rank is known.
   bool same_rank(int input, int output);
-  /// States that they have equal shapes.
+  /// States that the input and the output have equal shapes.
   void same_shape(int input, int output);
 
   /// Internal.

@@ -1,6 +1,12 @@
 #pragma once
 
-/// Kernel-form bodies: functions on xtensor views, compiled once for each combination of types.
+/// Support for kernel-form bodies, which are plain loops over xtensor views of the ports:
+///
+///     void compute(const auto& x, auto& y) const {
+///       std::partial_sum(x.begin(), x.end(), y.begin());
+///     }
+///
+/// A body is compiled once for each combination of types that its signature allows.
 
 #include <tenon/core/xtensor.hpp>
 #include <tenon/op/kernel_dispatch.hpp>
@@ -8,6 +14,7 @@
 namespace tenon {
 namespace detail {
 
+/// Tells `KernelDispatch` how to make the view of a port.
 struct XtensorViews {
   template <class T, int Rank>
   static auto of(const RawTensor& raw) {
@@ -15,7 +22,8 @@ struct XtensorViews {
   }
 };
 
-/// Assigning an expression to a view gives it the expression's shape, if the sizes agree.
+/// Throws if a body has reshaped the view of an output. xtensor does that silently when it assigns
+/// an expression that has another shape but as many elements.
 template <class View>
 void require_shape_kept(const View& view, std::span<const RawTensor> outputs) {
   if constexpr (requires { view.dimension(); }) {
@@ -30,7 +38,7 @@ void require_shape_kept(const View& view, std::span<const RawTensor> outputs) {
   }
 }
 
-/// Calls `Body`, or else `D::compute`.
+/// Wraps `Body`, or `D::compute` if that is void, as a type-erased `KernelFunction`.
 template <class D, class Body>
 struct KernelAdapter {
   static void run(const void* op, std::span<const RawTensor> inputs,

@@ -13,6 +13,7 @@
 
 namespace tenon::detail {
 
+/// Returns the dtypes that one type variable of `D` allows, as a Hana tuple of constants.
 template <class D, std::size_t Variable>
 constexpr auto allowed_types() {
   constexpr auto count = D::sig.types[Variable].allowed.members().size();
@@ -21,7 +22,7 @@ constexpr auto allowed_types() {
   }(std::make_index_sequence<count>{});
 }
 
-/// Every way to assign the type variables of `D`, each a Hana tuple of dtype constants.
+/// Returns every assignment of dtypes to the type variables of `D`, each as a Hana tuple.
 template <class D>
 constexpr auto type_combinations() {
   namespace hana = boost::hana;
@@ -34,19 +35,20 @@ constexpr auto type_combinations() {
   }
 }
 
-/// The dtype of a port under one such assignment.
+/// Returns the dtype of a port under one such assignment.
 template <class... Constants>
 constexpr DType port_type(const Port& port, const boost::hana::tuple<Constants...>& /*types*/) {
   const List<DType, Signature::max_types> assigned{Constants::value...};
   return port.variable >= 0 ? assigned[port.variable] : port.allowed.members()[0];
 }
 
-/// It is -1 if the signature leaves it open.
+/// Returns the rank of a port, or -1 if the signature does not fix it.
 constexpr int declared_rank(const Port& port) {
   const DeclaredShape shape = parse_shape(port.dims);
-  return shape.valid && !shape.open ? shape.axes.size() : -1;
+  return shape.valid && !shape.has_ellipsis ? shape.axes.size() : -1;
 }
 
+/// Returns what a body gets for a port: a view, an optional view or a range of views.
 template <class Views, class T, int Rank, Port::Arity Arity>
 auto port_view(std::span<const RawTensor> tensors, std::size_t index) {
   const auto view = [](const RawTensor& raw) { return Views::template of<T, Rank>(raw); };
@@ -60,7 +62,8 @@ auto port_view(std::span<const RawTensor> tensors, std::size_t index) {
   }
 }
 
-/// Calls a body with a view of each port of `D`, made by `Views::of`, in the type that it has.
+/// Finds the assignment of types that matches the tensors, and calls a body with a typed view of
+/// each port of `D`. `Views::of` makes the views.
 template <class D, class Views>
 struct KernelDispatch {
   using Tensors = std::span<const RawTensor>;
@@ -102,7 +105,7 @@ struct KernelDispatch {
   static void call(const Body& body, [[maybe_unused]] Tensors inputs,
                    [[maybe_unused]] Tensors outputs, std::index_sequence<In...> /*inputs*/,
                    std::index_sequence<Out...> /*outputs*/) {
-    // Named here, the views suit parameters of `auto`, `auto&` and `const auto&` alike.
+    // Naming the views makes them lvalues, which suit `auto`, `auto&` and `const auto&` alike.
     [&](auto&&... views) { body(views...); }(view<Types, false, In>(inputs)...,
                                              view<Types, true, Out>(outputs)...);
   }

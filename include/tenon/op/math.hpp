@@ -1,13 +1,17 @@
 #pragma once
 
-/// The functions that a formula may call, beside the arithmetic, comparison and logical operators.
-/// Each works on plain numbers and on the symbolic scalar that Tenon traces formulas with.
+/// The functions that a formula may call, beside the arithmetic, comparison and logical operators:
+///
+///     auto operator()(auto x) const { return math::where(x > 0, x, math::expm1(x)); }
+///
+/// Each works both on plain numbers and on the symbolic scalar that Tenon traces formulas with.
 
 #include <tenon/op/traced.hpp>
 
 namespace tenon {
 namespace detail {
 
+/// Records the primitive if `T` is the symbolic scalar, and otherwise computes it.
 template <class T>
 TENON_FN T primitive(Primitive p, const T& a, const T& b = {}) {
   if constexpr (std::is_same_v<T, Traced>) {
@@ -24,7 +28,7 @@ namespace math {
 // clang-format off
 template <class T> TENON_FN T floor(T x) { return detail::primitive(detail::Primitive::floor, x); }
 template <class T> TENON_FN T ceil(T x) { return detail::primitive(detail::Primitive::ceil, x); }
-/// To nearest, ties to even.
+/// Rounds to nearest, with ties to even.
 template <class T> TENON_FN T round(T x) { return detail::primitive(detail::Primitive::round, x); }
 template <class T> TENON_FN T abs(T x) { return detail::primitive(detail::Primitive::abs, x); }
 template <class T> TENON_FN T sqrt(T x) { return detail::primitive(detail::Primitive::sqrt, x); }
@@ -48,7 +52,7 @@ TENON_FN auto pow(Base base, Exponent exponent) {
                                                                exponent);
 }
 
-/// The remainder with the sign of `a`. For integers it is 0 where `b` is.
+/// Returns the remainder, with the sign of `a`. For integers, a `b` of 0 gives 0.
 template <class T>
 TENON_FN T fmod(T a, std::type_identity_t<T> b) {
   return detail::primitive(detail::Primitive::rem, a, b);
@@ -68,7 +72,7 @@ TENON_FN T clamp(T x, std::type_identity_t<T> low, std::type_identity_t<T> high)
   return math::min(math::max(x, low), high);
 }
 
-/// The only way for a formula to branch. Both `a` and `b` are computed.
+/// Selects `a` or `b`, which is the only way for a formula to branch. Both are computed.
 template <class Condition, class A, class B>
 TENON_FN auto where(Condition condition, A a, B b) {
   if constexpr (std::is_same_v<Condition, detail::Traced>) {

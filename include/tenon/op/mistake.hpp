@@ -1,15 +1,15 @@
 #pragma once
 
-/// The mistakes that the compiler finds in a descriptor or in its use, each with its sentence.
+/// The mistakes that the compiler finds in a descriptor or in its use, and the message for each.
 
 #include <cstdint>
 
 namespace tenon::detail {
 
-// Clang would print a one-byte value as a character.
+// It has two bytes because clang would print a one-byte value as a character.
 enum class Mistake : std::uint16_t {  // NOLINT(performance-enum-size)
   none,
-  /// It has been explained where an argument was made.
+  /// An argument comes from a call whose mistake has been reported already.
   earlier,
 
   no_signature,
@@ -44,11 +44,12 @@ enum class Mistake : std::uint16_t {  // NOLINT(performance-enum-size)
   type_not_choosable,
 };
 
-/// With `!=` in its place, compilers would add the values that were compared.
+/// Stands for `!=`, after which compilers would also print the values that were compared.
 constexpr bool is_not(Mistake found, Mistake mistake) { return found != mistake; }
 
-/// Returns `auto` so that the compiler looks at it right away. Call it as near to the user's code
-/// as you can, since each template in between adds to the error.
+/// Fails to compile, with the message for `M`, unless that is `none`. It returns `auto` so that the
+/// compiler instantiates it at once. Call it as near to the user's code as you can, since each
+/// template in between adds lines to the error.
 template <Mistake M>
 constexpr auto explain() {
   using enum Mistake;

@@ -1,5 +1,14 @@
 #pragma once
 
+/// `Op`, which holds an operator of any type at run time:
+///
+///     Op op = ops::LeakyRelu{.alpha = 0.1F};
+///     op = op.with("alpha", 0.2);
+///     const float alpha = op.as<ops::LeakyRelu>()->alpha;
+///
+/// The type that defines an operator is its *descriptor*: an aggregate with a signature, attributes
+/// and a body. `docs/operators.md` shows how to write one.
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,15 +30,15 @@ struct Relayout;
 struct Rule;
 struct TrainingStep;
 
-/// What a descriptor's `layouts` returns: the layout that each input must have, and that each
-/// output gets. An undefined or missing one says nothing.
+/// The result of a descriptor's `layouts`: the layout that each input must have, and that each
+/// output gets. A layout that is undefined or missing leaves its port free.
 struct PortLayouts {
   std::vector<Layout> inputs;
   std::vector<Layout> outputs;
 };
 
 /// The property by which a back end asks for layouts. Each input has a list of choices, such as
-/// `"NHWC|NCHW"`, and is reordered to the first if it has none of them; an empty list takes any.
+/// `"NHWC|NCHW"`, and is reordered to the first unless it has one of them. An empty list takes any.
 struct AcceptedLayouts {
   List<std::string_view, 10> inputs;
   std::string_view output{};
@@ -58,6 +67,7 @@ struct RawTensor {
 using KernelFunction = void (*)(const void* descriptor, std::span<const RawTensor> inputs,
                                 std::span<const RawTensor> outputs);
 
+/// One attribute of a descriptor, with accessors that do not need the descriptor's type.
 struct AttributeInfo {
   std::string_view name;
   FieldOptions options;
@@ -67,13 +77,16 @@ struct AttributeInfo {
   bool (*in_bounds)(const void* descriptor);
 };
 
-/// A descriptor type as plain data, so that graphs and passes are ordinary compiled code.
-/// A hook is null where the descriptor lacks it. `docs/operators.md` describes each.
+/// A descriptor type as plain data, so that graphs and passes are ordinary compiled code. Each
+/// function takes the descriptor first, and is null if that lacks the hook or the form of body.
+/// `docs/operators.md` describes them.
 struct OpRecord {
   const Signature* sig = nullptr;
   const void* tag = nullptr;
+  /// A user's operator may have the name of a built-in one, so only `tag` identifies an operator.
+  bool is_builtin = false;
   std::span<const AttributeInfo> attributes{};
-  /// A copy of the descriptor, or a default one if that is null.
+  /// Allocates a copy of the descriptor, or a default one if the pointer is null.
   std::shared_ptr<void> (*create)(const void* descriptor) = nullptr;
 
   int (*input_count)(const void*) = nullptr;
@@ -91,7 +104,7 @@ struct OpRecord {
                                        const TrainingStep&) = nullptr;
 
   Traced (*trace)(const void*, const Traced* inputs) = nullptr;
-  /// An indexed body is one too: it is traced into parts.
+  /// Indexed bodies use this too, since tracing turns them into compositions.
   void (*compose)(const void*, const Ports&, const std::vector<AnyValue>& inputs,
                   std::vector<AnyValue>& outputs) = nullptr;
   KernelFunction compute = nullptr;
@@ -110,20 +123,20 @@ class Op {
   /// Throws if an attribute is out of bounds.
   template <Descriptor D>
   Op(const D& descriptor) : Op(detail::record_of<D>(), &descriptor) {}
-  /// With the default attributes, unless a descriptor of the record's type is given.
+  /// Takes the default attributes, unless a descriptor of the record's type is given.
   explicit Op(const detail::OpRecord& record, const void* descriptor = nullptr);
 
   const Signature& sig() const { return *record_->sig; }
   std::string_view name() const { return sig().name; }
-  /// Set only if the attributes decide it.
+  /// Returns the number of inputs, if the attributes decide it.
   std::optional<int> input_count() const;
   int output_count() const;
   int visible_output_count() const { return output_count() - sig().hidden_outputs(); }
-  /// The port's name, numbered from 0 if it is variadic.
+  /// Returns the name of the port. The tensors of a variadic port are numbered from 0.
   std::string input_name(int i) const;
   std::string output_name(int i) const;
 
-  /// The descriptor, if this is a `D` with all its attributes at hand; otherwise null.
+  /// Returns the descriptor if this is a `D` with no deferred attribute, and otherwise null.
   template <Descriptor D>
   const D* as() const {
     return is(&detail::type_tag<D>) ? static_cast<const D*>(descriptor()) : nullptr;
@@ -135,12 +148,12 @@ class Op {
 
   std::vector<std::string_view> attribute_names() const;
   AttributeValue attribute(std::string_view name) const;
-  /// Takes any value that means the same as one of the attribute's type: 1 for true, or a tensor
-  /// for a list.
+  /// Returns this operator with one attribute changed. The value may be of any type that converts
+  /// without loss of meaning, such as 1 for true, or a tensor for a list.
   [[nodiscard]] Op with(std::string_view attribute, const AttributeValue& value) const;
 
-  /// The attributes as text that `parse` reads back exactly, but for tensors, subgraphs and
-  /// deferred ones.
+  /// Returns the attributes as text that `parse` reads back exactly. It leaves out tensors,
+  /// subgraphs and deferred attributes.
   Dictionary dictionary() const;
   /// Sets attributes from text. Python's spellings work too: `True`, `(3,)`, `(2L, 3L)`, `None`.
   [[nodiscard]] Op parse(const Dictionary& attributes) const;
@@ -155,7 +168,7 @@ class Op {
   [[nodiscard]] Op deferring(std::string_view attribute) const;
   std::vector<std::string_view> deferred() const;
   int deferred_count() const;
-  /// The operator with `values` for its deferred attributes.
+  /// Returns this operator with its deferred attributes set to `values`.
   [[nodiscard]] Op resolved(std::span<const Tensor> values) const;
 
   friend bool operator==(const Op& a, const Op& b);
@@ -172,11 +185,11 @@ class Op {
   const detail::OpRecord* record_;
   std::shared_ptr<const void> descriptor_;
   List<DType, Signature::max_types> chosen_types_;
-  /// One bit per attribute.
+  /// Bit `i` is set if attribute `i` is deferred.
   std::uint32_t deferred_ = 0;
 };
 
-/// What a descriptor's `relayout` returns: an operator that does the same work on transposed
+/// The result of a descriptor's `relayout`: an operator that does the same work on transposed
 /// tensors, and the transpose of each port. Ports beyond a list's end are left alone.
 struct Relayout {
   Op op;
@@ -184,18 +197,19 @@ struct Relayout {
   std::vector<Permutation> outputs;
 };
 
-/// What a descriptor's `reach` returns for an axis of input 0. With that axis padded, output `i`
-/// reads positions `i + tap * dilation` of it.
+/// The result of a descriptor's `reach`: the receptive field along one axis of input 0. With that
+/// axis padded, output `i` reads its positions `i + tap * dilation`.
 struct Reach {
   std::int64_t taps = 1;
   std::int64_t dilation = 1;
-  /// A negative padding crops.
+  /// The padding at each end of the axis. A negative padding crops.
   std::int64_t before = 0;
   std::int64_t after = 0;
-  /// What the padding holds, if that is one value: this, or else the scalar at this input.
+  /// If the padding is one constant, it is either `fill` or the scalar at input `fill_input`.
   std::optional<double> fill{};
   std::optional<int> fill_input{};
-  /// The operator without that padding, at another dilation. Null if nothing is left of it.
+  /// Makes the operator without that padding, at another dilation. It is null if the operator would
+  /// then have nothing left to do.
   std::function<Op(std::int64_t dilation)> unpadded{};
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// The compile-time parser behind `signature(...)`. It never fails itself: it records the first
+/// mistake in the `Signature`, to be reported where the operator is first used.
+
 #include <tenon/op/signature.hpp>
 
 namespace tenon {
@@ -13,12 +16,13 @@ class Scanner {
   constexpr std::string_view rest() const { return rest_; }
   constexpr bool done() const { return rest_.empty(); }
 
+  /// Consumes `token` if it comes next, and returns whether it did.
   constexpr bool take(std::string_view token) {
     if (!rest_.starts_with(token)) return false;
     skip(token.size());
     return true;
   }
-  /// An identifier, or nothing.
+  /// Consumes and returns an identifier. The result is empty if none comes next.
   constexpr std::string_view word() {
     if (done() || is_digit(rest_[0])) return {};
     std::size_t length = 0;
@@ -27,7 +31,7 @@ class Scanner {
     skip(length);
     return found;
   }
-  /// A number of up to nine digits, or -1.
+  /// Consumes and returns a number of up to nine digits, or -1 if none comes next.
   constexpr std::int64_t number() {
     std::size_t length = 0;
     std::int64_t value = 0;
@@ -58,8 +62,9 @@ struct DeclaredShape {
     std::int64_t size = -1;
   };
 
-  /// It starts with `...`: any leading axes, the same for every port that has them.
-  bool open = false;
+  /// True if the shape starts with `...`, which stands for any leading axes. They must be the same
+  /// in every port that has them.
+  bool has_ellipsis = false;
   List<Axis, max_rank> axes;
   bool valid = false;
 };
@@ -68,9 +73,9 @@ constexpr DeclaredShape parse_shape(std::string_view text) {
   DeclaredShape shape;
   Scanner in(text);
   if (!in.take("[")) return shape;
-  shape.open = in.take("...");
+  shape.has_ellipsis = in.take("...");
   while (!in.take("]")) {
-    if ((shape.open || !shape.axes.empty()) && !in.take(",")) return shape;
+    if ((shape.has_ellipsis || !shape.axes.empty()) && !in.take(",")) return shape;
     DeclaredShape::Axis axis{in.word()};
     if (axis.name.empty()) axis.size = in.number();
     if ((axis.name.empty() && axis.size < 0) || shape.axes.size() == max_rank) return shape;
@@ -80,7 +85,7 @@ constexpr DeclaredShape parse_shape(std::string_view text) {
   return shape;
 }
 
-/// A dtype or a class of them; empty if the word is neither.
+/// Returns the dtypes that a word such as `f32` or `floats` stands for, or none if it is unknown.
 constexpr DTypeSet parse_dtypes(std::string_view word) {
   if (word == "any") return {DType::boolean, DType::u2};
   if (word == "compact") return {DType::f8e4m3, DType::u2};
@@ -157,7 +162,7 @@ constexpr Mistake parse_each(std::initializer_list<std::string_view> texts,
   if (texts.size() > Capacity) return Mistake::too_large;
   for (const std::string_view text : texts) {
     Item item;
-    if (const Mistake fault = parse(text, item); fault != Mistake::none) return fault;
+    if (const Mistake mistake = parse(text, item); mistake != Mistake::none) return mistake;
     for (const Item& earlier : items) {
       if (earlier.name == item.name) return Mistake::repeated_name;
     }
@@ -166,6 +171,8 @@ constexpr Mistake parse_each(std::initializer_list<std::string_view> texts,
   return Mistake::none;
 }
 
+/// True if required ports come first, then optional ones, then a variadic one, with hidden ones
+/// last.
 template <class Ports>
 constexpr bool in_arity_order(const Ports& ports) {
   for (int i = 1; i < ports.size(); ++i) {
@@ -180,10 +187,10 @@ constexpr Mistake parse_signature(const SignatureText& text, Signature& sig) {
   using enum Mistake;
   if (text.name.empty() || Scanner(text.name).word() != text.name) return name;
   const auto port = [&](std::string_view line, Port& out) { return parse_port(line, sig, out); };
-  Mistake fault = parse_each(text.types, sig.types, parse_type);
-  if (fault == none) fault = parse_each(text.inputs, sig.inputs, port);
-  if (fault == none) fault = parse_each(text.outputs, sig.outputs, port);
-  if (fault != none) return fault;
+  Mistake mistake = parse_each(text.types, sig.types, parse_type);
+  if (mistake == none) mistake = parse_each(text.inputs, sig.inputs, port);
+  if (mistake == none) mistake = parse_each(text.outputs, sig.outputs, port);
+  if (mistake != none) return mistake;
   for (const Port& input : sig.inputs) {
     if (input.hidden || input.reuses >= 0) return marker;
   }
@@ -199,13 +206,14 @@ constexpr Mistake parse_signature(const SignatureText& text, Signature& sig) {
 
 }  // namespace detail
 
+/// Parses a descriptor's signature. `signature.hpp` has an example.
 consteval Signature signature(const SignatureText& text) {
   Signature sig;
   sig.name = text.name;
   sig.doc = text.doc;
   sig.traits = text.traits;
   sig.support_level = text.support_level;
-  sig.fault = detail::parse_signature(text, sig);
+  sig.mistake = detail::parse_signature(text, sig);
   return sig;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-/// Turns a descriptor type into its plain record.
+/// Turns a descriptor type into an `OpRecord`: a table of function pointers, one for each hook that
+/// the descriptor has. This is where an operator's type is erased.
 
 #include <array>
 
@@ -8,7 +9,27 @@
 
 #include <tenon/op/check.hpp>
 
+namespace tenon::ops {
+struct Identity;
+}
+
 namespace tenon::detail {
+
+/// Returns a text that names `T`, so that types can be told apart at compile time. The addresses of
+/// their tags would not do: g++ cannot compare those when it is sanitising.
+template <class T>
+constexpr std::string_view type_name() {
+  return __PRETTY_FUNCTION__;
+}
+
+/// How `type_name` begins for every type in the namespace `tenon::ops`.
+inline constexpr std::string_view builtin_prefix =
+    type_name<ops::Identity>().substr(0, type_name<ops::Identity>().rfind("Identity"));
+
+/// True for the operators that come with Tenon. The few that are not declared in `tenon::ops`
+/// specialise it.
+template <class D>
+inline constexpr bool is_builtin = type_name<D>().starts_with(builtin_prefix);
 
 /// Defined in `kernel.hpp`, which keeps xtensor away from all other descriptors.
 template <class D, class Body = void>
@@ -168,6 +189,7 @@ constexpr OpRecord make_record() {
   if constexpr (descriptor_mistake<D>() == Mistake::none) {
     record.sig = &D::sig;
     record.tag = &type_tag<D>;
+    record.is_builtin = is_builtin<D>;
     record.attributes = attribute_table<D>;
     record.create = [](const void* op) -> std::shared_ptr<void> {
       // A function pointer as the deleter lets all descriptors share one control block type.

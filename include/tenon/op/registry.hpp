@@ -1,5 +1,16 @@
 #pragma once
 
+/// Registries, which find operators by name and attach properties to them:
+///
+///     constexpr auto mine = builtins | operators<Shrink> | with<Shrink>(Cost{7});
+///     Graph g(mine);
+///     Op shrink = g.op("Shrink", {{"margin", "0.1"}});
+///
+/// A `StaticRegistry` is built and checked by the compiler, and converts to a `Registry`.
+///
+/// A user's operator may share a name or an alias with a built-in one. It then *shadows* that: the
+/// name finds the user's, while the built-in keeps its properties and is still used by its type.
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -21,49 +32,47 @@ inline constexpr Priority<Level> priority{};
 
 namespace detail {
 
-/// The property that overrides an operator's body.
+/// The property that `cpu_kernel` attaches. It replaces the operator's own body.
 struct CpuKernel {
   KernelFunction run;
 };
 
-/// Tells types apart at compile time, where g++ cannot compare addresses if it is sanitising.
-template <class T>
-constexpr std::string_view type_name() {
-  return __PRETTY_FUNCTION__;
-}
-
-/// One line of a registry's table of contents: an operator, or a property given to one.
+/// One line of a static registry's table of contents: a name of an operator, or a property that is
+/// given to one. The compiler searches these lines for clashes.
 struct Listing {
   std::string_view name;
   std::string_view op_type;
-  // The rest are for properties.
+  bool is_builtin = false;
+  // The other members are set only for a property. The pointers are type tags.
   std::string_view property_type{};
   const void* op = nullptr;
   const void* property = nullptr;
   int level = 0;
 };
 
+/// The part of a registry that `operators<Ds...>` makes.
 template <class... Ds>
 struct OpSet {
   static constexpr std::size_t size = ((1 + Ds::sig.aliases.size()) + ... + 0);
   static constexpr std::array<Listing, size> listings = [] {
     std::array<Listing, size> lines{};
     auto next = lines.begin();
-    const auto list = [&](const Signature& sig, std::string_view type) {
-      *next++ = {sig.name, type};
-      for (const std::string_view alias : sig.aliases) *next++ = {alias, type};
+    const auto list = [&](const Signature& sig, std::string_view type, bool builtin) {
+      *next++ = {sig.name, type, builtin};
+      for (const std::string_view alias : sig.aliases) *next++ = {alias, type, builtin};
     };
-    (list(Ds::sig, type_name<Ds>()), ...);
+    (list(Ds::sig, type_name<Ds>(), is_builtin<Ds>), ...);
     return lines;
   }();
 };
 
+/// The part of a registry that `with<Ds...>(property)` makes.
 template <class Property, int Level, class... Ds>
 struct Attachment {
   static constexpr std::size_t size = sizeof...(Ds);
-  static constexpr std::array<Listing, size> listings{Listing{Ds::sig.name, type_name<Ds>(),
-                                                              type_name<Property>(), &type_tag<Ds>,
-                                                              &type_tag<Property>, Level}...};
+  static constexpr std::array<Listing, size> listings{
+      Listing{Ds::sig.name, type_name<Ds>(), is_builtin<Ds>, type_name<Property>(), &type_tag<Ds>,
+              &type_tag<Property>, Level}...};
 
   Property value;
 };
@@ -73,12 +82,13 @@ concept Attaches = std::is_same_v<decltype(Part::value), Property>;
 
 enum class Clash : std::uint8_t { none, name, priority };
 
-/// Between a line of `a` and one of `b`. Plain pointers keep the compiler's interpreter quick.
+/// Finds a clash between a line of `a` and one of `b`. It takes plain pointers, which the compiler
+/// evaluates faster than spans.
 constexpr Clash find_clash(const Listing* a, std::size_t a_size, const Listing* b,
                            std::size_t b_size) {
   for (const Listing* x = a; x != a + a_size; ++x) {
     for (const Listing* y = b; y != b + b_size; ++y) {
-      if (x->name != y->name) continue;
+      if (x->is_builtin != y->is_builtin || x->name != y->name) continue;
       if (x->op_type != y->op_type) return Clash::name;
       if (x->level > 0 && x->level == y->level && x->property_type == y->property_type)
         return Clash::priority;
@@ -87,7 +97,8 @@ constexpr Clash find_clash(const Listing* a, std::size_t a_size, const Listing* 
   return Clash::none;
 }
 
-/// Returns `auto` so that the compiler looks at it right away.
+/// Fails to compile if `A` and `B` clash. It returns `auto` so that the compiler instantiates it at
+/// once, and so reports the clash before any error that follows from it.
 template <class A, class B>
 constexpr auto check_joinable() {
   constexpr Clash clash = find_clash(A::listings.data(), A::size, B::listings.data(), B::size);
@@ -105,8 +116,7 @@ class Registry;
 /// `with<...>(property)`, joined by `|`.
 template <class... Parts>
 struct StaticRegistry {
-  // These three are internal. The parts are sets of operators, attachments of properties, and
-  // other registries.
+  // Internal, as are the next two. Each part is an `OpSet`, an `Attachment` or another registry.
   boost::hana::basic_tuple<Parts...> parts;
 
   static constexpr std::size_t size = (Parts::size + ... + 0);
@@ -126,7 +136,7 @@ struct StaticRegistry {
     return lists([&](const detail::Listing& line) { return line.name == name; });
   }
 
-  /// The `Property` of `D` with the highest priority, if it has one.
+  /// Returns the `Property` of `D` that has the highest priority, if there is one.
   template <class D, class Property>
   constexpr std::optional<Property> property() const {
     std::optional<Property> best;
@@ -155,7 +165,7 @@ struct StaticRegistry {
   friend struct StaticRegistry;
   friend class Registry;
 
-  /// Visits each set and attachment, however deep.
+  /// Visits each `OpSet` and `Attachment`, including those of nested registries.
   template <class Visit>
   constexpr void for_each_part(const Visit& visit) const {
     const auto descend = [&](const auto& part) {
@@ -183,8 +193,8 @@ constexpr auto make_registry(OpSet<Ds...> /*set*/) {
   return StaticRegistry<OpSet<Ds...>>{};
 }
 
-/// `|` without its checks, which every user's file would repeat for the stock registries. The tests
-/// make them once.
+/// Joins the stock registries as `|` would, but without its checks. Every user's file would have to
+/// repeat those, so a test makes them once instead.
 template <class... Registries>
 constexpr StaticRegistry<Registries...> joined(const Registries&... each) {
   return {boost::hana::basic_tuple<Registries...>(each...)};
@@ -192,7 +202,8 @@ constexpr StaticRegistry<Registries...> joined(const Registries&... each) {
 
 using Records = std::span<const OpRecord* const>;
 
-/// Built-in families declare this `extern`, so that users' files do not compile their records.
+/// Returns the records of a family. Built-in families declare this `extern`, so that users' files
+/// do not compile their records again.
 template <class... Ds>
 Records records(const StaticRegistry<OpSet<Ds...>>& /*family*/) {
   static constexpr std::array<const OpRecord*, sizeof...(Ds)> table{&record_table<Ds>...};
@@ -201,6 +212,7 @@ Records records(const StaticRegistry<OpSet<Ds...>>& /*family*/) {
 
 }  // namespace detail
 
+/// A registry of these descriptors.
 template <class... Ds>
 inline constexpr auto operators = detail::make_registry(detail::OpSet<Ds...>{});
 
@@ -224,19 +236,18 @@ struct PropertyValue {
   int level = 0;
   std::shared_ptr<const void> value;
 };
-/// By operator tag.
+/// The values of one property, by the tag of the operator that has each.
 using PropertyColumn = std::unordered_map<const void*, PropertyValue>;
 
 }  // namespace detail
 
-/// One property of all the operators of a registry, which must outlive it. Look-up takes constant
-/// time.
+/// Looks up one property of any operator in constant time. The registry must outlive the table.
 template <class Property>
 class PropertyTable {
  public:
   explicit PropertyTable(const detail::PropertyColumn* column) : column_(column) {}
 
-  /// Null if the operator lacks the property.
+  /// Returns null if the operator lacks the property.
   const Property* find(const Op& op) const {
     if (column_ == nullptr) return nullptr;
     const auto found = column_->find(op.record().tag);
@@ -268,22 +279,26 @@ class Registry {
     table_ = table;
   }
 
-  /// The same operators, for models that are held to other limits.
+  /// Returns a registry of the same operators, whose graphs are held to other limits.
   [[nodiscard]] Registry with_limits(const Limits& limits) const;
   const Limits& limits() const { return limits_; }
 
-  /// Every operator with its default attributes, sorted by name.
+  /// Returns every operator that is not shadowed, with its default attributes, sorted by name.
   std::vector<Op> all() const;
-  /// By name or alias.
+  /// Finds an operator by its name or an alias. A user's operator wins over a built-in one.
   std::optional<Op> find(std::string_view name) const;
-  /// Throws if there is no such operator.
+  /// Like `find`, but throws if there is no such operator.
   Op at(std::string_view name) const;
+
+  // Internal. Loaders use these two to reach the built-ins that are shadowed.
+  std::vector<Op> all_with_shadowed() const;
+  std::optional<Op> find(std::string_view name, bool is_builtin) const;
 
   template <class Property>
   PropertyTable<Property> table() const {
     return PropertyTable<Property>(column(&detail::type_tag<Property>));
   }
-  /// The operator's `Property` with the highest priority, or null.
+  /// Returns the operator's `Property` that has the highest priority, or null.
   template <class Property>
   const Property* property(const Op& op) const {
     return table<Property>().find(op);
@@ -291,7 +306,8 @@ class Registry {
 
  private:
   struct Table {
-    std::map<std::string_view, const detail::OpRecord*> records;
+    /// The key is a name or an alias, and whether the operator is built in.
+    std::map<std::pair<std::string_view, bool>, const detail::OpRecord*> records;
     std::unordered_map<const void*, detail::PropertyColumn> properties;
 
     void add(detail::Records more);

@@ -1,5 +1,13 @@
 #pragma once
 
+/// An operator's signature, which declares its name, its element types and its *ports*: the inputs
+/// and outputs.
+///
+///     static constexpr auto sig = signature({.name = "Project",
+///                                            .types = {"T: {f32, f64}"},
+///                                            .inputs = {"points: T[n, 3]", "axis: T[3]"},
+///                                            .outputs = {"heights: T[n]"}});
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -26,7 +34,7 @@ class DTypeSet {
     }
     return list;
   }
-  /// The member, if there is exactly one.
+  /// Returns the member, if there is exactly one.
   constexpr std::optional<DType> only() const {
     if (!std::has_single_bit(bits_)) return std::nullopt;
     return static_cast<DType>(std::countr_zero(bits_));
@@ -51,11 +59,11 @@ struct Traits {
   bool impure = false;
   /// Its results for the parts of a reduced axis add up to its result for the whole.
   bool additive = false;
-  /// Likewise, once each is weighted by its share of the axis.
+  /// Like `additive`, once each part's result is weighted by its share of the axis.
   bool averaging = false;
 };
 
-/// What the author of an operator writes; `docs/operators.md` gives the grammar.
+/// A signature as its author writes it. `docs/operators.md` gives the grammar.
 struct SignatureText {
   std::string_view name{};
   std::initializer_list<std::string_view> types{};
@@ -64,7 +72,7 @@ struct SignatureText {
   Traits traits{};
   /// Other names that a registry finds it by.
   std::initializer_list<std::string_view> aliases{};
-  /// How specialised it is, for listings: 1 is the most basic.
+  /// Ranks operators in listings, from 1 for the most basic to 10 for the most specialised.
   int support_level = 10;
   std::string_view doc{};
 };
@@ -72,7 +80,7 @@ struct SignatureText {
 struct TypeVariable {
   std::string_view name;
   DTypeSet allowed;
-  /// Used if no input fixes the variable and the caller does not choose.
+  /// The default dtype, for when no input fixes the variable and the caller does not choose.
   std::optional<DType> fallback;
 };
 
@@ -85,18 +93,20 @@ struct Port {
   std::string_view dims;
   std::string_view doc;
   DTypeSet allowed;
-  /// An index into `Signature::types`, or -1.
+  /// The port's type variable, as an index into `Signature::types`, or -1 if it has none.
   std::int16_t variable = -1;
   Arity arity = Arity::one;
   Access access = Access::read;
-  /// Of an input: training gathers it from the data, and does not learn it by descent.
+  /// Marks an input that training gathers from the data, such as batch norm's mean. Optimisers
+  /// leave it alone.
   bool is_statistic = false;
-  /// Of an output: builders and symbols do not hand it out.
+  /// Marks an output that builders and symbols do not hand out.
   bool hidden = false;
-  /// Of an output: the input whose memory it may take over, or -1.
+  /// The input whose memory this output may take over, or -1.
   std::int16_t reuses = -1;
 };
 
+/// A parsed signature.
 struct Signature {
   static constexpr int max_types = 4;
 
@@ -108,10 +118,10 @@ struct Signature {
   Traits traits;
   List<std::string_view, 4> aliases;
   int support_level = 0;
-  /// Internal. The compiler reports it where the operator is first used.
-  detail::Mistake fault = detail::Mistake::none;
+  /// Internal. The first mistake in the text, which is reported where the operator is first used.
+  detail::Mistake mistake = detail::Mistake::none;
 
-  /// The port of a node's input or output `i`; a variadic port takes all that are left.
+  /// Returns the port of a node's input or output `i`. A variadic port takes all that are left.
   constexpr const Port& input(int i) const {
     return inputs[std::max(std::min(i, inputs.size() - 1), 0)];
   }
@@ -139,7 +149,7 @@ struct Signature {
     return count >= required_inputs() && (count <= inputs.size() || has_variadic_input());
   }
 
-  /// The type variables that no input fixes, so that the caller chooses them.
+  /// Returns the type variables that no input fixes, and that the caller therefore chooses.
   constexpr List<int, max_types> free_types() const {
     List<int, max_types> free;
     for (int variable = 0; variable < types.size(); ++variable) {
@@ -151,7 +161,7 @@ struct Signature {
   }
 };
 
-/// As in `Conv(x: T, weights: T, bias?: T) -> y: T`.
+/// Returns a text such as `Conv(x: T, weights: T, bias?: T) -> y: T`.
 std::string to_string(const Signature& sig);
 
 }  // namespace tenon

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Activation functions, which are all elementwise formulas: `g.add(ops::Elu{.alpha = 0.5F}, x)`.
+
 #include <numbers>
 
 #include <tenon/graph/graph.hpp>
@@ -120,7 +122,7 @@ struct Sigmoid {
   TENON_FN T operator()(T x) const {
     return T(1) / (T(1) + math::exp(-x));
   }
-  /// From y alone, which spares a second exponential.
+  /// The gradient is computed from y alone, which spares a second exponential.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -179,7 +181,8 @@ struct Softplus {
   TENON_FN T operator()(T x) const {
     return math::max(x, T(0)) + math::log1p(math::exp(-math::abs(x)));
   }
-  /// The formula has two kinks at 0, which cancel.
+  /// The gradient is stated because the derived one would be wrong at 0, where `max` and `abs` each
+  /// have a kink although their sum has none.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 

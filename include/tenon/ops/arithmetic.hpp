@@ -1,5 +1,7 @@
 #pragma once
 
+/// Elementwise arithmetic, which broadcasts as in NumPy: `g.add(ops::Pow{}, x, y)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

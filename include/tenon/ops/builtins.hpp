@@ -1,5 +1,10 @@
 #pragma once
 
+/// All the families of built-in operators. `docs/reference.md` describes each operator.
+///
+/// A header defines a family's descriptors, and a registry of them such as `ops::activation`. A
+/// program that names only some families links only those.
+
 #include <tenon/ops/activation.hpp>
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/complex.hpp>
@@ -29,7 +34,7 @@
 
 namespace tenon {
 
-/// Every operator that comes with Tenon.
+/// A registry of every operator that comes with Tenon.
 inline constexpr auto builtins = detail::joined(
     ops::structural, ops::control, ops::selection, ops::arithmetic, ops::quantisation, ops::logic,
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Builds complex tensors and takes them apart: `g.add(ops::MakeComplex{}, re, im)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

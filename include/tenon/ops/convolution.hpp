@@ -1,5 +1,9 @@
 #pragma once
 
+/// Convolution, its transpose, and the gradient of its weights:
+///
+///     g.add(ops::Conv{.strides = {2, 2}, .pads = {1, 1, 1, 1}}, x, weights, bias)
+
 #include <tenon/graph/graph.hpp>
 #include <tenon/ops/window.hpp>
 

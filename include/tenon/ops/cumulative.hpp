@@ -1,11 +1,11 @@
 #pragma once
 
+/// Running sums and products along an axis: `g.add(ops::CumSum{.axis = 1}, x)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
 namespace detail {
-
-AnyValue accumulated(AnyValue x, std::int64_t axis, bool exclusive, bool reverse, bool multiplies);
 
 template <bool Multiplies>
 struct Cumulative {
@@ -24,10 +24,15 @@ struct Cumulative {
       field("reverse", &Cumulative::reverse, {.doc = "They run from the end."}));
   static constexpr auto axis_roles = along("axis", AxisRole::opaque);
 
-  AnyValue compose(AnyValue x) const {
-    return accumulated(x, axis, exclusive, reverse, Multiplies);
-  }
+  void lower(Lowering& node) const;
+  std::vector<AnyValue> gradient(const Backward& node) const;
 };
+
+template <bool Multiplies>
+inline constexpr bool is_builtin<Cumulative<Multiplies>> = true;
+
+extern template struct Cumulative<false>;
+extern template struct Cumulative<true>;
 
 }  // namespace detail
 

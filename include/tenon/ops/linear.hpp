@@ -1,5 +1,7 @@
 #pragma once
 
+/// Matrix products and other linear algebra: `g.add(ops::MatMul{}, a, b)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Elementwise comparisons, boolean logic and selection: `g.add(ops::Where{}, condition, a, b)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

@@ -1,6 +1,7 @@
 #pragma once
 
-/// Each gives a loss for every sample or element, to be reduced as the caller likes.
+/// Loss functions. Each gives a loss for every sample or element, for the caller to reduce:
+/// `g.add(ops::ReduceMean{}, g.add(ops::SquaredError{}, prediction, target))`.
 
 #include <tenon/ops/activation.hpp>
 
@@ -30,7 +31,7 @@ struct SigmoidCrossEntropy {
   TENON_FN T operator()(T logit, T target) const {
     return Softplus{}(logit)-logit * target;
   }
-  /// As for Softplus.
+  /// The gradient is stated because the derived one would be wrong at 0, as that of Softplus would.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 

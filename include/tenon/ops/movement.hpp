@@ -1,5 +1,8 @@
 #pragma once
 
+/// Operators that join, split, slice, pad and gather tensors:
+/// `g.add(ops::Concat{.axis = 1}, a, b)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

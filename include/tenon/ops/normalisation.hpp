@@ -1,5 +1,7 @@
 #pragma once
 
+/// Normalisation layers, softmax and dropout: `g.add(ops::Softmax{.axis = -1}, x)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
@@ -27,7 +29,7 @@ struct BatchNorm {
 
   static constexpr auto axis_roles = along("axis", AxisRole::opaque);
 
-  /// How the statistics start, for whoever initialises a network.
+  /// Tells whoever initialises a network which values the statistics start from.
   Dictionary input_annotations(int input) const;
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias, AnyValue mean,
@@ -51,7 +53,7 @@ struct BatchStandardise {
 
   void infer(Inference& types) const;
   std::vector<AnyValue> compose(AnyValue x, AnyValue scale, AnyValue bias) const;
-  /// It keeps no tensor of x's size but x.
+  /// The gradient is stated so that the backward pass needs no tensor of x's size but x itself.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 

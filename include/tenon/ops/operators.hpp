@@ -1,7 +1,8 @@
 #pragma once
 
 /// C++ operators on the values of a graph. They broadcast as in NumPy, and a plain number takes the
-/// element type of the value beside it.
+/// element type of the value beside it. In arithmetic on a half type it keeps the precision of f32,
+/// as the results do.
 
 #include <tenon/ops/arithmetic.hpp>
 #include <tenon/ops/logic.hpp>
@@ -18,25 +19,27 @@ concept Operands = (GraphValue<A> && (GraphValue<B> || Number<B>)) || (Number<A>
 /// Throws if `dtype` is an integer type that cannot hold the number.
 Tensor exact_scalar(DType dtype, long double number);
 
+/// A scalar of `peer`'s type. Unless `rounds`, a number that a half type lacks is held in f32.
+AnyValue scalar_like(const AnyValue& peer, long double number, bool rounds);
+
 /// `operand` as a value of `peer`'s graph.
 template <class A, class Peer>
-auto as_value(const A& operand, const Peer& peer) {
+auto as_value(const A& operand, const Peer& peer, bool rounds = false) {
   if constexpr (GraphValue<A>) {
     return operand;
+  } else if constexpr (constexpr auto known = argument<Peer>.dtype; known.has_value()) {
+    return scalar_like(peer, operand, rounds).template as<element_t<*known>>();
   } else {
-    const Tensor scalar = exact_scalar(peer.dtype(), operand);
-    if constexpr (constexpr auto known = argument<Peer>.dtype; known.has_value()) {
-      return peer.graph().template constant<element_t<*known>>(scalar);
-    } else {
-      return peer.graph().constant(scalar);
-    }
+    return scalar_like(peer, operand, rounds);
   }
 }
 
 template <class D, class A, class B>
 auto apply(const A& a, const B& b) {
-  const auto left = as_value(a, b);
-  return left.graph().add(D{}, left, as_value(b, a));
+  // `x >= 0.1` must hold where x is the nearest that its type has to 0.1.
+  constexpr bool compares = D::sig.output(0).allowed.contains(DType::boolean);
+  const auto left = as_value(a, b, compares);
+  return left.graph().add(D{}, left, as_value(b, a, compares));
 }
 
 }  // namespace detail

@@ -1,5 +1,9 @@
 #pragma once
 
+/// Pooling over windows or whole images, and its gradients:
+///
+///     g.add(ops::MaxPool{.kernel = {2, 2}, .strides = {2, 2}}, x)
+
 #include <tenon/graph/graph.hpp>
 #include <tenon/ops/window.hpp>
 
@@ -123,6 +127,7 @@ struct MaxUnpool {
                     .doc = "Of y. By default it is the smallest, channels first, that the window "
                            "pools to that of x."}));
 
+  void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue positions) const;
 };
 

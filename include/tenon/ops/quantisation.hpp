@@ -4,6 +4,7 @@
 /// `block_size` a tensor like x in which one element serves that many along `axis`.
 
 #include <tenon/graph/graph.hpp>
+#include <tenon/ops/window.hpp>
 
 namespace tenon {
 namespace ops {
@@ -18,10 +19,14 @@ struct Quantise {
   std::int64_t axis = 1;
   std::int64_t block_size = 0;
   bool saturate = true;
+  bool round_quotient = false;
   static constexpr auto attrs =
       fields(field("axis", &Quantise::axis), field("block_size", &Quantise::block_size, {.min = 0}),
              field("saturate", &Quantise::saturate,
-                   {.doc = "Otherwise a float that is out of range becomes infinite or NaN."}));
+                   {.doc = "Otherwise a float that is out of range becomes infinite or NaN."}),
+             field("round_quotient", &Quantise::round_quotient,
+                   {.doc = "The division runs in the type of the scale, even if that is a half "
+                           "type. Otherwise it runs in f32 or wider."}));
 
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue zero_point) const;
 };
@@ -41,6 +46,57 @@ struct Dequantise {
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue zero_point) const;
 };
 
+struct MatMulInteger {
+  static constexpr auto sig =
+      signature({.name = "MatMulInteger",
+                 .types = {"A: {i8, u8}", "B: {i8, u8}"},
+                 .inputs = {"a: A", "b: B", "a_zero_point?: A // A vector has one for each row.",
+                            "b_zero_point?: B // A vector has one for each column."},
+                 .outputs = {"sums: i32"},
+                 .doc = "The exact MatMul of a and b, each less its zero point."});
+
+  AnyValue compose(AnyValue a, AnyValue b, AnyValue a_zero_point, AnyValue b_zero_point) const;
+};
+
+struct ConvInteger {
+  static constexpr auto sig =
+      signature({.name = "ConvInteger",
+                 .types = {"X: {i8, u8}", "W: {i8, u8}"},
+                 .inputs = {"x: X", "weights: W", "x_zero_point?: X",
+                            "weights_zero_point?: W // A vector has one for each filter."},
+                 .outputs = {"sums: i32"},
+                 .doc = "The exact Conv of x and the weights, each less its zero point."});
+  Ints kernel{};
+  Ints strides{};
+  Ints dilations{};
+  Ints pads{};
+  AutoPad auto_pad = AutoPad::none;
+  Channels channels = Channels::first;
+  std::int64_t groups = 1;
+  static constexpr auto attrs =
+      detail::window_fields<ConvInteger>(field("groups", &ConvInteger::groups, {.min = 1}));
+
+  AnyValue compose(AnyValue x, AnyValue weights, AnyValue x_zero_point,
+                   AnyValue weights_zero_point) const;
+};
+
+struct Requantise {
+  static constexpr auto sig = signature(
+      {.name = "Requantise",
+       .types = {"S: floats", "Q: {i8, u8, compact}"},
+       .inputs = {"sums: i32[...]", "a_scale: S // A vector has one for each row.", "b_scale: S",
+                  "y_scale: S", "y_zero_point: Q", "bias?: i32"},
+       .outputs = {"y: Q[...]"},
+       .doc = "Quantises the sums of an integer product: (sums + bias) a_scale b_scale / y_scale, "
+              "rounded to nearest, plus the zero point, and kept in range."});
+  std::int64_t axis = -1;
+  static constexpr auto attrs = fields(field(
+      "axis", &Requantise::axis, {.doc = "The axis that vectors other than a_scale run along."}));
+
+  AnyValue compose(AnyValue sums, AnyValue a_scale, AnyValue b_scale, AnyValue y_scale,
+                   AnyValue y_zero_point, AnyValue bias) const;
+};
+
 struct BitCast {
   static constexpr auto sig = signature({.name = "BitCast",
                                          .types = {"From: any", "To: {numbers, compact}"},
@@ -53,7 +109,8 @@ struct BitCast {
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
-inline constexpr auto quantisation = operators<Quantise, Dequantise, BitCast>;
+inline constexpr auto quantisation =
+    operators<Quantise, Dequantise, MatMulInteger, ConvInteger, Requantise, BitCast>;
 
 }  // namespace ops
 

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Sources of random numbers, from which dropout and ONNX's random operators are composed.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

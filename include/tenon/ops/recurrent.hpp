@@ -1,5 +1,7 @@
 #pragma once
 
+/// Recurrent layers: plain RNNs, LSTMs and GRUs.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
@@ -32,6 +34,7 @@ struct Recurrent {
   float clip = 0;
   bool reset_first = false;
   bool coupled = false;
+  bool zero_if_empty = false;
   static constexpr auto attrs =
       fields(field("cell", &Recurrent::cell, {.choices = "relu|tanh|lstm|gru"}),
              field("direction", &Recurrent::direction,
@@ -47,7 +50,9 @@ struct Recurrent {
              field("reset_first", &Recurrent::reset_first,
                    {.doc = "A GRU resets the state, and then takes its product."}),
              field("coupled", &Recurrent::coupled,
-                   {.doc = "An LSTM's forget gate is 1 minus its input gate."}));
+                   {.doc = "An LSTM's forget gate is 1 minus its input gate."}),
+             field("zero_if_empty", &Recurrent::zero_if_empty,
+                   {.doc = "The last states of a sequence of no steps are 0, not the first."}));
 
   int output_count() const { return cell == Cell::lstm ? 3 : 2; }
   void infer(Inference& types) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+/// Reductions along axes: `g.add(ops::ReduceSum{.axes = {1}, .keep_dims = false}, x)`.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
@@ -58,6 +60,11 @@ struct ArgReduce {
   void infer(Inference& types) const { infer_reduction(types, {axis}, keep_dims); }
   AnyValue compose(AnyValue x) const { return position_of_extreme(x, axis, keep_dims, last, Kind); }
 };
+
+template <Reduction Kind>
+inline constexpr bool is_builtin<Reduce<Kind>> = true;
+template <Reduction Kind>
+inline constexpr bool is_builtin<ArgReduce<Kind>> = true;
 
 }  // namespace detail
 

@@ -1,18 +1,20 @@
 #pragma once
 
+/// Resizes a tensor by interpolation, as ONNX's Resize does.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
 namespace ops {
 
 struct Resize {
-  static constexpr auto sig =
-      signature({.name = "Resize",
-                 .types = {"T: any"},
-                 .inputs = {"x: T"},
-                 .outputs = {"y: T"},
-                 .doc = "Resamples some axes, given scales or sizes. Interpolated integers are "
-                        "rounded, and saturate."});
+  static constexpr auto sig = signature(
+      {.name = "Resize",
+       .types = {"T: any"},
+       .inputs = {"x: T"},
+       .outputs = {"y: T"},
+       .doc = "Resamples some axes, given scales or sizes. Coordinates are computed in f32, as in "
+              "ONNX Runtime and PyTorch. Interpolated integers are rounded, and saturate."});
   enum class Mode : std::uint8_t { nearest, linear, cubic };
   enum class Coordinates : std::uint8_t {
     half_pixel,
@@ -23,7 +25,13 @@ struct Resize {
     tf_half_pixel_for_nn,
     tf_crop_and_resize
   };
-  enum class Rounding : std::uint8_t { round_prefer_floor, round_prefer_ceil, floor, ceil };
+  enum class Rounding : std::uint8_t {
+    round_prefer_floor,
+    round_prefer_ceil,
+    floor,
+    ceil,
+    ceil_if_shrinking
+  };
   enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
 
   Floats scales{};
@@ -49,7 +57,8 @@ struct Resize {
                       "tf_half_pixel_for_nn|tf_crop_and_resize",
            .doc = "Where an output position lies in the input, as in ONNX."}),
       field("rounding", &Resize::rounding,
-            {.choices = "round_prefer_floor|round_prefer_ceil|floor|ceil", .doc = "For nearest."}),
+            {.choices = "round_prefer_floor|round_prefer_ceil|floor|ceil|ceil_if_shrinking",
+             .doc = "For nearest. The last is floor on an axis that does not shrink."}),
       field("cubic_a", &Resize::cubic_a, {.doc = "The parameter of the cubic kernel."}),
       field("exclude_outside", &Resize::exclude_outside,
             {.doc = "Samples beyond the edge get no weight, instead of the edge's value."}),

@@ -69,6 +69,7 @@ struct DeformConv {
              field("offset_groups", &DeformConv::offset_groups,
                    {.min = 1, .max = 1 << 14, .doc = "The channels of each share their offsets."}));
 
+  void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue weights, AnyValue offsets, AnyValue bias,
                    AnyValue mask) const;
 };

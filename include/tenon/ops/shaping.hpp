@@ -1,5 +1,7 @@
 #pragma once
 
+/// Operators that read a shape, or change it without moving elements: `g.add(ops::Flatten{}, x)`.
+
 #include <tenon/ops/structural.hpp>
 
 namespace tenon {
@@ -68,7 +70,7 @@ struct Regroup {
   void infer(Inference& types) const;
 };
 
-/// Both values at their common shape, with an Expand only where one is needed.
+/// Broadcasts two values to their common shape. It adds an Expand only where one is needed.
 std::pair<AnyValue, AnyValue> broadcast_together(AnyValue a, AnyValue b);
 
 inline constexpr auto shaping = operators<ShapeOf, Flatten, Squeeze, Regroup>;

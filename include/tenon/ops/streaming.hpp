@@ -1,5 +1,7 @@
 #pragma once
 
+/// The operator that `in_blocks` adds to a graph, to keep a signal's past from block to block.
+
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {

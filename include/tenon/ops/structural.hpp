@@ -1,6 +1,7 @@
 #pragma once
 
-/// The operators that passes and the runtime know by name.
+/// The structural operators, which passes and the runtime treat specially: copies, views,
+/// transposes, and the nodes that hold subgraphs.
 
 #include <tenon/graph/graph.hpp>
 
@@ -49,7 +50,7 @@ struct Cast {
                  .outputs = {"y: To"},
                  .doc = "Converts each element. Reals round towards zero, and integers wrap."});
 
-  /// Every formula's result is converted to the output's type.
+  /// The formula has nothing to do, since every formula's result is converted to the output's type.
   template <class T>
   TENON_FN T operator()(T x) const {
     return x;
@@ -190,7 +191,7 @@ struct Fused {
   static constexpr auto attrs = fields(field("body", &Fused::body));
 
   int input_count() const;
-  /// Whether it holds formulas alone.
+  /// True if the body holds only formulas, and no contraction.
   bool is_elementwise() const;
   void infer(Inference& types) const;
   void lower(detail::Lowering& node) const;

@@ -1,6 +1,7 @@
 #pragma once
 
-/// What the passes in `train/` add to a graph.
+/// The operators that the passes in `train/` add to a graph: optimiser steps, and postponed
+/// gradients.
 
 #include <tenon/graph/graph.hpp>
 

@@ -18,7 +18,7 @@ enum class AutoPad : std::uint8_t { none, same_upper, same_lower };
 
 namespace detail {
 
-/// Those fields of `D`, followed by its own.
+/// Lists the attributes that all windowed operators have, followed by `D`'s own.
 template <class D, class... Own>
 constexpr auto window_fields(const Own&... own) {
   constexpr double limit = 1 << 30;

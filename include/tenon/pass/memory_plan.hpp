@@ -1,5 +1,10 @@
 #pragma once
 
+/// The result of `plan_memory`, which says where each tensor lives during a run. Intermediate
+/// tensors share one buffer, the *arena*, in which those that are never live together may overlap.
+///
+///     (infer | plan_memory)(graph).analysis<MemoryPlan>().arena_bytes
+
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -18,19 +23,19 @@ struct Placement {
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
-/// Valid for running the nodes in the graph's `order()`.
+/// A plan holds only if the nodes run in the graph's `order()`.
 struct MemoryPlan {
   static constexpr std::string_view provider = "plan_memory";
 
-  /// By the graph's `entry_index`.
+  /// The place of each tensor, by the graph's `entry_index`.
   std::vector<Placement> placements;
-  /// By `entry_index` too: the input whose memory the output takes over or views, or -1.
+  /// For each tensor, the input of its node whose memory it takes over or views, or -1.
   std::vector<int> in_place;
-  /// The tensors that got no place, because their types are not fully known.
+  /// The number of tensors that got no place, because their types are not fully known.
   int unplanned = 0;
-  /// Each device has a part of the arena to itself.
+  /// The size of the whole arena. Each device has a part of it to itself.
   std::int64_t arena_bytes = 0;
-  /// The most that is live in the arena at one time, which no plan could go below.
+  /// The peak of live bytes in the arena, which no plan could go below.
   std::int64_t live_bytes = 0;
 };
 

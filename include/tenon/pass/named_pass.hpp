@@ -1,12 +1,18 @@
 #pragma once
 
+/// Runs passes that are chosen at run time, by name:
+///
+///     std::vector<NamedPass> table = stock_passes();
+///     table.emplace_back("clamp", "Clamps each product", ClampProducts{6});
+///     graph = run_passes(graph, {"infer", "clamp"}, table);
+
 #include <functional>
 
 #include <tenon/pass/pipeline.hpp>
 
 namespace tenon {
 
-/// A pass that can be chosen at run time. It keeps the prerequisites that its type declares.
+/// A pass whose type is erased. It keeps the prerequisites that its type declares.
 class NamedPass {
  public:
   template <Pass P>

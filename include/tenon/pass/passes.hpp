@@ -1,6 +1,10 @@
 #pragma once
 
-/// The stock passes. The optimising ones also run inside subgraphs, and keep pinned nodes in order.
+/// The stock passes, each as a type in `passes` and, at the end, as the object or function to use:
+///
+///     graph = (infer | merge_duplicates | simplify | prune)(graph);
+///
+/// The optimising passes also run inside subgraphs, and keep the order of nodes that have effects.
 
 #include <functional>
 
@@ -10,12 +14,13 @@
 
 namespace tenon {
 
-/// Says that the graph's types hold all that can be deduced. Other passes keep them so.
+/// The analysis that says that a graph's types hold all that can be deduced. Later passes keep it
+/// true.
 struct Inferred {
   static constexpr std::string_view provider = "infer";
   static constexpr bool lasting = true;
 
-  /// The tensors whose dtype or shape is still not fully known.
+  /// The number of tensors whose dtype or shape is still not fully known.
   int unknown = 0;
 };
 
@@ -33,10 +38,10 @@ struct Infer {
 
 struct InferFrom {
   using provides = Analyses<Inferred>;
-  /// For the first inputs, in order.
+  /// The types of the graph's first inputs, in order.
   std::vector<TensorType> inputs{};
-  /// The annotations in which inputs and variables state what is still unknown of them: a shape
-  /// such as `(-1, 3)`, where -1 is unknown, and a dtype such as `f32`.
+  /// The keys of annotations that give an input's or a variable's type: a shape such as `(-1, 3)`,
+  /// where -1 is unknown, and a dtype such as `f32`.
   std::string shape_key{};
   std::string dtype_key{};
   Graph operator()(Graph graph) const;
@@ -65,6 +70,11 @@ struct MergeDuplicates {
   Graph operator()(Graph graph) const;
 };
 
+struct WidenHalves {
+  using needs = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
 struct Rewrite {
   using needs = Analyses<Inferred>;
   std::vector<Rule> rules;
@@ -83,7 +93,7 @@ struct OptimiseLayout {
 
 struct Tile {
   using needs = Analyses<Inferred>;
-  /// In bytes: the size that a value must exceed to be tiled, and the one that its parts aim for.
+  /// A value of more than `above` bytes is tiled, into parts of about `part` bytes.
   std::int64_t above = 64 << 20;
   std::int64_t part = 1 << 20;
   Graph operator()(Graph graph) const;
@@ -102,21 +112,22 @@ struct PlanMemory {
 
 }  // namespace passes
 
-/// Spreads what is known of types and shapes, forwards and backwards.
+/// Propagates what is known of types and shapes, forwards and backwards.
 inline constexpr passes::Infer infer{};
 
-/// Like `infer`, starting from more knowledge.
+/// Like `infer`, but first applies the types that `hints` gives.
 inline passes::InferFrom infer_from(passes::InferFrom hints) { return hints; }
 
-/// Declares the layouts in which inputs arrive, and reorders them where a node asks for another.
-/// A node with no wish of its own gets the layouts it had before, if it had any; a formula takes
-/// whichever its inputs can share. Outputs stay in the layout that they are computed in.
+/// Declares the layouts in which inputs arrive, and reorders them where a node asks for another. A
+/// node that asks for none gets the layouts it had before, if it had any; a formula takes whichever
+/// its inputs can share. Outputs stay in the layout that they are computed in.
 inline passes::CorrectLayout correct_layout(std::map<std::string, Layout> inputs) {
   return {std::move(inputs)};
 }
 
-/// Puts each node on the device of the group that its annotation `key` names. The others follow
-/// their first placed input, else a reader, else device 0. Values that cross get one copy each.
+/// Puts each node on the device of the group that its annotation `key` names. A node without one
+/// follows its first placed input, or else a reader, or else goes on device 0. A value that is read
+/// on another device is copied there once.
 inline passes::PlaceDevices place_devices(std::string key, std::map<std::string, int> groups) {
   return {std::move(key), std::move(groups)};
 }
@@ -131,6 +142,11 @@ inline constexpr passes::Prune prune{};
 /// Computes each common subexpression once.
 inline constexpr passes::MergeDuplicates merge_duplicates{};
 
+/// Keeps the results of f16 and bf16 arithmetic in f32 from node to node, and rounds them only
+/// where their type can be seen, as at an output or a Cast. It expands the graph's compositions for
+/// that.
+inline constexpr passes::WidenHalves widen_halves{};
+
 /// Applies rules until none matches.
 inline passes::Rewrite rewrite(std::vector<Rule> rules) { return {std::move(rules)}; }
 
@@ -141,11 +157,11 @@ inline constexpr passes::Simplify simplify{};
 /// pooling, and moves transposes through the others until they cancel.
 inline constexpr passes::OptimiseLayout optimise_layout{};
 
-/// Computes large values in parts, inside the reductions and contractions that shrink them again,
-/// so that they never exist whole. It follows the operators' axis declarations.
+/// Computes large values in parts, inside the reductions and products that shrink them again, so
+/// that they never exist whole. It follows the operators' axis declarations.
 inline constexpr passes::Tile tile{};
 
-/// Joins formulas with each other, and with the contraction that feeds them.
+/// Fuses elementwise formulas with each other, and with the product or convolution that feeds them.
 inline constexpr passes::Fuse fuse{};
 
 /// Gives a place to every tensor whose type is fully known.

@@ -1,5 +1,9 @@
 #pragma once
 
+/// Chains passes with `|`, and checks at compile time that each gets the analyses that it needs:
+///
+///     Program program = (infer | fold | fuse | plan_memory | lower(cpu()))(graph);
+
 #include <boost/hana/concat.hpp>
 #include <boost/hana/fold_left.hpp>
 #include <boost/hana/tuple.hpp>
@@ -8,11 +12,12 @@
 
 namespace tenon {
 
-/// A pass declares `using needs = Analyses<...>` and `using provides = Analyses<...>`.
+/// A list of analyses, such as `Inferred` and `MemoryPlan`. A pass declares
+/// `using needs = Analyses<...>` and `using provides = Analyses<...>`.
 ///
-/// A later pass is taken to outdate an analysis, unless the analysis has
-/// `static constexpr bool lasting = true` or the pass has `static constexpr bool reads_only =
-/// true`.
+/// Any later pass is taken to outdate an analysis, unless the analysis has
+/// `static constexpr bool lasting = true` or the pass has
+/// `static constexpr bool reads_only = true`.
 template <class... Each>
 struct Analyses {};
 
@@ -25,34 +30,35 @@ class Pipeline;
 
 namespace detail {
 
+/// Concatenates two lists. It is used only inside `decltype`.
 template <class... A, class... B>
 Analyses<A..., B...> operator+(Analyses<A...>, Analyses<B...>);
 
 template <class A>
 concept Lasting = requires { requires A::lasting; };
 
-template <class A, class... Held>
-constexpr bool holds(Analyses<Held...> /*held*/) {
-  return (std::is_same_v<A, Held> || ...);
+template <class A, class... Valid>
+constexpr bool is_listed(Analyses<Valid...> /*valid*/) {
+  return (std::is_same_v<A, Valid> || ...);
 }
 
-template <class Stage, class Held>
-constexpr bool is_served(Held /*held*/) {
+template <class Stage, class Valid>
+constexpr bool needs_are_met(Valid /*valid*/) {
   if constexpr (requires { typename Stage::needs; }) {
     return []<class... Needed>(Analyses<Needed...>) {
-      return (holds<Needed>(Held{}) && ...);
+      return (is_listed<Needed>(Valid{}) && ...);
     }(typename Stage::needs{});
   } else {
     return true;
   }
 }
 
-/// The analyses that are valid once `Stage` has run.
-template <class Stage, class... Held>
-constexpr auto after(Analyses<Held...> /*held*/) {
+/// Returns the analyses that are valid once `Stage` has run, given those that were before.
+template <class Stage, class... Valid>
+constexpr auto valid_after(Analyses<Valid...> /*valid*/) {
   constexpr bool keeps_all = requires { requires Stage::reads_only; };
-  using Kept = decltype((Analyses<>{} + ... + std::conditional_t < keeps_all || Lasting<Held>,
-                         Analyses<Held>, Analyses < >> {}));
+  using Kept = decltype((Analyses<>{} + ... + std::conditional_t < keeps_all || Lasting<Valid>,
+                         Analyses<Valid>, Analyses < >> {}));
   if constexpr (requires { typename Stage::provides; }) {
     return decltype(Kept{} + typename Stage::provides{}){};
   } else {
@@ -60,18 +66,19 @@ constexpr auto after(Analyses<Held...> /*held*/) {
   }
 }
 
-template <class Held, class Stage, class... Rest>
-constexpr bool all_served() {
+template <class Valid, class Stage, class... Rest>
+constexpr bool all_needs_are_met() {
   if constexpr (sizeof...(Rest) == 0) {
-    return is_served<Stage>(Held{});
+    return needs_are_met<Stage>(Valid{});
   } else {
-    return is_served<Stage>(Held{}) && all_served<decltype(after<Stage>(Held{})), Rest...>();
+    return needs_are_met<Stage>(Valid{}) &&
+           all_needs_are_met<decltype(valid_after<Stage>(Valid{})), Rest...>();
   }
 }
 
 template <class... Stages>
 constexpr auto check_pipeline() {
-  static_assert(all_served<Analyses<>, Stages...>(),
+  static_assert(all_needs_are_met<Analyses<>, Stages...>(),
                 "a pass in this pipeline needs an analysis that no earlier pass provides, or that "
                 "a pass in between has outdated");
 }
@@ -123,7 +130,7 @@ constexpr auto operator|(const First& first, const Next& next) {
 }
 
 namespace passes {
-// So that the stock passes find it from any namespace.
+// This lets argument-dependent lookup find it for the stock passes, from any namespace.
 using tenon::operator|;
 }  // namespace passes
 

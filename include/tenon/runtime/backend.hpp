@@ -1,5 +1,9 @@
 #pragma once
 
+/// Back ends, which run programs on a device:
+///
+///     compile(graph, {.backend = cpu({.threads = 4})});
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,12 +31,13 @@ class Backend {
 std::string to_string(const Backend& backend);
 
 struct CpuOptions {
-  /// Counting the thread that calls `run`. 0 means one for each core that the process may use.
+  /// The number of threads, counting the one that calls `run`. With 0, there is one for each core
+  /// that the process may use.
   int threads = 0;
-  /// By default the fastest that the processor has.
+  /// The instruction set, which by default is the fastest that the processor has.
   std::optional<Isa> isa{};
-  /// Lets 3 by 3 convolutions use Winograd's method, which is up to three times as fast. It has
-  /// some 30 times the rounding error, and spreads an infinity or NaN over 4 by 4 outputs.
+  /// Lets 3 by 3 convolutions use Winograd's method, which is up to three times as fast, and has
+  /// some 30 times the rounding error. Tiles on which it would lose more are computed directly.
   bool winograd = true;
   /// If set, Tenon starts no threads, and gives this up to `threads` pieces of work at a time.
   ThreadPool pool{};

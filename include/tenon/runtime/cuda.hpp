@@ -5,7 +5,8 @@
 
 namespace tenon {
 
-/// An NVIDIA GPU. Throws, naming what is missing, if there is none to use.
+/// Returns a back end for an NVIDIA GPU, as in `compile(graph, {.backend = cuda()})`. If there is
+/// no GPU to use, it throws an error that names what is missing.
 Backend cuda(const CudaOptions& options = {});
 
 }  // namespace tenon

@@ -1,5 +1,10 @@
 #pragma once
 
+/// The simplest way to run a graph:
+///
+///     const Model model(load_onnx("model.onnx"));
+///     std::vector<Tensor> outputs = model.run(inputs);
+
 #include <tenon/runtime/compile.hpp>
 
 namespace tenon {
@@ -22,8 +27,9 @@ class Model {
   const std::vector<NamedType>& inputs() const;
   const std::vector<NamedType>& outputs() const;
 
-  /// The program for inputs like these. If a shape inside the graph depends on a list of sizes
-  /// among the inputs, the program is for those values alone. Throws if the graph has to be cut.
+  /// Returns the program for inputs like these. If a shape inside the graph depends on a list of
+  /// sizes among the inputs, the program is for those values alone. Throws if the graph has to be
+  /// cut.
   Program program(const std::vector<Tensor>& inputs) const;
 
   /// Variables start from their initial values each time. A `Context` keeps them between runs.

@@ -1,5 +1,11 @@
 #pragma once
 
+/// A compiled graph, and the memory that one thread runs it in:
+///
+///     const Program program = compile(graph);
+///     Context context(program);
+///     context.run(inputs, outputs);
+
 #include <memory>
 #include <span>
 #include <string>
@@ -29,9 +35,11 @@ class Program {
   const std::vector<NamedType>& inputs() const;
   const std::vector<NamedType>& outputs() const;
   const std::vector<NamedType>& variables() const;
-  /// What each context allocates for intermediate tensors and the kernels' scratch space.
+  /// Returns the size of the arena, which each context allocates for intermediate tensors and the
+  /// kernels' scratch space.
   std::int64_t arena_bytes() const;
-  /// The nodes that were meant for a GPU but run on the CPU, because they have no kernel there.
+  /// Names the nodes that were meant for a GPU but run on the CPU, because they have no kernel
+  /// there.
   const std::vector<std::string>& fallbacks() const;
 
   const detail::Plan& plan() const { return *plan_; }
@@ -50,8 +58,9 @@ class Context {
   };
 
   explicit Context(Program program);
-  /// Works in the caller's arena, which must have `program.arena_bytes()` and be aligned to 64.
-  /// It holds nothing between runs, so contexts that take turns may share one. Only for the CPU.
+  /// Works in the caller's arena, which must have `program.arena_bytes()` bytes and be aligned to
+  /// 64. An arena holds nothing between runs, so contexts that take turns may share one. The
+  /// program must be for the CPU.
   Context(Program program, std::span<std::byte> arena);
   Context(const Context&) = delete;
   Context(Context&& other) noexcept;
@@ -75,7 +84,7 @@ class Context {
   /// Returns when the enqueued runs are done. Throws if one of them failed.
   void wait();
 
-  /// A copy of the variable's current value.
+  /// Returns a copy of the variable's current value.
   Tensor variable(std::string_view name) const;
   /// Copies `value`, which must have the variable's type and shape.
   void set_variable(std::string_view name, const Tensor& value);

@@ -1,6 +1,10 @@
 #pragma once
 
-/// Models that keep state from one call to the next. `docs/embedding.md` explains them.
+/// Runs a causal model on a signal that arrives in blocks. `docs/embedding.md` says which models
+/// can.
+///
+///     Stream stream(graph, {.axis = "time"});
+///     for (const Tensor& block : blocks) play(stream.run({block})[0]);
 
 #include <tenon/runtime/compile.hpp>
 
@@ -42,7 +46,8 @@ struct StreamOptions {
   std::string axis{};
   /// A longer block is run in pieces.
   std::int64_t max_block = 512;
-  /// One of the CPU's. With more threads, a run is no longer free of locks and system calls.
+  /// It must be a CPU back end. With more threads, a run is no longer free of locks and system
+  /// calls.
   Backend backend = cpu({.threads = 1});
   /// As in `CompileOptions`.
   bool optimise = true;
@@ -52,11 +57,11 @@ struct StreamOptions {
 /// shares the plans and the weights, and may run on another thread.
 class Stream {
  public:
-  /// Makes every plan that it will need.
+  /// Compiles every program that the stream will need, so that no run has to.
   explicit Stream(Graph graph, const StreamOptions& options = {});
   Stream(const Stream& other);
   Stream(Stream&& other) noexcept;
-  /// Between copies of one stream, it allocates nothing.
+  /// Copies the state. Between copies of one stream, it allocates nothing.
   Stream& operator=(const Stream& other);
   Stream& operator=(Stream&& other) noexcept;
   ~Stream();
@@ -69,7 +74,7 @@ class Stream {
   /// Writes to the caller's tensors. On one thread it makes no allocation, takes no lock and makes
   /// no system call.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-  /// Forgets the past.
+  /// Forgets the blocks so far, so that a new signal can start.
   void reset();
 
  private:

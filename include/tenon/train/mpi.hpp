@@ -1,13 +1,18 @@
 #pragma once
 
-/// Training on several processes. This needs Tenon built with MPI, and links `tenon-mpi`.
+/// Training on several processes. This needs Tenon built with MPI, and the library `tenon-mpi`.
+///
+///     const Mpi world;
+///     Context context(compile((minimise("loss", Adam{}) | data_parallel)(network)));
 
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
 
-/// Starts MPI, unless the program has, and stops it again if it started it.
-/// Only the thread that calls `run` makes MPI calls, and only one thread at a time may do so.
+/// Starts MPI, unless the program already has. The object that started MPI also ends it.
+/// MPI can start only once in a process, and should end on the thread that started it.
+///
+/// The thread that calls `run` makes the MPI calls, and only one thread at a time may do so.
 class Mpi {
  public:
   Mpi();
@@ -15,12 +20,13 @@ class Mpi {
   Mpi& operator=(const Mpi&) = delete;
   ~Mpi();
 
-  /// In MPI_COMM_WORLD.
+  /// This process's rank in MPI_COMM_WORLD, and the number of processes there.
   int rank() const { return rank_; }
   int size() const { return size_; }
 
  private:
-  bool started_ = false;
+  /// Identifies the process in which this object started MPI, or is 0 if it did not.
+  int started_in_ = 0;
   int rank_ = 0;
   int size_ = 1;
 };
@@ -41,7 +47,7 @@ struct AllReduce {
 
   static void compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
                           std::span<const detail::RawTensor> outputs);
-  /// For a loss that is the sum of all processes' losses.
+  /// Differentiates the sum of all processes' losses.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 

@@ -1,7 +1,12 @@
 #pragma once
 
-/// Passes that turn a network into a training step, and back. All that a step changes is in
-/// variables, so a context's variables are a whole checkpoint.
+/// Passes that turn a network into a training step, and back:
+///
+///     Context context(compile(minimise("loss", Adam{.rate = 1e-3})(network)));
+///     for (const std::vector<Tensor>& batch : batches) context.run(batch);
+///     Graph trained = freeze(context)(network);
+///
+/// All that a step changes is in variables, so a context's variables are a whole checkpoint.
 
 #include <filesystem>
 #include <variant>
@@ -11,7 +16,7 @@
 
 namespace tenon {
 
-/// As PyTorch's SGD.
+/// Stochastic gradient descent, with the same steps as PyTorch's SGD.
 struct Sgd {
   double rate = 0.01;
   double momentum = 0;
@@ -20,7 +25,7 @@ struct Sgd {
   bool nesterov = false;
 };
 
-/// As PyTorch's AdamW, which without weight decay is Adam.
+/// Takes the same steps as PyTorch's AdamW, which without weight decay is Adam.
 struct Adam {
   double rate = 0.001;
   double beta1 = 0.9;
@@ -38,7 +43,7 @@ struct TrainingOptions {
   /// The variables to update. Empty means all that the loss has a gradient for, but for statistics
   /// and those that the graph itself writes.
   std::vector<std::string> parameters{};
-  /// Dropout and batch norm work as in training.
+  /// If true, dropout drops and batch norm uses the batch's statistics.
   bool training_mode = true;
   std::int64_t seed = 0;
   Recompute recompute{};
@@ -76,7 +81,7 @@ inline passes::Trainable trainable(std::function<bool(const Node&)> chosen = {})
   return {std::move(chosen)};
 }
 
-/// Replaces each operator that has an `in_training` by what that gives.
+/// Replaces each operator that has an `in_training` hook by the nodes which that adds.
 inline passes::TrainingMode training_mode(std::int64_t seed = 0) { return {seed}; }
 
 /// Makes each run a step that lowers the output `loss`, or the sum of its elements. The outputs are

@@ -146,17 +146,17 @@ struct Gather {
 };
 
 /// Adds to `y`, in no fixed order.
-template <class T>
+template <class T, class Sum = T>
 struct Scatter {
   static constexpr int max_threads = 256;
 
   Picking picking;
   const T* x;
-  T* y;
+  Sum* y;
 
   TENON_FN void operator()(const Block& block) const {
     picking.each_pair(block, [&](std::int64_t picked, std::int64_t target) {
-      add_atomically(y + target, x[picked]);
+      add_atomically<Sum>(y + target, x[picked]);
     });
   }
 };

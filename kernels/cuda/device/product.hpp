@@ -33,6 +33,26 @@ struct Product {
   Matrices y;
 };
 
+/// Adds up `parts[count, size]` along its first axis, in double precision.
+template <class Part, class T>
+struct SumParts {
+  static constexpr int max_threads = 256;
+
+  const Part* parts;
+  std::int64_t count;
+  std::int64_t size;
+  T* y;
+  bool adds_to_y;
+
+  TENON_FN void operator()(const Block& block) const {
+    block.each_index(size, [&](std::int64_t i) {
+      double total = adds_to_y ? y[i] : 0;
+      for (std::int64_t part = 0; part < count; ++part) total += parts[part * size + i];
+      y[i] = static_cast<T>(total);
+    });
+  }
+};
+
 /// For 64-bit integers, which cuBLAS lacks. Wrapping makes the signed and unsigned ones alike.
 struct IntegerProduct {
   static constexpr int max_threads = 256;

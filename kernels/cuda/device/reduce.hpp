@@ -14,9 +14,9 @@ struct ComplexPair {
   Part imaginary;
 };
 
-/// The arithmetic of folding elements of type `T`. Single precision accumulates in double.
+/// The arithmetic of reducing elements of type `T`. Single precision accumulates in double.
 template <class T>
-struct Folding {
+struct Accumulation {
   using Kind = ReduceCall::Kind;
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
 
@@ -40,11 +40,11 @@ struct Folding {
 };
 
 template <class Part>
-struct Folding<ComplexPair<Part>> {
+struct Accumulation<ComplexPair<Part>> {
   using Kind = ReduceCall::Kind;
   using Total = ComplexPair<double>;
 
-  TENON_FN static Total identity(Kind kind) { return {Folding<Part>::identity(kind), 0}; }
+  TENON_FN static Total identity(Kind kind) { return {Accumulation<Part>::identity(kind), 0}; }
   TENON_FN static Total widen(ComplexPair<Part> value) { return {value.real, value.imaginary}; }
   TENON_FN static Total combine(Kind kind, Total a, Total b) {
     if (kind != Kind::product) return {a.real + b.real, a.imaginary + b.imaginary};
@@ -52,8 +52,8 @@ struct Folding<ComplexPair<Part>> {
             a.real * b.imaginary + a.imaginary * b.real};
   }
   TENON_FN static ComplexPair<Part> divide(Total total, std::int64_t count) {
-    return {Folding<Part>::divide(total.real, count),
-            Folding<Part>::divide(total.imaginary, count)};
+    return {Accumulation<Part>::divide(total.real, count),
+            Accumulation<Part>::divide(total.imaginary, count)};
   }
 };
 
@@ -80,11 +80,14 @@ struct ReduceLayout {
 
 template <class T>
 struct Reduce : ReduceLayout {
-  using Total = typename Folding<T>::Total;
+  using Total = typename Accumulation<T>::Total;
   static constexpr int max_threads = threads;
 
   const T* x;
   T* y;
+  /// In a reduction of two launches, the first has no `y` and writes these, unrounded. The second
+  /// has no `x` and reads them.
+  Total* part_totals;
 
   TENON_FN void operator()(const Block& block) const {
     auto* totals = reinterpret_cast<Total*>(block.shared);
@@ -102,45 +105,56 @@ struct Reduce : ReduceLayout {
       const auto column = [&](int thread) {
         return group * team_count + (is_along_n ? thread / team_size : thread & (team_count - 1));
       };
-      block.phase([&](int thread) { totals[thread] = fold(column(thread), part, member(thread)); });
+      block.phase([&](int thread) {
+        totals[thread] = x != nullptr || part_totals == nullptr
+                             ? accumulate(x, column(thread), part, member(thread))
+                             : accumulate(part_totals, column(thread), part, member(thread));
+      });
       for (int half = team_size / 2; half > 0; half /= 2) {
         block.phase([&](int thread) {
           if (member(thread) >= half) return;
           const Total other = totals[thread + half * member_gap];
-          totals[thread] = Folding<T>::combine(kind, totals[thread], other);
+          totals[thread] = Accumulation<T>::combine(kind, totals[thread], other);
         });
       }
       block.each_thread([&](int thread) {
         std::int64_t outer = column(thread);
         if (member(thread) != 0 || outer >= columns) return;
         const std::int64_t i = inner.peel(outer);
-        y[(outer * parts.size() + part) * inner.size() + i] =
-            Folding<T>::divide(totals[thread], divisor);
+        const std::int64_t at = (outer * parts.size() + part) * inner.size() + i;
+        if (y != nullptr) {
+          y[at] = Accumulation<T>::divide(totals[thread], divisor);
+        } else {
+          part_totals[at] = totals[thread];
+        }
       });
     }
   }
 
  private:
   /// One member's share of one part of a column.
-  TENON_FN Total fold(std::int64_t column, std::int64_t part, int member) const {
+  template <class Source>
+  TENON_FN Total accumulate(const Source* source, std::int64_t column, std::int64_t part,
+                            int member) const {
     constexpr int loads_in_flight = 4;
-    Total total = Folding<T>::identity(kind);
+    Total total = Accumulation<T>::identity(kind);
     if (column >= columns) return total;
     const std::int64_t i = inner.peel(column);
-    const T* first = x + column * n * inner.size() + i;
+    const Source* first = source + column * n * inner.size() + i;
     const std::int64_t end = std::min(n, (part + 1) * part_length);
     const std::int64_t step = team_size;
     std::int64_t j = part * part_length + member;
     for (; j + (loads_in_flight - 1) * step < end; j += loads_in_flight * step) {
-      T values[loads_in_flight];
+      Source values[loads_in_flight];
       TENON_UNROLL(loads_in_flight)
       for (int k = 0; k < loads_in_flight; ++k) values[k] = first[(j + k * step) * inner.size()];
       TENON_UNROLL(loads_in_flight)
-      for (const T value : values)
-        total = Folding<T>::combine(kind, total, Folding<T>::widen(value));
+      for (const Source value : values)
+        total = Accumulation<T>::combine(kind, total, Accumulation<Source>::widen(value));
     }
     for (; j < end; j += step) {
-      total = Folding<T>::combine(kind, total, Folding<T>::widen(first[j * inner.size()]));
+      total = Accumulation<T>::combine(kind, total,
+                                       Accumulation<Source>::widen(first[j * inner.size()]));
     }
     return total;
   }

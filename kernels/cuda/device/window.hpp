@@ -113,17 +113,18 @@ struct Pool : Pooling {
   T* y;
 
   TENON_FN void operator()(const Block& block) const {
-    const auto fold = kind == PoolCall::Kind::max ? ReduceCall::Kind::max : ReduceCall::Kind::sum;
+    const auto reduction =
+        kind == PoolCall::Kind::max ? ReduceCall::Kind::max : ReduceCall::Kind::sum;
     block.each_index(count, [&](std::int64_t index) {
       std::int64_t pixel = index;
       const T* channel = x + channels.peel(pixel);
       const Position position = slide.output.position(pixel);
-      auto total = Folding<T>::identity(fold);
+      auto total = Accumulation<T>::identity(reduction);
       slide.each_across(Slide::Towards::input, position, [&](const Position& source, std::int64_t) {
         const T value = channel[slide.input.pixel(source) * channels.size()];
-        total = Folding<T>::combine(fold, total, value);
+        total = Accumulation<T>::combine(reduction, total, value);
       });
-      y[index] = Folding<T>::divide(total, slide.divisor(kind, position));
+      y[index] = Accumulation<T>::divide(total, slide.divisor(kind, position));
     });
   }
 };
@@ -139,14 +140,14 @@ struct Unpool : Pooling {
     block.each_index(count, [&](std::int64_t index) {
       std::int64_t pixel = index;
       const std::int64_t channel = channels.peel(pixel);
-      T total = 0;
+      double total = 0;
       const auto collect = [&](const Position& reader, std::int64_t) {
         if (kind == PoolCall::Kind::max && winner(reader, channel) != index) return;
         total += gradient[slide.output.pixel(reader) * channels.size() + channel] /
                  static_cast<T>(slide.divisor(kind, reader));
       };
       slide.each_across(Slide::Towards::output, slide.input.position(pixel), collect);
-      y[index] = total;
+      y[index] = static_cast<T>(total);
     });
   }
 

@@ -44,6 +44,7 @@ class Driver final : public Library {
   TENON_IMPORT(cuEventCreate);
   TENON_IMPORT(cuEventDestroy);
   TENON_IMPORT(cuEventRecord);
+  TENON_IMPORT(cuEventRecordWithFlags);
 
   TENON_IMPORT(cuStreamIsCapturing);
   TENON_IMPORT(cuStreamBeginCapture);

@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "io/file.hpp"
-#include "io/symbol/params.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::mxnet {
@@ -26,8 +25,10 @@ Weights load_checkpoint(const std::filesystem::path& params, const Limits& limit
   return about_file(params, [&] { return weights_of(arrays); });
 }
 
-std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol) {
-  std::filesystem::path found = params_beside(symbol);
+namespace {
+
+std::filesystem::path checkpoint_in_folder_of(const std::filesystem::path& symbol) {
+  std::filesystem::path found = std::filesystem::path(symbol).replace_extension(".params");
   std::error_code ignored;
   if (!std::filesystem::exists(found, ignored)) found.clear();
 
@@ -46,6 +47,15 @@ std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol) {
     found = symbol.parent_path() / name;
   }
   return found;
+}
+
+}  // namespace
+
+std::filesystem::path checkpoint_beside(const std::filesystem::path& symbol) {
+  for (const std::filesystem::path& each : link_chain(symbol)) {
+    if (std::filesystem::path found = checkpoint_in_folder_of(each); !found.empty()) return found;
+  }
+  return {};
 }
 
 }  // namespace tenon::detail::mxnet

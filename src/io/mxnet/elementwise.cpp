@@ -22,20 +22,24 @@ Values binary(NodeImport& node) {
   return {combine<D, Negated>(node, node.input(0), node.input(1))};
 }
 
-AnyValue scalar_of(NodeImport& node) {
-  node.ignore({"is_int"});
-  const Tensor scalar = Tensor::full(node.input(0).dtype(), {}, node.required<double>("scalar"));
-  return node.graph().constant(scalar);
+/// The input and the scalar, which takes the input's type. Integers become f64 only if the node
+/// says that its scalar is not one.
+std::pair<AnyValue, AnyValue> input_and_scalar(NodeImport& node) {
+  AnyValue x = node.input(0);
+  if (!node.flag("is_int", true) && !is_float(x.dtype())) x = node.cast(x, DType::f64);
+  return {x, node.graph().constant(Tensor::full(x.dtype(), {}, node.required<double>("scalar")))};
 }
 
 template <class D, bool Negated = false>
 Values with_scalar(NodeImport& node) {
-  return {combine<D, Negated>(node, node.input(0), scalar_of(node))};
+  const auto [x, scalar] = input_and_scalar(node);
+  return {combine<D, Negated>(node, x, scalar)};
 }
 
 template <class D>
 Values scalar_with(NodeImport& node) {
-  return {combine<D>(node, scalar_of(node), node.input(0))};
+  const auto [x, scalar] = input_and_scalar(node);
+  return {combine<D>(node, scalar, x)};
 }
 
 Values sum_of(NodeImport& node, const Values& terms) {
@@ -158,6 +162,12 @@ std::vector<Mapping> logic() {
           {"broadcast_greater_equal", binary<GreaterOrEqual>},
           {"broadcast_lesser", binary<Less>},
           {"broadcast_lesser_equal", binary<LessOrEqual>},
+          {"_equal", binary<Equal>},
+          {"_not_equal", binary<Equal, true>},
+          {"_greater", binary<Greater>},
+          {"_greater_equal", binary<GreaterOrEqual>},
+          {"_lesser", binary<Less>},
+          {"_lesser_equal", binary<LessOrEqual>},
           {"_equal_scalar", with_scalar<Equal>},
           {"_not_equal_scalar", with_scalar<Equal, true>},
           {"_greater_scalar", with_scalar<Greater>},

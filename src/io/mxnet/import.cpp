@@ -134,6 +134,8 @@ class ModelImport {
   Values typed_inputs(const SymbolNode& node) {
     Values inputs;
     std::optional<DType> common;
+    // This operator exists to take operands of different types.
+    if (node.op == "amp_multicast") common = DType::f32;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       inputs.push_back(is_label(node, i) ? AnyValue() : look_up(node.inputs[i]));
       const DType dtype = inputs[i] ? inputs[i].type().dtype.value_or(DType::i64) : DType::i64;
@@ -150,8 +152,6 @@ class ModelImport {
     import.check_all_read();
     if (node.inputs.empty()) has_open_sizes_ |= !partial_shape(import.list("shape")).is_static();
     for (AnyValue& output : outputs) {
-      // MXNet has no scalars.
-      if (output.shape() == Shape()) output = import.apply(ops::Reshape{{1}}, {output});
       if (output.entry().node < first) output = import.apply(ops::Identity{}, {output});
     }
 
@@ -179,10 +179,12 @@ class ModelImport {
 
 }  // namespace
 
-Graph import_model(SymbolGraph symbol, const std::filesystem::path& file,
-                   const std::filesystem::path& params, const Registry& registry) {
-  const std::filesystem::path checkpoint = params.empty() ? checkpoint_beside(file) : params;
+Graph import_model(SymbolGraph symbol, const InputFile& file, const std::filesystem::path& params,
+                   const Registry& registry) {
+  const std::filesystem::path checkpoint = params.empty() ? checkpoint_beside(file.path()) : params;
   Weights weights = checkpoint.empty() ? Weights() : load_checkpoint(checkpoint, registry.limits());
+  // No checksum ties the two files together, so the weights could be those of a newer symbol.
+  check_not_replaced(file.path(), file.version());
   return ModelImport(std::move(symbol), std::move(weights), registry).run();
 }
 
@@ -196,9 +198,10 @@ Graph import_model(SymbolGraph symbol, const std::vector<NamedTensor>& arrays,
 Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& params,
                  const Registry& registry) {
   return detail::about_file(symbol, [&] {
-    detail::SymbolFile file = detail::decode_symbol(detail::read_file(symbol), registry.limits());
+    const detail::InputFile json(symbol);
+    detail::SymbolFile file = detail::decode_symbol(detail::read_file(json), registry.limits());
     require(file.tenon_version == 0, "it is in Tenon's own format, which load_graph reads");
-    return detail::mxnet::import_model(std::move(file.graph), symbol, params, registry);
+    return detail::mxnet::import_model(std::move(file.graph), json, params, registry);
   });
 }
 

@@ -12,17 +12,11 @@ using namespace ops;
 template <class D>
 Values reduce(NodeImport& node) {
   const AnyValue x = node.input(0);
-  D op{node.list("axis"), node.flag("keepdims")};
-  if (node.flag("exclude") && !op.axes.empty()) {
-    const int rank = rank_of(x);
-    const Ints kept = resolve_axes(x.shape(), std::exchange(op.axes, {}));
-    for (const std::int64_t axis : iota(rank)) {
-      if (!kept.contains(axis)) op.axes.push_back(axis);
-    }
-    if (op.axes.empty()) return {x};
-  }
-  const AnyValue y = node.apply(op, {x});
-  return {op.axes.empty() && !op.keep_dims ? node.apply(Reshape{{1}}, {y}) : y};
+  const D op{node.list("axis"), node.flag("keepdims")};
+  const bool excludes = node.flag("exclude") && !op.axes.empty();
+  const AnyValue y = excludes ? reduce_all_but(node, op, x, op.axes) : node.apply(op, {x});
+  if (op.keep_dims || excludes) return {y};
+  return {op.axes.empty() ? node.apply(Reshape{{1}}, {y}) : node.at_least_vector(y)};
 }
 
 /// MXNet gives positions in the type of the values.
@@ -31,23 +25,29 @@ Values position(NodeImport& node) {
   const AnyValue x = node.input(0);
   const bool keep_dims = node.flag("keepdims");
   if (const auto axis = node.find<std::int64_t>("axis")) {
-    return {node.cast(node.apply(D{*axis, keep_dims}, {x}), x.dtype())};
+    const AnyValue y = node.cast(node.apply(D{*axis, keep_dims}, {x}), x.dtype());
+    return {keep_dims ? y : node.at_least_vector(y)};
   }
   const AnyValue flat = node.cast(node.apply(D{}, {node.apply(Reshape{{-1}}, {x})}), x.dtype());
-  return {keep_dims ? node.apply(Reshape{Ints::filled(rank_of(x), 1)}, {flat}) : flat};
+  if (!keep_dims) return {flat};
+  // Only the shape of this maximum is read, which has a 1 for each axis of x.
+  const AnyValue ones = node.apply(ShapeOf{}, {node.apply(ReduceMax{}, {x})});
+  return node.emit(Op(Reshape{}).deferring("shape"), {flat, ones});
 }
 
 Values batch_norm(NodeImport& node) {
   node.ignore({"output_mean_var", "min_calib_range", "max_calib_range"});
   Values inputs = node.inputs(5);
-  // Half-precision models keep these in f32.
-  for (AnyValue& input : inputs) input = node.cast(input, inputs[0].dtype());
+  // Half-precision models keep the parameters in f32, and a variance may not fit in less.
+  const DType dtype = inputs[0].dtype();
+  const DType wide = std::ranges::max(inputs, {}, &AnyValue::dtype).dtype();
+  for (AnyValue& input : inputs) input = node.cast(input, wide);
   // A power of 0 is 1 whatever is stored, and lets inference find the shape of the variable.
   if (node.flag("fix_gamma", true))
     inputs[1] = node.apply(Pow{}, {inputs[1], as_value(0, inputs[1])});
-  return node.emit(BatchNorm{node.real("eps", 1e-3F), node.integer("axis", 1),
-                             node.real("momentum", 0.9F), node.flag("use_global_stats")},
-                   inputs);
+  const BatchNorm op{node.real("eps", 1e-3F), node.integer("axis", 1), node.real("momentum", 0.9F),
+                     node.flag("use_global_stats")};
+  return {node.cast(node.apply(op, inputs), dtype)};
 }
 
 Values sync_batch_norm(NodeImport& node) {
@@ -86,9 +86,11 @@ template <class D>
 Values softmax(NodeImport& node) {
   if (node.flag("use_length")) throw Unsupported("use_length is not supported");
   AnyValue x = node.input(0);
-  x = node.cast(x, node.dtype("dtype").value_or(x.dtype()));
+  const DType dtype = node.dtype("dtype").value_or(x.dtype());
+  // A narrower type rounds only the result.
+  x = node.cast(x, std::max(x.dtype(), dtype));
   if (const float temperature = node.real("temperature", 1); temperature != 1) x = x / temperature;
-  return node.emit(D{node.integer("axis", -1)}, {x});
+  return {node.cast(node.apply(D{node.integer("axis", -1)}, {x}), dtype)};
 }
 
 Values softmax_activation(NodeImport& node) {
@@ -111,15 +113,18 @@ Values fully_connected(NodeImport& node) {
   return node.emit(op, node.inputs(op.has_bias ? 3 : 2));
 }
 
-template <int Rank>
-Values dot(NodeImport& node) {
+Values batch_dot(NodeImport& node) {
   node.ignore({"forward_stype"});
-  const auto operand = [&](int i, std::string_view transposed) {
-    const AnyValue x = node.input(i, Shape::of_rank(Rank));
-    const Transpose swap{iota(Rank - 2) + Ints{Rank - 1, Rank - 2}};
-    return node.flag(transposed) ? node.apply(swap, {x}) : x;
-  };
-  return node.emit(MatMul{}, {operand(0, "transpose_a"), operand(1, "transpose_b")});
+  return node.emit(MatMul{node.flag("transpose_a"), node.flag("transpose_b")}, node.inputs(2));
+}
+
+Values dot(NodeImport& node) {
+  for (const int i : {0, 1}) {
+    const Shape& shape = node.input(i).shape();
+    if (shape.has_rank() && shape.rank() != 2) throw Unsupported("only matrices are supported");
+    node.input(i, Shape::of_rank(2));
+  }
+  return batch_dot(node);
 }
 
 /// A state of zeros is left out, so that its batch can be any.
@@ -154,6 +159,31 @@ Values rnn(NodeImport& node) {
 
 }  // namespace
 
+AnyValue reduce_all_but(NodeImport& node, const Op& reduction, AnyValue x, const Ints& kept) {
+  if (x.shape().has_rank()) {
+    const Ints skipped = resolve_axes(x.shape(), kept);
+    std::vector<std::int64_t> axes;
+    for (const std::int64_t axis : iota(x.shape().rank())) {
+      if (!skipped.contains(axis)) axes.push_back(axis);
+    }
+    return axes.empty() ? x : node.apply(reduction.with("axes", axes), {x});
+  }
+
+  // The graph computes the axes, once the rank is known. An empty list would mean all axes, so x
+  // gets a new first one that is always on the list.
+  x = node.apply(Unsqueeze{{0}}, {x});
+  std::vector<std::int64_t> shifted;
+  for (const std::int64_t axis : kept) shifted.push_back(axis < 0 ? axis : checked_add(axis, 1));
+  Graph& g = node.graph();
+  const AnyValue all = node.apply(ShapeOf{}, {x}) >= 0;
+  const AnyValue is_reduced =
+      node.apply(ScatterElements{}, {all, g.constant(Tensor(DType::boolean, {kept.size()})),
+                                     g.constant(Tensor::of({kept.size()}, shifted))});
+  const AnyValue y =
+      node.apply(reduction.deferring("axes"), {x, node.apply(NonZero{}, {is_reduced})});
+  return std::get<bool>(reduction.attribute("keep_dims")) ? node.apply(Squeeze{{0}}, {y}) : y;
+}
+
 std::vector<Mapping> reduction() {
   return {{"sum", reduce<ReduceSum>},  {"mean", reduce<ReduceMean>}, {"prod", reduce<ReduceProd>},
           {"min", reduce<ReduceMin>},  {"max", reduce<ReduceMax>},   {"argmin", position<ArgMin>},
@@ -177,8 +207,8 @@ std::vector<Mapping> normalisation() {
 
 std::vector<Mapping> linear() {
   return {{"FullyConnected", fully_connected, {"data", "weight", "bias"}},
-          {"dot", dot<2>},
-          {"batch_dot", dot<3>}};
+          {"dot", dot},
+          {"batch_dot", batch_dot}};
 }
 
 std::vector<Mapping> recurrence() {

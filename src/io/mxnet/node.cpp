@@ -88,6 +88,11 @@ AnyValue NodeImport::cast(AnyValue x, DType dtype) {
   return x.type().dtype == dtype ? x : apply(Op(ops::Cast{}).with_types({dtype}), {x});
 }
 
+AnyValue NodeImport::at_least_vector(AnyValue x) {
+  // Broadcasting against [1] changes only a scalar, so it does not need the rank.
+  return x.shape().has_rank() && x.shape().rank() > 0 ? x : apply(ops::Expand{{1}}, {x});
+}
+
 void NodeImport::check_all_read() const {
   for (const auto& [key, value] : node_.attrs) {
     if (read_.contains(key) || is_annotation(node_, key)) continue;
@@ -104,11 +109,6 @@ Shape partial_shape(const Ints& sizes) {
   Shape shape;
   for (const std::int64_t size : sizes) shape.push_back(size > 0 ? Dim(size) : Dim());
   return shape;
-}
-
-int rank_of(AnyValue x) {
-  if (x.shape().has_rank()) return x.shape().rank();
-  throw Unsupported("it needs the rank of its input; give the model's inputs a __shape__");
 }
 
 }  // namespace tenon::detail::mxnet

@@ -67,6 +67,8 @@ class NodeImport {
   Values emit(const Op& op, const Values& inputs);
   AnyValue apply(const Op& op, const Values& inputs) { return emit(op, inputs)[0]; }
   AnyValue cast(AnyValue x, DType dtype);
+  /// MXNet has no scalars: what loses its last axis gets the shape [1].
+  AnyValue at_least_vector(AnyValue x);
 
   /// Throws if an attribute or input was never looked at.
   void check_all_read() const;
@@ -104,7 +106,7 @@ Values direct(NodeImport& node) {
 /// MXNet writes 0 or -1 for a size that it does not know, and no sizes for an unknown rank.
 Shape partial_shape(const Ints& sizes);
 
-/// For the few conversions that depend on it.
-int rank_of(AnyValue x);
+/// Applies `reduction`, such as ReduceSum, to all axes of `x` but those that are `kept`.
+AnyValue reduce_all_but(NodeImport& node, const Op& reduction, AnyValue x, const Ints& kept);
 
 }  // namespace tenon::detail::mxnet

@@ -3,6 +3,7 @@
 #include <tenon/io/mxnet.hpp>
 
 #include "io/mxnet/node.hpp"
+#include "ops/elementwise/formula.hpp"
 
 namespace tenon::detail::mxnet {
 namespace {
@@ -20,6 +21,26 @@ Values cast(NodeImport& node) {
   const std::optional<DType> dtype = node.dtype("dtype");
   if (!dtype) fail("attribute dtype is missing");
   return {node.cast(node.input(0), *dtype)};
+}
+
+/// The casts that automatic mixed precision inserts leave integers as they are.
+Values amp_cast(NodeImport& node) {
+  const AnyValue y = cast(node)[0];
+  return {is_float(node.input(0).dtype()) ? y : node.input(0)};
+}
+
+Values amp_multicast(NodeImport& node) {
+  const auto count = node.required<std::int64_t>("num_outputs");
+  require(count > 0 && count == node.input_count(), "num_outputs is ", count, ", but it has ",
+          node.input_count(), " inputs");
+  Values values = node.inputs(node.input_count());
+  for (const AnyValue& x : values) {
+    if (!is_float(x.dtype())) throw Unsupported("only floats are supported");
+  }
+  const auto [narrow, wide] = std::ranges::minmax(values, {}, &AnyValue::dtype);
+  const DType dtype = (node.flag("cast_narrow") ? narrow : wide).dtype();
+  for (AnyValue& x : values) x = node.cast(x, dtype);
+  return values;
 }
 
 /// A size that MXNet would infer becomes 1, which broadcasts.
@@ -101,27 +122,71 @@ Values broadcast_axis(NodeImport& node) {
   return {x};
 }
 
-Values squeeze(NodeImport& node) { return node.emit(Squeeze{node.list("axis")}, node.inputs(1)); }
+Values squeeze(NodeImport& node) {
+  return {node.at_least_vector(node.apply(Squeeze{node.list("axis")}, node.inputs(1)))};
+}
 
-Values concat(NodeImport& node) {
-  return node.emit(Concat{node.integer("dim", 1)}, node.variadic_inputs());
+/// A constant part whose size MXNet would infer, such as a first state's batch, takes it from a
+/// part that is computed.
+Values concatenated(NodeImport& node, Values parts, std::int64_t axis) {
+  const auto is_constant = [](const AnyValue& part) { return part.node().is_constant; };
+  const auto computed = std::ranges::find_if_not(parts, is_constant);
+  if (node.has_open_sizes() && computed != parts.end() && std::ranges::any_of(parts, is_constant)) {
+    const AnyValue layer = node.apply(Slice{{0}, {1}, {axis}}, {*computed});
+    for (AnyValue& part : parts) {
+      if (is_constant(part)) part = shaped_like(node, Expand{}, part, layer)[0];
+    }
+  }
+  return node.emit(Concat{axis}, parts);
+}
+
+Values concatenate(NodeImport& node) {
+  return concatenated(node, node.variadic_inputs(), node.integer("dim", 1));
 }
 
 Values stack(NodeImport& node) {
   const std::int64_t axis = node.integer("axis", 0);
   Values parts = node.variadic_inputs();
   for (AnyValue& part : parts) part = node.apply(Unsqueeze{{axis}}, {part});
-  return node.emit(Concat{axis}, parts);
+  return concatenated(node, parts, axis);
 }
 
-Values split(NodeImport& node) {
-  const std::int64_t axis = node.integer("axis", 1);
-  const auto count = node.required<std::int64_t>("num_outputs");
-  Values parts = node.emit(Op(Split{axis}).with("count", count), node.inputs(1));
+Values squeezed_if_asked(NodeImport& node, Values parts, std::int64_t axis) {
   if (node.flag("squeeze_axis")) {
     for (AnyValue& part : parts) part = node.apply(Squeeze{{axis}}, {part});
   }
   return parts;
+}
+
+Values split(NodeImport& node) {
+  const std::int64_t axis = node.integer("axis", 1);
+  const Op op = Op(Split{axis}).with("count", node.required<std::int64_t>("num_outputs"));
+  return squeezed_if_asked(node, node.emit(op, node.inputs(1)), axis);
+}
+
+/// As in NumPy's `array_split`, the first parts each take one element of what is left over.
+Values split_evenly(NodeImport& node, std::int64_t axis, std::int64_t count) {
+  const Op op = Op(Split{axis}).with("count", count);
+  Graph& g = node.graph();
+  const AnyValue size = node.apply(
+      Gather{}, {node.apply(ShapeOf{}, node.inputs(1)), g.constant(Tensor::scalar(axis))});
+  const AnyValue sizes = (size + (count - 1) - counting(g, {count})) / count;
+  return node.emit(op.deferring("sizes"), {node.input(0), sizes});
+}
+
+Values split_v2(NodeImport& node) {
+  const std::int64_t axis = node.integer("axis", 1);
+  const auto starts = node.required<std::vector<std::int64_t>>("indices");
+  if (const std::int64_t sections = node.integer("sections", 0); sections > 0) {
+    return squeezed_if_asked(node, split_evenly(node, axis, sections), axis);
+  }
+  require(!starts.empty(), "it needs indices or sections");
+  Values parts;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    const std::int64_t end = i + 1 < starts.size() ? starts[i + 1] : to_the_end;
+    parts.push_back(node.apply(Slice{{starts[i]}, {end}, {axis}}, node.inputs(1)));
+  }
+  return squeezed_if_asked(node, parts, axis);
 }
 
 Values slice(NodeImport& node) {
@@ -198,6 +263,8 @@ std::vector<Mapping> structural() {
           {"MakeLoss", make_loss},
           {"make_loss", make_loss},
           {"Cast", cast},
+          {"amp_cast", amp_cast},
+          {"amp_multicast", amp_multicast},
           {"_zeros", zeros},
           {"_ones", ones},
           {"_full", full},
@@ -214,10 +281,11 @@ std::vector<Mapping> shaping() {
 }
 
 std::vector<Mapping> movement() {
-  return {{"Concat", concat},
-          {"_rnn_param_concat", concat},
+  return {{"Concat", concatenate},
+          {"_rnn_param_concat", concatenate},
           {"stack", stack},
           {"SliceChannel", split},
+          {"_split_v2", split_v2},
           {"slice", slice},
           {"slice_axis", slice_axis},
           {"slice_like", slice_like},

@@ -12,11 +12,13 @@ constexpr int oldest_version = 800;
 constexpr std::string_view hidden_keys[] = {"ctx_group",       "lr_mult",      "wd_mult",
                                             "force_mirroring", "mirror_stage", "profiler_scope"};
 
+/// Other names, and older operators that compute the same in inference. Pooling_v1 does not.
 constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"Softmax", "SoftmaxOutput"},
     {"_Plus", "elemwise_add"},
     {"_plus", "elemwise_add"},
     {"_add", "elemwise_add"},
+    {"_grad_add", "elemwise_add"},
     {"_Minus", "elemwise_sub"},
     {"_minus", "elemwise_sub"},
     {"_sub", "elemwise_sub"},
@@ -37,6 +39,19 @@ constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"_RPowerScalar", "_rpower_scalar"},
     {"_MaximumScalar", "_maximum_scalar"},
     {"_MinimumScalar", "_minimum_scalar"},
+    {"_Equal", "_equal"},
+    {"_Not_Equal", "_not_equal"},
+    {"_Greater", "_greater"},
+    {"_Greater_Equal", "_greater_equal"},
+    {"_Lesser", "_lesser"},
+    {"_Lesser_Equal", "_lesser_equal"},
+    {"_EqualScalar", "_equal_scalar"},
+    {"_NotEqualScalar", "_not_equal_scalar"},
+    {"_GreaterScalar", "_greater_scalar"},
+    {"_GreaterEqualScalar", "_greater_equal_scalar"},
+    {"_LesserScalar", "_lesser_scalar"},
+    {"_LesserEqualScalar", "_lesser_equal_scalar"},
+    {"broadcast_axes", "broadcast_axis"},
     {"broadcast_plus", "broadcast_add"},
     {"broadcast_minus", "broadcast_sub"},
     {"ElementWiseSum", "add_n"},
@@ -56,8 +71,7 @@ constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"min_axis", "min"},
     {"BatchNorm_v1", "BatchNorm"},
     {"CuDNNBatchNorm", "BatchNorm"},
-    {"Convolution_v1", "Convolution"},
-    {"Pooling_v1", "Pooling"}};
+    {"Convolution_v1", "Convolution"}};
 
 constexpr int first_statistic = 3;
 

@@ -3,7 +3,7 @@
 #include <tenon/io/mxnet.hpp>
 
 #include "io/mxnet/node.hpp"
-#include "ops/window.hpp"
+#include "ops/windows/window.hpp"
 
 namespace tenon::detail::mxnet {
 namespace {
@@ -72,51 +72,107 @@ AnyValue pool_globally(NodeImport& node, Pooled kind, AnyValue x) {
   if (channels == Channels::first && kind != Pooled::sum) {
     return node.apply(kind == Pooled::max ? Op(GlobalMaxPool{}) : Op(GlobalAveragePool{}), {x});
   }
-  const int rank = x.shape().has_rank()
-                       ? x.shape().rank()
-                       : static_cast<int>(node.find<std::string>("layout").value_or("NCHW").size());
-  node.graph().refine(x.entry(), {{}, Shape::of_rank(rank)});
-  const Ints axes =
-      channels == Channels::first ? iota(rank).slice(2, rank) : iota(rank).slice(1, rank - 1);
-  if (kind == Pooled::sum) return node.apply(ReduceSum{axes}, {x});
-  return node.apply(kind == Pooled::max ? Op(ReduceMax{axes}) : Op(ReduceMean{axes}), {x});
+  if (const auto layout = node.find<std::string>("layout")) {
+    node.graph().refine(x.entry(), {{}, Shape::of_rank(static_cast<int>(layout->size()))});
+  }
+  const Op reductions[] = {ReduceMax{}, ReduceMean{}, ReduceSum{}};
+  return reduce_all_but(node, reductions[static_cast<int>(kind)], x, {0, channel_axis(channels)});
 }
+
+/// Pooling over windows.
+class PoolWindows {
+ public:
+  explicit PoolWindows(NodeImport& node) : node_(node) {
+    const std::string_view convention =
+        node.choice("pooling_convention", {"valid", "full", "same"});
+    for (int i = 0; i < kernel_.size(); ++i) {
+      const std::int64_t step = convention == "full" ? strides_[i] : kernel_[i];
+      overhang_.push_back(convention == "valid" ? 0 : checked_add(step, -1));
+    }
+  }
+
+  /// Pads x with real zeros, in place of the padding that pooling would leave out.
+  AnyValue with_zeros(AnyValue x) {
+    const Ints none = Ints::filled(pads_.size(), 0);
+    if (pads_ == none) return x;
+    const Ints border = arranged(channels_, {0}, {0}, std::exchange(pads_, none));
+    return node_.apply(Pad{decltype(Pad::pads)::from(border + border)}, {x});
+  }
+
+  AnyValue max(AnyValue x) const {
+    const AnyValue y = node_.apply(window<MaxPool>(), {x});
+    if (!may_miss_image() || !is_float(x.dtype())) return y;
+    // MXNet starts from the lowest finite number, where MaxPool starts from minus infinity.
+    double lowest = std::numeric_limits<float>::lowest();
+    if (x.dtype() == DType::f16) lowest = -65504;
+    if (x.dtype() == DType::f64) lowest = std::numeric_limits<double>::lowest();
+    return node_.apply(Max{}, {y, as_value(lowest, y)});
+  }
+
+  AnyValue mean_over_kernel(AnyValue x) const {
+    auto op = window<AveragePool>();
+    op.count_padding = true;
+    return node_.apply(op, {x});
+  }
+
+  AnyValue sum(AnyValue x) const { return mean_over_kernel(x) * product(kernel_); }
+
+  /// The padding may count towards the divisor, but the overhang never does.
+  AnyValue mean(AnyValue x, bool counts_padding) {
+    if (counts_padding && overhang_ == Ints::filled(kernel_.size(), 0)) return mean_over_kernel(x);
+    if (counts_padding) x = with_zeros(x);
+    const AnyValue y = node_.apply(window<AveragePool>(), {x});
+    if (!may_miss_image()) return y;
+    // A window that covers nothing gives 0.
+    const AnyValue covered = mean_over_kernel(node_.apply(Pow{}, {x, as_value(0, x)}));
+    return node_.apply(Where{}, {covered > 0, y, as_value(0, y)});
+  }
+
+ private:
+  std::int64_t end_padding(int i) const { return checked_add(pads_[i], overhang_[i]); }
+
+  bool may_miss_image() const {
+    return std::ranges::any_of(iota(kernel_.size()), [&](std::int64_t i) {
+      return end_padding(static_cast<int>(i)) >= kernel_[i];
+    });
+  }
+
+  template <class Pool>
+  Pool window() const {
+    Ints pads = pads_;
+    for (int i = 0; i < kernel_.size(); ++i) pads.push_back(end_padding(i));
+    return {kernel_, strides_, {}, pads, AutoPad::none, channels_};
+  }
+
+  NodeImport& node_;
+  Ints kernel_ = node_.required<Ints>("kernel");
+  Ints strides_ = per_axis(node_, "stride", kernel_, 1);
+  Ints pads_ = per_axis(node_, "pad", kernel_, 0);
+  Channels channels_ = channels_of(node_);
+  /// Rounding the output's size up is this much more padding at the end. Unlike `ceil_mode`, it
+  /// keeps a window that starts there.
+  Ints overhang_;
+};
 
 AnyValue pool_windows(NodeImport& node, Pooled kind, AnyValue x) {
-  const auto kernel = node.required<Ints>("kernel");
-  const Ints strides = per_axis(node, "stride", kernel, 1);
-  const Channels channels = channels_of(node);
+  PoolWindows windows(node);
   const bool counts_padding = node.flag("count_include_pad", true);
-  const std::string_view convention = node.choice("pooling_convention", {"valid", "full", "same"});
-  Ints front = per_axis(node, "pad", kernel, 0);
-
-  // Rounding up is padding at the end. Unlike `ceil_mode`, it keeps a window that starts there.
-  Ints overhang = Ints::filled(kernel.size(), 0);
-  Ints back;
-  for (int i = 0; i < kernel.size(); ++i) {
-    if (convention != "valid")
-      overhang[i] = checked_add(convention == "full" ? strides[i] : kernel[i], -1);
-    back.push_back(checked_add(front[i], overhang[i]));
-  }
-  if (kind == Pooled::max) {
-    return node.apply(MaxPool{kernel, strides, {}, front + back, AutoPad::none, channels}, {x});
-  }
-  AveragePool mean{kernel, strides, {}, front + back, AutoPad::none, channels};
-  mean.count_padding = kind == Pooled::sum || (counts_padding && front == back);
-  if (counts_padding && !mean.count_padding && front != Ints::filled(front.size(), 0)) {
-    // The padding counts and the overhang does not, so the former must be real zeros.
-    const Ints border = arranged(channels, {0}, {0}, front);
-    x = node.apply(Pad{decltype(Pad::pads)::from(border + border)}, {x});
-    mean.pads = Ints::filled(kernel.size(), 0) + overhang;
-  }
-  const AnyValue y = node.apply(mean, {x});
-  return kind == Pooled::sum ? y * product(kernel) : y;
+  if (kind == Pooled::mean) return windows.mean(x, counts_padding);
+  return kind == Pooled::max ? windows.max(x) : windows.sum(x);
 }
 
+/// Pooling_v1 pads with zeros even for a maximum, and always divides a mean by the whole kernel.
+AnyValue pool_windows_v1(NodeImport& node, Pooled kind, AnyValue x) {
+  PoolWindows windows(node);
+  if (kind == Pooled::max) return windows.max(windows.with_zeros(x));
+  return kind == Pooled::mean ? windows.mean_over_kernel(x) : windows.sum(x);
+}
+
+template <auto OverWindows>
 Values pool(NodeImport& node) {
   const std::string_view type = node.choice("pool_type", {"max", "avg", "sum", "lp"});
   const std::int64_t power = node.integer("p_value", 1);
-  const auto over = node.flag("global_pool") ? pool_globally : pool_windows;
+  const auto over = node.flag("global_pool") ? pool_globally : OverWindows;
   const AnyValue x = node.input(0);
   if (type == "max" || type == "avg")
     return {over(node, type == "max" ? Pooled::max : Pooled::mean, x)};
@@ -159,7 +215,8 @@ Values resize_bilinear(NodeImport& node) {
   node.choice("mode", {"size"});
   Resize op{.sizes = {node.integer("height", 1), node.integer("width", 1)},
             .axes = {2, 3},
-            .mode = Resize::Mode::linear};
+            .mode = Resize::Mode::linear,
+            .coordinates = Resize::Coordinates::pytorch_half_pixel};
   if (node.flag("align_corners", true)) op.coordinates = Resize::Coordinates::align_corners;
   return node.emit(op, {node.input(0, Shape::of_rank(4))});
 }
@@ -171,7 +228,9 @@ std::vector<Mapping> convolution() {
           {"Deconvolution", deconvolve, {"data", "weight", "bias"}}};
 }
 
-std::vector<Mapping> pooling() { return {{"Pooling", pool}}; }
+std::vector<Mapping> pooling() {
+  return {{"Pooling", pool<pool_windows>}, {"Pooling_v1", pool<pool_windows_v1>}};
+}
 
 std::vector<Mapping> resizing() {
   return {{"UpSampling", upsample, {"data", "weight"}},

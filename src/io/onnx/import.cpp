@@ -1,11 +1,13 @@
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include <tenon/io/onnx.hpp>
 
 #include "core/limits.hpp"
+#include "graph/defaults.hpp"
 #include "io/file.hpp"
-#include "io/mapped_file.hpp"
 #include "io/onnx/function.hpp"
+#include "io/onnx/metadata.hpp"
+#include "io/onnx/outline.hpp"
 #include "io/onnx/schedule.hpp"
 #include "io/onnx/sparse.hpp"
 #include "io/onnx/vocabulary.hpp"
@@ -21,24 +23,59 @@ using Captures = std::vector<std::pair<std::string_view, AnyValue>>;
 /// What a graph shares with its subgraphs.
 struct Setting {
   const Vocabulary& vocabulary;
-  /// Empty and null for a model in memory.
-  const std::filesystem::path& file;
-  const MappedFile* mapping;
+  SourceFiles& files;
   std::int64_t opset;
   /// How many functions and graphs it lies within.
   int calls = 0;
   int nesting = 0;
 };
 
+using Initialisers = std::vector<std::pair<std::string_view, Tensor>>;
+
+Initialisers read_initialisers(const GraphProto& proto, SourceFiles& files, const Limits& limits) {
+  Initialisers all;
+  for (const auto* messages : {&proto.initialisers, &proto.sparse_initialisers}) {
+    const bool is_dense = messages == &proto.initialisers;
+    for (const std::string_view message : *messages) {
+      const std::string_view name = is_dense ? tensor_name(message) : sparse_tensor_name(message);
+      within([&] { return "initialiser " + in_quotes(name); },
+             [&] {
+               all.emplace_back(name, is_dense ? decode_tensor(message, files)
+                                               : decode_sparse_tensor(message, files, limits));
+             });
+    }
+  }
+  return all;
+}
+
+Defaults defaults_of(const ModelProto& proto, const Initialisers& initialisers) {
+  Defaults defaults;
+  if (!proto.has_defaults()) return defaults;
+  std::set<std::string_view> inputs;
+  for (const ValueInfo& input : proto.graph.inputs) inputs.insert(input.name);
+  for (const auto& [name, value] : initialisers) {
+    if (!inputs.contains(name) || defaults.emplace(name, value).second) continue;
+    fail("it has two initialisers named ", in_quotes(name));
+  }
+  return defaults;
+}
+
 /// Adds the nodes of one scope of names to a graph: a model's, a subgraph's or a function's.
 class ScopeImport {
  public:
   ScopeImport(Graph& graph, const Setting& setting) : graph_(graph), setting_(setting) {}
 
-  void import_model(const GraphProto& proto) {
-    for (const ValueInfo& input : add_initialisers(proto)) {
-      const TensorType type = within([&] { return "input " + in_quotes(input.name); },
-                                     [&] { return decode_type(input.type); });
+  /// The inputs that have `defaults` are added as ordinary ones, so that no conversion can come to
+  /// rely on a value that the caller may override.
+  void import_model(const GraphProto& proto, Initialisers initialisers, const Defaults& defaults) {
+    std::erase_if(initialisers, [&](const auto& each) { return defaults.contains(each.first); });
+    for (const ValueInfo& input : add_initialisers(proto, initialisers)) {
+      TensorType type = within([&] { return "input " + in_quotes(input.name); },
+                               [&] { return decode_type(input.type); });
+      if (const auto found = defaults.find(input.name); found != defaults.end()) {
+        // Exporters leave stale declarations behind.
+        if (!type.dtype || !type.admits(found->second.type())) type = found->second.type();
+      }
       values_[input.name] = graph_.input(std::string(input.name), type);
     }
     add_nodes_and_outputs(proto);
@@ -47,7 +84,8 @@ class ScopeImport {
  private:
   void import_subgraph(const GraphProto& proto, const std::vector<TensorType>& types,
                        const Captures& captures) {
-    const std::vector<ValueInfo> inputs = add_initialisers(proto);
+    const std::vector<ValueInfo> inputs = add_initialisers(
+        proto, read_initialisers(proto, setting_.files, graph_.registry().limits()));
     require(inputs.size() == types.size(), "its subgraph has ", inputs.size(), " inputs, not ",
             types.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -62,21 +100,12 @@ class ScopeImport {
     add_nodes_and_outputs(proto);
   }
 
-  /// Returns the inputs that are left: older files list their weights as inputs too.
-  std::vector<ValueInfo> add_initialisers(const GraphProto& proto) {
-    const auto add = [&](std::string_view name, std::string_view message, const auto& decode) {
-      const Tensor value = within([&] { return "initialiser " + in_quotes(name); },
-                                  [&] { return decode(message, setting_.file); });
-      if (setting_.mapping != nullptr) setting_.mapping->release(message);
+  /// Returns the inputs that are not among them.
+  std::vector<ValueInfo> add_initialisers(const GraphProto& proto,
+                                          const Initialisers& initialisers) {
+    for (const auto& [name, value] : initialisers) {
       require(!values_.contains(name), "it has two initialisers named ", in_quotes(name));
       values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
-    };
-    for (const std::string_view each : proto.initialisers)
-      add(tensor_name(each), each, decode_tensor);
-    for (const std::string_view each : proto.sparse_initialisers) {
-      add(sparse_tensor_name(each), each, [&](std::string_view message, const auto& file) {
-        return decode_sparse_tensor(message, file, graph_.registry().limits());
-      });
     }
     std::vector<ValueInfo> inputs = proto.inputs;
     std::erase_if(inputs, [&](const ValueInfo& input) { return values_.contains(input.name); });
@@ -139,7 +168,7 @@ class ScopeImport {
       return std::make_shared<const Graph>(std::move(graph));
     };
     NodeImport node(proto, inputs,
-                    {graph_, setting_.opset, setting_.file, subgraph, std::move(captured)});
+                    {graph_, setting_.opset, setting_.files, subgraph, std::move(captured)});
     Values outputs = setting_.vocabulary.convert(proto, node);
     node.check_all_read();
     return outputs;
@@ -166,22 +195,25 @@ class ScopeImport {
 
   Graph& graph_;
   const Setting& setting_;
-  std::unordered_map<std::string_view, AnyValue> values_;
+  boost::unordered_flat_map<std::string_view, AnyValue> values_;
   /// Optional outputs that are not computed, each with what to tell whoever reads it.
-  std::unordered_map<std::string_view, std::string> refused_;
+  std::map<std::string_view, std::string> refused_;
 };
 
-Graph import_bytes(std::string_view bytes, const Registry& registry,
-                   const std::filesystem::path& file = {}, const MappedFile* mapping = nullptr) {
+Graph import_bytes(std::string_view bytes, const Registry& registry, SourceFiles& files) {
   const ModelProto proto = decode_model(bytes, registry.limits());
   const Vocabulary vocabulary(registry, proto.functions);
   vocabulary.check(proto.graph, proto.opset);
   check_expansion(proto, vocabulary, registry.limits());
-  const Setting setting{vocabulary, file, mapping, proto.opset};
-  // Reading the structure has touched pages all over the file.
-  if (mapping != nullptr) mapping->release(bytes);
-  Graph graph(registry);
-  ScopeImport(graph, setting).import_model(proto.graph);
+  const Setting setting{vocabulary, files, proto.opset};
+  const Initialisers initialisers = read_initialisers(proto.graph, files, registry.limits());
+  Graph graph;
+  keep_most_overridable(defaults_of(proto, initialisers), [&](const Defaults& defaults) {
+    graph = Graph(registry);
+    ScopeImport(graph, setting).import_model(proto.graph, initialisers, defaults);
+    if (!defaults.empty()) graph = with_defaults(graph, defaults);
+  });
+  set_metadata(graph, decode_metadata(bytes));
   return graph;
 }
 
@@ -190,13 +222,19 @@ Graph import_bytes(std::string_view bytes, const Registry& registry,
 
 Graph load_onnx(const std::filesystem::path& file, const Registry& registry) {
   return detail::about_file(file, [&] {
-    const detail::MappedFile mapping(file);
-    return detail::onnx::import_bytes(mapping.bytes(), registry, file, &mapping);
+    detail::onnx::SourceFiles files(file);
+    Graph graph =
+        detail::onnx::import_bytes(detail::onnx::read_outline(files.own()), registry, files);
+    files.check_unchanged();
+    return graph;
   });
 }
 
 Graph load_onnx(std::span<const std::byte> bytes, const Registry& registry) {
-  return detail::onnx::import_bytes(detail::text_of(bytes), registry);
+  return detail::about_file("the model in memory", [&] {
+    detail::onnx::SourceFiles none;
+    return detail::onnx::import_bytes(detail::text_of(bytes), registry, none);
+  });
 }
 
 std::vector<std::string_view> onnx_operator_names(const Registry& registry) {

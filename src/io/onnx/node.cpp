@@ -28,7 +28,7 @@ std::optional<AttributeValue> NodeImport::find(std::string_view attribute) {
   read_.insert(found->first);
   const AttributeProto& held = found->second;
   if (held.plain) return held.plain;
-  if (held.tensor) return decode_tensor(*held.tensor, around_.file);
+  if (held.tensor) return decode_tensor(*held.tensor, around_.files);
   if (held.graph) return import_nested(*held.graph, {});
   throw Unsupported(
       concat("attribute ", in_quotes(attribute), " is of a kind that is not supported"));

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <set>
 
 #include <tenon/graph/graph.hpp>
 
 #include "io/onnx/proto.hpp"
+#include "io/onnx/source_files.hpp"
 
 namespace tenon::detail::onnx {
 
@@ -30,7 +30,7 @@ class NodeImport {
   struct Surroundings {
     Graph& graph;
     std::int64_t opset;
-    const std::filesystem::path& file;
+    SourceFiles& files;
     /// Imports a subgraph, whose inputs have these types and are followed by one for each captured.
     std::function<Subgraph(const GraphProto&, const std::vector<TensorType>&)> import_subgraph;
     Values captured;
@@ -44,6 +44,8 @@ class NodeImport {
   std::int64_t opset() const { return around_.opset; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
+  /// An output with an empty name is left out, though `output_count` includes it.
+  bool has_output(int i) const { return i < output_count() && !proto_.outputs[i].empty(); }
   const Values& captured() const { return around_.captured; }
 
   /// Empty if it was left out.

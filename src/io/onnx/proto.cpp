@@ -191,7 +191,7 @@ TensorType decode_type(std::string_view message) {
 }
 
 ModelProto decode_model(std::string_view bytes, const Limits& limits) {
-  enum : std::uint8_t { graph = 7, opset_import = 8, functions = 25 };
+  enum : std::uint8_t { ir_version = 1, graph = 7, opset_import = 8, functions = 25 };
   ModelProto model;
   bool has_graph = false;
   bool has_imports = false;
@@ -202,6 +202,8 @@ ModelProto decode_model(std::string_view bytes, const Limits& limits) {
     } else if (field.number() == opset_import) {
       has_imports = true;
       read_opset(field.bytes(), model.opset);
+    } else if (field.number() == ir_version) {
+      model.ir_version = field.integer();
     }
   });
   require(has_graph && has_imports, "it is truncated or not an ONNX model: it has no ",

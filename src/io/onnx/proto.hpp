@@ -76,10 +76,15 @@ struct FunctionProto {
 using Functions = std::map<std::array<std::string_view, 3>, FunctionProto>;
 
 struct ModelProto {
+  std::int64_t ir_version = 0;
   GraphProto graph;
   Functions functions;
   /// Of the default domain; 0 if the model does not import it.
   std::int64_t opset = 0;
+
+  /// Whether an initialiser that is also listed as an input is a default, which a caller may
+  /// override. Before version 4 every initialiser had to be listed, so there it means nothing.
+  bool has_defaults() const { return ir_version >= 4; }
 };
 
 ModelProto decode_model(std::string_view bytes, const Limits& limits);

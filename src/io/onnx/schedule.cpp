@@ -1,6 +1,8 @@
 #include "io/onnx/schedule.hpp"
 
-#include <unordered_map>
+#include <algorithm>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include <tenon/graph/traversal.hpp>
 
@@ -44,7 +46,7 @@ std::set<std::string_view> captured_names(const NodeProto& node) {
 
 std::vector<const NodeProto*> schedule(const GraphProto& graph) {
   std::vector<const NodeProto*> nodes;
-  std::unordered_map<std::string_view, const NodeProto*> producers;
+  boost::unordered_flat_map<std::string_view, const NodeProto*> producers;
   for (const NodeProto& node : graph.nodes) {
     nodes.push_back(&node);
     for (const std::string_view output : node.outputs) {
@@ -55,11 +57,18 @@ std::vector<const NodeProto*> schedule(const GraphProto& graph) {
   const auto producers_of = [&](const NodeProto* node) {
     std::vector<const NodeProto*> found;
     for (const std::string_view name : names_read(*node)) {
-      if (producers.contains(name)) found.push_back(producers[name]);
+      if (const auto each = producers.find(name); each != producers.end())
+        found.push_back(each->second);
     }
     return found;
   };
-  // With every node as a head, a file's own order is kept where it is valid.
+  // ONNX asks for sorted nodes, so there is seldom anything to do.
+  const auto is_in_place = [&](const NodeProto* node) {
+    return std::ranges::all_of(producers_of(node),
+                               [&](const NodeProto* other) { return other < node; });
+  };
+  if (std::ranges::all_of(nodes, is_in_place)) return nodes;
+  // With every node as a head, the file's own order is kept where it is valid.
   return post_order(nodes, producers_of, [](const NodeProto* node) {
     return concat(node->op, " ", in_quotes(node->name));
   });

@@ -9,7 +9,6 @@ namespace tenon::detail::onnx {
 /// Of a `SparseTensorProto`.
 std::string_view sparse_tensor_name(std::string_view message);
 /// The result is dense.
-Tensor decode_sparse_tensor(std::string_view message, const std::filesystem::path& file,
-                            const Limits& limits);
+Tensor decode_sparse_tensor(std::string_view message, SourceFiles& files, const Limits& limits);
 
 }  // namespace tenon::detail::onnx

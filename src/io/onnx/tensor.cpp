@@ -7,7 +7,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "io/file.hpp"
-#include "io/onnx/external.hpp"
+#include "io/onnx/outline.hpp"
 #include "io/onnx/wire.hpp"
 #include "io/tensor_bytes.hpp"
 #include "op/attributes.hpp"
@@ -33,33 +33,103 @@ enum TensorField : std::uint8_t {
 constexpr std::int64_t type_codes[dtype_count] = {9,  3,  5,  6,  7,  2,  4,  12, 13, 10, 16, 1, 11,
                                                   14, 15, 17, 18, 19, 20, 24, 23, 22, 21, 26, 25};
 
-std::string read_external(const std::map<std::string_view, std::string_view>& entries,
-                          const std::filesystem::path& file, std::int64_t size) {
-  const auto number = [&](std::string_view key, std::int64_t fallback) {
-    if (!entries.contains(key)) return fallback;
-    const std::string_view text = entries.at(key);
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), fallback);
-    require(error == std::errc() && end == text.data() + text.size() && fallback >= 0,
+/// `onnx.proto` asks that external data start at a page, so that readers can map it.
+constexpr std::int64_t external_alignment = 4096;
+
+/// The fields of a `TensorProto`. They give the elements in one of several ways.
+struct TensorProto {
+  std::int64_t code = 0;
+  std::vector<std::int64_t> shape;
+  std::string_view raw;
+  std::string reals;
+  std::vector<std::int64_t> integers;
+  /// As `elements_in_file` describes.
+  std::vector<std::int64_t> in_file;
+  bool is_marked_external = false;
+  std::map<std::string_view, std::string_view> external;
+
+  explicit TensorProto(std::string_view message) {
+    for_each_field(message, [&](const Field& field) {
+      switch (field.number()) {
+        case dims: return field.append_to(shape);
+        case float_data:
+        case double_data: return field.append_to(reals);
+        case int32_data:
+        case int64_data:
+        case uint64_data: return field.append_to(integers);
+        case elements_in_file: return field.append_to(in_file);
+        case data_type: code = field.integer(); break;
+        case data_location: is_marked_external = field.integer() == 1; break;
+        case raw_data: raw = field.bytes(); break;
+        case external_data:
+          external[bytes_at(field.bytes(), 1)] = bytes_at(field.bytes(), 2);
+          break;
+        default: break;
+      }
+    });
+  }
+
+  bool is_external() const {
+    return !external.empty() && (is_marked_external || (raw.empty() && in_file.empty()));
+  }
+
+  std::string_view location() const {
+    require(external.contains("location"), "its external data has no location");
+    return external.at("location");
+  }
+
+  /// 0 if it is not given.
+  std::int64_t external_number(std::string_view key) const {
+    std::int64_t number = 0;
+    if (!external.contains(key)) return number;
+    const std::string_view text = external.at(key);
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    require(error == std::errc() && end == text.data() + text.size() && number >= 0,
             "its external data has a malformed ", key);
-    return fallback;
-  };
-  require(entries.contains("location"), "its external data has no location");
-  const std::filesystem::path data = external_file(file, entries.at("location"));
-  const std::int64_t offset = number("offset", 0);
-  const std::int64_t length = number("length", size);
-  return about_file(data, [&] { return read_part(data, offset, length); });
+    return number;
+  }
+};
+
+Tensor read_external(const TensorProto& proto, DType dtype, const Ints& shape, SourceFiles& files) {
+  const std::int64_t needed = TensorType{dtype, shape}.byte_size();
+  // As in ONNX Runtime, a length of 0 stands for whatever the tensor needs.
+  const std::int64_t length = proto.external_number("length");
+  if (needed == 0 && length == 0) return tensor_from_bytes(dtype, shape, {});
+  const std::int64_t offset = proto.external_number("offset");
+  const InputFile& file = files.external(proto.location());
+  return about_file(file.path(), [&] {
+    return tensor_from_file(dtype, shape, file, offset, length > 0 ? length : needed);
+  });
+}
+
+Tensor read_elements(TensorProto& proto, DType dtype, const Ints& shape, SourceFiles& files) {
+  if (proto.is_external()) return read_external(proto, dtype, shape, files);
+  if (!proto.in_file.empty()) {
+    if (proto.in_file.size() != 3) fail_damaged();
+    const std::int64_t field = proto.in_file[0];
+    const std::int64_t offset = proto.in_file[1];
+    const std::int64_t size = proto.in_file[2];
+    if (field == raw_data || field == float_data || field == double_data) {
+      return tensor_from_file(dtype, shape, files.own(), offset, size);
+    }
+    append_varints(files.own().read(offset, size), proto.integers);
+  }
+  std::string gathered = std::move(proto.reals);
+  // Narrow integers and the bits of half types are the low bytes of these.
+  const int width = std::min(size_of(dtype), 8);
+  for (const std::int64_t& value : proto.integers) {
+    gathered.append(reinterpret_cast<const char*>(&value), width);
+  }
+  return tensor_from_bytes(dtype, shape, gathered.empty() ? proto.raw : gathered);
 }
 
 /// Files hold elements of under 8 bits several to a byte, the first in the lowest bits.
-Tensor unpacked(DType dtype, const Ints& shape, std::string_view bytes) {
+Tensor unpacked(DType dtype, const Ints& shape, const Tensor& bytes) {
   const int width = bit_width(dtype);
-  if (width >= 8) return tensor_from_bytes(dtype, shape, bytes);
-  const std::int64_t count = TensorType{dtype, shape}.byte_size();
-  const Tensor packed = tensor_from_bytes(DType::u8, {ceil_div(count, 8 / width)}, bytes);
   Tensor tensor = Tensor::uninitialised(dtype, shape);
-  for (std::int64_t i = 0; i < count; ++i) {
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
     tensor.data()[i] =
-        (packed.data()[i * width / 8] >> (i * width % 8)) & std::byte((1 << width) - 1);
+        (bytes.data()[i * width / 8] >> (i * width % 8)) & std::byte((1 << width) - 1);
   }
   return tensor;
 }
@@ -91,41 +161,18 @@ std::int64_t code_of_dtype(DType dtype) { return type_codes[static_cast<int>(dty
 
 std::string_view tensor_name(std::string_view message) { return bytes_at(message, name); }
 
-Tensor decode_tensor(std::string_view message, const std::filesystem::path& file) {
-  std::int64_t code = 0;
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> integers;
-  std::string gathered;
-  std::string_view raw;
-  bool is_external = false;
-  std::map<std::string_view, std::string_view> external;
-  for_each_field(message, [&](const Field& field) {
-    switch (field.number()) {
-      case dims: return field.append_to(shape);
-      case float_data:
-      case double_data: return field.append_to(gathered);
-      case int32_data:
-      case int64_data:
-      case uint64_data: return field.append_to(integers);
-      case data_type: code = field.integer(); break;
-      case data_location: is_external = field.integer() == 1; break;
-      case raw_data: raw = field.bytes(); break;
-      case external_data: external[bytes_at(field.bytes(), 1)] = bytes_at(field.bytes(), 2); break;
-      default: break;
-    }
-  });
+std::optional<std::string_view> tensor_location(std::string_view message) {
+  const TensorProto proto(message);
+  return proto.is_external() ? std::optional(proto.location()) : std::nullopt;
+}
 
-  const DType dtype = dtype_from_code(code);
-  // Narrow integers and the bits of half types are the low bytes of these.
-  for (const std::int64_t& value : integers) {
-    gathered.append(reinterpret_cast<const char*>(&value), std::min(size_of(dtype), 8));
-  }
-  if (!external.empty() && (is_external || raw.empty())) {
-    const std::int64_t bits =
-        checked_multiply(Shape(Ints::from(shape)).element_count(), bit_width(dtype));
-    gathered = read_external(external, file, ceil_div(bits, 8));
-  }
-  return unpacked(dtype, Ints::from(shape), gathered.empty() ? raw : gathered);
+Tensor decode_tensor(std::string_view message, SourceFiles& files) {
+  TensorProto proto(message);
+  const DType dtype = dtype_from_code(proto.code);
+  const Ints shape = Ints::from(proto.shape);
+  if (bit_width(dtype) >= 8) return read_elements(proto, dtype, shape, files);
+  const std::int64_t bytes = ceil_div(Shape(shape).element_count(), 8 / bit_width(dtype));
+  return unpacked(dtype, shape, read_elements(proto, DType::u8, {bytes}, files));
 }
 
 std::string encode_tensor(const Tensor& tensor, const std::string& own_name,
@@ -143,6 +190,7 @@ std::string encode_tensor(const Tensor& tensor, const std::string& own_name,
     writer.add_bytes(raw_data, bytes.data(), bytes.size());
     return message;
   }
+  external->bytes.resize(round_up(std::ssize(external->bytes), external_alignment));
   const std::pair<std::string, std::string> entries[] = {{"location", external->location},
                                                          {"offset", concat(external->bytes.size())},
                                                          {"length", concat(bytes.size())}};

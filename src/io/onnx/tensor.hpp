@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
-
 #include <tenon/core/tensor.hpp>
+
+#include "io/onnx/source_files.hpp"
 
 namespace tenon::detail::onnx {
 
@@ -12,8 +12,10 @@ std::int64_t code_of_dtype(DType dtype);
 
 /// Of a `TensorProto`.
 std::string_view tensor_name(std::string_view message);
-/// External data is looked for beside `file`, which holds the message.
-Tensor decode_tensor(std::string_view message, const std::filesystem::path& file);
+/// The name that it gives to the file of its external data, if it has one.
+std::optional<std::string_view> tensor_location(std::string_view message);
+/// Elements that are not in the message itself are read from `files`.
+Tensor decode_tensor(std::string_view message, SourceFiles& files);
 
 /// The file beside a model that holds its large tensors.
 struct ExternalData {

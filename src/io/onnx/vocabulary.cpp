@@ -18,7 +18,7 @@ struct Vocabulary::Search {
 
 Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
     : mappings_(mappings_of<Mapping>(registry)), functions_(functions) {
-  for (const Op& op : registry.all()) {
+  for (const Op& op : registry.all_with_shadowed()) {
     const auto* given = registry.property<OnnxName>(op);
     if (given == nullptr) continue;
     const std::string_view name = given->name.empty() ? op.name() : given->name;

@@ -11,6 +11,22 @@
 
 namespace tenon::detail::onnx {
 
+[[noreturn]] inline void fail_damaged() {
+  fail("it is truncated, damaged, or not the kind of ONNX file that is expected here");
+}
+
+/// Decodes a packed list of integers.
+inline void append_varints(std::string_view packed, std::vector<std::int64_t>& list) {
+  const char* end = packed.data() + packed.size();
+  try {
+    for (const char* next = packed.data(); next != end;) {
+      list.push_back(static_cast<std::int64_t>(protozero::decode_varint(&next, end)));
+    }
+  } catch (const protozero::exception&) {
+    fail_damaged();
+  }
+}
+
 /// One field of a message. Asking for the wrong kind of value throws.
 class Field {
  public:
@@ -41,11 +57,7 @@ class Field {
 
   void append_to(std::vector<std::int64_t>& list) const {
     if (kind_ == Kind::varint) return list.push_back(integer());
-    const std::string_view packed = bytes();
-    const char* end = packed.data() + packed.size();
-    for (const char* next = packed.data(); next != end;) {
-      list.push_back(static_cast<std::int64_t>(protozero::decode_varint(&next, end)));
-    }
+    append_varints(bytes(), list);
   }
   /// Of floats or doubles, as bytes.
   void append_to(std::string& raw) const {
@@ -76,7 +88,7 @@ void for_each_field(std::string_view message, const Visit& visit) {
       visit(Field(reader));
     }
   } catch (const protozero::exception&) {
-    fail("it is truncated, damaged, or not the kind of ONNX file that is expected here");
+    fail_damaged();
   }
 }
 

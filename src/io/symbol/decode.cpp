@@ -174,6 +174,7 @@ void Source::into(SymbolNode& node) const {
            fields.optional("subgraphs", node.subgraphs);
            if (is_tenon) {
              if (node.is_variable()) fields.required("leaf", node.leaf);
+             fields.optional("origin", node.origin);
              fields.optional("types", node.types);
              fields.optional("deferred", node.deferred);
              fields.optional("tensors", node.tensors);

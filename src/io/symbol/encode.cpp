@@ -6,7 +6,7 @@
 namespace tenon::detail {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// JSON holds only UTF-8, so any other byte is written as in a URL, and so is `%`.
 std::string escaped(std::string_view bytes) {
@@ -29,53 +29,54 @@ std::string escaped(std::string_view bytes) {
 
 /// A class, so that the overloads see each other.
 struct Encoder {
-  static Json of(std::integral auto number) { return number; }
-  static Json of(const std::string& text) { return escaped(text); }
-  static Json of(DType dtype) { return to_string(dtype); }
-  static Json of(const Layout& layout) { return to_string(layout); }
-  static Json of(Entry entry) {
-    return entry ? Json::array({entry.node, entry.index, entry.version}) : Json();
+  static OrderedJson of(std::integral auto number) { return number; }
+  static OrderedJson of(const std::string& text) { return escaped(text); }
+  static OrderedJson of(DType dtype) { return to_string(dtype); }
+  static OrderedJson of(const Layout& layout) { return to_string(layout); }
+  static OrderedJson of(Entry entry) {
+    return entry ? OrderedJson::array({entry.node, entry.index, entry.version}) : OrderedJson();
   }
 
   template <class T>
-  static Json of(const std::vector<T>& list) {
-    Json json = Json::array();
+  static OrderedJson of(const std::vector<T>& list) {
+    OrderedJson json = OrderedJson::array();
     for (const T& item : list) json.push_back(of(item));
     return json;
   }
 
   template <class T>
-  static Json of(const std::map<std::string, T>& table) {
-    Json json = Json::object();
+  static OrderedJson of(const std::map<std::string, T>& table) {
+    OrderedJson json = OrderedJson::object();
     for (const auto& [key, value] : table) json[escaped(key)] = of(value);
     return json;
   }
 
-  static Json of(const Dim& dim) {
-    if (dim.name().empty()) return dim.known() ? Json(dim.size()) : Json();
-    const Json name = escaped(dim.name());
-    return dim.known() ? Json::array({name, dim.size()}) : name;
+  static OrderedJson of(const Dim& dim) {
+    if (dim.name().empty()) return dim.known() ? OrderedJson(dim.size()) : OrderedJson();
+    const OrderedJson name = escaped(dim.name());
+    return dim.known() ? OrderedJson::array({name, dim.size()}) : name;
   }
 
-  static Json of(const Shape& shape) {
-    return shape.has_rank() ? of(std::vector(shape.begin(), shape.end())) : Json();
+  static OrderedJson of(const Shape& shape) {
+    return shape.has_rank() ? of(std::vector(shape.begin(), shape.end())) : OrderedJson();
   }
 
-  static Json of(const TensorType& type) {
-    Json json = Json::object();
+  static OrderedJson of(const TensorType& type) {
+    OrderedJson json = OrderedJson::object();
     if (type.dtype) json["dtype"] = of(*type.dtype);
     if (type.shape.has_rank()) json["shape"] = of(type.shape);
     if (type.layout != Layout()) json["layout"] = of(type.layout);
     return json;
   }
 
-  static Json of(const SymbolNode& node) {
-    Json json = Json::object();
+  static OrderedJson of(const SymbolNode& node) {
+    OrderedJson json = OrderedJson::object();
     const auto unless_empty = [&](const char* key, const auto& value) {
       if (!value.empty()) json[key] = of(value);
     };
     json["op"] = of(node.op);
     unless_empty("leaf", node.leaf);
+    unless_empty("origin", node.origin);
     json["name"] = of(node.name);
     unless_empty("attrs", node.attrs);
     unless_empty("tensors", node.tensors);
@@ -90,14 +91,14 @@ struct Encoder {
     return json;
   }
 
-  static Json of(const SymbolGraph& graph) {
+  static OrderedJson of(const SymbolGraph& graph) {
     std::vector<NodeId> arg_nodes;
     std::vector<std::size_t> row_starts{0};
     for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
       if (graph.nodes[id].is_variable()) arg_nodes.push_back(id);
       row_starts.push_back(row_starts.back() + graph.nodes[id].outputs.size());
     }
-    Json json = Json::object();
+    OrderedJson json = OrderedJson::object();
     if (!graph.attribute.empty()) json["attribute"] = of(graph.attribute);
     json["nodes"] = of(graph.nodes);
     json["arg_nodes"] = of(arg_nodes);
@@ -108,7 +109,7 @@ struct Encoder {
       for_each_tag([&]<class T>(const char* tag, std::type_identity<T>) {
         const T* value = std::any_cast<T>(&attribute.second);
         if (value != nullptr)
-          json["attrs"][escaped(attribute.first)] = Json::array({tag, of(*value)});
+          json["attrs"][escaped(attribute.first)] = OrderedJson::array({tag, of(*value)});
       });
     }
     return json;
@@ -118,11 +119,11 @@ struct Encoder {
 }  // namespace
 
 std::string encode_symbol(const SymbolFile& file) {
-  const Json graph = Encoder::of(file.graph);
+  const OrderedJson graph = Encoder::of(file.graph);
   std::string text = concat("{\n  \"tenon_version\": ", file.tenon_version,
                             ",\n  \"params_crc32\": ", file.params_crc32);
   // A line for each field and each node, so that files can be searched and compared.
-  const auto line = [](const Json& node) { return "\n    " + node.dump(); };
+  const auto line = [](const OrderedJson& node) { return "\n    " + node.dump(); };
   for (const auto& [key, value] : graph.items()) {
     text += concat(",\n  \"", key, "\": ",
                    key == "nodes" ? concat("[", join(value, ",", line), "\n  ]") : value.dump());

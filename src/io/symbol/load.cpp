@@ -4,6 +4,7 @@
 #include "io/arrays.hpp"
 #include "io/file.hpp"
 #include "io/mxnet/import.hpp"
+#include "io/symbol/origin.hpp"
 #include "io/symbol/params.hpp"
 #include "op/attributes.hpp"
 
@@ -14,7 +15,9 @@ namespace {
 void list_missing(const SymbolGraph& graph, const Registry& registry,
                   std::set<std::string>& missing) {
   for (const SymbolNode& node : graph.nodes) {
-    if (!node.is_variable() && !registry.find(node.op)) missing.insert(node.op);
+    if (!node.is_variable() && !find_operator(node, registry)) {
+      missing.insert(missing_operator(node, registry));
+    }
     for (const SymbolGraph& nested : node.subgraphs) list_missing(nested, registry, missing);
   }
 }
@@ -71,7 +74,10 @@ struct Restorer {
   }
 
   Op op(const SymbolNode& saved) const {
-    Op op = (saved.is_variable() ? leaf(saved.leaf) : registry.at(saved.op)).parse(saved.attrs);
+    const std::optional<Op> found =
+        saved.is_variable() ? leaf(saved.leaf) : find_operator(saved, registry);
+    if (!found) fail("the registry lacks its operator");
+    Op op = found->parse(saved.attrs);
     for (const auto& [name, number] : saved.tensors) {
       require(number >= 0 && number < std::ssize(arrays), "there is no array ", number, " among ",
               arrays.size());
@@ -119,9 +125,10 @@ Graph load_graph(const std::filesystem::path& file, const std::filesystem::path&
                  const Registry& registry) {
   using namespace detail;
   return about_file(file, [&] {
-    SymbolFile symbol = decode_symbol(read_file(file), registry.limits());
+    const InputFile json(file);
+    SymbolFile symbol = decode_symbol(read_file(json), registry.limits());
     if (symbol.tenon_version == 0) {
-      return mxnet::import_model(std::move(symbol.graph), file, params, registry);
+      return mxnet::import_model(std::move(symbol.graph), json, params, registry);
     }
     check_operators(symbol, registry);
     Restorer restorer{registry, {}};

@@ -2,8 +2,8 @@
 
 #include "core/limits.hpp"
 #include "io/arrays.hpp"
-#include "io/draft.hpp"
 #include "io/file.hpp"
+#include "io/symbol/origin.hpp"
 #include "io/symbol/params.hpp"
 #include "io/symbol/symbol.hpp"
 
@@ -71,22 +71,17 @@ int nesting_of(const SymbolGraph& graph) {
 }  // namespace
 }  // namespace detail
 
-void save_graph(const Graph& graph, const std::filesystem::path& file) {
+void save_graph(const Graph& graph, const std::filesystem::path& file, const SaveOptions& options) {
   detail::about_file(file, [&] {
     require(detail::has_extension(file, ".json"), "a graph file's name must end in .json");
     std::vector<NamedTensor> arrays;
     detail::SymbolFile symbol{detail::describe(graph, arrays), detail::format_version};
+    detail::record_origins(graph, symbol.graph);
     const std::string params = detail::encode_arrays(arrays);
     symbol.params_crc32 = detail::crc32(params);
     detail::check_limit(graph.registry().limits(), &Limits::nesting,
                         detail::nesting_of(symbol.graph));
-    const std::filesystem::path beside = detail::params_beside(file);
-    detail::Draft json(file, detail::encode_symbol(symbol));
-    detail::Draft pending = detail::about_file(beside, [&] {
-      return detail::Draft(beside, params, detail::pending_params(beside, symbol.params_crc32));
-    });
-    json.commit();
-    detail::about_file(beside, [&] { pending.commit(); });
+    detail::write_pair(file, detail::encode_symbol(symbol), params, symbol.params_crc32, options);
   });
 }
 

@@ -40,6 +40,8 @@ struct SymbolNode {
   // Only in Tenon's files.
   /// The operator of a variable: Input, Constant or Variable.
   std::string leaf{};
+  /// Whose operator `op` names: see `origin.hpp`.
+  std::string origin{};
   std::vector<DType> types{};
   std::vector<std::string> deferred{};
   /// The number of each tensor attribute's array.

@@ -3,7 +3,7 @@
 #include "graph/replay.hpp"
 #include "pass/fused_builder.hpp"
 #include "pass/nested.hpp"
-#include "pass/probe.hpp"
+#include "plan/probe.hpp"
 #include "runtime/shortcuts/passes.hpp"
 
 namespace tenon::detail {

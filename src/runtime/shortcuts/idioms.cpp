@@ -7,7 +7,7 @@
 #include <tenon/ops/reduction.hpp>
 
 #include "op/formula_text.hpp"
-#include "ops/formula.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "runtime/shortcuts/operators.hpp"
 #include "runtime/shortcuts/passes.hpp"
 
@@ -136,6 +136,10 @@ Ints matrix_order(int rank, bool swaps) {
   return order;
 }
 
+/// The kernel holds its scale in f32, where one that is zero or infinite would make NaN of scores
+/// that the separate steps keep finite.
+bool is_usable_scale(double scale) { return std::isnormal(static_cast<float>(scale)); }
+
 /// `scores` is built on the node named "product". `factor` gives what it multiplies that by.
 Rule attention(const Pattern& scaled, double (*factor)(const Match&), bool is_masked) {
   const Pattern scores = is_masked ? of<Add>(scaled, "mask") : scaled;
@@ -150,17 +154,17 @@ Rule attention(const Pattern& scaled, double (*factor)(const Match&), bool is_ma
       return false;
     }
     return is_matrices("q") && is_matrices("k") && is_matrices("v") &&
-           sizes(m["weights"]) == product && std::isfinite(factor(m)) &&
+           sizes(m["weights"]) == product && is_usable_scale(factor(m)) &&
            !m.op<MatMul>("product").transpose_a && !m.op<MatMul>("mix").transpose_a;
   };
   const auto attend = [=](const Match& m) {
     const int rank = m["q"].shape().rank();
-    const Attend op{iota(rank),
-                    matrix_order(rank, m.op<MatMul>("product").transpose_b),
-                    matrix_order(rank, m.op<MatMul>("mix").transpose_b),
-                    iota(rank),
-                    factor(m),
-                    m.op<RowSoftmax>("weights").zeroes_nan};
+    const FusedAttention op{iota(rank),
+                            matrix_order(rank, m.op<MatMul>("product").transpose_b),
+                            matrix_order(rank, m.op<MatMul>("mix").transpose_b),
+                            iota(rank),
+                            factor(m),
+                            m.op<RowSoftmax>("weights").zeroes_nan};
     return replacement(m, op, {m["q"], m["k"], m["v"], is_masked ? m["mask"] : AnyValue()});
   };
   return {"attention", of<MatMul>(of<RowSoftmax>(scores).named("weights"), "v").named("mix"), suits,
@@ -181,21 +185,21 @@ Rules attention_cores() {
   return rules;
 }
 
-/// An Attend node, of whose inputs the one at `port` is computed from "x" as `source` says.
+/// A FusedAttention node, of whose inputs the one at `port` is computed from "x" as `source` says.
 class Around {
  public:
   explicit Around(int port) : port_(port) {}
 
   Pattern pattern(const Pattern& source) const {
-    Pattern attend = of<Attend>("0", "1", "2", "3").named("attend");
+    Pattern attend = of<FusedAttention>("0", "1", "2", "3").named("attend");
     attend.inputs[port_] = source.named("source");
     return attend;
   }
-  Ints& order(Attend& op) const {
+  Ints& order(FusedAttention& op) const {
     return *std::array{&op.query_order, &op.key_order, &op.value_order}[port_];
   }
   /// The replacement, which reads "x" itself.
-  AnyValue apply(const Match& m, const Attend& op) const {
+  AnyValue apply(const Match& m, const FusedAttention& op) const {
     std::vector<AnyValue> inputs;
     for (int i = 0; i < 4; ++i) inputs.push_back(i == port_ ? m["x"] : m[concat(i)]);
     return replacement(m, op, inputs);
@@ -224,7 +228,7 @@ Rules attention_edges() {
                      .when = [=](const Match& m) { return port > 0 || keeps_last_axis(m); },
                      .replace =
                          [=](const Match& m) {
-                           Attend op = m.op<Attend>("attend");
+                           FusedAttention op = m.op<FusedAttention>("attend");
                            Ints& order = around.order(op);
                            order = source_order(m).then(Permutation(order)).axes(order.size());
                            return around.apply(m, op);
@@ -234,22 +238,24 @@ Rules attention_edges() {
                      .pattern = around.pattern(of<Mul>("x", "factor")),
                      .when =
                          [](const Match& m) {
-                           return std::isnormal(number(m["factor"])) &&
+                           const double scale = m.op<FusedAttention>("attend").scale;
+                           return is_usable_scale(scale * number(m["factor"])) &&
                                   sizes(m["source"]) == sizes(m["x"]);
                          },
                      .replace =
                          [=](const Match& m) {
-                           Attend op = m.op<Attend>("attend");
+                           FusedAttention op = m.op<FusedAttention>("attend");
                            op.scale *= number(m["factor"]);
                            return around.apply(m, op);
                          }});
   }
   rules.push_back(
       {.name = "attention-gives-transpose",
-       .pattern = of<Transpose>(of<Attend>("0", "1", "2", "3").named("attend")).named("source"),
+       .pattern =
+           of<Transpose>(of<FusedAttention>("0", "1", "2", "3").named("attend")).named("source"),
        .when = keeps_last_axis,
        .replace = [](const Match& m) {
-         Attend op = m.op<Attend>("attend");
+         FusedAttention op = m.op<FusedAttention>("attend");
          op.output_order =
              Permutation(op.output_order).then(source_order(m)).axes(op.output_order.size());
          return replacement(m, op, {m["0"], m["1"], m["2"], m["3"]});

@@ -15,7 +15,7 @@ std::optional<Operand> optional_input(const Lowering& node, int i) {
   return node.has_input(i) ? std::optional(node.input(i)) : std::nullopt;
 }
 
-AttentionCall attention_call(const Attend& op, const Lowering& node) {
+AttentionCall attention_call(const FusedAttention& op, const Lowering& node) {
   AttentionCall call{transposed(node.input(0), Permutation(op.query_order)),
                      transposed(node.input(1), Permutation(op.key_order)),
                      transposed(node.input(2), Permutation(op.value_order)),
@@ -59,7 +59,7 @@ ChainCall chain_call(const Graph& body, const Lowering& node) {
 
 }  // namespace
 
-void Attend::infer(Inference& types) const {
+void FusedAttention::infer(Inference& types) const {
   Shape y = Permutation(query_order)(types.input(0));
   y[-1] = Permutation(value_order)(types.input(2))[-1];
   types.refine_output(0, Permutation(output_order)(y));
@@ -73,7 +73,7 @@ std::optional<Shortcut> shortcut_for(const Op& op, const Lowering& node) {
     return NormaliseCall{rows_of(node.input(0)),  optional_input(node, 1), optional_input(node, 2),
                          rows_of(node.output(0)), norm->epsilon,           norm->centres};
   }
-  if (const auto* attend = op.as<Attend>()) return attention_call(*attend, node);
+  if (const auto* attend = op.as<FusedAttention>()) return attention_call(*attend, node);
   const auto* fused = op.as<ops::Fused>();
   if (fused != nullptr && is_chain(*fused->body)) return chain_call(*fused->body, node);
   return std::nullopt;

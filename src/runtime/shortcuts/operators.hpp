@@ -28,9 +28,9 @@ struct RowNorm {
 
 /// The first three orders take its inputs to the operands of an AttentionCall, and the last takes
 /// that call's result to its output.
-struct Attend {
+struct FusedAttention {
   static constexpr auto sig =
-      signature({.name = "Attend",
+      signature({.name = "FusedAttention",
                  .inputs = {"queries: f32", "keys: f32", "values: f32", "mask?: f32"},
                  .outputs = {"y: f32"}});
   Ints query_order{};
@@ -39,10 +39,12 @@ struct Attend {
   Ints output_order{};
   double scale = 1;
   bool zeroes_nan = false;
-  static constexpr auto attrs = fields(
-      field("query_order", &Attend::query_order), field("key_order", &Attend::key_order),
-      field("value_order", &Attend::value_order), field("output_order", &Attend::output_order),
-      field("scale", &Attend::scale), field("zeroes_nan", &Attend::zeroes_nan));
+  static constexpr auto attrs = fields(field("query_order", &FusedAttention::query_order),
+                                       field("key_order", &FusedAttention::key_order),
+                                       field("value_order", &FusedAttention::value_order),
+                                       field("output_order", &FusedAttention::output_order),
+                                       field("scale", &FusedAttention::scale),
+                                       field("zeroes_nan", &FusedAttention::zeroes_nan));
 
   void infer(Inference& types) const;
 };

@@ -8,7 +8,7 @@
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
 #include "op/axes.hpp"
-#include "ops/formula.hpp"
+#include "ops/elementwise/formula.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -19,8 +19,8 @@ struct Signal {
   int axis = -1;
   /// If positive, it has so many elements before the stream begins.
   std::int64_t shift = 0;
-  /// What those hold, if they are padding.
-  std::optional<double> lead{};
+  /// What those hold, as a scalar, if they are padding.
+  std::optional<Tensor> lead{};
   /// How many elements it has after the input has ended, and the node that gave it the first.
   std::int64_t tail = 0;
   std::string culprit{};
@@ -148,7 +148,11 @@ class CausalWalk {
                                 : axis < 0 || inputs[i].value.shape()[axis].is(1),
               "its input ", i, " does not run along ", in_quotes(options_.axis), " as others do");
     }
-    if (!node.op.is<ops::Transpose>()) model.lead.reset();
+    if (model.lead && is_implicit_cast(source_, node)) {
+      model.lead = Tensor::full(node.outputs[0].element(), {}, model.lead->to_vector<double>()[0]);
+    } else if (!node.op.is<ops::Transpose>()) {
+      model.lead.reset();
+    }
     Signals outputs = results(add(node, node.op, values(inputs)), model);
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].axis = map.outputs[i].find(label);
     return outputs;
@@ -156,7 +160,7 @@ class CausalWalk {
 
   Signal windowed(const Node& node, const Signals& inputs, const Reach& reach) {
     const Signal& x = inputs[0];
-    const std::optional<double> fill = fill_of(reach, inputs);
+    const std::optional<Tensor> fill = fill_of(reach, inputs);
     if (reach.before > 0 && x.shift < 0 && x.tail > 0) refuse_lookahead(x);
     require(reach.before <= 0 || (fill && x.shift >= 0), "it pads with what a stream cannot know");
     Signal y = x;
@@ -176,7 +180,7 @@ class CausalWalk {
       room[x.axis] = checked_add(span, options_.max_block);
       const AnyValue memory =
           target_.variable(target_.unique_name(Variable{}, node.name + "/past"),
-                           Tensor::full(x.value.dtype(), room, y.lead.value_or(0)));
+                           repeated(y.lead.value_or(Tensor(x.value.dtype(), {})), room));
       const ops::History history{x.axis, reach.taps, reach.dilation, delay};
       arguments[0] = target_.value(
           {target_.add_node(history, {memory, x.value, position_}, node.name + "/history")});
@@ -189,10 +193,21 @@ class CausalWalk {
     return y;
   }
 
-  static std::optional<double> fill_of(const Reach& reach, const Signals& inputs) {
-    if (!reach.fill_input) return reach.fill;
-    const auto* given = inputs.at(*reach.fill_input).value.node().op.as<Constant>();
-    return given != nullptr ? std::optional(given->value.to_vector<double>()[0]) : std::nullopt;
+  static std::optional<Tensor> fill_of(const Reach& reach, const Signals& inputs) {
+    if (reach.fill_input) {
+      const auto* given = inputs.at(*reach.fill_input).value.node().op.as<Constant>();
+      return given != nullptr ? std::optional(given->value) : std::nullopt;
+    }
+    if (!reach.fill) return std::nullopt;
+    return Tensor::full(inputs[0].value.dtype(), {}, *reach.fill);
+  }
+
+  static Tensor repeated(const Tensor& scalar, const Ints& shape) {
+    Tensor whole = Tensor::uninitialised(scalar.dtype(), shape);
+    for (std::int64_t at = 0; at < whole.byte_size(); at += scalar.byte_size()) {
+      std::copy_n(scalar.data(), scalar.byte_size(), whole.data() + at);
+    }
+    return whole;
   }
 
   /// With the element types that `model` has.

@@ -13,10 +13,9 @@
 
 namespace tenon {
 namespace detail {
-namespace {
 
 /// An input or an output, seen as rows that each run along the signal.
-struct Track {
+struct StreamTrack {
   /// -1 if it is given whole with each block.
   int axis = -1;
   std::int64_t rows = 1;
@@ -24,17 +23,17 @@ struct Track {
 };
 
 /// What copies of a stream share.
-struct Plans {
+struct StreamPlans {
   /// From the shortest block to the longest.
   std::vector<Program> programs;
   std::vector<std::int64_t> blocks;
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
   /// For the inputs and then the outputs.
-  std::vector<Track> tracks;
+  std::vector<StreamTrack> tracks;
   bool takes_position = false;
 
-  Plans(Graph graph, const StreamOptions& options) : takes_position(!options.axis.empty()) {
+  StreamPlans(Graph graph, const StreamOptions& options) : takes_position(!options.axis.empty()) {
     const CompileOptions compilation{options.backend, options.optimise};
     require(!compilation.backend.engines().device(), "a Stream runs on the CPU");
     if (!takes_position) {
@@ -63,7 +62,7 @@ struct Plans {
 
   /// Takes the type for blocks of 1, and opens its axis.
   void add_track(TensorType& type, int axis, const std::string& name) {
-    Track& track = tracks.emplace_back(Track{axis});
+    StreamTrack& track = tracks.emplace_back(StreamTrack{axis});
     if (axis < 0) return;
     track.rows = type.shape.slice(0, axis).element_count();
     track.step_bytes = type.byte_size() / std::max<std::int64_t>(track.rows, 1);
@@ -71,11 +70,9 @@ struct Plans {
   }
 };
 
-}  // namespace
-
 class StreamState {
  public:
-  explicit StreamState(std::shared_ptr<const Plans> plans) : plans_(std::move(plans)) {
+  explicit StreamState(std::shared_ptr<const StreamPlans> plans) : plans_(std::move(plans)) {
     std::int64_t bytes = 0;
     for (const Program& each : plans_->programs) bytes = std::max(bytes, each.arena_bytes());
     // Zeroed, so that the first run meets no page fault.
@@ -85,14 +82,14 @@ class StreamState {
       storages_.emplace_back(each, arena_.storage(),
                              storages_.empty() ? nullptr : storages_.data());
     }
-    for (const Track& track : plans_->tracks) {
+    for (const StreamTrack& track : plans_->tracks) {
       const std::int64_t steps = track.axis < 0 ? 0 : plans_->blocks.back();
       stages_.emplace_back(DType::u8, Ints{track.rows, steps, track.step_bytes});
     }
     reset();
   }
 
-  const std::shared_ptr<const Plans>& plans() const { return plans_; }
+  const std::shared_ptr<const StreamPlans>& plans() const { return plans_; }
 
   void reset() {
     storages_[0].reset_variables();
@@ -148,13 +145,13 @@ class StreamState {
   void run_part(Storage& storage, const Block& whole, std::int64_t start, std::int64_t count,
                 std::int64_t room) {
     const std::size_t inputs = whole.inputs.size();
-    const auto is_staged = [&](const Track& track) {
+    const auto is_staged = [&](const StreamTrack& track) {
       return track.axis >= 0 && (count < room || (track.rows > 1 && count < whole.length));
     };
     // Calls `f(caller's, staged, bytes of a step)` for each row of the tracks that are staged.
     const auto for_each_row = [&](std::size_t first, std::size_t last, const auto& f) {
       for (std::size_t i = first; i < last; ++i) {
-        const Track& track = plans_->tracks[i];
+        const StreamTrack& track = plans_->tracks[i];
         for (std::int64_t row = 0; row < track.rows && is_staged(track); ++row) {
           f(whole[i].data() + (row * whole.length + start) * track.step_bytes,
             stages_[i].data() + row * room * track.step_bytes, track.step_bytes);
@@ -167,7 +164,7 @@ class StreamState {
       if (i == inputs && plans_->takes_position)
         *given++ = reinterpret_cast<std::byte*>(&position_);
       if (i == plans_->tracks.size()) break;
-      const Track& track = plans_->tracks[i];
+      const StreamTrack& track = plans_->tracks[i];
       *given++ = is_staged(track) ? stages_[i].data() : whole[i].data() + start * track.step_bytes;
     }
     for_each_row(0, inputs, [&](const std::byte* callers, std::byte* staged, std::int64_t step) {
@@ -180,7 +177,7 @@ class StreamState {
                  });
   }
 
-  std::shared_ptr<const Plans> plans_;
+  std::shared_ptr<const StreamPlans> plans_;
   Tensor arena_;
   /// By plan. They share the arena and the variables.
   std::vector<Storage> storages_;
@@ -193,7 +190,7 @@ class StreamState {
 
 Stream::Stream(Graph graph, const StreamOptions& options)
     : state_(std::make_unique<detail::StreamState>(
-          std::make_shared<const detail::Plans>(std::move(graph), options))) {}
+          std::make_shared<const detail::StreamPlans>(std::move(graph), options))) {}
 
 Stream::Stream(const Stream& other) { *this = other; }
 Stream::Stream(Stream&& other) noexcept = default;

@@ -1,5 +1,6 @@
 #include <tenon/io/onnx.hpp>
 
+#include "graph/defaults.hpp"
 #include "io/file.hpp"
 #include "io/onnx/export/node.hpp"
 #include "op/attributes.hpp"
@@ -9,20 +10,6 @@
 namespace tenon {
 namespace detail::onnx {
 namespace {
-
-/// Any view is a Reshape, if at most one of its sizes is neither known nor copied.
-Names write_view(const NodeExport& n) {
-  const Shape& x = n.ports.input(0);
-  const Shape& y = n.ports.output(0);
-  Ints sizes;
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    const bool is_copied = axis < x.rank() && !y[axis].name().empty() && x[axis] == y[axis];
-    sizes.push_back(y[axis].known() ? y[axis].size() : is_copied ? 0 : -1);
-  }
-  if (std::ranges::count(sizes, -1) > 1) throw NotKnown("too little is known of its shape");
-  return {n.out.add("Reshape", {n.inputs[0], n.out.list(sizes)},
-                    {{"allowzero", std::int64_t{y.is_static()}}})};
-}
 
 Names write_node(const NodeExport& n) {
   const Op& op = n.node.op;
@@ -53,17 +40,21 @@ void require_rank(std::string_view role, const std::string& name, const TensorTy
           " ", in_quotes(name), ", which is ", type, "; give the shapes of the inputs");
 }
 
-void export_model(const Graph& source, const std::filesystem::path& file) {
+/// `defaults` are those of some of the graph's inputs.
+GraphMessage write_main_graph(ModelWriter& model, const Graph& source, const Defaults& defaults,
+                              const Metadata& metadata) {
   const Graph graph = fold_with(evaluator_on(cpu({.threads = 1})), infer(source),
                                 [](const Op& op) { return writer_of(op) != nullptr; });
-  ModelWriter model;
+  Dictionary descriptions(metadata.value_doc_strings.begin(), metadata.value_doc_strings.end());
   GraphWriter out(model);
   // These come first, to get the names that they have.
   Names inputs;
   Names outputs;
   for (const NodeId id : graph.inputs()) {
-    require_rank("input", graph[id].name, graph.type({id}));
-    out.input(inputs.emplace_back(model.fresh_name(graph[id].name)), graph.type({id}));
+    const std::string& name = graph[id].name;
+    require_rank("input", name, graph.type({id}));
+    out.input(inputs.emplace_back(model.fresh_name(name)), graph.type({id}), descriptions[name]);
+    if (defaults.contains(name)) model.set_default(inputs.back(), defaults.at(name));
   }
   for (const Graph::Output& output : graph.outputs())
     outputs.push_back(model.fresh_name(output.name));
@@ -72,10 +63,30 @@ void export_model(const Graph& source, const std::filesystem::path& file) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const TensorType& type = graph.type(graph.outputs()[i].entry);
     require_rank("output", outputs[i], type);
-    out.add_named("Identity", {results[i]}, {outputs[i]});
-    out.output(outputs[i], type);
+    out.alias(results[i], type.dtype, outputs[i]);
+    out.output(outputs[i], type, descriptions[graph.outputs()[i].name]);
   }
-  model.save(file, std::move(out).finish("main"));
+  return std::move(out).finish(metadata.graph_name.empty() ? "main" : metadata.graph_name);
+}
+
+void export_model(const Graph& source, const std::filesystem::path& file,
+                  const SaveOptions& options) {
+  const Metadata metadata = metadata_of(source);
+  const std::vector<NodeId> optional = optional_inputs(source);
+  Defaults all;
+  for (const NodeId id : optional) all[source[id].name] = source[id].op.as<Constant>()->value;
+  ModelWriter model;
+  GraphMessage graph;
+  keep_most_overridable(all, [&](const Defaults& defaults) {
+    std::vector<std::string> names;
+    for (const NodeId id : optional) {
+      if (defaults.contains(source[id].name)) names.push_back(source[id].name);
+    }
+    model = {};
+    graph = write_main_graph(model, names.empty() ? source : expose_inputs(source, names), defaults,
+                             metadata);
+  });
+  model.save(file, std::move(graph), metadata, options);
 }
 
 }  // namespace
@@ -121,8 +132,8 @@ Names write_nodes(GraphWriter& out, const Graph& graph, const Names& inputs) {
 
 }  // namespace detail::onnx
 
-void save_onnx(const Graph& graph, const std::filesystem::path& file) {
-  detail::about_file(file, [&] { detail::onnx::export_model(graph, file); });
+void save_onnx(const Graph& graph, const std::filesystem::path& file, const SaveOptions& options) {
+  detail::about_file(file, [&] { detail::onnx::export_model(graph, file, options); });
 }
 
 }  // namespace tenon

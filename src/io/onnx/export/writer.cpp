@@ -2,19 +2,12 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "io/draft.hpp"
-#include "io/file.hpp"
 #include "io/onnx/tensor.hpp"
 
 namespace tenon::detail::onnx {
 namespace {
 
 using protozero::pbf_writer;
-
-/// A message holds 2 GB, and the graph needs some of that.
-constexpr std::int64_t most_inner_bytes = std::int64_t{1900} << 20;
-/// Shape inference cannot read external data, so short tensors stay inside.
-constexpr std::int64_t least_outer_bytes = 1024;
 
 template <class Fill>
 std::string message(const Fill& fill) {
@@ -53,9 +46,12 @@ std::string encode_shape(const Shape& shape) {
   });
 }
 
-/// `x.onnx.data`, then `x.onnx.1.data` and so on.
-std::filesystem::path data_file(std::filesystem::path model, int number) {
-  return model += number == 0 ? ".data" : concat(".", number, ".data");
+/// Tenon's casts round to nearest and do not saturate, which are not ONNX's defaults.
+Attributes cast_attributes(ModelWriter& model, DType to) {
+  Attributes attributes{{"to", model.code_of(to)}};
+  if (to >= DType::f8e4m3 && to <= DType::f8e8m0) attributes["saturate"] = flag(false);
+  if (to == DType::f8e8m0) attributes["round_mode"] = std::string("nearest");
+  return attributes;
 }
 
 }  // namespace
@@ -69,7 +65,15 @@ std::string ModelWriter::fresh_name(const std::string& wish) {
 
 std::string ModelWriter::constant(const Tensor& value, const std::string& wish) {
   code_of(value.dtype());
-  return initialisers_.emplace_back(fresh_name(wish), value).first;
+  const std::string name = fresh_name(wish);
+  initialisers_.emplace_back(name, value);
+  constants_by_name_[name] = value;
+  return name;
+}
+
+const Tensor* ModelWriter::find_constant(const std::string& name) const {
+  const auto found = constants_by_name_.find(name);
+  return found == constants_by_name_.end() ? nullptr : &found->second;
 }
 
 std::int64_t ModelWriter::code_of(DType dtype) {
@@ -79,36 +83,8 @@ std::int64_t ModelWriter::code_of(DType dtype) {
   return code_of_dtype(dtype);
 }
 
-void ModelWriter::save(const std::filesystem::path& file, GraphMessage graph) const {
-  enum : std::uint8_t { ir_version = 1, producer = 2, graph_field = 7, opset_import = 8 };
-  enum : std::uint8_t { initializer = 5, version = 2 };
-  std::int64_t total = 0;
-  for (const auto& [name, value] : initialisers_) total += value.byte_size();
-  // An older model of this name needs its data until it is replaced.
-  int number = 0;
-  std::error_code ignored;
-  while (std::filesystem::exists(data_file(file, number), ignored)) ++number;
-  ExternalData outer{data_file(file, number).filename().string()};
-  pbf_writer in_graph(graph.bytes);
-  for (const auto& [name, value] : initialisers_) {
-    const bool is_outer = total > most_inner_bytes && value.byte_size() >= least_outer_bytes;
-    in_graph.add_message(initializer, encode_tensor(value, name, is_outer ? &outer : nullptr));
-  }
-  const std::string model = message([&](pbf_writer& out) {
-    // The version of the format that came with each opset, from 21 on.
-    out.add_int64(ir_version, std::array{10, 10, 11, 12, 13}.at(opset_ - 21));
-    out.add_string(producer, "Tenon");
-    out.add_message(graph_field, graph.bytes);
-    out.add_message(opset_import,
-                    message([&](pbf_writer& set) { set.add_int64(version, opset_); }));
-  });
-  if (outer.bytes.empty()) return write_file(file, model);
-  Draft draft(file, model);
-  about_file(outer.location, [&] { write_file(data_file(file, number), outer.bytes); });
-  draft.commit();
-  for (const int old : {0, 1, number - 1}) {
-    if (old >= 0 && old != number) std::filesystem::remove(data_file(file, old), ignored);
-  }
+void ModelWriter::set_default(const std::string& input, const Tensor& value) {
+  initialisers_.emplace_back(input, value);
 }
 
 void GraphWriter::add_named(std::string_view op, const Names& inputs, const Names& outputs,
@@ -137,25 +113,35 @@ Names GraphWriter::add_several(std::string_view op, Names inputs, int outputs,
 }
 
 std::string GraphWriter::cast(const std::string& x, DType to) {
-  Attributes attributes{{"to", model_.code_of(to)}};
-  if (to >= DType::f8e4m3 && to <= DType::f8e8m0) attributes["saturate"] = std::int64_t{0};
-  if (to == DType::f8e8m0) attributes["round_mode"] = std::string("nearest");
-  return add("Cast", {x}, attributes);
+  return add("Cast", {x}, cast_attributes(model_, to));
 }
 
-std::string GraphWriter::list(const Ints& values) {
-  return model_.constant(Tensor::of({values.size()}, std::vector(values.begin(), values.end())));
+void GraphWriter::alias(const std::string& x, std::optional<DType> dtype, const std::string& name) {
+  // ONNX Runtime has no Identity for most compact types, but it can cast them to themselves.
+  if (dtype && is_compact(*dtype)) {
+    return add_named("Cast", {x}, {name}, cast_attributes(model_, *dtype));
+  }
+  add_named("Identity", {x}, {name});
 }
 
-void GraphWriter::input(const std::string& name, const TensorType& type) {
-  declare(11, name, type);
-}
-void GraphWriter::output(const std::string& name, const TensorType& type) {
-  declare(12, name, type);
+std::string GraphWriter::list(std::span<const std::int64_t> values) {
+  return model_.constant(
+      Tensor::of({std::ssize(values)}, std::vector(values.begin(), values.end())));
 }
 
-void GraphWriter::declare(unsigned field, const std::string& name, const TensorType& type) {
-  enum : std::uint8_t { name_field = 1, type_field = 2, tensor_type = 1, elem_type = 1, shape = 2 };
+void GraphWriter::input(const std::string& name, const TensorType& type,
+                        const std::string& description) {
+  declare(11, name, type, description);
+}
+void GraphWriter::output(const std::string& name, const TensorType& type,
+                         const std::string& description) {
+  declare(12, name, type, description);
+}
+
+void GraphWriter::declare(unsigned field, const std::string& name, const TensorType& type,
+                          const std::string& description) {
+  enum : std::uint8_t { name_field = 1, type_field = 2, doc_string = 3 };
+  enum : std::uint8_t { tensor_type = 1, elem_type = 1, shape = 2 };
   const std::string tensor = message([&](pbf_writer& out) {
     if (type.dtype) out.add_int64(elem_type, model_.code_of(*type.dtype));
     if (type.shape.has_rank()) out.add_message(shape, encode_shape(type.shape));
@@ -165,6 +151,8 @@ void GraphWriter::declare(unsigned field, const std::string& name, const TensorT
                                      out.add_message(type_field, message([&](pbf_writer& any) {
                                                        any.add_message(tensor_type, tensor);
                                                      }));
+                                     if (!description.empty())
+                                       out.add_string(doc_string, description);
                                    }));
 }
 

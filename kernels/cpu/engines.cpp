@@ -1,0 +1,110 @@
+#include "cpu/engines.hpp"
+
+#include "cpu/simd.hpp"
+#include "portable/copy.hpp"
+#include "portable/map.hpp"
+#include "portable/portable.hpp"
+
+namespace tenon::detail {
+namespace kernels {
+namespace {
+
+/// Null for the portable kernels.
+const simd::InnerLoops* inner_loops(Isa isa) {
+  switch (isa) {
+#if defined(__x86_64__)
+    case Isa::baseline: return &simd::baseline_loops;
+    case Isa::avx2: return &simd::avx2_loops;
+    case Isa::avx512: return &simd::avx512_loops;
+#elif defined(__aarch64__)
+    case Isa::neon: return &simd::baseline_loops;
+#endif
+    default: return nullptr;
+  }
+}
+
+class CpuEngines final : public Engines, Shortcuts {
+ public:
+  CpuEngines(Isa isa, Workers workers, bool winograd)
+      : isa_(isa),
+        workers_(std::move(workers)),
+        winograd_(winograd),
+        inner_(inner_loops(isa)),
+        loops_(portable::block_loops()) {
+    if (inner_ == nullptr) return;
+    loops_.f32 = inner_->f32.map;
+    loops_.f64 = inner_->f64.map;
+    loops_.activations = inner_->activations;
+  }
+
+  std::string description() const override {
+    return concat("cpu, ", isa_, ", ", workers_.count(),
+                  workers_.count() == 1 ? " thread" : " threads");
+  }
+
+  Step prepare(const Call& call, Scratch& scratch) const override {
+    return std::visit([this, &scratch](const auto& kind) { return this->step(kind, scratch); },
+                      call);
+  }
+
+  const Shortcuts* shortcuts() const override { return inner_ != nullptr ? this : nullptr; }
+
+ private:
+  Step prepare(const Shortcut& call, Scratch& scratch) const override {
+    return std::visit([&](const auto& kind) { return simd::prepare(kind, target(), scratch); },
+                      call);
+  }
+  bool chains(const Call& first, const Call& second) const override {
+    return simd::chains(first, second, target());
+  }
+
+  simd::Target target() const {
+    const simd::InnerLoops* narrow = isa_ == Isa::avx512 ? inner_loops(Isa::avx2) : inner_;
+    return {*inner_, *narrow, loops_, workers_, packings_, winograd_};
+  }
+
+  Step step(const MapCall& call, Scratch& scratch) const {
+    return prepare_map(call, loops_, workers_, scratch);
+  }
+  Step step(const CopyCall& call, Scratch& /*scratch*/) const {
+    return prepare_copy(call, workers_);
+  }
+  Step step(const GatherCall& call, Scratch& /*scratch*/) const {
+    return prepare_gather(call, workers_);
+  }
+
+  template <class Arithmetic>
+  Step step(const Arithmetic& call, Scratch& scratch) const {
+    if constexpr (requires { simd::prepare(call, target(), scratch); }) {
+      if (inner_ != nullptr && simd::is_tuned(call)) {
+        return simd::prepare(call, target(), scratch);
+      }
+    }
+    Step kernel = portable::prepare(call, workers_, scratch);
+    if constexpr (requires { call.epilogue; }) {
+      if (call.epilogue) return in_sequence({std::move(kernel), step(*call.epilogue, scratch)});
+    }
+    return kernel;
+  }
+
+  Isa isa_;
+  Workers workers_;
+  bool winograd_;
+  const simd::InnerLoops* inner_;
+  BlockLoops loops_;
+  mutable simd::PackingCache packings_;
+};
+
+}  // namespace
+}  // namespace kernels
+
+std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
+                                           const ThreadPool& pool) {
+  const std::vector<Isa> supported = supported_isas();
+  require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
+          " kernels; it runs ", join(supported, ", "));
+  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
+  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd);
+}
+
+}  // namespace tenon::detail

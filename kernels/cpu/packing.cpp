@@ -1,0 +1,136 @@
+#include "cpu/packing.hpp"
+
+#include "portable/transpose.hpp"
+
+namespace tenon::detail::kernels::simd {
+namespace {
+
+/// Some rows of a panel, and where they come from. All counts are in the source's elements.
+struct Block {
+  std::int64_t rows;
+  std::int64_t row_stride;
+  std::int64_t columns;
+  std::int64_t column_stride;
+  std::int64_t width;
+};
+
+template <class T>
+void pack_block(const T* from, T* __restrict to, const Block block) {
+  const auto [rows, row_stride, columns, column_stride, width] = block;
+  constexpr auto bytes = std::int64_t{sizeof(T)};
+  if (columns < width) std::fill_n(to, rows * width, T{});
+  if (column_stride == 1 && row_stride == width && columns == width) {
+    return void(std::copy_n(from, rows * width, to));
+  }
+  if constexpr (bytes <= 8) {
+    if (row_stride == 1) {
+      return transpose<bytes>(reinterpret_cast<const std::byte*>(from), column_stride * bytes,
+                              reinterpret_cast<std::byte*>(to), width * bytes, rows, columns);
+    }
+  }
+  for (std::int64_t i = 0; i < rows; ++i, from += row_stride, to += width) {
+    for (std::int64_t j = 0; j < columns; ++j) to[j] = from[j * column_stride];
+  }
+}
+
+template <class T>
+void pack_as(const Packing& packing, const T* matrix, std::int64_t panel, std::int64_t first,
+             std::int64_t count, T* to) {
+  const MatrixLayout& source = packing.source;
+  const std::int64_t left = packing.first_column(panel) / parts_of(dtype_of<T>);
+  const std::int64_t width = packing.first_column(panel + 1) / parts_of(dtype_of<T>) - left;
+  const std::int64_t pitch = packing.row_step() * width;
+  source.rows.for_each_run(first, count, [&](auto offset, auto done, auto length) {
+    pack_block(matrix + offset + left * source.column_stride, to + done * pitch,
+               {length, source.rows.run_stride(), std::min(width, source.columns - left),
+                source.column_stride, pitch});
+  });
+  if constexpr (Complex<T>) {
+    const std::int64_t distance = (packing.separates_parts ? source.rows.size() : 1) * width;
+    for (T* row = to; row != to + count * pitch; row += pitch) {
+      std::transform(row, row + width, row + distance, [](T z) { return T(-z.imag(), z.real()); });
+    }
+  }
+}
+
+}  // namespace
+
+void Packing::pack_rows(const std::byte* from, std::int64_t matrix, std::int64_t panel,
+                        std::int64_t first, std::int64_t count, std::byte* rows) const {
+  visit(source.dtype, [&]<class T>(std::type_identity<T>) {
+    if constexpr (std::is_floating_point_v<T> || Complex<T>) {
+      pack_as(*this, reinterpret_cast<const T*>(from) + source.matrices.offset(matrix), panel,
+              first, count, reinterpret_cast<T*>(rows));
+    }
+  });
+}
+
+void Packing::pack(const std::byte* from, std::byte* packed, const Workers& workers) const {
+  // Few enough rows that a transpose finds them in the L1 cache each time it returns.
+  constexpr std::int64_t block = 64;
+  const std::int64_t rows = source.rows.size();
+  const std::int64_t blocks = ceil_div(rows, block);
+  const std::int64_t count = panels();
+  const int bytes = size_of(real_type(source.dtype));
+  const std::int64_t cost = matrix_size() / count / blocks;
+  workers.parallel_ranges(
+      source.matrices.size() * count * blocks, cost, [&](auto first, auto last, int) {
+        for (std::int64_t i = first; i < last; ++i) {
+          const std::int64_t matrix = i / blocks / count;
+          const std::int64_t panel = i / blocks % count;
+          const std::int64_t top = i % blocks * block;
+          const std::int64_t left = first_column(panel);
+          const std::int64_t at = matrix * matrix_size() + left * depth +
+                                  top * row_step() * (first_column(panel + 1) - left);
+          pack_rows(from, matrix, panel, top, std::min(block, rows - top), packed + at * bytes);
+        }
+      });
+}
+
+std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const Packing& packing,
+                                                PackedForm form, const Make& make) {
+  const std::byte* source = constant.constant.get() + constant.offset;
+  const auto entries = entries_.lock();
+  for (auto [item, end] = entries->equal_range(source); item != end; ++item) {
+    const Entry& entry = item->second;
+    if (entry.packing != packing || entry.form != form || entry.source.expired()) continue;
+    if (auto packed = entry.packed.lock()) return packed;
+  }
+  if (entries->size() >= next_sweep_) {
+    std::erase_if(*entries, [](const auto& item) {
+      return item.second.source.expired() || item.second.packed.expired();
+    });
+    next_sweep_ = 2 * entries->size();
+  }
+  const Tensor packed = make(source);
+  entries->emplace(source, Entry{packing, form, constant.constant, packed.storage()});
+  return packed.storage();
+}
+
+std::shared_ptr<std::byte> PackingCache::panels(const Address& constant, const Packing& packing,
+                                                const Workers& workers) {
+  return shared(constant, packing, PackedForm::panels, [&](const std::byte* source) {
+    const Tensor packed = Tensor::uninitialised(real_type(packing.source.dtype), {packing.size()});
+    packing.pack(source, packed.data(), workers);
+    return packed;
+  });
+}
+
+PackedWeights::PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
+                             const Workers& workers, Scratch& scratch)
+    : packing_(packing) {
+  if (source.constant) {
+    packed_.constant = cache.panels(source, packing, workers);
+  } else {
+    source_ = source;
+    packed_ = scratch.allocate(packing.bytes());
+  }
+}
+
+const std::byte* PackedWeights::fetch(const Frame& frame, const Workers& workers) const {
+  std::byte* packed = frame.at(packed_);
+  if (source_) packing_.pack(frame.at(*source_), packed, workers);
+  return packed;
+}
+
+}  // namespace tenon::detail::kernels::simd

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "core/fork.hpp"
+#include "cpu/inner_loops.hpp"
+#include "portable/strided_offsets.hpp"
+#include "portable/workers.hpp"
+
+namespace tenon::detail::kernels::simd {
+
+/// Where the elements of a batch of matrices lie before they are packed.
+struct MatrixLayout {
+  DType dtype;
+  StridedOffsets matrices;
+  StridedOffsets rows;
+  std::int64_t columns;
+  std::int64_t column_stride;
+
+  friend bool operator==(const MatrixLayout&, const MatrixLayout&) = default;
+};
+
+/// Packing copies the right side of a product into the order in which the micro-kernel reads it. It
+/// cuts each matrix into panels a few whole vectors wide. A packed matrix is its panels one after
+/// another, each row-major and padded with zeros.
+///
+/// A complex matrix is packed as a real one that has each row twice: as it is, for the real parts
+/// of the left side, and times i, for the imaginary ones. That gives the complex product,
+/// interleaved.
+struct Packing {
+  MatrixLayout source;
+  std::int64_t vector_width;
+  std::int64_t panel_vectors;
+  /// Whether all rows times i follow all others, instead of each following its own.
+  bool separates_parts = false;
+  /// Of a packed matrix.
+  std::int64_t depth = source.rows.size() * parts_of(source.dtype);
+  std::int64_t columns = source.columns * parts_of(source.dtype);
+
+  std::int64_t vectors() const { return ceil_div(columns, vector_width); }
+  std::int64_t panels() const { return ceil_div(vectors(), panel_vectors); }
+  /// Widths are balanced, since a narrow panel loads more for each multiplication.
+  std::int64_t first_column(std::int64_t panel) const {
+    return ceil_div(panel * vectors(), panels()) * vector_width;
+  }
+  std::int64_t matrix_size() const { return depth * vectors() * vector_width; }
+  std::int64_t size() const { return checked_multiply(source.matrices.size(), matrix_size()); }
+  std::int64_t bytes() const { return checked_multiply(size(), size_of(real_type(source.dtype))); }
+
+  void pack(const std::byte* from, std::byte* packed, const Workers& workers) const;
+  /// From one source row to the next, in packed rows.
+  std::int64_t row_step() const { return separates_parts ? 1 : parts_of(source.dtype); }
+  /// Packs `count` of a panel's source rows, from row `first`, to `rows`.
+  void pack_rows(const std::byte* from, std::int64_t matrix, std::int64_t panel, std::int64_t first,
+                 std::int64_t count, std::byte* rows) const;
+
+  friend bool operator==(const Packing&, const Packing&) = default;
+};
+
+/// What has been made of a constant.
+enum class PackedForm : std::uint8_t { panels, winograd_points, winograd_guard };
+
+/// Lets the plans of a model share one packing of each constant. It keeps nothing alive.
+class PackingCache {
+ public:
+  /// Gets the constant's elements.
+  using Make = std::function<Tensor(const std::byte*)>;
+
+  /// Calls `make`, unless some step still holds what it made before.
+  std::shared_ptr<std::byte> shared(const Address& constant, const Packing& packing,
+                                    PackedForm form, const Make& make);
+  std::shared_ptr<std::byte> panels(const Address& constant, const Packing& packing,
+                                    const Workers& workers);
+
+ private:
+  struct Entry {
+    Packing packing;
+    PackedForm form;
+    /// Once this expires, the address may belong to other weights.
+    std::weak_ptr<std::byte> source;
+    std::weak_ptr<std::byte> packed;
+  };
+
+  Guarded<std::multimap<const std::byte*, Entry>> entries_;
+  /// Expired entries are removed whenever the number has doubled, which takes linear time in all.
+  std::size_t next_sweep_ = 0;
+};
+
+/// Weights in panels: packed once if they are constant, and otherwise into scratch at each run.
+class PackedWeights {
+ public:
+  PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
+                const Workers& workers, Scratch& scratch);
+
+  const Packing& packing() const { return packing_; }
+  /// Null unless they are constant.
+  const std::shared_ptr<std::byte>& constant() const { return packed_.constant; }
+  const std::byte* fetch(const Frame& frame, const Workers& workers) const;
+
+ private:
+  Packing packing_;
+  /// Empty for a constant, which may then be freed.
+  std::optional<Address> source_;
+  Address packed_;
+};
+
+}  // namespace tenon::detail::kernels::simd

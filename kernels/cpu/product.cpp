@@ -1,0 +1,310 @@
+/// Matrix products and convolutions, which differ only in where their rows are.
+
+#include "cpu/epilogue.hpp"
+#include "cpu/one_block.hpp"
+#include "cpu/rows.hpp"
+#include "cpu/simd.hpp"
+#include "cpu/slices.hpp"
+
+namespace tenon::detail::kernels::simd {
+namespace {
+
+/// Weights up to this size stay in the L2 cache from one task to the next.
+constexpr std::int64_t resident_bytes = 400'000;
+/// The most rows in a task.
+constexpr std::int64_t tall_block = 256;
+
+/// The independent products of a call: the batch of a matrix product, or a convolution's groups.
+struct Batch {
+  std::int64_t rows;
+  /// For each product, which packed matrix it uses.
+  StridedOffsets weights;
+  /// From the output of one product to the next.
+  std::int64_t row_step;
+  std::int64_t column_step;
+  /// The rows that make one row of an image.
+  std::int64_t line = 1;
+};
+
+/// How each product is cut into tasks.
+struct Grid {
+  std::int64_t row_blocks;
+  std::int64_t panel_groups;
+};
+
+/// Small weights stay in cache while short blocks of rows pass by. Large ones are read only once,
+/// a panel at a time, against a tall block of rows.
+Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, int workers) {
+  constexpr std::int64_t shortest = 48;
+  // Narrow rows need more of them to repay the start of a task.
+  const std::int64_t short_block = std::clamp(3072 / packing.columns, shortest, tall_block);
+  // The interpreter needs long rows to repay its dispatch.
+  constexpr std::int64_t interpreted_columns = 256;
+  // A few tasks each let workers even out their speeds.
+  const std::int64_t wanted =
+      ceil_div(workers == 1 ? 1 : std::int64_t{4} * workers, batch.weights.size());
+
+  const bool resident = packing.bytes() / packing.source.matrices.size() <= resident_bytes;
+  Grid grid{ceil_div(batch.rows, resident ? short_block : tall_block), packing.panels()};
+  const auto limit_groups = [&](std::int64_t most) {
+    grid.panel_groups = std::min(grid.panel_groups, most);
+  };
+  if (interprets) {
+    limit_groups(ceil_div(packing.columns, interpreted_columns));
+  } else if (workers == 1) {
+    limit_groups(1);
+  }
+  if (resident) limit_groups(ceil_div(wanted, grid.row_blocks));
+  const std::int64_t most_blocks = batch.rows / (shortest / 2);
+  grid.row_blocks =
+      std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), most_blocks));
+  return grid;
+}
+
+template <class Rows>
+class Product final : public RowKernel {
+  using T = typename Rows::Element;
+  static constexpr auto element_bytes = std::int64_t{sizeof(T)};
+
+ public:
+  Product(Address x, Rows rows, const Batch& batch, PackedWeights weights, Epilogue<T> epilogue,
+          const InnerLoops& inner, Workers workers, Scratch& scratch)
+      : x_(std::move(x)),
+        rows_(std::move(rows)),
+        batch_(batch),
+        weights_(std::move(weights)),
+        epilogue_(std::move(epilogue)),
+        workers_(std::move(workers)),
+        grid_(choose_grid(batch, weights_.packing(), epilogue_.has_rest(), workers_.count())),
+        tallest_(ceil_div(batch.rows, grid_.row_blocks)),
+        sliced_(cut_depth(rows_.segments(), rows_.segment_length()),
+                tallest_ * weights_.packing().first_column(1), loops_for<T>(inner), workers_,
+                scratch) {
+    const Packing& packing = weights_.packing();
+    for (std::int64_t i = 0; i <= packing.panels(); ++i) edges_.push_back(packing.first_column(i));
+    products_ = batch.weights.size();
+    is_cold_ = products_ * batch.rows * packing.columns * element_bytes > resident_bytes;
+    starts_ = {scratch, workers_, tallest_ * rows_.segments()};
+    patches_ = {scratch, workers_, rows_.patch_size(tallest_)};
+  }
+
+  void run(const Frame& frame) const override {
+    const T* packed = reinterpret_cast<const T*>(weights_.fetch(frame, workers_));
+    const std::int64_t panels = std::ssize(edges_) - 1;
+    const std::int64_t blocks = grid_.row_blocks;
+    const std::int64_t groups = grid_.panel_groups;
+    // The divisions below would take as long as a tiny product.
+    if (products_ * blocks * groups == 1) {
+      return compute(frame, packed, {0, 0, batch_.rows, 0, panels, false}, 0);
+    }
+    workers_.parallel_for(products_ * blocks * groups, [&](std::int64_t task, int worker) {
+      const std::int64_t group = task % groups;
+      const std::int64_t block = task / groups % blocks;
+      const std::int64_t top = block * batch_.rows / blocks;
+      compute(frame, packed,
+              {task / groups / blocks, top, (block + 1) * batch_.rows / blocks - top,
+               group * panels / groups, (group + 1) * panels / groups,
+               groups == 1 && block + 1 < blocks},
+              worker);
+    });
+  }
+
+  void run_rows(const Frame& frame, std::int64_t first, std::int64_t last,
+                int worker) const override {
+    const T* packed = reinterpret_cast<const T*>(weights_.fetch(frame, workers_));
+    const std::int64_t end = last * batch_.line;
+    const std::int64_t count = (last - first) * batch_.line;
+    const std::int64_t height = ceil_div(count, ceil_div(count, tallest_));
+    for (std::int64_t product = 0; product < products_; ++product) {
+      for (std::int64_t top = end - count; top < end; top += height) {
+        compute(frame, packed,
+                {product, top, std::min(height, end - top), 0, std::ssize(edges_) - 1,
+                 top + height < end},
+                worker);
+      }
+    }
+  }
+
+ private:
+  struct Task {
+    std::int64_t product;
+    std::int64_t top;
+    std::int64_t height;
+    std::int64_t first_panel;
+    std::int64_t last_panel;
+    /// The worker's next task is probably the rows after these.
+    bool rows_follow;
+  };
+
+  void compute(const Frame& frame, const T* packed, const Task& task, int worker) const {
+    const Packing& packing = weights_.packing();
+    const std::int64_t matrix_size = packing.depth * edges_.back();
+    const std::int64_t product = task.product;
+    const std::int64_t height = task.height;
+    const std::int64_t y_row = product * batch_.row_step + task.top;
+    const std::int64_t y_column = product * batch_.column_step;
+
+    const T** starts = starts_.at(frame, worker);
+    const IndirectionShape indirection = rows_.locate(frame.at<const T>(x_), product, task.top,
+                                                      height, starts, patches_.at(frame, worker));
+
+    const std::int64_t first_column = edges_[task.first_panel];
+    const T* matrix = packed + batch_.weights.offset(product) * matrix_size;
+    // Weights are cold in a whole network, so each slice fetches the next. The last one has none,
+    // and fetches the next task's rows.
+    const Upcoming afterwards = task.rows_follow
+                                    ? rows_.following(starts, height)
+                                    : Upcoming{reinterpret_cast<std::uintptr_t>(matrix), 0};
+
+    std::int64_t left = first_column;
+    for (std::int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
+      const std::int64_t width = edges_[panel + 1] - left;
+      const std::int64_t columns = std::min(width, packing.columns - left);
+      sliced_.run({.starts = starts,
+                   .step = rows_.step(),
+                   .rows = height,
+                   .indirection = indirection,
+                   .columns = columns,
+                   .panel = matrix + left * packing.depth,
+                   .is_cold = is_cold_,
+                   .upcoming = afterwards,
+                   .output = epilogue_.output(frame, y_row, y_column + left)},
+                  width, matrix + matrix_size, frame, worker);
+      left += columns;
+    }
+    epilogue_.run_rest(frame, y_row, height, y_column + first_column, left - first_column, worker);
+  }
+
+  Address x_;
+  Rows rows_;
+  Batch batch_;
+  PackedWeights weights_;
+  Epilogue<T> epilogue_;
+  Workers workers_;
+  Grid grid_;
+  std::int64_t tallest_;
+  SlicedProduct<T> sliced_;
+  /// The first column of each panel, and the end of the last.
+  std::vector<std::int64_t> edges_;
+  std::int64_t products_ = 0;
+  bool is_cold_ = false;
+  PerWorker<const T*> starts_;
+  PerWorker<T> patches_;
+};
+
+template <class Rows, class T>
+SharedKernel product_kernel(const Address& x, Rows rows, const Batch& batch, PackedWeights weights,
+                            Epilogue<T> epilogue, const InnerLoops& inner, const Workers& team,
+                            Scratch& scratch) {
+  if constexpr (std::is_same_v<T, float> && requires { rows.even(); }) {
+    const Packing& packing = weights.packing();
+    const bool is_one_block = team.count() == 1 && batch.weights.size() == 1 &&
+                              batch.rows <= tall_block && packing.panels() == 1 &&
+                              packing.depth <= longest_run;
+    if (const auto even = rows.even(); even && is_one_block && weights.constant()) {
+      return std::make_shared<OneBlock>(x, *even, batch.rows, batch.line, weights,
+                                        std::move(epilogue), inner);
+    }
+  }
+  return std::make_shared<Product<Rows>>(x, std::move(rows), batch, std::move(weights),
+                                         std::move(epilogue), inner, team, scratch);
+}
+
+Workers team_for(const Target& target, const Operand& y, const Packing& packing) {
+  const std::int64_t multiplications = checked_multiply(y.size(), packing.depth);
+  // In a narrow product, fetching each element of a row costs as much as multiplying it.
+  const std::int64_t fetches = multiplications / std::max<std::int64_t>(packing.columns, 1);
+  return target.workers.for_cost(multiplications / packing.vector_width + fetches + packing.size());
+}
+
+/// Whether output pixel `i` reads input pixel `i` and no other.
+bool is_pointwise(const ConvCall& call) {
+  constexpr Window plain;
+  return call.window.taps == plain.taps && call.window.stride == plain.stride &&
+         call.window.pad_begin == plain.pad_begin &&
+         call.x.shape.slice(0, 4) == call.y.shape.slice(0, 4);
+}
+
+template <class T>
+Step prepare_as(const MatMulCall& call, const Target& target, Scratch& scratch) {
+  const int leading = call.y.shape.size() - 2;
+  const Matrices a(call.a);
+  const Matrices b(call.b);
+
+  // A matrix that is broadcast is packed only once.
+  const Ints products = call.y.shape.slice(0, leading);
+  Ints distinct = products;
+  for (int i = 0; i < leading; ++i) distinct[i] = call.b.strides[i] == 0 ? 1 : products[i];
+  Ints packed_strides = dense_strides(distinct);
+  for (int i = 0; i < leading; ++i) packed_strides[i] *= distinct[i] == 1 ? 0 : 1;
+
+  const std::int64_t parts = parts_of(call.y.dtype);
+  const bool is_transposed = a.column_stride != 1;
+  const Packing packing{{call.y.dtype, StridedOffsets(distinct, call.b.strides),
+                         StridedOffsets({b.rows}, {b.row_stride}), b.columns, b.column_stride},
+                        loops_for<T>(target.inner).width,
+                        target.inner.panel_vectors,
+                        is_transposed && parts > 1};
+  const Batch batch{a.rows, StridedOffsets(products, packed_strides), a.rows, 0};
+  const Workers team = team_for(target, call.y, packing);
+  PackedWeights weights(call.b.address, packing, target.packings, team, scratch);
+  Epilogue<T> epilogue(call.y, std::nullopt, call.epilogue, target.loops, team, scratch);
+  const auto over = [&](auto rows) -> Step {
+    return product_kernel(call.a.address, std::move(rows), batch, std::move(weights),
+                          std::move(epilogue), target.inner, team, scratch);
+  };
+  if (is_transposed) return over(TransposedRows<T>(a, parts));
+  Ints strides = call.a.strides;
+  for (std::int64_t& stride : strides) stride *= parts;
+  return over(
+      MatrixRows<T>{StridedOffsets(products, strides), a.columns * parts, a.row_stride * parts});
+}
+
+MatrixLayout dense_filters(const ConvCall& call) {
+  const std::int64_t filters = call.y.shape.back() / call.groups;
+  const std::int64_t depth = call.weights.size() / call.y.shape.back();
+  return {DType::f32, StridedOffsets({call.groups}, {filters * depth}),
+          StridedOffsets({depth}, {1}), filters, depth};
+}
+
+}  // namespace
+
+Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
+  return real_type(call.y.dtype) == DType::f32 ? prepare_as<float>(call, target, scratch)
+                                               : prepare_as<double>(call, target, scratch);
+}
+
+Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
+  if (suits_winograd(call, target)) {
+    if (Step step = prepare_winograd(call, dense_filters(call), target, scratch)) return step;
+  }
+  return row_kernel(call, target, scratch);
+}
+
+SharedKernel row_kernel(const ConvCall& call, const Target& target, Scratch& scratch) {
+  return row_kernel(call, dense_filters(call), target, scratch);
+}
+
+SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const Target& target,
+                        Scratch& scratch) {
+  const std::int64_t channels = call.x.shape.back() / call.groups;
+  if (channels == 1 && filters.columns == 1)
+    return depthwise_kernel(call, filters, target, scratch);
+
+  const InnerLoops& inner = target.for_columns(filters.columns);
+  const Packing packing{filters, inner.f32.width, inner.panel_vectors};
+  const Batch batch{call.y.size() / call.y.shape.back(), StridedOffsets({call.groups}, {1}), 0,
+                    filters.columns, call.y.shape[3]};
+  const Workers team = team_for(target, call.y, packing);
+  PackedWeights weights(call.weights.address, packing, target.packings, team, scratch);
+  Epilogue<float> epilogue(call.y, call.bias, call.epilogue, target.loops, team, scratch);
+  const auto over = [&](auto rows) -> SharedKernel {
+    return product_kernel(call.x.address, std::move(rows), batch, std::move(weights),
+                          std::move(epilogue), inner, team, scratch);
+  };
+  if (!is_pointwise(call)) return over(WindowRows(call));
+  return over(
+      MatrixRows<float>{StridedOffsets({call.groups}, {channels}), channels, call.x.shape.back()});
+}
+
+}  // namespace tenon::detail::kernels::simd

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "portable/block_loop.hpp"
+#include "portable/strided_offsets.hpp"
+#include "portable/workers.hpp"
+
+namespace tenon::detail::kernels {
+
+/// Runs a formula one instruction at a time over blocks small enough to stay in the L1 cache, so
+/// that the cost of interpreting is spread over a block and memory is crossed once.
+class MapInterpreter {
+ public:
+  [[gnu::cold]] MapInterpreter(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                               Scratch& scratch);
+
+  /// Computes the elements from `first` up to `last`, counted in row-major order.
+  void run(const Frame& frame, std::int64_t first, std::int64_t last, int worker) const;
+
+ private:
+  /// Element `i` is at `phases[i % period] + walk.offset(i / period)`. The period takes in the last
+  /// axes if they are too short to loop over, as those of 2 by 2 matrices are.
+  struct View {
+    Address address;
+    StridedOffsets walk;
+    std::vector<std::int64_t> phases{0};
+
+    explicit View(const Operand& operand);
+    bool is_dense() const { return phases.size() == 1 && walk.is_dense(); }
+    /// Calls `f(offset, done, length)` for runs that make up `count` elements from `first`. Within
+    /// a block, a run starts at `done` and has the period as its stride.
+    template <class F>
+    void for_each_run(std::int64_t first, std::int64_t count, const F& f) const;
+  };
+
+  /// Where a block of values is.
+  struct Place {
+    enum class Kind : std::uint8_t { in_register, literal, dense_view, strided_view };
+
+    Kind kind = Kind::in_register;
+    DType dtype = DType::f32;
+    /// A byte offset into the registers or the literals, or a position among the views.
+    std::int64_t index = 0;
+    int element_bytes = size_of(dtype);
+  };
+
+  /// Bytes of a dense view's next block.
+  struct Prefetch {
+    Place view;
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  /// Has one of the four functions. Only a conversion walks a strided view, and at most one.
+  struct Operation {
+    Place to;
+    std::array<Place, 3> from;
+    Primitive primitive = Primitive::cast;
+    BlockLoop loop = nullptr;
+    Conversion conversion = nullptr;
+    decltype(LaneLoops::interleave) interleave = nullptr;
+    decltype(LaneLoops::linked) linked = nullptr;
+    std::vector<std::pair<Link, Place>> links{};
+    std::vector<Prefetch> ahead{};
+  };
+
+  Place add_view(const Operand& operand);
+  Place add_literal(const Instruction& instruction);
+  /// Makes `next` a link of the last operation, and says whether it could. It alone reads that
+  /// one's result, on this side.
+  bool add_link(const Operation& next, Link::Side side);
+  Place add_conversion(const Place& from, const Place& to);
+  void add_stores(const std::vector<Operand>& outputs, const std::vector<Place>& results);
+  /// If the outputs are the parts of one dense complex array, stores both at once and says so.
+  bool add_complex_store(const std::vector<Operand>& outputs, const Place& real,
+                         const Place& imaginary);
+  /// Only the first and last operations touch memory, which would otherwise idle during the rest.
+  void spread_prefetches();
+  void run_block(const Frame& frame, std::int64_t first, std::int64_t count,
+                 std::byte* registers) const;
+
+  BlockLoops loops_;
+  std::int64_t size_;
+  std::int64_t block_;
+  std::vector<Operation> operations_;
+  std::vector<View> views_;
+  std::int64_t literal_bytes_ = 0;
+  Tensor literals_;
+  PerWorker<std::byte> registers_;
+};
+
+[[gnu::cold]] Step prepare_map(const MapCall& call, const BlockLoops& loops, const Workers& workers,
+                               Scratch& scratch);
+
+}  // namespace tenon::detail::kernels

@@ -1,0 +1,24 @@
+#pragma once
+
+/// From the files on the command line to the tensors that a model is run on.
+
+#include <tenon/runtime/model.hpp>
+
+#include "cli/commands.hpp"
+
+namespace tenon::cli {
+
+/// A tensor as its file has it.
+struct GivenInput {
+  std::filesystem::path file;
+  Tensor tensor;
+};
+
+/// Reads the files, and exposes those of the graph's optional inputs that they give. The result has
+/// an element for each input that the graph then has, without a tensor where none is given.
+std::vector<GivenInput> read_inputs(const Arguments& arguments, Graph& graph);
+
+/// Converts each tensor to its input's element type. Throws, naming the file, if one does not fit.
+std::vector<Tensor> fit_inputs(std::vector<GivenInput> given, const std::vector<NamedType>& inputs);
+
+}  // namespace tenon::cli

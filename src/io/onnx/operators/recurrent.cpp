@@ -1,0 +1,91 @@
+/// ONNX's RNN, GRU and LSTM.
+
+#include <tenon/io/onnx.hpp>
+
+#include "io/onnx/node.hpp"
+#include "op/attributes.hpp"
+
+namespace tenon::detail::onnx {
+namespace {
+
+using namespace ops;
+using Values = NodeImport::Values;
+
+/// Rearranges the equal blocks along `axis`, of which each belongs to one gate.
+AnyValue reordered(NodeImport& node, const AnyValue& x, std::int64_t axis, const Ints& order) {
+  if (order.size() == 1) return x;
+  Graph& g = node.graph();
+  const Values blocks =
+      g.values(g.add_node(Split{axis, order.size()}, {x}, node.part_name("gates")));
+  Values parts;
+  for (const std::int64_t gate : order) parts.push_back(blocks[gate]);
+  return node.apply(Concat{axis}, parts);
+}
+
+/// [directions, `count` * n] as [directions, `count`, n].
+AnyValue in_rows(NodeImport& node, const AnyValue& x, std::int64_t count) {
+  return x ? node.apply(Regroup{{0, -4, count, -1}}, {x}) : x;
+}
+
+Recurrent::Direction direction_of(NodeImport& node) {
+  const auto name = node.get<std::string>("direction", "forward");
+  if (name == "bidirectional") return Recurrent::Direction::both;
+  if (name == "reverse") return Recurrent::Direction::reverse;
+  require(name == "forward", "direction cannot be ", in_quotes(name));
+  return Recurrent::Direction::forward;
+}
+
+/// `gates` has ONNX's position of each of Tenon's gates.
+Values layer(NodeImport& node, Recurrent op, const Ints& gates) {
+  op.direction = direction_of(node);
+  op.activations = join(node.texts("activations"), " ");
+  // ONNX does not say what an empty sequence ends in, and ONNX Runtime gives zeros.
+  op.zero_if_empty = true;
+  // To Recurrent, 0 would mean no clipping at all.
+  require(node.get("clip", 1.0) > 0, "clip must be positive");
+  const bool batch_first = node.get("layout", false);
+  const auto swapped = [&](const AnyValue& x) {
+    return x && batch_first ? node.apply(Transpose{{1, 0, 2}}, {x}) : x;
+  };
+  if (node.find("hidden_size")) {
+    const Shape shape{{}, {}, node.get<std::int64_t>("hidden_size", 0)};
+    require(node.input(2).shape().admits(shape), "hidden_size is ", shape[2], ", but R is ",
+            node.input(2).shape());
+  }
+  const AnyValue bias = in_rows(node, node.optional_input(3), 2);
+  const AnyValue peepholes = in_rows(node, node.optional_input(7), 3);
+  const Values ports{swapped(node.input(0)),
+                     reordered(node, node.input(1), 1, gates),
+                     reordered(node, node.input(2), 1, gates),
+                     bias ? reordered(node, bias, 2, gates) : bias,
+                     swapped(node.optional_input(5)),
+                     swapped(node.optional_input(6)),
+                     node.optional_input(4),
+                     peepholes ? reordered(node, peepholes, 1, {0, 2, 1}) : peepholes};
+  Values outputs = node.emit(
+      op, ports, {{"clip"}, {"alphas", "activation_alpha"}, {"betas", "activation_beta"}});
+
+  const int directions = op.direction == Recurrent::Direction::both ? 2 : 1;
+  const AnyValue y = node.apply(Regroup{{0, 0, -4, directions, -1}}, {outputs[0]});
+  outputs[0] = node.apply(Transpose{batch_first ? Ints{1, 0, 2, 3} : Ints{0, 2, 1, 3}}, {y});
+  for (std::size_t i = 1; i < outputs.size(); ++i) outputs[i] = swapped(outputs[i]);
+  return outputs;
+}
+
+Values rnn(NodeImport& node) { return layer(node, {Cell::tanh}, {0}); }
+
+Values gru(NodeImport& node) {
+  return layer(node, {.cell = Cell::gru, .reset_first = !node.get("linear_before_reset", false)},
+               {1, 0, 2});
+}
+
+Values lstm(NodeImport& node) {
+  return layer(node, {.cell = Cell::lstm, .coupled = node.get("input_forget", false)},
+               {0, 2, 3, 1});
+}
+
+}  // namespace
+
+std::vector<Mapping> recurrence() { return {{"RNN", rnn, 7}, {"GRU", gru, 7}, {"LSTM", lstm, 7}}; }
+
+}  // namespace tenon::detail::onnx

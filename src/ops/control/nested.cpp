@@ -1,0 +1,154 @@
+/// The structural operators that hold graphs.
+
+#include <tenon/ops/structural.hpp>
+
+#include "graph/infer.hpp"
+#include "op/lowering.hpp"
+#include "op/map_call.hpp"
+#include "ops/control/control.hpp"
+
+namespace tenon {
+
+TensorType detail::common_type(const TensorType& a, const TensorType& b) {
+  require(!a.dtype || !b.dtype || a.dtype == b.dtype, "a value would be both ", a, " and ", b);
+  TensorType both{a.dtype ? a.dtype : b.dtype};
+  if (!a.shape.has_rank() || !b.shape.has_rank() || a.shape.rank() != b.shape.rank()) return both;
+  both.shape = Shape::of_rank(a.shape.rank());
+  for (int i = 0; i < a.shape.rank(); ++i) {
+    const Dim& dim = a.shape[i];
+    if (dim == b.shape[i] || (dim.known() && b.shape[i].is(dim.size()))) both.shape[i] = dim;
+  }
+  return both;
+}
+
+namespace ops {
+namespace {
+
+bool is_formula(const Node& node) { return node.op.record().trace != nullptr; }
+
+}  // namespace
+
+int If::output_count() const {
+  require(then_branch && else_branch, "it needs both branches");
+  const std::size_t count = then_branch->outputs().size();
+  require(count == else_branch->outputs().size(), "its branches have ", count, " and ",
+          else_branch->outputs().size(), " outputs");
+  return static_cast<int>(count);
+}
+
+void If::infer(Inference& types) const {
+  const Shape& condition = types.input(0);
+  require(!condition.is_static() || condition.element_count() == 1,
+          "the condition must have one element");
+  const std::optional<Graph> first = detail::try_specialise(then_branch, types);
+  const std::optional<Graph> second =
+      first ? detail::try_specialise(else_branch, types) : detail::specialise(else_branch, types);
+  const auto result = [](const Graph& graph, int i) {
+    return graph.type(graph.outputs()[i].entry);
+  };
+  for (int i = 0; i < types.output_count(); ++i) {
+    if (first && second) {
+      types.refine_output_type(i, detail::common_type(result(*first, i), result(*second, i)));
+    } else if (const std::optional<Graph>& only = first ? first : second) {
+      types.refine_output_type(i, result(*only, i));
+    }
+  }
+}
+
+int Fused::input_count() const {
+  require(body && body->outputs().size() == 1, "it needs a body with one output");
+  return static_cast<int>(body->inputs().size());
+}
+
+bool Fused::is_elementwise() const {
+  for (NodeId id = 0; id < body->size(); ++id) {
+    if (!(*body)[id].is_leaf() && !is_formula((*body)[id])) return false;
+  }
+  return true;
+}
+
+void Fused::infer(Inference& types) const {
+  const Graph graph = detail::specialise(body, types);
+  types.refine_output_type(0, graph.type(graph.outputs()[0].entry));
+}
+
+void Fused::lower(detail::Lowering& node) const {
+  using detail::Operand;
+  using detail::Traced;
+  const Operand& y = node.output(0);
+
+  // Operand 0 is the contraction's result, if there is one.
+  std::vector<Operand> operands{y};
+  std::vector<std::optional<TensorType>> types;
+  for (const Operand& input : node.inputs()) {
+    operands.push_back(input);
+    types.emplace_back(TensorType{input.dtype, input.shape});
+  }
+  const Graph graph = detail::specialise(body, Ports(types, {}));
+
+  std::vector<Traced> values(graph.size());
+  std::vector<std::optional<Operand>> stored(graph.size());
+  for (int i = 0; i < node.input_count(); ++i) {
+    values[graph.inputs()[i]] = detail::trace_operand(i + 1, node.input(i));
+    stored[graph.inputs()[i]] = node.input(i);
+  }
+  bool has_contraction = false;
+  for (const NodeId id : graph.order()) {
+    const Node& part = graph[id];
+    if (part.op.is<Input>()) continue;
+    require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
+    const DType dtype = graph.type({id}).element();
+    if (is_formula(part)) {
+      std::vector<Traced> arguments;
+      for (const Entry input : part.inputs) arguments.push_back(values[input.node]);
+      values[id] = part.op.record().trace(part.op.descriptor(), arguments.data()).cast(dtype);
+      continue;
+    }
+    require(!has_contraction && part.op.record().lower != nullptr, part, " cannot be fused");
+    has_contraction = true;
+    std::vector<std::optional<Operand>> arguments;
+    for (const Entry input : part.inputs) {
+      require(!input || stored[input.node], part, " must read the arguments themselves");
+      arguments.push_back(input ? stored[input.node] : std::nullopt);
+    }
+    const Ints shape = graph.type({id}).shape.sizes();
+    if (dtype != y.dtype || shape != y.shape) operands[0] = node.temporary(dtype, shape);
+    node.lower(part.op, arguments, {operands[0]});
+    values[id] = Traced::input(0, dtype);
+  }
+
+  const Traced& result = values[graph.outputs()[0].entry.node];
+  if (has_contraction) {
+    node.epilogue(result, operands, y);
+  } else {
+    node.map(result, operands, y);
+  }
+}
+
+void Tiled::infer(Inference& types) const {
+  require(body && step <= size && (size % step == 0 || rest), "it lacks a body for some parts");
+  const auto check_parts = [&](const Graph& part, std::int64_t length) {
+    require(part.variables().empty(), "a subgraph cannot have variables of its own");
+    require(
+        std::ssize(part.inputs()) == input_count() && std::ssize(part.outputs()) == output_count(),
+        "its body has other inputs or outputs than it does");
+    const auto whole = [&](Entry entry, std::int64_t axis) {
+      TensorType type = part.type(entry);
+      require(type.is_static() && (axis < 0 || type.shape[axis].is(length)), "its body has ", type,
+              " where a part should be");
+      if (axis >= 0) type.shape[axis] = size;
+      return type;
+    };
+    for (int i = 0; i < input_count(); ++i) {
+      types.refine_input_type(i, whole({part.inputs()[i]}, input_axes[i]));
+    }
+    for (int i = 0; i < output_count(); ++i) {
+      types.refine_output_type(i, whole(part.outputs()[i].entry, output_axes[i]));
+    }
+  };
+  check_parts(*body, step);
+  if (size % step != 0) check_parts(*rest, size % step);
+}
+
+}  // namespace ops
+}  // namespace tenon

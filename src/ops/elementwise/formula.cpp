@@ -1,0 +1,96 @@
+#include "ops/elementwise/formula.hpp"
+
+#include "core/limits.hpp"
+#include "op/formula_text.hpp"
+
+namespace tenon {
+
+int ops::Formula::input_count() const {
+  int count = 0;
+  detail::read_formula(code, [&](int input) {
+    count = std::max(count, input + 1);
+    return detail::Traced::input(input, DType::c128);
+  });
+  return count;
+}
+
+detail::Traced ops::Formula::trace(const detail::Traced* inputs) const {
+  return detail::read_formula(code, [&](int input) { return inputs[input]; });
+}
+
+namespace detail {
+
+AnyValue add_formula(Graph& graph, DType dtype, const Traced& result,
+                     std::span<const AnyValue> values) {
+  const auto [code, read] = write_formula(result);
+  std::vector<AnyValue> inputs;
+  for (const int input : read) inputs.push_back(values[input]);
+  if (inputs.size() == 1 && inputs[0].dtype() == dtype &&
+      code == write_formula(Traced::input(0, dtype)).code) {
+    return inputs[0];
+  }
+  return graph.value({graph.add_node(Op(ops::Formula{code}).with_types({dtype}), inputs)});
+}
+
+namespace {
+
+bool are_half_and_f32(const TensorType& a, const TensorType& b) {
+  return (is_half(a) && b.dtype == DType::f32) || (a.dtype == DType::f32 && is_half(b));
+}
+
+}  // namespace
+
+Op implicit_cast(DType to) { return Op(ops::Formula{}).with_types({to}); }
+
+bool is_implicit_cast(const Graph& graph, const Node& node) {
+  const auto* formula = node.op.as<ops::Formula>();
+  return formula != nullptr && formula->code == ops::Formula{}.code &&
+         are_half_and_f32(graph.type(node.inputs[0]), node.outputs[0]);
+}
+
+AnyValue cast(const AnyValue& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  const Op op = are_half_and_f32(x.type(), {dtype}) ? implicit_cast(dtype)
+                                                    : Op(ops::Cast{}).with_types({dtype});
+  return x.graph().value({x.graph().add_node(op, {x})});
+}
+
+AnyValue reshape(const AnyValue& x, const Ints& shape) {
+  return x.shape().sizes() == shape ? x : x.graph().add(ops::Reshape{shape}, x);
+}
+
+AnyValue transpose(const AnyValue& x, const Ints& order) {
+  return Permutation(order).is_identity() ? x : x.graph().add(ops::Transpose{order}, x);
+}
+
+AnyValue expand_to(const AnyValue& x, const Ints& shape) {
+  return x.shape().sizes() == shape ? x : x.graph().add(ops::Expand{shape}, x);
+}
+
+AnyValue full(Graph& graph, const TensorType& type, double value) {
+  return expand_to(graph.constant(Tensor::full(type.element(), {}, value)), type.shape.sizes());
+}
+
+Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step) {
+  check_table(limits, DType::i64, shape);
+  Tensor numbers(DType::i64, shape);
+  for (std::int64_t count = 0; std::int64_t& number : numbers.values<std::int64_t>()) {
+    number = step * count++;
+  }
+  return numbers;
+}
+
+AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step) {
+  return graph.constant(counting(graph.registry().limits(), shape, step));
+}
+
+AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to) {
+  const int rank = x.shape().rank();
+  const int moved = x.shape().axis(from);
+  const Ints others = iota(moved) + iota(rank).slice(moved + 1, rank);
+  const int place = x.shape().axis(to);
+  return transpose(x, others.slice(0, place) + Ints{moved} + others.slice(place, rank - 1));
+}
+
+}  // namespace detail
+}  // namespace tenon

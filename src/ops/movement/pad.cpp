@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <utility>
+
+#include "op/lowering.hpp"
+#include "ops/elementwise/formula.hpp"
+#include "ops/movement/movement.hpp"
+
+namespace tenon::ops {
+namespace {
+
+using detail::Operand;
+
+/// The position of an axis of `size` that position `p` of its endless extension repeats.
+std::int64_t source_position(Pad::Mode mode, std::int64_t p, std::int64_t size) {
+  const auto modulo = [&](std::int64_t period) { return (p % period + period) % period; };
+  if (mode == Pad::Mode::wrap) return modulo(size);
+  if (mode == Pad::Mode::edge || size == 1) return std::clamp<std::int64_t>(p, 0, size - 1);
+  const std::int64_t phase = modulo(2 * (size - 1));
+  return phase < size ? phase : 2 * (size - 1) - phase;
+}
+
+/// What cropping leaves of an axis of `size`.
+struct Kept {
+  std::int64_t start;
+  std::int64_t count;
+
+  Kept(std::int64_t size, std::int64_t before, std::int64_t after)
+      : start(-std::clamp<std::int64_t>(before, -size, 0)),
+        count(size - start + std::clamp<std::int64_t>(after, start - size, 0)) {}
+};
+
+/// For each of `padded` positions, the one of the `kept` that it repeats.
+Tensor sources(const Limits& limits, Pad::Mode mode, std::int64_t before, std::int64_t kept,
+               std::int64_t padded) {
+  Tensor positions = detail::counting(limits, {padded});
+  for (std::int64_t& p : positions.values<std::int64_t>()) {
+    p = source_position(mode, p - std::max<std::int64_t>(before, 0), kept);
+  }
+  return positions;
+}
+
+}  // namespace
+
+void Pad::infer(Inference& types) const {
+  types.same_rank(0, 0);
+  const Ints named = detail::resolve_axes(types.input(0), axes);
+  require(pads.size() == 2 * named.size(), "it needs ", 2 * named.size(), " pads, got ", pads);
+  Shape x = types.output(0);
+  Shape y = types.input(0);
+  for (int i = 0; i < named.size(); ++i) {
+    const std::int64_t growth = detail::checked_add(pads[i], pads[named.size() + i]);
+    const auto grown = [&](const Dim& dim, std::int64_t sign) {
+      if (growth == 0) return dim;
+      const std::int64_t change = detail::checked_multiply(sign, growth);
+      return dim.known() ? Dim(detail::checked_add(dim.size(), change)) : Dim();
+    };
+    x[named[i]] = grown(x[named[i]], -1);
+    y[named[i]] = grown(y[named[i]], 1);
+  }
+  types.refine_output(0, y);
+  types.refine_input(0, x);
+}
+
+std::optional<Reach> Pad::reach(const Ports& ports, int axis) const {
+  const Ints named = detail::resolve_axes(ports.input(0), axes);
+  const int i = named.find(axis);
+  Pad rest = *this;
+  Reach result{.before = std::exchange(rest.pads[i], 0),
+               .after = std::exchange(rest.pads[named.size() + i], 0)};
+  if (mode == Mode::constant) result.fill = 0;
+  if (mode == Mode::constant && ports.has_input(1)) result.fill_input = 1;
+  if (std::ranges::count(rest.pads, 0) < rest.pads.size()) {
+    result.unpadded = [rest](std::int64_t /*dilation*/) -> Op { return rest; };
+  }
+  return result;
+}
+
+void Pad::lower(detail::Lowering& node) const {
+  Operand x = node.input(0);
+  const Operand& y = node.output(0);
+  const Ints named = detail::resolve_axes(x.shape, axes);
+
+  // Cropping comes first. `inner` is where what is left of x goes.
+  Operand inner = y;
+  for (int i = 0; i < named.size(); ++i) {
+    const Kept kept(x.shape[named[i]], pads[i], pads[named.size() + i]);
+    x = sliced(x, named[i], kept.start, kept.count);
+    inner = sliced(inner, named[i], std::max<std::int64_t>(pads[i], 0), x.shape[named[i]]);
+  }
+  if (mode == Mode::constant) {
+    node.copy(node.has_input(1) ? node.input(1) : detail::constant_operand(Tensor(y.dtype, {})), y);
+    node.copy(x, inner);
+    return;
+  }
+
+  require(x.size() > 0, "an empty tensor can only be padded with a constant");
+  x = node.staged(x, x.dtype);
+  for (int i = 0; i < named.size(); ++i) {
+    const auto axis = static_cast<int>(named[i]);
+    if (x.shape[axis] == y.shape[axis]) continue;
+    const Tensor positions = sources(node.limits(), mode, pads[i], x.shape[axis], y.shape[axis]);
+    Ints shape = x.shape;
+    shape[axis] = y.shape[axis];
+    const Operand padded = shape == y.shape ? y : node.temporary(y.dtype, shape);
+    node.gather(x, axis, detail::constant_operand(positions), padded);
+    x = padded;
+  }
+  node.copy(x, y);
+}
+
+std::vector<AnyValue> Pad::gradient(const Backward& node) const {
+  Graph& g = node.graph();
+  const Ints x = node.input().shape().sizes();
+  const Ints named = detail::resolve_axes(x, axes);
+  AnyValue gradient = node.gradient();
+  for (int i = 0; i < named.size(); ++i) {
+    const auto axis = static_cast<int>(named[i]);
+    if (pads[i] == 0 && pads[named.size() + i] == 0) continue;
+    const Kept kept(x[axis], pads[i], pads[named.size() + i]);
+    if (mode == Mode::constant || kept.count == 0) {
+      const std::int64_t start = std::max<std::int64_t>(pads[i], 0);
+      gradient = g.add(detail::stepping_slice(axis, start, kept.count, 1), gradient);
+    } else {
+      const Tensor read =
+          sources(g.registry().limits(), mode, pads[i], kept.count, gradient.shape()[axis].size());
+      gradient = detail::ungather(gradient, g.constant(read), axis, kept.count);
+    }
+    if (kept.count < x[axis])
+      gradient = g.add(Unslice{{x[axis]}, {kept.start}, {axis}, {1}}, gradient);
+  }
+  std::vector<AnyValue> gradients(node.input_count());
+  gradients[0] = gradient;
+  if (node.wants(1) && mode == Mode::constant) {
+    const AnyValue inside = detail::full(g, {DType::boolean, x}, 1);
+    const auto border = [](auto all, auto is_inside) { return math::where(is_inside, 0, all); };
+    gradients[1] = detail::formula(border, node.gradient(), g.add(*this, inside));
+  }
+  return gradients;
+}
+
+}  // namespace tenon::ops

@@ -1,0 +1,147 @@
+#include <cmath>
+
+#include <tenon/ops/attention.hpp>
+#include <tenon/ops/linear.hpp>
+#include <tenon/ops/movement.hpp>
+#include <tenon/ops/normalisation.hpp>
+#include <tenon/ops/operators.hpp>
+#include <tenon/ops/reduction.hpp>
+
+#include "ops/elementwise/formula.hpp"
+#include "ops/sequences/heads.hpp"
+
+namespace tenon {
+
+template detail::Records detail::records(decltype(ops::attention)&);
+
+namespace ops {
+namespace {
+
+using detail::cast;
+using detail::counting;
+using detail::formula;
+using detail::masked_fill;
+using detail::per_sequence;
+using detail::reshape;
+using detail::widened;
+
+/// The score of a key that a query does not see.
+constexpr double unseen = -std::numeric_limits<double>::infinity();
+
+/// The heads of `a` that share one of `b` are stacked as more rows, so that `b` is not repeated.
+AnyValue grouped_product(const MatMul& op, const AnyValue& a, const AnyValue& b) {
+  const Ints from = a.shape().sizes();
+  const std::int64_t groups = b.shape()[1].size();
+  const AnyValue rows = reshape(a, {from[0], groups, from[1] / groups * from[2], from[3]});
+  const AnyValue product = a.graph().add(op, rows, widened(b));
+  return reshape(product, {from[0], from[1], from[2], product.shape()[3].size()});
+}
+
+/// How many of the keys a mask reaches. A last axis of size 1 broadcasts over them all.
+std::int64_t keys_covered(const AnyValue& mask, std::int64_t keys) {
+  const std::int64_t width = mask && mask.shape().rank() > 0 ? mask.shape()[-1].size() : 1;
+  return width == 1 ? keys : std::min(width, keys);
+}
+
+/// Keys or values, with zeros beyond each sequence's length and beyond the end of the mask. Those
+/// rows may be unset memory, and a weight of 0 is not enough to hide them, since 0 * NaN is NaN.
+AnyValue without_unused_rows(AnyValue x, const AnyValue& lengths, const AnyValue& mask) {
+  const std::int64_t steps = x.shape()[2].size();
+  if (const std::int64_t covered = keys_covered(mask, steps); covered < steps) {
+    x = masked_fill(x, detail::step_positions(x) >= covered, 0);
+  }
+  return lengths ? masked_fill(x, detail::step_positions(x) >= per_sequence(lengths), 0) : x;
+}
+
+AnyValue with_mask(const AnyValue& scores, AnyValue mask) {
+  Graph& g = scores.graph();
+  const bool is_boolean = mask.dtype() == DType::boolean;
+  if (!is_boolean) mask = cast(mask, scores.dtype());
+  const std::int64_t keys = scores.shape()[3].size();
+  if (const std::int64_t covered = keys_covered(mask, keys); covered < keys) {
+    const Tensor rest = Tensor::full(mask.dtype(), {}, is_boolean ? 0 : -HUGE_VALL);
+    mask = g.add(Pad{{0, keys - covered}, {-1}}, mask, g.constant(rest));
+  }
+  require(broadcast(scores.shape(), mask.shape()).admits(scores.shape()),
+          "the mask must broadcast to ", scores.shape());
+  const auto if_seen = [](auto score, auto seen) { return math::where(seen, score, unseen); };
+  return is_boolean ? formula(if_seen, scores, mask) : scores + mask;
+}
+
+/// Hides the keys that are outside a query's window, or beyond their sequence's length.
+AnyValue with_limits(const Attention& op, AnyValue scores, const AnyValue& starts,
+                     const AnyValue& lengths) {
+  const AnyValue keys = counting(scores.graph(), {scores.shape()[3].size()});
+  const AnyValue lead = keys - (detail::step_positions(scores) + per_sequence(starts));
+  if (op.ahead >= 0) scores = masked_fill(scores, lead > op.ahead, unseen);
+  if (op.behind >= 0) scores = masked_fill(scores, lead < -op.behind, unseen);
+  return lengths ? masked_fill(scores, keys >= per_sequence(lengths), unseen) : scores;
+}
+
+AnyValue with_cap(const Attention& op, const AnyValue& scores) {
+  const auto capped = [&](auto s) {
+    const auto bounded = op.cap * math::tanh(s / op.cap);
+    // A cap that follows the mask must not bring hidden keys back into view.
+    return op.cap_mask ? math::where(s == unseen, s, bounded) : bounded;
+  };
+  return op.cap > 0 ? formula(capped, scores) : scores;
+}
+
+/// The numerators and the denominator of a Softmax that gives zeros where every key is hidden.
+std::pair<AnyValue, AnyValue> softmax_fraction(const AnyValue& scores) {
+  Graph& g = scores.graph();
+  const AnyValue peak = g.add(StopGradient{}, g.add(ReduceMax{{3}}, scores));
+  const AnyValue shift = formula([](auto p) { return math::where(p == unseen, 0, p); }, peak);
+  const AnyValue powers = g.add(Exp{}, scores - shift);
+  const AnyValue total = g.add(ReduceSum{{3}}, powers);
+  return {powers, formula([](auto t) { return math::where(t == 0, 1, t); }, total)};
+}
+
+}  // namespace
+
+void Attention::infer(Inference& types) const {
+  detail::infer_attention(types, heads, key_heads, true);
+  for (const int i : {6, 7}) {
+    require(!types.has_input(i) || types.input(i)[0].admits(types.input(0)[0]),
+            "lengths and starts must have one element for each sequence");
+  }
+}
+
+std::vector<AnyValue> Attention::compose(AnyValue query, AnyValue key, AnyValue value,
+                                         AnyValue mask, AnyValue past_keys, AnyValue past_values,
+                                         AnyValue lengths, AnyValue starts) const {
+  Graph& g = query.graph();
+  const AnyValue queries = widened(detail::split_heads(query, heads));
+  const AnyValue keys = detail::appended(past_keys, detail::split_heads(key, key_heads));
+  const AnyValue values = detail::appended(past_values, detail::split_heads(value, key_heads));
+  if (!starts) starts = g.constant(Tensor::scalar(past_keys ? past_keys.shape()[2].size() : 0));
+  const double factor = scale != 0 ? scale : 1 / std::sqrt(queries.shape()[3].size());
+  const auto product_with = [&](const AnyValue& k) {
+    return grouped_product({.transpose_b = true}, queries, k) * factor;
+  };
+  const auto masking = [&](const AnyValue& s) {
+    return with_limits(*this, mask ? with_mask(s, mask) : s, starts, lengths);
+  };
+
+  const AnyValue used_keys = without_unused_rows(keys, lengths, mask);
+  const AnyValue used_values = without_unused_rows(values, lengths, mask);
+  const AnyValue product = product_with(used_keys);
+  const AnyValue first = cap_mask ? masking(product) : with_cap(*this, product);
+  const AnyValue second = cap_mask ? with_cap(*this, first) : masking(first);
+  const bool sees_all = !mask && !lengths && ahead < 0 && behind < 0;
+  const auto [powers, total] = softmax_fraction(second);
+  const AnyValue weights = sees_all ? g.add(Softmax{}, second) : powers / total;
+  // The division comes last, since a value mostly has fewer elements than there are keys.
+  const AnyValue y = sees_all ? grouped_product({}, weights, used_values)
+                              : grouped_product({}, powers, used_values) / total;
+
+  // The stages before the mask show the scores of all the keys, unused ones too.
+  const AnyValue unmasked = used_keys.entry() == keys.entry() ? product : product_with(keys);
+  const std::array stages{unmasked, cap_mask ? second : with_cap(*this, unmasked),
+                          cap_mask ? first : second, weights};
+  return {detail::join_heads(cast(y, query.dtype()), query), keys, values,
+          cast(stages.at(static_cast<int>(scores)), query.dtype())};
+}
+
+}  // namespace ops
+}  // namespace tenon

@@ -1,0 +1,36 @@
+#pragma once
+
+/// What the operators on sequences share: splitting sequences into heads, and masking.
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon::detail {
+
+/// `x` as [batch, heads, steps, size]. If it has four axes, it is in that form already.
+AnyValue split_heads(const AnyValue& x, std::int64_t heads);
+
+/// The reverse of `split_heads`, if `like` has three axes.
+AnyValue join_heads(const AnyValue& x, const AnyValue& like);
+
+/// The steps of `past`, which may be left out, followed by those of `x`.
+AnyValue appended(const AnyValue& past, const AnyValue& x);
+
+/// A number for each sequence, or one for all, in a shape that broadcasts over the other axes.
+AnyValue per_sequence(const AnyValue& numbers);
+
+/// The position of each step of `x`, as [steps, 1].
+AnyValue step_positions(const AnyValue& x);
+
+/// `x`, with `number` wherever `condition` holds. Unlike a product with 0, this discards NaN, in
+/// the gradient too.
+AnyValue masked_fill(const AnyValue& x, const AnyValue& condition, double number);
+
+/// `x`, with 0 in place of NaN and infinities wherever `is_padding` holds. This is for padding that
+/// ONNX Runtime computes with: finite values must stay, but unset memory must not spread NaN.
+AnyValue with_finite_padding(const AnyValue& x, const AnyValue& is_padding);
+
+/// The shape rule of an operator whose first six inputs and four outputs are those of Attention.
+/// `appends` says whether the new keys make the past longer.
+void infer_attention(Inference& types, std::int64_t heads, std::int64_t key_heads, bool appends);
+
+}  // namespace tenon::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+/// Keeps the results of f16 and bf16 arithmetic in f32 until something can tell their type:
+///
+///     p: f16 = MatMul(x, w)               p: f32 = MatMul(f32(x), f32(w))
+///     y: f16 = Mul(p, alpha)      =>      y: f16 = f16(Mul(p, f32(alpha)))
+///
+/// The conversions are implicit casts (see `is_implicit_cast`). A later run looks through them, so
+/// the pass can be repeated as compositions are expanded and subgraphs inlined.
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon::detail {
+
+/// Expands the compositions that `keeps` does not pick, and then does the above. A graph without
+/// half types is returned as it is.
+Graph expand_and_widen(Graph graph, bool (*keeps)(const Op&) = nullptr);
+
+/// The same for a graph that has just been folded, and so has nothing more to expand.
+Graph widen_folded(Graph graph);
+
+/// Whether `node` converts a large half constant to f32. Folding leaves that to each run, since the
+/// result would double the memory of a model's weights.
+bool widens_weights(const Graph& graph, const Node& node);
+
+}  // namespace tenon::detail

@@ -1,0 +1,274 @@
+/// Memory planning. It gives each tensor an offset in one arena, so that a run allocates nothing.
+/// Tensors share bytes if their lifetimes do not overlap, or if sharing saves work:
+///
+///     %a = MatMul(%x, %v)       offset 0       embedded in %c, so the Concat copies nothing
+///     %b = MatMul(%x, %w)       offset 256     likewise
+///     %c = Concat(%a, %b)       offset 0
+///     %d = Relu(%c)             offset 0       in place, as this is the last read of %c
+///     %e = Reshape(%d)          offset 0       a view
+///
+/// One walk over the schedule groups the tensors into buffers, and notes the lifetime of each.
+/// `lay_out_arena` then finds their offsets.
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include <tenon/ops/structural.hpp>
+#include <tenon/pass/passes.hpp>
+
+#include "graph/replay.hpp"
+#include "op/body.hpp"
+#include "pass/fold.hpp"
+#include "pass/nested.hpp"
+#include "plan/arena.hpp"
+#include "plan/probe.hpp"
+
+namespace tenon {
+namespace {
+
+using Space = Placement::Space;
+
+/// The memory of one tensor, of its views, and of the results that overwrite it in place.
+struct Buffer {
+  Placement place;
+  detail::Lifetime life;
+  int device;
+  int reads_left = 0;
+  /// An input of a Concat may be embedded in its result, and a slice in its source. This is then
+  /// the index of that larger buffer, and `offset` is the position within it.
+  int whole = -1;
+  std::int64_t offset = 0;
+  bool has_parts = false;
+  /// It is an embedded slice or holds one, so another tensor may still need its bytes.
+  bool shares_with_slice = false;
+};
+
+/// True for operators that may only rearrange elements, such as Slice and Concat. Their operands
+/// can then share one buffer, which saves the copy.
+bool only_rearranges(const Node& node) {
+  return !node.op.record().along.attribute.empty() &&
+         node.op.record().along.role == AxisRole::opaque;
+}
+
+/// Whether a node's copies write some element twice, as Pad does when it first fills its result.
+bool overwrites_itself(const Node& node, const std::vector<detail::Call>& copies) {
+  std::int64_t excess = 0;
+  for (const detail::Call& call : copies) excess += std::get<detail::CopyCall>(call).to.size();
+  for (const TensorType& type : node.outputs)
+    excess -= type.is_static() ? type.shape.element_count() : 0;
+  return excess > 0;
+}
+
+class Planner {
+ public:
+  explicit Planner(const Graph& graph)
+      : graph_(graph), reads_(detail::use_counts(graph)), buffer_of_(graph.entry_count()) {
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      for (int i = 0; i < std::ssize(graph[id].inputs); ++i) {
+        const Entry input = graph[id].inputs[i];
+        if (input && graph[id].access(i) == Port::Access::unread)
+          --reads_[graph.entry_index(input)];
+      }
+    }
+  }
+
+  MemoryPlan run() {
+    plan_.in_place.resize(graph_.entry_count());
+    int step = 0;
+    for (const NodeId id : graph_.order()) {
+      detail::within([&] { return to_string(graph_[id]); }, [&] { visit(id, step++); });
+    }
+    place_leaves(graph_.inputs(), Space::input);
+    place_leaves(graph_.variables(), Space::variable);
+    // A result is computed straight into the caller's output where it can be. Otherwise, as when
+    // it is an input, a constant or another output too, lowering copies it there at the end.
+    for (int i = 0; i < std::ssize(graph_.outputs()); ++i) {
+      Buffer& held = buffer(graph_.outputs()[i].entry);
+      if (held.place.space != Space::arena) continue;
+      held.life.last = step;
+      if (held.whole < 0 && !held.has_parts) held.place = {Space::output, i};
+    }
+    for (Buffer& part : buffers_) {
+      if (part.whole < 0) continue;
+      embed_in_outermost(part);
+      detail::Lifetime& life = buffers_[part.whole].life;
+      life = {life.bytes, std::min(life.first, part.life.first),
+              std::max(life.last, part.life.last)};
+    }
+
+    std::map<int, std::vector<Buffer*>> by_device;
+    for (Buffer& each : buffers_) {
+      if (each.place.space == Space::arena && each.whole < 0)
+        by_device[each.device].push_back(&each);
+    }
+    for (const auto& [device, buffers] : by_device) append_to_arena(buffers);
+    for (const int index : buffer_of_) plan_.placements.push_back(place_of(buffers_[index]));
+    return std::move(plan_);
+  }
+
+ private:
+  void append_to_arena(const std::vector<Buffer*>& buffers) {
+    std::vector<detail::Lifetime> blocks(buffers.size());
+    std::ranges::transform(buffers, blocks.begin(), &Buffer::life);
+    const detail::ArenaLayout layout = detail::lay_out_arena(blocks);
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+      buffers[i]->place.where = plan_.arena_bytes + layout.offsets[i];
+    plan_.arena_bytes = detail::checked_add(plan_.arena_bytes, layout.bytes);
+    plan_.live_bytes += detail::peak_live_bytes(blocks);
+  }
+
+  int& index_of(Entry entry) { return buffer_of_[graph_.entry_index(entry)]; }
+  Buffer& buffer(Entry entry) { return buffers_[index_of(entry)]; }
+
+  /// Makes `whole` and `offset` refer to the outermost buffer, in `part` and in all between the
+  /// two. This is path compression, so a long chain of Concats is followed only once.
+  void embed_in_outermost(Buffer& part) {
+    int outermost = part.whole;
+    std::int64_t offset = part.offset;
+    for (; buffers_[outermost].whole >= 0; outermost = buffers_[outermost].whole) {
+      offset += buffers_[outermost].offset;
+    }
+    for (Buffer* inner = &part; inner->whole >= 0;) {
+      offset -= std::exchange(inner->offset, offset);
+      inner = &buffers_[std::exchange(inner->whole, outermost)];
+    }
+  }
+  Placement place_of(const Buffer& part) const {
+    if (part.whole < 0) return part.place;
+    return {Space::arena, buffers_[part.whole].place.where + part.offset};
+  }
+
+  void place_leaves(const std::vector<NodeId>& leaves, Space space) {
+    for (int i = 0; i < std::ssize(leaves); ++i) buffer({leaves[i]}).place = {space, i};
+  }
+
+  void visit(NodeId id, int step) {
+    const Node& node = graph_[id];
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (!node.inputs[i] || node.access(i) == Port::Access::unread) continue;
+      --buffer(node.inputs[i]).reads_left;
+      buffer(node.inputs[i]).life.last = step;
+    }
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      const int entry = graph_.entry_index({id, i});
+      const TensorType& type = node.outputs[i];
+      plan_.in_place[entry] = type.is_static() ? input_to_reuse(id, i) : -1;
+      if (plan_.in_place[entry] >= 0) {
+        buffer_of_[entry] = index_of(node.inputs[plan_.in_place[entry]]);
+      } else {
+        buffer_of_[entry] = static_cast<int>(buffers_.size());
+        Placement place = node.is_leaf() ? Placement{Space::constant, id} : Placement{};
+        if (!type.is_static()) place = {Space::unplanned};
+        buffers_.push_back(
+            {place, {type.is_static() ? type.byte_size() : 0, step, step}, node.device});
+      }
+      plan_.unplanned += type.is_static() ? 0 : 1;
+      buffer({id, i}).reads_left += reads_[entry];
+    }
+    if (only_rearranges(node)) elide_copies(id);
+  }
+
+  /// If a node only copies contiguous blocks, this embeds each smaller buffer in the larger one.
+  /// The source and target of the copy are then the same, and lowering leaves it out.
+  void elide_copies(NodeId id) {
+    const Node& node = graph_[id];
+    const std::vector<detail::Call> calls = detail::probe_calls(graph_, id);
+    const auto is_contiguous = [](const detail::Call& call) {
+      const auto* copy = std::get_if<detail::CopyCall>(&call);
+      return copy != nullptr && copy->from.is_dense() && copy->to.is_dense() &&
+             copy->to.address.buffer > 0;
+    };
+    if (!std::ranges::all_of(calls, is_contiguous) || overwrites_itself(node, calls)) return;
+    for (const detail::Call& call : calls) {
+      const auto& [from, to] = std::get<detail::CopyCall>(call);
+      if (from.address.buffer == 0) continue;
+      const int source = index_of(node.inputs[from.address.buffer - 1]);
+      const int target =
+          index_of({id, to.address.buffer - 1 - static_cast<int>(node.inputs.size())});
+      const std::int64_t bytes = to.size() * size_of(to.dtype);
+      if (bytes == buffers_[target].life.bytes) {
+        if (embed(target, source, from.address.offset))
+          buffers_[target].shares_with_slice = buffers_[source].shares_with_slice = true;
+      } else if (bytes == buffers_[source].life.bytes && is_dead(buffers_[source])) {
+        embed(source, target, to.address.offset);
+      }
+    }
+  }
+
+  bool embed(int part, int whole, std::int64_t offset) {
+    Buffer& inner = buffers_[part];
+    Buffer& outer = buffers_[whole];
+    if (inner.place.space != Space::arena || outer.place.space != Space::arena ||
+        inner.whole >= 0 || inner.device != outer.device || offset % detail::alignment != 0) {
+      return false;
+    }
+    inner.whole = whole;
+    inner.offset = offset;
+    return outer.has_parts = true;
+  }
+
+  /// Whether nothing will read a buffer's present contents again.
+  static bool is_dead(const Buffer& held) {
+    return held.place.space == Space::arena && held.reads_left == 0 && !held.shares_with_slice;
+  }
+
+  /// The input whose buffer an output can share, or -1.
+  int input_to_reuse(NodeId id, int output) {
+    const Node& node = graph_[id];
+    const detail::Body body = detail::body_of(node.op, graph_.registry());
+    if (body == detail::Body::view) {
+      const Entry viewed = node.inputs[0];
+      const bool is_written = graph_.version(viewed.node) > 0;
+      const bool is_elsewhere = graph_[viewed.node].device != node.device;
+      return is_written || is_elsewhere || !graph_.type(viewed).is_static() ? -1 : 0;
+    }
+    const auto* fused = node.op.as<ops::Fused>();
+    if (body == detail::Body::formula || (fused != nullptr && fused->is_elementwise())) {
+      for (int i = 0; i < std::ssize(node.inputs); ++i) {
+        if (can_overwrite(node, i, output)) return i;
+      }
+      return -1;
+    }
+    // A kernel may declare that an output can overwrite one input. That is not safe if the same
+    // buffer is also behind another of its inputs or outputs.
+    const int named = node.op.sig().output(output).reuses;
+    if (named < 0 || named >= node.port_count() || !node.inputs[named]) return -1;
+    const auto is_same = [&](Entry other) {
+      return other && index_of(other) == index_of(node.inputs[named]);
+    };
+    bool is_taken = std::ranges::count_if(node.inputs, is_same) > 1;
+    for (int earlier = 0; earlier < output; ++earlier)
+      is_taken = is_taken || is_same({id, earlier});
+    return !is_taken && can_overwrite(node, named, output) ? named : -1;
+  }
+
+  bool can_overwrite(const Node& node, int input, int output) {
+    const Buffer& held = buffer(node.inputs[input]);
+    return is_dead(held) && held.device == node.device &&
+           node.access(input) == Port::Access::read &&
+           graph_.type(node.inputs[input]).dtype == node.outputs[output].dtype &&
+           held.life.bytes == node.outputs[output].byte_size();
+  }
+
+  const Graph& graph_;
+  std::vector<int> reads_;
+  std::vector<int> buffer_of_;
+  std::vector<Buffer> buffers_;
+  MemoryPlan plan_;
+};
+
+}  // namespace
+
+Graph passes::PlanMemory::operator()(Graph graph) const {
+  const auto is_composite = [&](NodeId id) {
+    return detail::body_of(graph[id].op, graph.registry()) == detail::Body::composition;
+  };
+  // The parts of a composite operator need memory too. Folding without an evaluator expands it.
+  if (detail::any_node(graph, is_composite)) graph = detail::fold_with(nullptr, std::move(graph));
+  graph = detail::transform_subgraphs(std::move(graph), *this);
+  graph.attach(Planner(graph).run());
+  return graph;
+}
+
+}  // namespace tenon

@@ -1,0 +1,71 @@
+/// Runs the kernels' own source over the geometry of each launch. That checks indexing, not races.
+
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "cuda/device/kernels.hpp"
+#include "device.hpp"
+
+namespace {
+
+using namespace tenon::detail::kernels::cuda;
+using tenon::test::gpu::Work;
+
+template <class Kernel>
+Work bind(const void* parameters, unsigned blocks, unsigned threads, unsigned shared_bytes) {
+  return [=, kernel = *static_cast<const Kernel*>(parameters)] {
+    std::vector<std::byte> shared(shared_bytes);
+    // Backwards, since nothing may rely on the order of blocks.
+    for (std::int64_t block = std::int64_t{blocks} - 1; block >= 0; --block) {
+      std::ranges::fill(shared, std::byte{0xff});
+      kernel({block, blocks, static_cast<int>(threads), shared.data()});
+    }
+  };
+}
+
+}  // namespace
+
+struct CUmod_st {};
+struct CUfunc_st {
+  unsigned max_threads;
+  decltype(&bind<Gather>) bind_launch;
+};
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  constexpr std::uint32_t fatbin_magic = 0xba55ed50;
+  if (!tenon::test::gpu::has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  // A test sets this to stand for a GPU without machine code, under an older driver.
+  if (std::getenv("TENON_DOUBLE_REFUSES_PTX") != nullptr) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  *module = new CUmod_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+#define TENON_FUNCTION(name, ...) {__VA_ARGS__::max_threads, &bind<__VA_ARGS__>},
+  static CUfunc_st functions[] = {TENON_CUDA_KERNELS(TENON_FUNCTION)};
+  const auto* found = std::ranges::find(kernel_names, std::string_view(name));
+  if (found == std::end(kernel_names)) return CUDA_ERROR_NOT_FOUND;
+  *function = &functions[found - kernel_names];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** parameters, void** /*extra*/) {
+  if (!tenon::test::gpu::has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  const bool is_linear = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
+  if (!is_linear || grid_x == 0 || grid_x > 0x7fffffff || block_x == 0 ||
+      block_x > function->max_threads || shared_bytes > (48U << 10U)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  tenon::test::gpu::enqueue(stream,
+                            function->bind_launch(parameters[0], grid_x, block_x, shared_bytes));
+  return CUDA_SUCCESS;
+}

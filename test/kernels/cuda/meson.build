@@ -1,0 +1,42 @@
+# The same programs run on the double here, and on a GPU through `./run pack`.
+subdir('double')
+
+cuda_tests = executable(
+  'cuda_tests',
+  'back_ends.cpp',
+  'laws_test.cpp',
+  'limits_test.cpp',
+  'models_test.cpp',
+  'operators_test.cpp',
+  'placement_test.cpp',
+  'runtime_test.cpp',
+  'training_test.cpp',
+  link_whole: engine_tests,
+  cpp_args: cuda_args,
+  dependencies: [support, doctest_main],
+  override_options: unoptimised,
+)
+
+on_double = {'env': {'LD_LIBRARY_PATH': double_folder}, 'depends': doubles, 'timeout': 900}
+test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
+foreach part : ['laws', 'limits', 'models', 'operators', 'placement', 'runtime', 'training']
+  test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
+endforeach
+test('cuda, on a real GPU only', cuda_tests, args: may_skip, kwargs: on_double)
+foreach words : [['models'], ['standard'], ['faults'], ['faults', '--no-optimise']]
+  test(
+    ' '.join(words) + ' --device cuda',
+    find_program('../../agreement/cases_test.sh'),
+    args: [tenon_program, words, '--device', 'cuda'],
+    kwargs: on_double,
+  )
+endforeach
+test('random graphs on cuda', random_graphs, args: ['0', '200', 'cuda'], kwargs: on_double)
+test('cuda without its libraries', find_program('missing_test.sh'), args: tenon_program, kwargs: on_double)
+
+test(
+  'cuda kernels neither spill nor are empty',
+  find_program('python3'),
+  args: [files('compiler_report_test.py'), kernel_source, nvcc.full_path(), nvcc_args],
+  timeout: 600,
+)

@@ -1,0 +1,59 @@
+"""usage: small_test.py TENON STREAM_WAV
+
+The example streams a real model as `tenon run` computes it whole, and links no more than it needs.
+"""
+
+import array
+import math
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+import wave
+from pathlib import Path
+
+tenon, example = (Path(each).resolve() for each in sys.argv[1:])
+if "TENON_TEST_DATA" not in os.environ:
+    print("Skipped: TENON_TEST_DATA is not set")
+    sys.exit(77)
+model = Path(os.environ["TENON_TEST_DATA"], "onnx-models/amp_wavenet/model.onnx")
+
+registry = subprocess.check_output([tenon, "ops", "--for", model], text=True)
+families = [
+    word.strip(";").removeprefix("tenon::") for word in registry.split() if "_ops::" in word
+]
+source = Path(__file__).parents[2] / "docs/examples/stream_wav.cpp"
+assert " | ".join(families) + ";" in source.read_text(), registry
+
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    samples = [round(9000 * math.sin(i * i / 3e4)) for i in range(5000)]
+    with wave.open(str(folder / "in.wav"), "wb") as file:
+        file.setparams((1, 2, 48000, 0, "NONE", ""))
+        file.writeframes(array.array("h", samples).tobytes())
+    header = repr({"descr": "<f4", "fortran_order": False, "shape": (1, 1, len(samples))}).encode()
+    floats = array.array("f", [each / 32768 for each in samples]).tobytes()
+    (folder / "in.npy").write_bytes(
+        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + floats
+    )
+
+    def last_floats(file: str) -> list[float]:
+        return array.array("f", (folder / file).read_bytes()[-len(floats) :]).tolist()
+
+    subprocess.run([example, model, "in.wav", "out.wav"], cwd=folder, check=True)
+    streamed = last_floats("out.wav")
+    for flags in [[], ["--stream", "time", "--block", "100"]]:
+        subprocess.run([tenon, "run", model, "in.npy", *flags], cwd=folder, check=True)
+        expected = last_floats("output_0.npy")
+        assert max(map(abs, expected)) > 0.01
+        assert max(abs(a - b) for a, b in zip(streamed, expected, strict=True)) < 1e-5
+
+    for program, most in [(tenon, 10e6), (example, 2e6)]:
+        subprocess.run(["strip", "-o", folder / "stripped", program], check=True)
+        size = (folder / "stripped").stat().st_size
+        print(f"{program.name} has {size:,} bytes")
+        assert size <= most
+    symbols = subprocess.check_output(["nm", "-C", example], text=True)
+    assert "ops::Conv::lower" in symbols
+    assert "ops::Resize::" not in symbols

@@ -1,0 +1,18 @@
+#pragma once
+
+/// A motif is one step in building a random graph. It throws if it does not suit the values at
+/// hand.
+
+#include "draft.hpp"
+
+namespace tenon::test {
+
+using Motif = void (*)(Draft&);
+
+/// One of the computations in which a fast method is likeliest to lose accuracy.
+void delicate_motif(Draft& d);
+
+/// Layer or RMS normalisation of `x`, spelled out in primitives.
+void add_normalisation(Draft& d, AnyValue x);
+
+}  // namespace tenon::test

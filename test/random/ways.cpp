@@ -1,0 +1,79 @@
+#include "ways.hpp"
+
+#include <tenon/tenon.hpp>
+
+#include "runtime/stages.hpp"
+
+namespace tenon::test {
+namespace {
+
+Tensors run_optimised(const Case& subject, const Backend& backend) {
+  return Context(compile(subject.graph, {backend})).run(subject.inputs);
+}
+
+Tensors run_unoptimised(const Case& subject, const Backend& backend) {
+  return Context(compile(subject.graph, {backend, false})).run(subject.inputs);
+}
+
+/// The passes see only the ranks of the inputs, as they do when a Model prepares its weights.
+Tensors run_with_open_sizes(const Case& subject, const Backend& backend) {
+  const Graph& source = subject.graph;
+  Graph open(source.registry());
+  for (NodeId id = 0; id < source.size(); ++id) {
+    Node node = source[id];
+    const bool is_fixed = node.op.is<Constant>() || node.op.is<Variable>();
+    for (TensorType& type : node.outputs) {
+      if (!is_fixed && type.shape.has_rank()) type.shape = Shape::of_rank(type.shape.rank());
+    }
+    std::vector<AnyValue> inputs;
+    for (const Entry input : node.inputs) inputs.push_back(open.value(input));
+    open.copy_node(node, inputs);
+  }
+  for (const auto& [name, entry] : source.outputs()) open.output(name, open.value(entry));
+  return Model(detail::prepare_weights(open, {backend}), {backend}).run(subject.inputs);
+}
+
+Tensors run_in_tiles(const Case& subject, const Backend& backend) {
+  const Graph tiled = passes::Tile{256, 256}(detail::prepare_weights(subject.graph, {backend}));
+  return Context(lower(backend)(plan_memory(fuse(tiled)))).run(subject.inputs);
+}
+
+Way way_of(const std::string& name, Tensors (*run)(const Case&, const Backend&),
+           const Backend& backend) {
+  return {name, [=](const Case& subject) { return run(subject, backend); }};
+}
+
+/// It also requires that three threads give the same results as one.
+Way way_on(Isa isa) {
+  const auto run = [one = cpu({1, isa}), three = cpu({3, isa})](const Case& subject) {
+    const Tensors results = run_optimised(subject, one);
+    // Small steps stay on one thread anyway.
+    const auto is_large = [](const Tensor& input) { return input.size() >= 500; };
+    if (std::ranges::any_of(subject.inputs, is_large)) {
+      detail::within(
+          [] { return "against 3 threads"; },
+          [&] { detail::kit::require_close(run_optimised(subject, three), results, {}); });
+    }
+    return results;
+  };
+  return {to_string(isa), run};
+}
+
+}  // namespace
+
+Tensors run_plainly(const Case& subject) {
+  return run_unoptimised(subject, cpu({1, Isa::portable}));
+}
+
+std::vector<Way> ways_on_cpu() {
+  const Backend fastest = cpu({.threads = 1});
+  std::vector<Way> ways{way_of("unoptimised", run_unoptimised, fastest)};
+  for (const Isa isa : supported_isas()) ways.push_back(way_on(isa));
+  ways.push_back(way_of("with open sizes", run_with_open_sizes, fastest));
+  ways.push_back(way_of("in tiles", run_in_tiles, fastest));
+  return ways;
+}
+
+std::vector<Way> ways_on_cuda() { return {way_of("cuda", run_optimised, cuda())}; }
+
+}  // namespace tenon::test

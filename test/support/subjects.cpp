@@ -1,0 +1,142 @@
+#include "support/subjects.hpp"
+
+#include <tenon/tenon.hpp>
+
+#include "support/examples.hpp"
+
+namespace tenon::test {
+namespace {
+
+using namespace ops;
+using DTypes = std::vector<DType>;
+
+Subject subject_of(const Example& example) {
+  Sample sample(example.shapes.begin(), example.shapes.end());
+  if (example.last) sample.emplace_back(example.last);
+  Subject subject{example.op, {.samples = {sample}}};
+  const auto* resize = example.op.as<Resize>();
+  if (resize != nullptr && resize->mode != Resize::Mode::nearest) {
+    subject.options.takes = [](const DTypes& dtypes) { return is_float(dtypes[0]); };
+  }
+  // That type has no zero to fill in.
+  if (example.op.is<Unslice>() || example.op.is<CenterCropPad>()) {
+    subject.options.takes = [](const DTypes& dtypes) { return dtypes[0] != DType::f8e8m0; };
+  }
+  // Their gradients take the regions as constants, so they have tests of their own.
+  if (example.op.is<RoiAlign>() || example.op.is<RoiAlignGradient>() ||
+      example.op.is<MaxRoiPool>()) {
+    subject.options.skip = {Law::gradient, Law::second_gradient};
+  }
+  // A boolean mask does not mean what its numbers would.
+  if (example.op.is<Attention>() && sample.size() > 3) {
+    subject.options.takes = [](const DTypes& dtypes) { return is_float(dtypes[3]); };
+  }
+  return subject;
+}
+
+/// The graph's first `D`, in just the types that it has there.
+template <class D>
+Subject found_in(const Graph& g) {
+  NodeId id = 0;
+  while (!g[id].op.is<D>()) ++id;
+  Sample sample;
+  DTypes own;
+  for (const Entry input : g[id].inputs) {
+    sample.emplace_back(g.type(input).shape.sizes());
+    own.push_back(g.type(input).element());
+  }
+  const auto takes = [own](const DTypes& dtypes) { return dtypes == own; };
+  return {g[id].op, {.samples = {sample}, .takes = takes}};
+}
+
+std::vector<Subject> holders_of_graphs() {
+  Graph waves;
+  const AnyValue a = waves.input<double>("a", {7, 1});
+  const AnyValue angle = a * waves.input<double>("b", {9});
+  waves.output("y", waves.add(ReduceSum{{0}}, waves.add(Sin{}, angle)));
+  const auto branch = std::make_shared<const Graph>(waves);
+
+  Graph choice;
+  choice.add_node(If{branch, branch},
+                  {choice.input<bool>("c", {}), choice.input<double>("a", {7, 1}),
+                   choice.input<double>("b", {9})});
+  Graph unsized;
+  unsized.output("y", unsized.add(Sin{}, unsized.input<double>("x", {"n"})));
+  const Op postponed = found_in<Gradient>(infer_from({.inputs = {{DType::f64, {5}}}})(
+                                              gradient({.takes_heads = true})(unsized)))
+                           .op;
+  return {found_in<If>(choice),
+          found_in<Fused>(fuse(infer(waves))),
+          found_in<Tiled>(passes::Tile{200, 200}(infer(waves))),
+          {postponed, {.samples = {{{5}, {5}}}, .takes = [](const DTypes& dtypes) {
+                         return dtypes[0] == DType::f64;
+                       }}}};
+}
+
+std::vector<Subject> loops() {
+  Graph step;
+  const AnyValue state = step.input<double>("state", {3});
+  const AnyValue next = step.add(Sin{}, state * step.input<double>("x", {3}));
+  step.output("state", next);
+  step.output("y", next * state);
+  const Scan scan{std::make_shared<const Graph>(step), 1, {1}, {-1}, {1}, {1}};
+  Graph scanning;
+  scanning.add_node(scan, {scanning.input<double>("a", {3}), scanning.input<double>("b", {3, 4})});
+
+  Graph body;
+  body.input<std::int64_t>("iteration", {});
+  const AnyValue x = body.input<double>("x", {});
+  body.output("goes_on", x > 0);
+  body.output("x", x - 1);
+  Graph looping;
+  looping.add_node(Loop{std::make_shared<const Graph>(body), 1},
+                   {looping.input<bool>("starts", {}), looping.input<std::int64_t>("limit", {}),
+                    looping.input<double>("x", {})});
+  Subject open = found_in<Loop>(looping);
+  // Its number of iterations is not constant.
+  open.options.skip = {Law::gradient, Law::second_gradient};
+  return {found_in<Scan>(scanning), open};
+}
+
+std::vector<Subject> with_effects() {
+  const auto suits_adam = [](const DTypes& dtypes) {
+    return detail::compute_type(dtypes[0]) == dtypes[4];
+  };
+  return {{Assign{}, {}},
+          {RandomUniform{{3, 35}}, {}},
+          {SgdUpdate{.momentum = 0.9, .nesterov = true}, {}},
+          {AdamUpdate{}, {.takes = suits_adam}}};
+}
+
+std::vector<Subject> quantisers() {
+  const std::vector<Sample> by_axis{{{2, 3, 4}, {3}, {3}}};
+  const auto in_f32 = [](const DTypes& dtypes) {
+    return dtypes[0] == DType::f32 && dtypes[1] == DType::f32;
+  };
+  const auto scales_in_f32 = [](const DTypes& dtypes) { return dtypes[1] == DType::f32; };
+  return {{Quantise{}, {.samples = by_axis, .takes = in_f32}},
+          {Dequantise{}, {.samples = by_axis}},
+          {MatMulInteger{}, {.samples = {{{2, 3, 4}, {4, 5}, {3}, {5}}}}},
+          {ConvInteger{.pads = {1, 0}}, {.samples = {{{1, 2, 5}, {3, 2, 2}, {1}, {3}}}}},
+          {Requantise{}, {.samples = {{{3, 5}, {3}, {5}, {1}, {1}, {5}}}, .takes = scales_in_f32}}};
+}
+
+}  // namespace
+
+std::vector<Subject> subjects() {
+  const Registry registry = builtins;
+  std::vector<Subject> all = holders_of_graphs();
+  std::ranges::copy(loops(), std::back_inserter(all));
+  std::ranges::copy(with_effects(), std::back_inserter(all));
+  std::ranges::copy(quantisers(), std::back_inserter(all));
+  std::ranges::transform(examples(), std::back_inserter(all), subject_of);
+  for (const Op& op : registry.all()) {
+    if (op.record().trace != nullptr) all.push_back({op, {}});
+    // It exists to disagree with differences.
+    if (op.is<StopGradient>()) all.back().options.skip = {Law::gradient, Law::second_gradient};
+  }
+  for (Subject& subject : all) subject.options.registry = registry;
+  return all;
+}
+
+}  // namespace tenon::test
