@@ -23,8 +23,9 @@ struct Attention {
                    "hidden scores: T[batch, heads, queries, total]"},
        .doc = "Softmax(scale query keys^T) values, where the past comes before key and value. "
               "Neighbouring heads of the query may share one of the keys. Keys beyond the end of "
-              "the mask are not seen, and a query that sees none gives zeros."});
+              "the mask are not seen, and by default a query that sees none gives zeros."});
   enum class Stage : std::uint8_t { product, capped, masked, weights };
+  enum class Zeroed : std::uint8_t { blind, none, nan };
   std::int64_t heads = 0;
   std::int64_t key_heads = 0;
   float scale = 0;
@@ -33,6 +34,7 @@ struct Attention {
   float cap = 0;
   bool cap_mask = false;
   Stage scores = Stage::product;
+  Zeroed zeroed = Zeroed::blind;
   static constexpr auto attrs = fields(
       field("heads", &Attention::heads, {.min = 0, .doc = "Of a query with three axes."}),
       field("key_heads", &Attention::key_heads, {.min = 0, .doc = "Likewise of key and value."}),
@@ -43,7 +45,11 @@ struct Attention {
       field("cap", &Attention::cap, {.min = 0, .doc = "If not 0, s becomes cap tanh(s / cap)."}),
       field("cap_mask", &Attention::cap_mask, {.doc = "The mask is added before the cap."}),
       field("scores", &Attention::scores,
-            {.choices = "product|capped|masked|weights", .doc = "The stage that is given out."}));
+            {.choices = "product|capped|masked|weights", .doc = "The stage that is given out."}),
+      field("zeroed", &Attention::zeroed,
+            {.choices = "blind|none|nan",
+             .doc = "Which queries get weights of 0 in place of NaN: those that see no key, none "
+                    "as in a plain Softmax, or all whose weights would be NaN."}));
 
   void infer(Inference& types) const;
   std::vector<AnyValue> compose(AnyValue query, AnyValue key, AnyValue value, AnyValue mask,

@@ -132,14 +132,17 @@ struct LayerNorm {
   static constexpr auto sig = signature(
       {.name = "LayerNorm",
        .types = {"T: floats"},
-       .inputs = {"x: T[...]", "scale: T[c]", "bias: T[c]"},
-       .outputs = {"y: T[...]"},
+       .inputs = {"x: T[...]", "scale?: T[c]", "bias?: T[c]"},
+       .outputs = {"y: T[...] reuses x"},
        .doc =
            "Gives x mean 0 and variance 1 along an axis, then scales and shifts each position."});
   float epsilon = 1e-5F;
   std::int64_t axis = -1;
+  bool centre = true;
   static constexpr auto attrs =
-      fields(field("epsilon", &LayerNorm::epsilon, {.min = 0}), field("axis", &LayerNorm::axis));
+      fields(field("epsilon", &LayerNorm::epsilon, {.min = 0}), field("axis", &LayerNorm::axis),
+             field("centre", &LayerNorm::centre,
+                   {.doc = "Otherwise the mean is taken as 0, which is RMS normalisation."}));
 
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue bias) const;
@@ -184,13 +187,16 @@ struct Softmax {
   static constexpr auto sig = signature({.name = "Softmax",
                                          .types = {"T: floats"},
                                          .inputs = {"x: T[...]"},
-                                         .outputs = {"y: T[...]"},
+                                         .outputs = {"y: T[...] reuses x"},
                                          .doc = "exp(x), scaled to sum to 1 along an axis."});
   std::int64_t axis = -1;
   bool flatten = false;
+  bool zero_nan = false;
   static constexpr auto attrs =
       fields(field("axis", &Softmax::axis),
-             field("flatten", &Softmax::flatten, {.doc = "The axes after it count too."}));
+             field("flatten", &Softmax::flatten, {.doc = "The axes after it count too."}),
+             field("zero_nan", &Softmax::zero_nan,
+                   {.doc = "It gives 0 in place of NaN, as where all of a row is -infinity."}));
 
   AnyValue compose(AnyValue x) const;
   std::vector<AnyValue> gradient(const Backward& node) const;

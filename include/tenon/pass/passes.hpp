@@ -86,6 +86,11 @@ struct Simplify {
   Graph operator()(Graph graph) const;
 };
 
+struct RaiseOperators {
+  using needs = Analyses<Inferred>;
+  Graph operator()(Graph graph) const;
+};
+
 struct OptimiseLayout {
   using needs = Analyses<Inferred>;
   Graph operator()(Graph graph) const;
@@ -152,6 +157,10 @@ inline passes::Rewrite rewrite(std::vector<Rule> rules) { return {std::move(rule
 
 /// Applies the rules that the graph's operators bring along, such as batch-norm folding.
 inline constexpr passes::Simplify simplify{};
+
+/// Finds softmax, layer and RMS normalisation, rotary embedding and attention where a folded graph
+/// spells them out, as exporters do, and puts the built-in operators in their place.
+inline constexpr passes::RaiseOperators raise_operators{};
 
 /// Gives each operator the layout that it asks for, which is channels-last for convolution and
 /// pooling, and moves transposes through the others until they cancel.

@@ -22,6 +22,12 @@ struct Optimise {
   Graph operator()(Graph graph) const;
 };
 
+struct OptimiseFor {
+  using provides = Analyses<Inferred>;
+  Backend backend;
+  Graph operator()(Graph graph) const;
+};
+
 struct Lower {
   using needs = Analyses<MemoryPlan>;
   std::vector<Backend> devices;
@@ -35,8 +41,12 @@ struct Lower {
 /// replaces compositions by their parts.
 inline constexpr passes::Fold fold{};
 
-/// Runs all the stock passes up to `fuse`, in a good order.
+/// Runs the stock passes up to `fuse`, in a good order. The result suits any back end.
 inline constexpr passes::Optimise optimise{};
+
+/// Like `optimise`, but for one back end. The operators that it has kernels for, such as Attention,
+/// are raised and stay whole.
+inline passes::OptimiseFor optimise_for(Backend backend) { return {std::move(backend)}; }
 
 /// The last stage of a pipeline: it dispatches each node to the back end's kernels.
 inline passes::Lower lower(Backend backend) { return {{std::move(backend)}}; }
@@ -58,8 +68,8 @@ struct CompileOptions {
   bool optimise_layout = true;
 };
 
-/// Runs `optimise | plan_memory | lower(backend)`, and also uses the back end's fused kernels. The
-/// shapes of the inputs must be known; `Model` takes graphs where they vary.
+/// Runs `optimise_for(backend) | plan_memory | lower(backend)`.
+/// The shapes of the inputs must be known; `Model` takes graphs where they vary.
 Program compile(Graph graph, const CompileOptions& options = {});
 
 }  // namespace tenon

@@ -37,9 +37,9 @@ Ints axes_other_than(const AnyValue& x, std::int64_t axis) {
 /// `op` of x, scaled and shifted along `channels`.
 AnyValue standardised(const Standardise& op, AnyValue x, AnyValue scale, AnyValue bias,
                       std::int64_t channels) {
-  const AnyValue unit = x.graph().add(op, x);
-  const AnyValue scaled = unit * detail::per_channel(scale, x, channels);
-  return scaled + detail::per_channel(bias, x, channels);
+  AnyValue y = x.graph().add(op, x);
+  if (scale) y = y * detail::per_channel(scale, x, channels);
+  return bias ? AnyValue(y + detail::per_channel(bias, x, channels)) : y;
 }
 
 /// What both softmaxes start from.
@@ -209,7 +209,7 @@ AnyValue InstanceNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const 
 void LayerNorm::infer(Inference& types) const { detail::infer_per_channel(types, axis); }
 
 AnyValue LayerNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const {
-  return standardised({epsilon, axis}, x, scale, bias, axis);
+  return standardised({epsilon, axis, false, centre}, x, scale, bias, axis);
 }
 
 AnyValue L2Normalise::compose(AnyValue x) const {
@@ -235,7 +235,8 @@ AnyValue LRN::compose(AnyValue x) const {
 
 AnyValue Softmax::compose(AnyValue x) const {
   const Exponentials e(x, axis, flatten);
-  return e.powers / e.total;
+  const AnyValue y = e.powers / e.total;
+  return zero_nan ? formula([](auto y) { return math::where(y == y, y, 0); }, y) : y;
 }
 
 AnyValue LogSoftmax::compose(AnyValue x) const {

@@ -8,8 +8,11 @@ namespace tenon::detail {
 
 inline void infer_per_channel(Inference& types, std::int64_t axis) {
   Shape x = types.input(0);
-  for (int i = 1; i < types.input_count(); ++i) types.refine_input(i, {x[axis]});
-  x[axis] = types.input(1)[0];
+  for (int i = 1; i < types.input_count(); ++i) {
+    if (!types.has_input(i)) continue;
+    types.refine_input(i, {x[axis]});
+    x[axis] = types.input(i)[0];
+  }
   types.refine_input(0, x);
   types.refine_output(0, x);
 }
