@@ -15,6 +15,7 @@
 #include <tenon/io/tensor_file.hpp>
 #include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/cuda.hpp>
+#include <tenon/runtime/generator.hpp>
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/stream.hpp>
 #include <tenon/train/training.hpp>

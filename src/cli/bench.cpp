@@ -1,6 +1,7 @@
 #include <algorithm>
-#include <chrono>
 #include <map>
+#include <numeric>
+#include <random>
 
 #include <tenon/ops/movement.hpp>
 #include <tenon/runtime/stream.hpp>
@@ -9,23 +10,17 @@
 #include "cli/profile.hpp"
 #include "cli/setup.hpp"
 #include "cli/statistics.hpp"
+#include "cli/timing.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
+#include "runtime/plans.hpp"
 
 namespace tenon::cli {
 namespace {
 
-template <class Work>
-double milliseconds(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
 using SizesByName = std::map<std::string_view, std::int64_t>;
 
-Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed) {
+Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed, bool explains) {
   const auto& [name, type] = input;
   require(type.dtype && type.shape.has_rank(), "input ", detail::in_quotes(name), " is ", type,
           ", so give it a file or a --shape");
@@ -34,16 +29,17 @@ Tensor random_input(const NamedType& input, const SizesByName& named, std::uint6
     const auto found = named.find(dim.name());
     sizes.push_back(dim.known() ? dim.size() : found != named.end() ? found->second : 1);
   }
-  if (!type.shape.is_static()) {
+  if (explains && !type.shape.is_static()) {
     fmt::print(stderr, "input {} is {}; using {}, which --shape changes\n", detail::in_quotes(name),
                to_string(type.shape), to_string(sizes));
   }
   return Tensor::random(type.element(), sizes, seed);
 }
 
-/// Fills the gaps. An open size is that of its namesake in another input, or else 1.
-void add_random_inputs(std::vector<Tensor>& tensors, const std::vector<NamedType>& inputs) {
-  SizesByName named;
+/// Fills the gaps. An open size is that in `named`, or of its namesake in another input, or else 1.
+std::vector<Tensor> with_random_inputs(std::vector<Tensor> tensors, const std::vector<NamedType>& inputs,
+                                       SizesByName named = {}) {
+  const bool explains = named.empty();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Shape& shape = inputs[i].type.shape;
     for (int axis = 0; shape.has_rank() && axis < shape.rank(); ++axis) {
@@ -52,8 +48,9 @@ void add_random_inputs(std::vector<Tensor>& tensors, const std::vector<NamedType
     }
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!tensors[i]) tensors[i] = random_input(inputs[i], named, i);
+    if (!tensors[i]) tensors[i] = random_input(inputs[i], named, i, explains);
   }
+  return tensors;
 }
 
 /// The graph for one block. The inputs that were given become their first blocks.
@@ -71,12 +68,104 @@ Graph one_block(Graph graph, std::vector<Tensor>& inputs, const Arguments& argum
   return graph;
 }
 
+/// The sizes of a sweep in a seeded shuffle, after one that is not among them.
+std::vector<std::int64_t> swept_sizes(const Sweep& sweep) {
+  std::vector<std::int64_t> sizes{sweep.from > 2 ? sweep.from - 1 : sweep.to + 1};
+  if (sweep.step > 1 && sweep.from < sweep.to && sweep.from > 0) sizes[0] = sweep.from + 1;
+  for (std::int64_t i = 0; i <= (sweep.to - sweep.from) / sweep.step; ++i) {
+    sizes.push_back(sweep.from + i * sweep.step);
+  }
+  // `std::shuffle` differs between standard libraries.
+  std::mt19937_64 random(sizes.size());
+  for (std::size_t i = sizes.size() - 1; i > 1; --i) std::swap(sizes[i], sizes[1 + random() % i]);
+  return sizes;
+}
+
+/// The ways to time a model. Each fills in `first_run_ms` and `times`.
+class Timer {
+ public:
+  Timer(const Arguments& arguments, const Model& model) : arguments_(arguments), model_(model) {}
+
+  /// Runs the same inputs again and again. Returns how long it took to make their plan.
+  double repeat(const std::vector<Tensor>& inputs) {
+    const double planning_ms = milliseconds([&] { program_for(inputs).plans().for_inputs(inputs); });
+    std::vector<Tensor> outputs;
+    first_run_ms = milliseconds([&] { outputs = context_for(inputs).run(inputs); });
+    Context& own = context.value();
+    // The outputs can be used again unless their sizes depend on data.
+    const auto is_ahead = [](const detail::NamedPlace& each) { return each.place.is_sized_ahead; };
+    const bool reuses = std::ranges::all_of(own.program().plans().kept().at(0)->outputs, is_ahead);
+    const auto run = [&] {
+      return milliseconds([&] { reuses ? own.run(inputs, outputs) : void(own.run(inputs)); });
+    };
+    // A GPU records the second run, and replays it from then on.
+    if (arguments_.device == "cuda") run();
+    const double estimate = run();
+    times.resize(arguments_.runs > 0 ? arguments_.runs : static_cast<int>(std::clamp(1e3 / estimate, 3.0, 1e4)));
+    std::ranges::generate(times, run);
+    return planning_ms;
+  }
+
+  void sweep(const Sweep& range, const std::vector<Tensor>& given) {
+    const std::vector<NamedType>& types = model_.inputs();
+    const auto is_swept = [&](const Dim& dim) { return !dim.known() && dim.name() == range.name; };
+    bool is_found = false;
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      const bool has_it = std::ranges::any_of(types[i].type.shape, is_swept);
+      require(!has_it || !given[i], "--sweep changes the shape of input ", detail::in_quotes(types[i].name),
+              ", so that cannot come from a file");
+      is_found = is_found || has_it;
+    }
+    require(is_found, "--sweep: no input has an open dimension named ", detail::in_quotes(range.name));
+    for (const std::int64_t size : swept_sizes(range)) {
+      times.push_back(time(with_random_inputs(given, types, {{range.name, size}})));
+    }
+    first_run_ms = times[0];
+    times.erase(times.begin());
+  }
+
+  /// Runs each archive of inputs once.
+  void each() {
+    Arguments one = arguments_;
+    for (const std::string& file : arguments_.each) {
+      one.inputs = arguments_.inputs;
+      one.inputs.push_back(file);
+      times.push_back(time(read_inputs(one, model_.inputs())));
+    }
+    first_run_ms = times[0];
+  }
+
+  double first_run_ms = 0;
+  std::vector<double> times;
+  std::optional<Context> context;
+
+ private:
+  /// A variable whose sizes follow the inputs' needs a program for just those.
+  bool has_open_variables() const {
+    const auto is_open = [](const NamedType& each) { return !each.type.is_static(); };
+    return std::ranges::any_of(model_.program().variables(), is_open);
+  }
+  Program program_for(const std::vector<Tensor>& inputs) const {
+    model_.program().plans().check(inputs);
+    return has_open_variables() ? model_.program(inputs) : model_.program();
+  }
+  Context& context_for(const std::vector<Tensor>& inputs) {
+    return context && !has_open_variables() ? *context : context.emplace(program_for(inputs));
+  }
+  double time(const std::vector<Tensor>& inputs) {
+    return milliseconds([&] { context_for(inputs).run(inputs); });
+  }
+
+  const Arguments& arguments_;
+  const Model& model_;
+};
+
 void print_report(const Json& report) {
-  const auto total = report["median_ms"].get<double>();
   if (report.contains("profile")) print_profile(report);
-  fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n", total,
+  fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n", report["median_ms"].get<double>(),
              report["min_ms"].get<double>(), report["runs"].get<int>(),
              report["backend"].get<std::string>());
+  fmt::print("{:.4g} ms in all, on {} plan(s)\n", report["total_ms"].get<double>(), report["plans"].get<int>());
   fmt::print("loaded in {:.1f} ms, with an arena of {} bytes\n", report["load_ms"].get<double>(),
              report["arena_bytes"].get<std::int64_t>());
 }
@@ -85,56 +174,41 @@ void print_report(const Json& report) {
 
 int bench(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
-  std::unique_ptr<detail::Runner> model;
   Graph graph;
   double load_ms = milliseconds([&] { graph = load_model(arguments); });
   std::vector<GivenInput> given = read_inputs(arguments, graph);
   std::vector<Tensor> inputs = fit_inputs(std::move(given), detail::input_types(graph));
+  std::optional<Model> loaded;
   load_ms += milliseconds([&] {
     if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
-    model =
-        std::make_unique<detail::Runner>(std::move(graph), options, Model::default_max_programs);
+    loaded.emplace(std::move(graph), options);
   });
-  add_random_inputs(inputs, model->inputs());
-  std::optional<Program> whole;
-  load_ms += milliseconds([&] { whole = model->program(inputs); });
+  const Model& model = loaded.value();
 
-  // Where sizes depend on data, this first run compiles the later segments.
-  std::int64_t arena_bytes = 0;
-  const auto note_arena = [&](Context& each, const std::vector<Tensor>& /*inputs*/) {
-    arena_bytes = std::max(arena_bytes, each.program().arena_bytes());
-  };
-  std::optional<Context> context;
-  std::vector<Tensor> outputs;
-  double first_run_ms = 0;
-  if (whole) {
-    first_run_ms = milliseconds([&] { outputs = context.emplace(*whole).run(inputs); });
-    arena_bytes = whole->arena_bytes();
+  Timer timer(arguments, model);
+  if (arguments.sweep) {
+    timer.sweep(*arguments.sweep, inputs);
+  } else if (!arguments.each.empty()) {
+    timer.each();
   } else {
-    load_ms += milliseconds([&] { model->run(inputs, note_arena); });
+    inputs = with_random_inputs(std::move(inputs), model.inputs());
+    load_ms += timer.repeat(inputs);
   }
-  const auto time_one = [&] {
-    if (context) return milliseconds([&] { context->run(inputs, outputs); });
-    return milliseconds([&] { model->run(inputs); });
-  };
-  // A GPU records the second run, and replays it from then on.
-  if (arguments.device == "cuda") time_one();
-  const double estimate = time_one();
-  const int runs =
-      arguments.runs > 0 ? arguments.runs : static_cast<int>(std::clamp(1e3 / estimate, 3.0, 1e4));
-  std::vector<double> times(runs);
-  std::ranges::generate(times, time_one);
 
+  const std::vector<double>& times = timer.times;
+  Context& context = timer.context.value();
+  const bool is_fixed = context.program().plans().has_fixed_inputs();
   Json report{{"median_ms", median(times)},
               {"min_ms", std::ranges::min(times)},
-              {"runs", runs},
+              {"total_ms", std::accumulate(times.begin(), times.end(), 0.0)},
+              {"runs", times.size()},
               {"load_ms", load_ms},
-              {"first_run_ms", first_run_ms},
-              {"arena_bytes", arena_bytes},
+              {"first_run_ms", timer.first_run_ms},
+              {"plans", model.program().plan_count()},
+              {"arena_bytes", is_fixed ? context.program().arena_bytes() : context.allocated_bytes()},
+              {"peak_bytes", peak_resident_bytes()},
               {"backend", to_string(options.backend)}};
-  if (arguments.profile || !arguments.trace.empty()) {
-    add_profile(report, *model, inputs, options.backend, !context);
-  }
+  if (arguments.profile || !arguments.trace.empty()) add_profile(report, context, inputs, options.backend);
   if (!arguments.trace.empty()) write_trace(arguments.trace, report);
   if (arguments.json) {
     print_json(report);

@@ -9,7 +9,7 @@
 #include "core/printable.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/plans.hpp"
 
 namespace tenon::cli {
 namespace {

@@ -7,8 +7,17 @@
 
 #include <tenon/core/isa.hpp>
 #include <tenon/op/registry.hpp>
+#include <tenon/runtime/generator.hpp>
 
 namespace tenon::cli {
+
+/// `--sweep NAME=FROM:TO[:STEP]`
+struct Sweep {
+  std::string name;
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+  std::int64_t step = 1;
+};
 
 /// The command line, parsed. Each command reads the members that apply to it.
 struct Arguments {
@@ -35,13 +44,23 @@ struct Arguments {
   std::filesystem::path out = ".";
   std::string format = "npy";
   int runs = 0;
+  std::optional<Sweep> sweep;
+  /// Files of inputs, each for one run.
+  std::vector<std::string> each;
   bool profile = false;
   std::filesystem::path trace;
   bool json = false;
   std::vector<std::string> passes;
   bool dot = false;
+  bool plan = false;
   std::string op;
   bool markdown = false;
+
+  std::vector<std::int64_t> ids;
+  std::int64_t tokens = 0;
+  std::vector<std::int64_t> stops;
+  Sampling sampling;
+  std::filesystem::path encoder;
 
   std::filesystem::path spec;
   bool kernel = false;
@@ -52,6 +71,7 @@ struct Arguments {
 int run(const Arguments& arguments);
 int check(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int generate(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int convert(const Arguments& arguments);
 int list_ops(const Arguments& arguments);

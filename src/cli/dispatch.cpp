@@ -100,6 +100,60 @@ void add_streaming(CLI::App& command, Arguments& arguments) {
           ->needs(block));
 }
 
+Sweep parse_sweep(const std::string& text) {
+  constexpr std::int64_t most_sizes = 10'000'000;
+  const std::size_t equals = text.rfind('=');
+  Sweep sweep{text.substr(0, equals)};
+  const char* next = text.data() + equals;
+  const char* end = text.data() + text.size();
+  int count = 0;
+  for (std::int64_t* number : {&sweep.from, &sweep.to, &sweep.step}) {
+    if (equals == std::string::npos || next == end || *next != (count == 0 ? '=' : ':')) break;
+    const auto read = std::from_chars(next + 1, end, *number);
+    if (read.ec != std::errc()) break;
+    next = read.ptr;
+    ++count;
+  }
+  if (count < 2 || next != end || sweep.from < 0 || sweep.to < sweep.from || sweep.step < 1 ||
+      sweep.to >= std::numeric_limits<std::int32_t>::max() || (sweep.to - sweep.from) / sweep.step >= most_sizes) {
+    throw CLI::ValidationError("--sweep", "expected a dimension and rising sizes, as in length=4:256:4");
+  }
+  return sweep;
+}
+
+void add_timing(CLI::App& command, Arguments& arguments) {
+  CLI::Option* runs = command.add_option("--runs", arguments.runs, "By default, about a second's worth")
+      ->check(CLI::Range(1, 100'000'000));
+  CLI::Option* profile = command.add_flag("--profile", arguments.profile, "Time each step and each operator too");
+  CLI::Option* trace = command.add_option("--trace", arguments.trace, "Write those times for Perfetto")->type_name("FILE");
+  CLI::Option* sweep =
+      command
+          .add_option_function<std::string>(
+              "--sweep", [&arguments](const std::string& text) { arguments.sweep = parse_sweep(text); },
+              "Run each of these sizes of a dimension once")
+          ->type_name("NAME=FROM:TO[:STEP]");
+  CLI::Option* each = command.add_option("--each", arguments.each, "Run each of these inputs once")
+                          ->type_name("FILE")
+                          ->excludes(sweep);
+  for (CLI::Option* other : {runs, profile, trace, command.get_option("--stream")}) other->excludes(sweep, each);
+  command.add_flag("--json", arguments.json);
+}
+
+void add_generation(CLI::App& command, Arguments& arguments) {
+  const auto add_ids = [&](const char* name, std::vector<std::int64_t>& ids, const char* summary) {
+    return command.add_option(name, ids, summary)->type_name("1,2,3")->allow_extra_args(false)->delimiter(',');
+  };
+  add_ids("--ids", arguments.ids, "The tokens of the prompt")->required();
+  add_ids("--stop", arguments.stops, "Tokens that end the text");
+  command.add_option("--tokens", arguments.tokens, "How many to generate")->required()->check(CLI::Range(1, 1 << 24));
+  command.add_option("--encoder", arguments.encoder, "A model whose results the decoder takes")->type_name("MODEL");
+  command.add_option("--temperature", arguments.sampling.temperature, "By default 0, which is greedy");
+  command.add_option("--top-k", arguments.sampling.top_k, "Draw from this many tokens");
+  command.add_option("--top-p", arguments.sampling.top_p, "Draw from this much of the probability");
+  command.add_option("--seed", arguments.sampling.seed);
+  command.add_flag("--json", arguments.json);
+}
+
 int dispatch(int argc, char** argv, const Registry& registry) {
   Arguments arguments;
   arguments.registry = registry;
@@ -133,11 +187,13 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_inputs(timer, arguments);
   add_backend(timer, arguments);
   add_streaming(timer, arguments);
-  timer.add_option("--runs", arguments.runs, "By default, about a second's worth")
-      ->check(CLI::Range(1, 100'000'000));
-  timer.add_flag("--profile", arguments.profile, "Time each step and each operator too");
-  timer.add_option("--trace", arguments.trace, "Write those times for Perfetto")->type_name("FILE");
-  timer.add_flag("--json", arguments.json);
+  add_timing(timer, arguments);
+
+  CLI::App& generator = add("generate", "Continue a sequence of tokens with a decoder", generate);
+  add_model(generator, arguments);
+  add_inputs(generator, arguments);
+  add_backend(generator, arguments);
+  add_generation(generator, arguments);
 
   CLI::App& inspector = add("inspect", "Show a model's graph after passes", inspect);
   add_model(inspector, arguments);
@@ -146,7 +202,9 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       ->type_name("A,B")
       ->allow_extra_args(false)
       ->delimiter(',');
-  inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
+  CLI::Option* dot = inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
+  inspector.add_flag("--plan", arguments.plan, "Print only the plan that a run follows")
+      ->excludes(dot, inspector.get_option("--passes"));
 
   CLI::App& converter =
       add("convert", "Save a model as .json or .onnx, or a tensor as .npy or .pb", convert);

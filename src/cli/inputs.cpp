@@ -10,7 +10,7 @@
 #include "cli/npz.hpp"
 #include "io/file.hpp"
 #include "op/attributes.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/plans.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -164,6 +164,12 @@ std::vector<Tensor> fit_inputs(std::vector<GivenInput> given,
         detail::about_file(given[i].file, [&] { return fitted(given[i].tensor, inputs[i]); });
   }
   return tensors;
+}
+
+std::vector<Tensor> read_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs) {
+  Graph interface;
+  for (const auto& [name, type] : inputs) interface.input(name, type);
+  return fit_inputs(read_inputs(arguments, interface), inputs);
 }
 
 }  // namespace tenon::cli

@@ -21,4 +21,7 @@ std::vector<GivenInput> read_inputs(const Arguments& arguments, Graph& graph);
 /// Converts each tensor to its input's element type. Throws, naming the file, if one does not fit.
 std::vector<Tensor> fit_inputs(std::vector<GivenInput> given, const std::vector<NamedType>& inputs);
 
+/// Both steps, for a model that has been compiled.
+std::vector<Tensor> read_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs);
+
 }  // namespace tenon::cli

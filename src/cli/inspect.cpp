@@ -7,6 +7,7 @@
 #include "op/attributes.hpp"
 #include "runtime/disagreement.hpp"
 #include "runtime/interface.hpp"
+#include "runtime/plans.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon::cli {
@@ -69,11 +70,29 @@ std::optional<Graph> print_memory_plan(Graph unplanned) {
   return graph;
 }
 
+/// A plan for open sizes needs inputs to be made for, but not their elements.
+int print_plan(const Program& program) {
+  // Networks that halve an image five times take this.
+  constexpr std::int64_t example = 32;
+  std::vector<Tensor> inputs;
+  for (const auto& [name, type] : program.inputs()) {
+    require(type.dtype && type.shape.has_rank(), "input ", detail::in_quotes(name), " is ", type,
+            ", so give it a --shape");
+    Ints sizes;
+    for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : example);
+    inputs.push_back(Tensor::borrow(type.element(), sizes, nullptr));
+  }
+  program.plans().for_inputs(inputs);
+  fmt::print("{}", to_string(program));
+  return 0;
+}
+
 }  // namespace
 
 int inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   Graph graph = load_model(arguments);
+  if (arguments.plan) return print_plan(compile(std::move(graph), options));
   const std::vector<NamedType> declared = detail::input_types(graph);
   std::vector<NamedType> optional;
   for (const NodeId id : optional_inputs(graph))
@@ -83,7 +102,7 @@ int inspect(const Arguments& arguments) {
     graph = arguments.passes.empty() ? detail::prepare(std::move(graph), options)
                                      : run_passes(std::move(graph), arguments.passes);
   } catch (const Error& error) {
-    detail::rethrow_blaming(declared, error);
+    detail::rethrow_blaming(declared, {}, error);
   }
   if (arguments.dot) {
     fmt::print("{}", to_dot(graph));

@@ -8,33 +8,9 @@
 #include "cli/statistics.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"
-#include "runtime/plan.hpp"
 
 namespace tenon::cli {
 namespace {
-
-struct Step {
-  std::string name;
-  double seconds;
-  double flops;
-  double bytes;
-};
-
-std::vector<Step> time_steps(detail::Runner& model, const std::vector<Tensor>& inputs,
-                             bool is_cut) {
-  std::vector<Step> steps;
-  model.run(inputs, [&](Context& context, const std::vector<Tensor>& given) {
-    auto task = context.program().plan().tasks.begin();
-    for (const auto& [name, seconds] : context.profile(given)) {
-      auto same = is_cut ? std::ranges::find(steps, name, &Step::name) : steps.end();
-      if (same == steps.end()) same = steps.insert(same, {name, 0, 0, 0});
-      same->seconds += seconds;
-      same->flops += task->flops;
-      same->bytes += static_cast<double>(task++->bytes);
-    }
-  });
-  return steps;
-}
 
 /// The slowest first. A step's name starts with its operator, or with those fused into it.
 Json totals_by_operator(const Json& steps) {
@@ -57,10 +33,10 @@ Json totals_by_operator(const Json& steps) {
 
 }  // namespace
 
-void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>& inputs,
-                 const Backend& backend, bool is_cut) {
+void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs, const Backend& backend) {
+  using Step = Context::StepTime;
   std::vector<std::vector<Step>> samples(std::min(report["runs"].get<int>(), 100));
-  for (std::vector<Step>& sample : samples) sample = time_steps(model, inputs, is_cut);
+  for (std::vector<Step>& sample : samples) sample = context.profile(inputs);
   const BenchmarkResult limits = benchmark_operator(
       ops::Identity{}, {.inputs = {{16 << 20}}, .backend = backend, .seconds = 0.3});
   report["peak_gflops"] = limits.peak_flops_per_second / 1e9;
@@ -74,10 +50,10 @@ void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>&
     }
     const double seconds = std::max(median(times), 1e-9);
     const Step& step = samples[0][i];
-    steps.push_back({{"step", step.name},
+    steps.push_back({{"step", step.step},
                      {"median_ms", seconds * 1e3},
                      {"compute_share", step.flops / seconds / limits.peak_flops_per_second},
-                     {"memory_share", step.bytes / seconds / limits.peak_bytes_per_second}});
+                     {"memory_share", static_cast<double>(step.bytes) / seconds / limits.peak_bytes_per_second}});
   }
   report["operators"] = totals_by_operator(steps);
 }

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <filesystem>
+
+#include <tenon/runtime/compile.hpp>
+
 #include "cli/json.hpp"
-#include "runtime/runner.hpp"
 
 namespace tenon::cli {
 
 /// Adds to a report of `bench` each step's median time and its share of the back end's peak.
-/// If a run has several programs, steps of one name are added up. Each operator gets a total.
-void add_profile(Json& report, detail::Runner& model, const std::vector<Tensor>& inputs,
-                 const Backend& backend, bool is_cut);
+/// Each operator gets a total.
+void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs, const Backend& backend);
 
 void print_profile(const Json& report);
 

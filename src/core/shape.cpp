@@ -3,6 +3,7 @@
 #include <tenon/core/shape.hpp>
 
 #include "core/printable.hpp"
+#include "core/size_table.hpp"
 
 namespace tenon {
 namespace {
@@ -11,34 +12,71 @@ void check_rank(std::size_t rank) {
   require(rank <= max_rank, "a tensor has at most ", max_rank, " axes, not ", rank);
 }
 
-Dim broadcast(Dim a, const Dim& b) {
+/// Nothing if the two do not broadcast.
+std::optional<Dim> broadcast(Dim a, const Dim& b) {
   if (a.is(1) != b.is(1)) return a.is(1) ? b : a;
-  if (a.known() && b.known()) {
-    a.refine(b);
-    return a;
+  if (!a.admits(b)) {
+    if (is_equal(a.extent(), 1).value_or(false)) return b;
+    return is_equal(b.extent(), 1).value_or(false) ? std::optional(a) : std::nullopt;
   }
+  if (a.known() && b.known()) a.refine(b);
   // An unknown size may be 1, so its name cannot pass to the result.
   if (a.known() || b.known()) return a.known() ? a : b;
+  if (a.has_extent() && b.has_extent()) return detail::broadcast_size(a.extent(), b.extent());
   return a == b ? a : Dim();
 }
 
 }  // namespace
 
-Dim::Dim(std::string name, std::optional<std::int64_t> size) : size_(size ? Dim(*size).size_ : -1) {
-  if (!name.empty()) name_ = std::make_shared<const std::string>(std::move(name));
+Dim::Dim(const Size& size) {
+  if (size.is_constant()) {
+    *this = size.value();
+    return;
+  }
+  require(is_at_least(size, 0).value_or(true), "a dimension cannot be ", size,
+          ", which is negative");
+  label_ = std::make_shared<const Label>(Label{{}, size.expression()});
 }
 
-std::int64_t Dim::size() const {
-  if (!known()) throw NotKnown("the size of dimension " + to_string(*this) + " is not known");
-  return size_;
+Dim::Dim(std::string name, std::optional<std::int64_t> size) : size_(size ? Dim(*size).size_ : -1) {
+  if (!name.empty()) label_ = std::make_shared<const Label>(Label{std::move(name), {}});
+}
+
+std::int64_t Dim::size() const { return known() ? size_ : extent().value(); }
+
+bool Dim::is(std::int64_t size) const {
+  return known() ? size_ == size : has_extent() && same_size(extent(), size);
+}
+
+Size Dim::extent() const {
+  if (!has_extent()) throw NotKnown("the size of dimension " + to_string(*this) + " is not known");
+  return known() ? Size(size_) : Size(label_->expression);
+}
+
+bool Dim::admits(const Dim& other) const {
+  if (known() && other.known()) return size_ == other.size_;
+  if (!has_extent() || !other.has_extent() || label_ == other.label_) return true;
+  return is_equal(extent(), other.extent()).value_or(true);
 }
 
 bool Dim::refine(const Dim& other) {
+  if (expression() != nullptr || other.expression() != nullptr) {
+    const bool learns = !has_extent() || (other.known() && is(other.size_));
+    if (learns) *this = other;
+    return learns;
+  }
   const bool learns_size = !known() && other.known();
-  const bool learns_name = !name_ && other.name_;
+  const bool learns_name = !label_ && other.label_;
   if (learns_size) size_ = other.size_;
-  if (learns_name) name_ = other.name_;
+  if (learns_name) label_ = other.label_;
   return learns_size || learns_name;
+}
+
+bool operator==(const Dim& a, const Dim& b) {
+  if (a.expression() == nullptr && b.expression() == nullptr) {
+    return a.size_ == b.size_ && a.name() == b.name();
+  }
+  return a.has_extent() && b.has_extent() && same_size(a.extent(), b.extent());
 }
 
 Shape::Shape(std::vector<Dim> dims) : dims_(std::move(dims)) { check_rank(dims_.size()); }
@@ -66,6 +104,14 @@ Ints Shape::sizes() const {
   Ints sizes;
   for (const Dim& dim : dims_) sizes.push_back(dim.size());
   return sizes;
+}
+
+bool Shape::has_extents() const { return has_rank_ && std::ranges::all_of(dims_, &Dim::has_extent); }
+
+Size Shape::volume() const {
+  Size product = 1;
+  for (int i = 0; i < rank(); ++i) product = product * dims_[i].extent();
+  return product;
 }
 
 int Shape::axis(std::int64_t axis) const {
@@ -96,7 +142,7 @@ Shape Shape::merged(const Ints& cuts) const {
     } else if (std::ranges::count_if(part, counts) == 1) {
       result.push_back(*std::ranges::find_if(part, counts));
     } else {
-      result.push_back(part.is_static() ? Dim(part.element_count()) : Dim());
+      result.push_back(part.has_extents() ? Dim(part.volume()) : Dim());
     }
     first = static_cast<int>(last);
   }
@@ -128,11 +174,16 @@ Shape broadcast(const Shape& a, const Shape& b) {
   if (!a.has_rank() || !b.has_rank()) return Shape::unknown();
   Shape result = a.rank() >= b.rank() ? a : b;
   for (int i = -std::min(a.rank(), b.rank()); i < 0; ++i) {
-    require(a[i].admits(b[i]) || a[i].is(1) || b[i].is(1), "shapes ", a, " and ", b,
-            " do not broadcast");
-    result[i] = broadcast(a[i], b[i]);
+    const std::optional<Dim> both = broadcast(a[i], b[i]);
+    if (!both) fail("shapes ", a, " and ", b, " do not broadcast");
+    result[i] = *both;
   }
   return result;
+}
+
+bool same_sizes(const Shape& a, const Shape& b) {
+  const auto same = [](const Dim& x, const Dim& y) { return same_size(x.extent(), y.extent()); };
+  return a.has_extents() && b.has_extents() && std::ranges::equal(a, b, same);
 }
 
 DType TensorType::element() const {
@@ -161,6 +212,7 @@ bool TensorType::refine(const TensorType& other) {
 }
 
 std::string to_string(const Dim& dim) {
+  if (dim.expression() != nullptr) return to_string(dim.extent());
   const std::string name = detail::printable(dim.name());
   if (!dim.known()) return name.empty() ? "?" : name;
   return detail::concat(name, name.empty() ? "" : "=", dim.size());

@@ -4,6 +4,7 @@
 
 #include "core/limits.hpp"
 #include "graph/deferred.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/derived_inference.hpp"
 
@@ -93,21 +94,26 @@ Inference ports_of(const Graph& graph, const Node& node) {
   return {std::move(inputs), node.outputs};
 }
 
-Inference infer_node(const Node& node, Inference types, const Registry& registry) {
+Inference infer_types(const Op& op, Inference types, const Registry& registry) {
   try {
-    infer_dtypes(node.op, types);
-    infer_declared_shapes(node.op.sig(), types);
-    if (node.op.deferred_count() > 0) return types;
+    infer_dtypes(op, types);
+    infer_declared_shapes(op.sig(), types);
+    if (op.deferred_count() > 0) return types;
     // An attribute that was deferred until now may change the number of ports.
-    require(node.op.input_count().value_or(types.input_count()) == types.input_count() &&
-                node.op.output_count() == types.output_count(),
+    require(op.input_count().value_or(types.input_count()) == types.input_count() &&
+                op.output_count() == types.output_count(),
             "its attributes ask for other numbers of inputs or outputs");
-    infer_shapes(node.op, types, registry);
+    infer_shapes(op, types, registry);
     for (int i = 0; i < types.output_count(); ++i) check_extent(registry.limits(), types.output(i));
   } catch (const Error& error) {
-    fail(node, ": ", error.what(), input_types(types));
+    fail(error.what(), input_types(types));
   }
   return types;
+}
+
+Inference infer_node(const Node& node, Inference types, const Registry& registry) {
+  return within([&] { return to_string(node); },
+                [&] { return infer_types(node.op, std::move(types), registry); });
 }
 
 Inference infer_node(const Graph& graph, const Node& node) {
@@ -132,8 +138,10 @@ void infer_graph(Graph& graph) {
   }
 }
 
-std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry) {
+std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry,
+                            const std::shared_ptr<SizeTable>& sizes) {
   Graph parts(registry);
+  set_size_table(parts, sizes);
   parts.reorder_automatically(false);
   std::vector<AnyValue> inputs(ports.input_count());
   for (int i = 0; i < ports.input_count(); ++i) {

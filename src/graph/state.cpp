@@ -2,6 +2,7 @@
 
 #include "core/limits.hpp"
 #include "core/names.hpp"
+#include "graph/open_sizes.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -46,7 +47,8 @@ NodeId GraphState::append(Node node) {
            for (const TensorType& type : node.outputs) check_extent(registry.limits(), type.shape);
          });
   const auto id = static_cast<NodeId>(boost::add_vertex(topology));
-  node.is_constant = node.op.is<Constant>() || (!node.is_leaf() && !node.has_effects());
+  node.is_constant = node.op.is<Constant>() ||
+                     (!node.is_leaf() && !node.has_effects() && !has_open_attribute(node.op));
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     Entry& input = node.inputs[i];
     if (!input) continue;

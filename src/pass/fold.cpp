@@ -9,16 +9,23 @@
 ///
 /// So a deferred attribute becomes a plain one, a composite operator is expanded into its parts, an
 /// If with a known condition is replaced by its branch, and a short Loop is unrolled.
+///
+/// If the graph has a table of sizes, the same happens where those are open. The arithmetic then
+/// becomes expressions, and each size that is left gets a symbol.
 
 #include "pass/fold.hpp"
 
 #include <algorithm>
 
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/body.hpp"
 #include "ops/control/control.hpp"
+#include "ops/movement/open_sizes.hpp"
+#include "ops/movement/shape_arithmetic.hpp"
+#include "pass/name_sizes.hpp"
 #include "pass/nested.hpp"
 #include "pass/widen_halves.hpp"
 
@@ -31,10 +38,8 @@ constexpr std::int64_t always_allowed_growth = 1024;
 /// A result that is larger than its inputs by more than this is quicker to compute than to fetch.
 constexpr std::int64_t max_growth = std::int64_t{256} << 20;
 
-/// The most nodes that a loop is unrolled into just for speed.
+/// The most nodes that a loop is unrolled into, which lets its iterations fuse.
 constexpr std::int64_t max_unrolled = 128;
-/// The most if its sizes change between iterations, so that only unrolling lets it be planned.
-constexpr std::int64_t max_unrolled_to_plan = 4096;
 
 /// What a tensor of the source graph has become: a constant, or a value of the target graph.
 /// A constant gets a node only if a node that is kept reads it, so the intermediate forms of
@@ -73,6 +78,8 @@ class ConstantFolder {
     const detail::Evaluator& evaluate;
     bool (*keeps)(const Op&);
     std::int64_t bytes_left;
+    /// Null unless open sizes are to become expressions.
+    std::shared_ptr<detail::SizeTable> sizes;
   };
 
   /// For a subgraph, `given` are its node's inputs. Those that are constants are folded into it.
@@ -83,7 +90,9 @@ class ConstantFolder {
     const auto input = [&](AnyValue value) {
       const Folded folded = position >= 0 && !given.empty() ? given[position] : nullptr;
       ++position;
-      return is_constant(folded) ? wrap_constant(folded->constant, folded->name) : wrap(value);
+      if (is_constant(folded)) return wrap_constant(folded->constant, folded->name);
+      if (shared.sizes) detail::name_sizes(target, value.entry().node, *shared.sizes);
+      return wrap(value);
     };
     detail::rebuild_into<Folded>(
         target, source, input,
@@ -106,6 +115,7 @@ class ConstantFolder {
     if (const auto* constant = node.op.as<Constant>()) {
       return {wrap_constant(constant->value, node.name)};
     }
+    node.op = detail::with_constant_sizes(node.op);
     resolve_deferred(node, inputs);
     if (const auto* branch = node.op.as<ops::If>(); branch != nullptr && is_constant(inputs[0])) {
       const auto condition = inputs[0]->constant.values<bool>();
@@ -116,7 +126,7 @@ class ConstantFolder {
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
     if (body == detail::Body::composition && !is_kept(node.op)) {
-      if (std::optional<Graph> parts = detail::expand(node.op, types, target_.registry())) {
+      if (std::optional<Graph> parts = detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
         return inline_graph(detail::expand_and_widen(*std::move(parts), shared_.keeps), node,
                             inputs);
@@ -167,20 +177,26 @@ class ConstantFolder {
   /// it only records the count as the length of the outputs that stack a slice from each iteration.
   std::optional<Graph> count_trips(const ops::Loop& loop, Inference& types,
                                    const FoldedList& inputs) const {
-    const auto trips = detail::trip_count(*loop.body, inputs[0]->constant, inputs[1]->constant);
+    const std::optional<Size> trips = trips_of(loop, inputs);
     if (!trips) return std::nullopt;
     const auto is_static = [](const Folded& input) { return input->type().is_static(); };
-    const std::int64_t most =
-        detail::can_be_planned(*loop.body) ? max_unrolled : max_unrolled_to_plan;
-    if (*trips <= most / loop.body->size() && std::ranges::all_of(inputs, is_static)) {
-      Graph parts = prune(run(detail::unrolled(loop, *trips, types), shared_, inputs));
-      if (detail::can_be_planned(parts)) return parts;
+    if (trips->is_constant() && *trips <= max_unrolled / loop.body->size() &&
+        std::ranges::all_of(inputs, is_static) && detail::has_fixed_sizes(*loop.body)) {
+      return prune(run(detail::unrolled(loop, trips->value(), types), shared_, inputs));
     }
     for (int i = loop.carried; i < types.output_count(); ++i) {
       if (!types.output(i).has_rank()) continue;
       types.refine_output(i, Shape{*trips} + Shape::of_rank(types.output(i).rank() - 1));
     }
     return std::nullopt;
+  }
+
+  std::optional<Size> trips_of(const ops::Loop& loop, const FoldedList& inputs) const {
+    const Tensor& starts = inputs[0]->constant;
+    if (const auto trips = detail::trip_count(*loop.body, starts, inputs[1]->constant)) return *trips;
+    if (!starts || !detail::never_breaks(*loop.body) || !inputs[1]->value) return std::nullopt;
+    const auto* limit = inputs[1]->value.node().op.as<detail::Sizes>();
+    return limit != nullptr ? std::optional(max(limit->values.at(0), 0)) : std::nullopt;
   }
 
   static void resolve_deferred(Node& node, FoldedList& inputs) {
@@ -253,9 +269,45 @@ class ConstantFolder {
       const Inference types = detail::infer_node(target_, target_[id]);
       for (int i = 0; i < types.output_count(); ++i) target_.refine({id, i}, types.output_type(i));
     }
+    if (shared_.sizes) {
+      if (const Folded simpler = in_open_sizes(id)) return {simpler};
+      detail::name_sizes(target_, id, *shared_.sizes);
+    }
     FoldedList results;
     for (const AnyValue& value : target_.values(id)) results.push_back(wrap(value));
     return results;
+  }
+
+  /// What can stand for a node that only computes with sizes, or only reshapes or broadcasts to them.
+  Folded in_open_sizes(NodeId id) {
+    const Node& node = target_[id];
+    if (node.is_leaf() || node.outputs.size() != 1 || node.op.is<detail::Sizes>()) return nullptr;
+    const TensorType& type = node.outputs[0];
+    const auto replaced_by = [&](const Op& op, const std::vector<AnyValue>& inputs) {
+      Node copy = node;
+      copy.op = op;
+      return wrap(target_.value({target_.copy_node(copy, inputs)}));
+    };
+    if (auto values = detail::all_elements(target_, {id})) {
+      const detail::Sizes list{*std::move(values), type.shape.sizes()};
+      if (detail::table_of(list.values) != nullptr) {
+        return replaced_by(Op(list).with_types({type.element()}), {});
+      }
+      return wrap_constant(list.tensor(type.element(), {}), node.name);
+    }
+    const void* tag = node.op.record().tag;
+    const bool expands = tag == &detail::type_tag<ops::Expand>;
+    if (node.op.deferred_count() == 0 || (!expands && tag != &detail::type_tag<ops::Reshape>)) return nullptr;
+    // The node's own type may have sizes that only running it can tell.
+    Node bare = node;
+    bare.outputs = {{type.dtype}};
+    const Shape shape = detail::infer_node(target_, bare).output(0);
+    if (!shape.has_extents()) return nullptr;
+    bare.op = expands ? Op(detail::Broadcast(shape)) : Op(detail::View(shape));
+    bare.inputs.resize(1);
+    // For a view, this adds the guard that both shapes have as many elements.
+    detail::infer_node(target_, bare);
+    return replaced_by(detail::with_constant_sizes(bare.op), {target_.value(node.inputs[0])});
   }
 
   /// Folds the nodes of `graph` in place of `node`. Its inputs are the last ones of `inputs`.
@@ -292,7 +344,7 @@ class ConstantFolder {
 
 /// False only if folding would copy the node unchanged.
 bool may_fold(const Graph& graph, const Node& node) {
-  if (node.is_leaf()) return false;
+  if (node.is_leaf() || detail::has_open_attribute(node.op) || node.op.is<detail::ReadSizes>()) return false;
   if (node.op.deferred_count() > 0 || node.op.record().compose != nullptr ||
       detail::is_control_flow(node.op)) {
     return true;
@@ -307,10 +359,15 @@ bool may_fold(const Graph& graph, const Node& node) {
 }  // namespace
 
 Graph detail::fold_with(const Evaluator& evaluate, Graph graph, bool (*keeps)(const Op&)) {
-  if (!any_node(graph, [&](NodeId id) { return may_fold(graph, graph[id]); })) {
+  const std::shared_ptr<SizeTable> sizes = size_table_of(graph);
+  const auto has_work = [&](NodeId id) {
+    const auto has_extents = [](const TensorType& type) { return type.shape.has_extents(); };
+    return may_fold(graph, graph[id]) || (sizes && !std::ranges::all_of(graph[id].outputs, has_extents));
+  };
+  if (!any_node(graph, has_work)) {
     return prune(std::move(graph));
   }
-  ConstantFolder::Shared shared{evaluate, keeps, graph.registry().limits().folded_bytes};
+  ConstantFolder::Shared shared{evaluate, keeps, graph.registry().limits().folded_bytes, sizes};
   return prune(ConstantFolder::run(graph, shared));
 }
 

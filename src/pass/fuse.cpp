@@ -87,7 +87,7 @@ class Grouping {
     // A smaller tensor would be computed again for each position that it is broadcast to.
     const Shape& own = graph_.type({id}).shape;
     const Shape& root = graph_.type({group.root}).shape;
-    const bool same_shape = own.is_static() ? own.admits(root) && root.is_static() : own == root;
+    const bool same_shape = own.has_extents() ? same_sizes(own, root) : own == root;
     return same_shape && group.size < max_group_size &&
            graph_[id].device == graph_[group.root].device;
   }

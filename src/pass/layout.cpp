@@ -16,6 +16,7 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "core/size_table.hpp"
 #include "graph/conversions.hpp"
 #include "graph/replay.hpp"
 #include "op/axes.hpp"
@@ -42,14 +43,6 @@ struct LayoutOption {
 const Permutation& order_at(const std::vector<Permutation>& orders, std::size_t i) {
   static constexpr Permutation identity;
   return i < orders.size() ? orders[i] : identity;
-}
-
-/// A guess at the number of elements, for comparing costs.
-double estimated_size(const Shape& shape) {
-  constexpr double unknown_size = 16;
-  double size = 1;
-  for (const Dim& dim : shape) size *= dim.known() ? static_cast<double>(dim.size()) : unknown_size;
-  return size;
 }
 
 class LayoutPropagation {
@@ -142,11 +135,11 @@ class LayoutPropagation {
       const bool same_rank =
           order.is_identity() || needed.is_identity() || order.rank() == needed.rank();
       if (same_rank && transposes_.has(value, transpose_by(order.inverse().then(needed)))) continue;
-      total += estimated_size(value.shape());
+      total += detail::estimated_volume(value.shape());
     }
     for (std::size_t i = 0; i < node.outputs.size() && !option.wanted; ++i) {
       if (!order_at(option.layout.outputs, i).is_identity())
-        total += estimated_size(node.outputs[i].shape);
+        total += detail::estimated_volume(node.outputs[i].shape);
     }
     return total;
   }

@@ -5,6 +5,7 @@
 #include <tenon/graph/rebuild.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "ops/control/control.hpp"
@@ -56,19 +57,17 @@ Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>
   });
 }
 
-bool can_be_planned(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  if (node.op.deferred_count() > 0 || !std::ranges::all_of(node.outputs, &TensorType::is_static)) {
-    return false;
-  }
-  if (!is_control_flow(node.op)) return true;
-  return std::ranges::all_of(subgraphs(node.op), [&](const auto& held) {
-    return can_be_planned(*held.second) || !typed_for(node.op, held.second, graph.ports(id));
+bool has_fixed_sizes(const Graph& graph) {
+  return !any_node(graph, [&](NodeId id) {
+    const Node& node = graph[id];
+    if (node.op.deferred_count() > 0 || has_open_attribute(node.op) ||
+        !std::ranges::all_of(node.outputs, &TensorType::is_static)) {
+      return true;
+    }
+    return is_control_flow(node.op) && std::ranges::any_of(subgraphs(node.op), [&](const auto& held) {
+      return !has_fixed_sizes(*held.second) && typed_for(node.op, held.second, graph.ports(id));
+    });
   });
-}
-
-bool can_be_planned(const Graph& graph) {
-  return !any_node(graph, [&](NodeId id) { return !can_be_planned(graph, id); });
 }
 
 }  // namespace tenon::detail

@@ -17,9 +17,8 @@ Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>
 /// kernel, and that of a composite operator such as Scan waits for its expansion.
 bool is_control_flow(const Op& op);
 
-/// Whether every size and attribute is known, as memory planning and lowering need. That includes
-/// subgraphs, but for a branch that is invalid for its inputs, and so can never be taken.
-bool can_be_planned(const Graph& graph, NodeId id);
-bool can_be_planned(const Graph& graph);
+/// Whether every size and attribute is a constant. That includes subgraphs, but for a branch that
+/// is invalid for its inputs, and so can never be taken.
+bool has_fixed_sizes(const Graph& graph);
 
 }  // namespace tenon::detail

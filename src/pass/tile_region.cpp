@@ -5,6 +5,7 @@
 
 #include <tenon/ops/structural.hpp>
 
+#include "core/size_table.hpp"
 #include "op/axes.hpp"
 
 namespace tenon::detail {
@@ -284,6 +285,34 @@ class Search {
 };
 
 }  // namespace
+
+bool needs_fixed_sizes_to_tile(const Graph& graph, const passes::Tile& limits) {
+  std::set<NodeId> outputs;
+  for (const Graph::Output& output : graph.outputs()) outputs.insert(output.entry.node);
+  const auto bytes_of = [](const TensorType& type) -> std::optional<Size> {
+    if (!type.dtype || !example_of(type.shape)) return std::nullopt;
+    return type.shape.volume() * size_of(type.element());
+  };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.outputs.size() != 1 || node.outputs[0].is_static() || outputs.contains(id)) continue;
+    const std::optional<Size> bytes = bytes_of(node.outputs[0]);
+    const std::optional<AxisMap> map = bytes ? axis_map(node.op, graph.ports(id)) : std::nullopt;
+    if (!bytes || !map || std::ranges::count(map->roles, AxisRole::windowed) > 0 ||
+        std::ranges::count(map->roles, AxisRole::opaque) > 0) {
+      continue;
+    }
+    const auto is_as_large = [&](Entry input) {
+      const Shape& shape = input ? graph.type(input).shape : Shape();
+      return shape.has_extents() && same_size(shape.volume(), node.outputs[0].shape.volume());
+    };
+    if (std::ranges::any_of(node.inputs, is_as_large)) continue;
+    if (*bytes <= limits.above) continue;
+    const auto is_small = [&](Entry input) { return !input || 2 * bytes_of(graph.type(input)).value_or(0) < *bytes; };
+    if (std::ranges::all_of(node.inputs, is_small)) return true;
+  }
+  return false;
+}
 
 std::optional<TileRegion> find_tile_region(const Graph& graph, const passes::Tile& limits) {
   return Search(graph, limits).run();

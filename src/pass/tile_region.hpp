@@ -42,6 +42,10 @@ struct TileRegion {
   }
 };
 
+/// Tiling needs fixed sizes. This says whether a value of open size is, for the examples, so large
+/// and so much larger than what it is made from that it could be worth that. It leaves guards.
+bool needs_fixed_sizes_to_tile(const Graph& graph, const passes::Tile& limits);
+
 /// The best region around the largest value that is worth tiling, if there is one.
 std::optional<TileRegion> find_tile_region(const Graph& graph, const passes::Tile& limits);
 

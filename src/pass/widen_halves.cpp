@@ -5,6 +5,7 @@
 #include <tenon/pass/passes.hpp>
 
 #include "graph/conversions.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/body.hpp"
@@ -53,7 +54,7 @@ class HalfWidener {
       const bool must_run = source_.is_pinned(id) || source_.version(node.inputs[0].node) > 0;
       return must_run ? unchanged(node, inputs) : Operands{retyped(inputs[0], node.outputs[0])};
     }
-    const detail::Body body = detail::body_of(node.op, source_.registry());
+    const detail::Body body = body_in_run(node);
     if (body == detail::Body::formula) {
       return !rounds(node) && takes_f32(node) ? computed(node, inputs) : unchanged(node, inputs);
     }
@@ -63,7 +64,7 @@ class HalfWidener {
     // An operator that gives even storage types does no arithmetic. Either it only moves elements,
     // as Gather does, or it depends on their representation, as BitCast does.
     if (node.op.sig().output(0).allowed.contains(DType::u2)) {
-      return is_moved(node, 0) ? moved(node, inputs) : unchanged(node, inputs);
+      return !node.inputs.empty() && is_moved(node, 0) ? moved(node, inputs) : unchanged(node, inputs);
     }
     return takes_f32(node) ? computed(node, inputs) : unchanged(node, inputs);
   }
@@ -74,6 +75,16 @@ class HalfWidener {
   }
 
  private:
+  /// In a plan with open sizes, a node may still wait for an attribute, or for sizes to be expanded
+  /// with. It must not round what it would not have rounded with those known.
+  detail::Body body_in_run(const Node& node) const {
+    const detail::Body body = detail::body_of(node.op, source_.registry());
+    if (!has_open_sizes_ || !detail::subgraphs(node.op).empty()) return body;
+    const detail::Body bound = detail::body_of(Op(node.op.record()), source_.registry());
+    const bool expands = bound == detail::Body::composition && !node.outputs.empty();
+    return expands ? detail::Body::engine : bound;
+  }
+
   /// Whether it is a Cast whose input or result must be rounded as its types say. One to a wider
   /// real or complex type only asks for precision, and one to the same type for nothing.
   bool rounds(const Node& node) const {
@@ -87,7 +98,7 @@ class HalfWidener {
     const auto suits = [](const Port& port, const TensorType& type) {
       return !is_half(type) || port.allowed.contains(DType::f32);
     };
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    for (int i = 0; i < node.port_count(); ++i) {
       const Entry input = node.inputs[i];
       if (input && !suits(node.op.sig().input(i), source_.type(input))) return false;
     }
@@ -97,7 +108,7 @@ class HalfWidener {
   /// Whether the input holds the elements that the output gets, as opposed to indices.
   static bool is_moved(const Node& node, int input) {
     const int variable = node.op.sig().output(0).variable;
-    return node.inputs[input] && variable >= 0 && node.op.sig().input(input).variable == variable;
+    return input < node.port_count() && node.inputs[input] && variable >= 0 && node.op.sig().input(input).variable == variable;
   }
 
   Operands unchanged(const Node& node, const Operands& inputs) {
@@ -129,7 +140,7 @@ class HalfWidener {
     std::vector<AnyValue> halves;
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const auto& [half, wide] = inputs[i];
-      halves.push_back(is_moved(node, i) ? half : wide);
+      halves.push_back(is_moved(node, i) || !wide ? half : wide);
       if (!is_moved(node, i)) continue;
       has_half = has_half && half && half.dtype() == inputs[0].half.dtype();
       has_wide = has_wide || wide;
@@ -184,6 +195,7 @@ class HalfWidener {
 
   const Graph& source_;
   Graph& target_;
+  bool has_open_sizes_ = detail::size_table_of(source_) != nullptr;
   detail::Conversions casts_;
 };
 

@@ -8,7 +8,8 @@
 ///     %e = Reshape(%d)          offset 0       a view
 ///
 /// One walk over the schedule groups the tensors into buffers, and notes the lifetime of each.
-/// `lay_out_arena` then finds their offsets.
+/// `lay_out_arena` then finds their offsets. A buffer whose size is open gets a slot instead: one of
+/// a few separate buffers that grow as runs need.
 
 #include <algorithm>
 #include <map>
@@ -17,6 +18,7 @@
 #include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "core/size_table.hpp"
 #include "graph/replay.hpp"
 #include "op/body.hpp"
 #include "pass/fold.hpp"
@@ -35,6 +37,9 @@ struct Buffer {
   detail::Lifetime life;
   int device;
   int reads_left = 0;
+  /// If its size is open: a guess at its bytes, and whether the inputs' sizes tell them.
+  double estimate = 0;
+  bool is_sized_ahead = true;
   /// An input of a Concat may be embedded in its result, and a slice in its source. This is then
   /// the index of that larger buffer, and `offset` is the position within it.
   int whole = -1;
@@ -55,8 +60,7 @@ bool only_rearranges(const Node& node) {
 bool overwrites_itself(const Node& node, const std::vector<detail::Call>& copies) {
   std::int64_t excess = 0;
   for (const detail::Call& call : copies) excess += std::get<detail::CopyCall>(call).to.size();
-  for (const TensorType& type : node.outputs)
-    excess -= type.is_static() ? type.shape.element_count() : 0;
+  for (const TensorType& type : node.outputs) excess -= type.shape.element_count();
   return excess > 0;
 }
 
@@ -84,10 +88,13 @@ class Planner {
     // A result is computed straight into the caller's output where it can be. Otherwise, as when
     // it is an input, a constant or another output too, lowering copies it there at the end.
     for (int i = 0; i < std::ssize(graph_.outputs()); ++i) {
-      Buffer& held = buffer(graph_.outputs()[i].entry);
-      if (held.place.space != Space::arena) continue;
+      const Entry output = graph_.outputs()[i].entry;
+      Buffer& held = buffer(output);
+      if (!is_intermediate(held)) continue;
       held.life.last = step;
-      if (held.whole < 0 && !held.has_parts) held.place = {Space::output, i};
+      if (held.whole < 0 && !held.has_parts && held.is_sized_ahead && is_sized_ahead(graph_.type(output))) {
+        held.place = {Space::output, i};
+      }
     }
     for (Buffer& part : buffers_) {
       if (part.whole < 0) continue;
@@ -103,6 +110,7 @@ class Planner {
         by_device[each.device].push_back(&each);
     }
     for (const auto& [device, buffers] : by_device) append_to_arena(buffers);
+    assign_slots();
     for (const int index : buffer_of_) plan_.placements.push_back(place_of(buffers_[index]));
     return std::move(plan_);
   }
@@ -116,6 +124,44 @@ class Planner {
       buffers[i]->place.where = plan_.arena_bytes + layout.offsets[i];
     plan_.arena_bytes = detail::checked_add(plan_.arena_bytes, layout.bytes);
     plan_.live_bytes += detail::peak_live_bytes(blocks);
+  }
+
+  /// Buffers of open sizes take turns in slots. Each gets the free one that is likeliest to fit.
+  void assign_slots() {
+    struct Slot {
+      std::int64_t number;
+      int device;
+      double estimate;
+    };
+    std::multimap<int, Slot> busy_until;
+    std::multimap<std::pair<int, double>, std::int64_t> free;
+    std::int64_t count = 0;
+    for (Buffer& each : buffers_) {
+      if (each.place.space != Space::unplanned) continue;
+      while (!busy_until.empty() && busy_until.begin()->first < each.life.first) {
+        const Slot done = busy_until.extract(busy_until.begin()).mapped();
+        free.emplace(std::pair(done.device, done.estimate), done.number);
+      }
+      const auto is_usable = [&](auto slot) { return slot != free.end() && slot->first.first == each.device; };
+      auto found = free.lower_bound({each.device, each.estimate});
+      if (!is_usable(found) && found != free.begin()) --found;
+      Slot slot{count, each.device, each.estimate};
+      if (is_usable(found)) {
+        slot = {found->second, each.device, std::max(each.estimate, found->first.second)};
+        free.erase(found);
+      } else {
+        ++count;
+      }
+      each.place.where = slot.number;
+      busy_until.emplace(each.life.last, slot);
+    }
+  }
+
+  static bool is_intermediate(const Buffer& held) {
+    return held.place.space == Space::arena || held.place.space == Space::unplanned;
+  }
+  static bool is_sized_ahead(const TensorType& type) {
+    return type.dtype && (type.is_static() || detail::example_of(type.shape));
   }
 
   int& index_of(Entry entry) { return buffer_of_[graph_.entry_index(entry)]; }
@@ -153,20 +199,30 @@ class Planner {
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       const int entry = graph_.entry_index({id, i});
       const TensorType& type = node.outputs[i];
-      plan_.in_place[entry] = type.is_static() ? input_to_reuse(id, i) : -1;
+      plan_.in_place[entry] = input_to_reuse(id, i);
       if (plan_.in_place[entry] >= 0) {
         buffer_of_[entry] = index_of(node.inputs[plan_.in_place[entry]]);
       } else {
         buffer_of_[entry] = static_cast<int>(buffers_.size());
         Placement place = node.is_leaf() ? Placement{Space::constant, id} : Placement{};
-        if (!type.is_static()) place = {Space::unplanned};
+        if (!type.is_static() && !node.is_leaf()) place = {Space::unplanned};
         buffers_.push_back(
             {place, {type.is_static() ? type.byte_size() : 0, step, step}, node.device});
+        if (!type.is_static()) {
+          buffers_.back().estimate = detail::estimated_volume(type.shape) * size_of(type.dtype.value_or(DType::f32));
+          buffers_.back().is_sized_ahead = is_sized_ahead(type);
+        }
       }
       plan_.unplanned += type.is_static() ? 0 : 1;
       buffer({id, i}).reads_left += reads_[entry];
     }
-    if (only_rearranges(node)) elide_copies(id);
+    if (only_rearranges(node) && is_fixed(node)) elide_copies(id);
+  }
+
+  bool is_fixed(const Node& node) const {
+    const auto is_static = [&](Entry input) { return !input || graph_.type(input).is_static(); };
+    return std::ranges::all_of(node.inputs, is_static) &&
+           std::ranges::all_of(node.outputs, &TensorType::is_static);
   }
 
   /// If a node only copies contiguous blocks, this embeds each smaller buffer in the larger one.
@@ -210,7 +266,7 @@ class Planner {
 
   /// Whether nothing will read a buffer's present contents again.
   static bool is_dead(const Buffer& held) {
-    return held.place.space == Space::arena && held.reads_left == 0 && !held.shares_with_slice;
+    return is_intermediate(held) && held.reads_left == 0 && !held.shares_with_slice;
   }
 
   /// The input whose buffer an output can share, or -1.
@@ -221,7 +277,7 @@ class Planner {
       const Entry viewed = node.inputs[0];
       const bool is_written = graph_.version(viewed.node) > 0;
       const bool is_elsewhere = graph_[viewed.node].device != node.device;
-      return is_written || is_elsewhere || !graph_.type(viewed).is_static() ? -1 : 0;
+      return is_written || is_elsewhere ? -1 : 0;
     }
     const auto* fused = node.op.as<ops::Fused>();
     if (body == detail::Body::formula || (fused != nullptr && fused->is_elementwise())) {
@@ -245,10 +301,11 @@ class Planner {
 
   bool can_overwrite(const Node& node, int input, int output) {
     const Buffer& held = buffer(node.inputs[input]);
-    return is_dead(held) && held.device == node.device &&
-           node.access(input) == Port::Access::read &&
-           graph_.type(node.inputs[input]).dtype == node.outputs[output].dtype &&
-           held.life.bytes == node.outputs[output].byte_size();
+    const TensorType& from = graph_.type(node.inputs[input]);
+    const TensorType& to = node.outputs[output];
+    return is_dead(held) && held.device == node.device && node.access(input) == Port::Access::read &&
+           to.dtype && from.dtype == to.dtype && from.shape.has_extents() && to.shape.has_extents() &&
+           same_size(from.shape.volume(), to.shape.volume());
   }
 
   const Graph& graph_;

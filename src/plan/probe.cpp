@@ -1,5 +1,6 @@
 #include "plan/probe.hpp"
 
+#include "core/size_table.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
 
@@ -7,15 +8,16 @@ namespace tenon::detail {
 
 std::vector<Call> probe_calls(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  const auto is_static = [&](Entry input) { return !input || graph.type(input).is_static(); };
+  const auto has_example = [](const TensorType& type) { return type.dtype && example_of(type.shape); };
+  const auto is_known = [&](Entry input) { return !input || has_example(graph.type(input)); };
   if (body_of(node.op, graph.registry()) != Body::engine ||
-      !std::ranges::all_of(node.inputs, is_static) ||
-      !std::ranges::all_of(node.outputs, &TensorType::is_static)) {
+      !std::ranges::all_of(node.inputs, is_known) ||
+      !std::ranges::all_of(node.outputs, has_example)) {
     return {};
   }
   int buffer = 0;
   const auto operand = [&](const TensorType& type) {
-    return Operand{{.buffer = ++buffer}, type.element(), type.shape.sizes()};
+    return Operand{{.buffer = ++buffer}, type.element(), example_of(type.shape).value()};
   };
   std::vector<std::optional<Operand>> inputs;
   for (const Entry input : node.inputs) {

@@ -1,4 +1,11 @@
+#include <tenon/runtime/model.hpp>
+
+#include "graph/open_sizes.hpp"
+#include "pass/nested.hpp"
+#include "pass/tile_region.hpp"
 #include "pass/widen_halves.hpp"
+#include "runtime/chains.hpp"
+#include "runtime/plans.hpp"
 #include "runtime/shortcuts/passes.hpp"
 #include "runtime/stages.hpp"
 
@@ -10,9 +17,14 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options,
   if (!options.optimise) return graph;
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
-  graph = in_parts(simplify(std::move(graph)));
+  graph = simplify(std::move(graph));
+  if (detail::needs_fixed_sizes_to_tile(graph, in_parts)) throw NotKnown("tiling needs fixed sizes");
+  graph = in_parts(std::move(graph));
+  if (shortcuts != nullptr) graph = passes::Rewrite{detail::idioms()}(std::move(graph));
+  if (const GraphAttributes& notes = graph.attributes(); notes.contains(detail::last_rewrite_key)) {
+    graph = notes.get<Graph (*)(Graph)>(detail::last_rewrite_key)(std::move(graph));
+  }
   if (shortcuts == nullptr) return fuse(std::move(graph));
-  graph = passes::Rewrite{detail::idioms()}(std::move(graph));
   return detail::join_chains(fuse(std::move(graph)), *shortcuts);
 }
 
@@ -28,7 +40,10 @@ detail::Evaluator detail::evaluator_on(const Backend& backend) {
 Graph detail::folded(Graph graph, const CompileOptions& options) {
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
-  graph = widen_halves(infer(prune(std::move(graph))));
+  return folded_forwards(widen_halves(infer(prune(std::move(graph)))), options);
+}
+
+Graph detail::folded_forwards(Graph graph, const CompileOptions& options) {
   return widen_folded(fold_with(evaluator_on(options.backend), std::move(graph)));
 }
 
@@ -41,10 +56,21 @@ Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
   return fold_with(evaluator_on(options.backend), std::move(graph));
 }
 
-Program detail::compile_folded(Graph graph, const CompileOptions& options) {
+std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOptions& options,
+                                                  const Target& target, std::optional<int> device) {
+  if (!size_table_of(graph) && !has_fixed_sizes(graph)) {
+    // Some sizes depend on data.
+    set_size_table(graph, std::make_shared<SizeTable>());
+    graph = folded_forwards(std::move(graph), options);
+  }
   graph = optimise_kernels(optimise_weights(std::move(graph), options), options,
                            options.backend.engines().shortcuts());
-  return lower(options.backend)(plan_memory(std::move(graph)));
+  return plan_of(plan_memory(std::move(graph)), target, device);
+}
+
+std::shared_ptr<detail::Plan> detail::plan_parts(Graph graph, const Target& target, int device) {
+  const CompileOptions options{target.devices[device], target.optimise};
+  return plan_folded(folded(std::move(graph), options), options, target, device);
 }
 
 Graph detail::prepare_weights(Graph graph, const CompileOptions& options) {
@@ -78,8 +104,13 @@ std::vector<NamedPass> stock_passes() {
           {"plan_memory", "Give each tensor a place", plan_memory}};
 }
 
+Program passes::Lower::operator()(const Graph& graph) const {
+  const auto target = std::make_shared<const detail::Target>(devices, graph.registry());
+  return Program(std::make_shared<detail::Plans>(detail::plan_of(graph, *target), target));
+}
+
 Program compile(Graph graph, const CompileOptions& options) {
-  return detail::compile_folded(detail::folded(std::move(graph), options), options);
+  return detail::compile_keeping(std::move(graph), options, Model::default_max_programs);
 }
 
 }  // namespace tenon

@@ -1,87 +1,21 @@
+/// Turns a graph whose memory is planned into a plan, and binds the instructions of fixed sizes.
+
 #include <algorithm>
 
-#include <tenon/ops/structural.hpp>
-#include <tenon/runtime/compile.hpp>
+#include <tenon/ops/control.hpp>
 
 #include "core/limits.hpp"
-#include "engine/work.hpp"
+#include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
+#include "graph/replay.hpp"
 #include "op/attributes.hpp"
-#include "op/body.hpp"
-#include "op/lowering.hpp"
-#include "runtime/control.hpp"
-#include "runtime/interface.hpp"
-#include "runtime/kernel_step.hpp"
-#include "runtime/shortcuts/operators.hpp"
-#include "runtime/staging.hpp"
-#include "runtime/tiles.hpp"
+#include "ops/control/control.hpp"
+#include "ops/movement/open_sizes.hpp"
+#include "runtime/binding/bind.hpp"
+#include "runtime/stages.hpp"
 
-namespace tenon {
+namespace tenon::detail {
 namespace {
-
-using detail::Address;
-using detail::Arenas;
-using detail::Frame;
-using detail::host_memory;
-using detail::Located;
-using detail::Operand;
-using detail::Step;
-using detail::Task;
-
-/// Where the tensors of one graph are. A subgraph's are in its node's operands and scratch space.
-struct Places {
-  Arenas arenas;
-  std::vector<Address> inputs{};
-  std::vector<Address> outputs{};
-  std::vector<Address> variables{};
-  /// A subgraph runs where its node does.
-  std::optional<int> device{};
-};
-
-/// One node on its way to steps.
-struct Job {
-  const Node& node;
-  const Registry& registry;
-  int device;
-  std::vector<std::optional<Located>> inputs{};
-  std::vector<Located> outputs{};
-  Arenas arenas;
-  double flops = 0;
-
-  /// A node that only moves data reads no more than it writes.
-  std::int64_t bytes() const {
-    const auto bytes_of = [](const Located& each) {
-      return each.operand.size() * size_of(each.operand.dtype);
-    };
-    std::int64_t written = 0;
-    std::int64_t read = 0;
-    for (const Located& output : outputs) written += bytes_of(output);
-    for (const std::optional<Located>& input : inputs) read += input ? bytes_of(*input) : 0;
-    return written + (flops > 0 ? read : std::min(read, written));
-  }
-};
-
-void check_complete(const Node& node) {
-  constexpr std::string_view advice = "; a Model runs graphs whose sizes vary or depend on data";
-  if (node.op.deferred_count() > 0) {
-    fail(node, ": its ", detail::join(node.op.deferred(), " and "), " must be known before it runs",
-         advice);
-  }
-  for (const TensorType& type : node.outputs) {
-    require(type.is_static(), node, ": its shape and type must be known before it runs, but it is ",
-            type, advice);
-  }
-}
-
-void check_complete(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) check_complete(graph[id]);
-}
-
-/// Whether running it would change nothing.
-bool is_idle(const Node& node, const detail::NodeOperands& operands) {
-  const auto is_empty = [](const Operand& output) { return output.size() == 0; };
-  return !operands.outputs.empty() && std::ranges::all_of(operands.outputs, is_empty) &&
-         !node.has_effects();
-}
 
 std::string operators_of(const Op& op) {
   const auto* fused = op.as<ops::Fused>();
@@ -90,286 +24,305 @@ std::string operators_of(const Op& op) {
   for (const NodeId id : fused->body->order()) {
     if (!(*fused->body)[id].is_leaf()) parts.push_back(operators_of((*fused->body)[id].op));
   }
-  return detail::join(parts, "+");
+  return join(parts, "+");
 }
 
-std::string label_of(const Node& node) {
-  if (!node.op.is<ops::Fused>()) return to_string(node);
-  return operators_of(node.op) + " " + detail::in_quotes(node.name);
+PlanInstruction::Kind kind_of(const Op& op) {
+  using enum PlanInstruction::Kind;
+  if (op.is<ReadSizes>()) return read_sizes;
+  if (op.is<ops::If>()) return branch;
+  if (op.is<ops::Loop>()) return loop;
+  return op.is<ops::Tiled>() ? tiles : call;
 }
 
-/// Turns nodes into a plan's tasks, and notes in the plan what those need.
-class Dispatcher {
+/// Whether its sizes can only be told once the instructions before it have run.
+bool needs_data(const PlanInstruction& instruction) {
+  const auto is_read = [](const PlanInstruction::Attribute& each) {
+    return !each.sizes && !each.place.is_constant;
+  };
+  // Without a table no type has an expression, but shape rules tell the sizes of plain calls.
+  const bool holds_plans = !instruction.bodies.empty() || instruction.op.value().record().compose != nullptr;
+  return instruction.kind == PlanInstruction::Kind::read_sizes ||
+         std::ranges::any_of(instruction.attributes, is_read) ||
+         (holds_plans && !std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead));
+}
+
+class PlanBuilder {
  public:
-  Dispatcher(const std::vector<Backend>& devices, const Limits& limits, detail::Plan& plan)
-      : devices_(devices), limits_(limits), plan_(plan) {
-    plan.memories = {{}};
-    for (const Backend& backend : devices) {
-      const auto device = backend.engines().device();
-      const auto known = std::ranges::find(plan.memories, device, &detail::Plan::Memory::device);
-      memories_.push_back(static_cast<int>(known - plan.memories.begin()));
-      if (known == plan.memories.end()) plan.memories.push_back({device});
-    }
-  }
+  /// A body runs on the `device` of its node. Its `constants` are those of its inputs that are.
+  PlanBuilder(const Graph& graph, const Target& target, std::optional<int> device,
+              std::vector<Address> constants = {})
+      : graph_(graph),
+        memory_plan_(graph.analysis<MemoryPlan>()),
+        target_(target),
+        device_(device),
+        constants_(std::move(constants)),
+        extents_(graph.entry_count(), -1),
+        plan_(std::make_shared<Plan>()) {}
 
-  /// Its position among the back ends. One back end serves all devices.
-  int device_of(const Node& node) const {
-    if (devices_.size() == 1) return 0;
-    require(node.device < std::ssize(devices_), node, ": it is on device ", node.device,
-            ", but there are ", devices_.size(), " back ends");
-    return node.device;
-  }
-  /// Gives an input, an output or a variable a buffer of its own.
-  Address add_buffer(const Graph& graph, Entry entry) {
-    const Node& node = graph[entry.node];
-    plan_.buffers.push_back({memories_[device_of(node)], graph.type(entry).byte_size()});
-    buffer_bytes_ = detail::checked_add(buffer_bytes_, plan_.buffers.back().bytes);
-    return {.buffer = static_cast<int>(plan_.buffers.size())};
-  }
-  /// Whether the host takes part in what a device was given.
-  bool waits() const { return waits_; }
+  std::shared_ptr<Plan> build() && {
+    plan_->outputs.resize(graph_.outputs().size());
+    plan_->variables.resize(graph_.variables().size());
+    for (const NodeId id : graph_.inputs()) add_input(id);
+    for (std::size_t i = 0; i < graph_.variables().size(); ++i) add_variable(i);
+    divide_arena();
 
-  std::vector<Task> lower_graph(const Graph& graph, Places places) {
-    const auto device = [&](NodeId id) {
-      return places.device ? *places.device : device_of(graph[id]);
-    };
-    const std::vector<std::int64_t> starts = reserve_arenas(graph, device, places.arenas);
-    const auto locate = [&](Entry entry) -> Located {
-      const int memory = memories_[device(entry.node)];
-      const Placement place = graph.analysis<MemoryPlan>().placements[graph.entry_index(entry)];
-      const TensorType& type = graph.type(entry);
-      return {{address(graph, places, starts[memory], place), type.element(), type.shape.sizes()},
-              memory};
-    };
+    const std::vector<bool> is_needed = needed_nodes();
+    for (const NodeId id : graph_.order()) {
+      if (is_needed[id]) add_node(id);
+    }
+    for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
 
-    std::vector<Task> tasks;
-    const auto add_task = [&](Job job) {
-      std::vector<Step> steps =
-          detail::within([&] { return to_string(job.node); }, [&] { return lower_job(job); });
-      note_use(job.arenas);
-      if (!steps.empty())
-        tasks.push_back(
-            {label_of(job.node), std::move(steps), memories_[job.device], job.flops, job.bytes()});
-    };
-    for (const NodeId id : graph.order()) {
-      const Node& node = graph[id];
-      if (node.is_leaf()) continue;
-      Job job{.node = node,
-              .registry = graph.registry(),
-              .device = device(id),
-              .arenas = places.arenas};
-      for (const Entry input : node.inputs) {
-        job.inputs.push_back(input ? std::optional(locate(input)) : std::nullopt);
-      }
-      for (int i = 0; i < std::ssize(node.outputs); ++i) job.outputs.push_back(locate({id, i}));
-      add_task(std::move(job));
-    }
-    for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
-      const auto& [name, entry] = graph.outputs()[i];
-      Located output = locate(entry);
-      output.operand.address = places.outputs[i];
-      add_task({{ops::Identity{}, name},
-                graph.registry(),
-                device(entry.node),
-                {locate(entry)},
-                {output},
-                places.arenas});
-    }
-    return tasks;
+    const auto first_late = std::ranges::find_if(plan_->instructions, [](const PlanInstruction& each) {
+      return each.is_open() && needs_data(each);
+    });
+    plan_->bound_ahead = first_late - plan_->instructions.begin();
+    check_memory();
+    return std::move(plan_);
   }
 
  private:
-  static Address address(const Graph& graph, const Places& places, std::int64_t arena_start,
-                         Placement place) {
-    switch (place.space) {
-      case Placement::Space::arena: return {.offset = arena_start + place.where};
-      case Placement::Space::input: return places.inputs[place.where];
-      case Placement::Space::output: return places.outputs[place.where];
-      case Placement::Space::variable: return places.variables[place.where];
-      case Placement::Space::constant:
-      case Placement::Space::unplanned: break;
-    }
-    return {.constant = graph[static_cast<NodeId>(place.where)].op.as<Constant>()->value.storage()};
+  /// One back end serves all devices.
+  int device_of(const Node& node) const {
+    if (device_ || target_.devices.size() == 1) return device_.value_or(0);
+    require(node.device < std::ssize(target_.devices), node, ": it is on device ", node.device,
+            ", but there are ", target_.devices.size(), " back ends");
+    return node.device;
+  }
+  int memory_of(NodeId id) const { return target_.memory_of[device_of(graph_[id])]; }
+
+  /// A place with no address yet.
+  Place typed_place(Entry entry) {
+    Place place{graph_.type(entry), {}, memory_of(entry.node)};
+    if (place.type.is_static()) return place;
+    int& extent = extents_[graph_.entry_index(entry)];
+    if (extent < 0) extent = plan_->extent_count++;
+    place.extent = extent;
+    place.is_sized_ahead = place.type.dtype && example_of(place.type.shape);
+    return place;
   }
 
-  /// Takes from each memory the part of the plan's arena that its devices use. Returns where the
-  /// plan's offset 0 then lies in each.
-  std::vector<std::int64_t> reserve_arenas(const Graph& graph, const auto& device, Arenas& arenas) {
-    const auto& plan = graph.analysis<MemoryPlan>();
-    std::vector<std::int64_t> starts(arenas.size(), plan.arena_bytes);
-    std::vector<std::int64_t> ends(arenas.size());
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      const int memory = memories_[device(id)];
-      for (int i = 0; i < std::ssize(graph[id].outputs); ++i) {
-        const Placement place = plan.placements[graph.entry_index({id, i})];
-        if (place.space != Placement::Space::arena) continue;
-        starts[memory] = std::min(starts[memory], place.where);
-        ends[memory] = std::max(ends[memory], place.where + graph.type({id, i}).byte_size());
+  Place place_of(Entry entry) {
+    Place place = typed_place(entry);
+    const auto [space, where] = memory_plan_.placements[graph_.entry_index(entry)];
+    const int number = static_cast<int>(where);
+    switch (space) {
+      using enum Placement::Space;
+      case arena: place.address = {arena_buffer, where - arena_starts_[place.memory]}; break;
+      case output: place.address = {plan_->first_output_buffer() + number}; break;
+      case variable: place.address = {plan_->first_variable_buffer() + number}; break;
+      case constant: place.address.constant = graph_[number].op.as<Constant>()->value.storage(); break;
+      case input:
+        place.address = {first_input_buffer + number};
+        if (number < std::ssize(constants_) && constants_[number].constant) place.address = constants_[number];
+        break;
+      case unplanned:
+        place.address = {plan_->first_slot_buffer() + number};
+        plan_->slot_count = std::max(plan_->slot_count, number + 1);
+    }
+    place.is_constant = static_cast<bool>(place.address.constant);
+    return place;
+  }
+
+  void add_input(NodeId id) {
+    Place place = typed_place({id});
+    place.address = {first_input_buffer + static_cast<int>(plan_->inputs.size())};
+    plan_->inputs.push_back({graph_[id].name, std::move(place)});
+  }
+
+  void add_variable(std::size_t i) {
+    const Node& node = graph_[graph_.variables()[i]];
+    const TensorType& type = node.outputs[0];
+    require(!device_, "a subgraph cannot have variables of its own");
+    require(type.is_static(), node, ": its shape and type must be known, but it is ", type);
+    check_limit(target_.registry.limits(), &Limits::memory_bytes, type.byte_size());
+    plan_->variables[i] = {node.name, place_of({graph_.variables()[i]})};
+    plan_->initial_values.push_back(node.op.as<Variable>()->initial);
+  }
+
+  /// Gives each memory the part of the graph's arena that its devices use.
+  void divide_arena() {
+    const std::size_t count = target_.memories.size();
+    arena_starts_.assign(count, memory_plan_.arena_bytes);
+    std::vector<std::int64_t> ends(count);
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const int memory = memory_of(id);
+      for (int i = 0; i < std::ssize(graph_[id].outputs); ++i) {
+        const Placement place = memory_plan_.placements[graph_.entry_index({id, i})];
+        const TensorType& type = graph_.type({id, i});
+        // An open one is a view of another, which has the sizes.
+        if (place.space != Placement::Space::arena || !type.is_static()) continue;
+        arena_starts_[memory] = std::min(arena_starts_[memory], place.where);
+        ends[memory] = std::max(ends[memory], place.where + type.byte_size());
       }
     }
-    for (std::size_t memory = 0; memory < arenas.size(); ++memory) {
-      const std::int64_t bytes = std::max<std::int64_t>(ends[memory] - starts[memory], 0);
-      starts[memory] = arenas[memory].allocate(bytes).offset - starts[memory];
+    for (std::size_t memory = 0; memory < count; ++memory) {
+      const std::int64_t bytes = std::max<std::int64_t>(ends[memory] - arena_starts_[memory], 0);
+      plan_->memories.push_back({round_up(bytes, alignment)});
     }
-    note_use(arenas);
-    return starts;
   }
 
-  void note_use(const Arenas& arenas) {
-    std::int64_t total = buffer_bytes_;
-    for (std::size_t memory = 0; memory < arenas.size(); ++memory) {
-      std::int64_t& bytes = plan_.memories[memory].arena_bytes;
-      bytes = std::max(bytes, arenas[memory].end());
-      total = detail::checked_add(total, bytes);
-    }
-    detail::check_limit(limits_, &Limits::memory_bytes, total);
-  }
-
-  /// Whether only a host can run it. A formula with a CPU kernel attached is still a formula.
-  static bool needs_host(const Op& op, const Registry& registry) {
-    return detail::body_of(op, registry) == detail::Body::kernel && op.record().trace == nullptr &&
-           op.record().lower == nullptr && !detail::has_device_kernel(op, registry);
-  }
-
-  /// Decides where the node runs, and brings its operands there.
-  std::vector<Step> lower_job(Job& job) {
-    const Op& op = job.node.op;
-    const int home = memories_[job.device];
-    const bool falls_back = home != host_memory && needs_host(op, job.registry);
-    if (falls_back) plan_.fallbacks.push_back(label_of(job.node));
-    const int site = falls_back ? host_memory : home;
-
-    detail::Staging staging(home, site, job.arenas);
-    std::vector<Step> steps;
-    const std::optional<Located> copied = op.is<ops::Copy>() ? job.inputs[0] : std::nullopt;
-    if (copied && !staging.is_at_hand(*copied)) {
-      staging.transfer(*copied, job.outputs[0]);
-    } else {
-      steps = lower_node(job, site, stage(job, staging));
-    }
-    waits_ = waits_ || falls_back || staging.transfers();
-    return staging.around(std::move(steps));
-  }
-
-  static detail::NodeOperands stage(const Job& job, detail::Staging& staging) {
-    detail::NodeOperands operands;
-    for (int i = 0; i < std::ssize(job.inputs); ++i) {
-      const std::optional<Located>& input = job.inputs[i];
-      if (!input) {
-        operands.inputs.emplace_back();
-      } else if (job.node.access(i) == Port::Access::mutated) {
-        operands.inputs.emplace_back(staging.update(*input));
-      } else {
-        operands.inputs.emplace_back(staging.read(*input));
+  /// Leaves need no instruction. Nor do sizes that only attributes read, which binding works out.
+  std::vector<bool> needed_nodes() const {
+    std::vector<bool> is_needed(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      is_needed[id] = !node.is_leaf() && !node.op.is<Sizes>();
+      for (const Entry input : std::span(node.inputs).first(node.port_count())) {
+        if (input && graph_[input.node].op.is<Sizes>()) is_needed[input.node] = true;
       }
     }
-    for (const Located& output : job.outputs) operands.outputs.push_back(staging.write(output));
-    return operands;
+    for (const auto& [name, entry] : graph_.outputs()) is_needed[entry.node] = !graph_[entry.node].is_leaf();
+    return is_needed;
   }
 
-  std::vector<Step> lower_node(Job& job, int site, const detail::NodeOperands& operands) {
-    if (is_idle(job.node, operands)) return {};
-    const Op& op = job.node.op;
-    const detail::Engines& engines = devices_[job.device].engines();
-    detail::Scratch& scratch = job.arenas[site];
-    std::vector<detail::Call> calls;
-    detail::Lowering node(operands.inputs, operands.outputs, scratch, calls, limits_);
-    const auto lower_body = [&](const Graph& body, auto from, auto to) {
-      return lower_subgraph(body, job, from, to);
+  void add_node(NodeId id) {
+    const Node& node = graph_[id];
+    PlanInstruction instruction{kind_of(node.op), concat(operators_of(node.op), " ", in_quotes(node.name)),
+                            device_of(node), memory_of(id)};
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Entry input = node.inputs[i];
+      if (i < node.port_count()) {
+        instruction.inputs.push_back(input ? std::optional(place_of(input)) : std::nullopt);
+        continue;
+      }
+      const Op& source = graph_[input.node].op;
+      instruction.attributes.push_back(
+          {place_of(input), source.is<Sizes>() ? std::optional(source) : std::nullopt});
+    }
+    for (int i = 0; i < std::ssize(node.outputs); ++i) instruction.outputs.push_back(place_of({id, i}));
+    within([&] { return to_string(node); },
+           [&] {
+             add_bodies(id, instruction);
+             add(std::move(instruction), node.op);
+           });
+  }
+
+  /// A result that was not computed in the caller's memory is copied there, if that exists in time.
+  void add_output(std::size_t i) {
+    const auto& [name, entry] = graph_.outputs()[i];
+    const Place result = place_of(entry);
+    Place& output = (plan_->outputs[i] = {name, result}).place;
+    if (!result.is_sized_ahead) return;
+    output.address = {plan_->first_output_buffer() + static_cast<int>(i)};
+    output.is_constant = false;
+    if (output.address == result.address) return;
+    add({.label = concat("Identity ", in_quotes(name)),
+         .device = device_of(graph_[entry.node]),
+         .memory = result.memory,
+         .inputs = {result},
+         .outputs = {output}},
+        ops::Identity{});
+  }
+
+  void add(PlanInstruction instruction, const Op& op) {
+    if (instruction.memory != host_memory && needs_host(op, target_.registry)) {
+      plan_->fallbacks.push_back(instruction.label);
+    }
+    const auto is_open = [](const std::optional<Place>& place) { return place && place->is_open(); };
+    if (std::ranges::any_of(instruction.inputs, is_open) ||
+        std::ranges::any_of(instruction.outputs, &Place::is_open) || op.deferred_count() > 0 ||
+        has_open_attribute(op) || instruction.kind == PlanInstruction::Kind::read_sizes) {
+      instruction.op = op;
+    } else if (!bind_once(instruction, op)) {
+      return;
+    }
+    plan_->instructions.push_back(std::move(instruction));
+  }
+
+  /// Returns whether the instruction has anything to do.
+  bool bind_once(PlanInstruction& instruction, const Op& op) {
+    const auto extent_of = [](const std::optional<Place>& place) {
+      return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()}) : std::nullopt;
     };
-    const auto peek = [&](const Operand& operand) { return peek_at(operand, job); };
-    detail::StepBuilder work(scratch, engines);
-    if (const auto* branch = op.as<ops::If>())
-      return {branch_step(*branch, node, peek, lower_body)};
-    if (const auto* loop = op.as<ops::Loop>())
-      return {loop_step(*loop, node, work, peek, lower_body, limits_)};
-    if (const auto* tiled = op.as<ops::Tiled>()) {
-      detail::check_limit(limits_, &Limits::loop_trips, tiled->size / tiled->step);
-      return {tiled_step(*tiled, node, work, lower_body)};
-    }
+    std::vector<std::optional<Extent>> inputs(instruction.inputs.size());
+    std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
+    std::ranges::transform(instruction.inputs, inputs.begin(), extent_of);
+    std::ranges::transform(instruction.outputs, outputs.begin(), extent_of);
+    instruction.binding = make_binding(target_, instruction, op, inputs, std::move(outputs));
 
-    if (const detail::Shortcuts* shortcuts = engines.shortcuts()) {
-      if (const auto call = detail::shortcut_for(op, node)) {
-        job.flops = count_flops(*call);
-        return {shortcuts->prepare(*call, scratch)};
+    // The steps hold what they need of a constant, which may be only its packed form.
+    for (std::optional<Place>& input : instruction.inputs) {
+      if (input) input->address.constant.reset();
+    }
+    for (Place& output : instruction.outputs) output.address.constant.reset();
+    for (std::size_t memory = 0; memory < plan_->memories.size(); ++memory) {
+      std::int64_t& bytes = plan_->memories[memory].scratch_bytes;
+      bytes = std::max(bytes, instruction.binding->scratch_bytes[memory]);
+    }
+    return !instruction.binding->steps.empty() || instruction.binding->control;
+  }
+
+  void add_bodies(NodeId id, PlanInstruction& instruction) {
+    const Op& op = graph_[id].op;
+    // `is_given_whole(i)` says whether the body's input `i` is the node's argument itself.
+    const auto add_body = [&](const Graph& body, const auto& is_given_whole) {
+      std::vector<Address> constants(body.inputs().size());
+      const std::size_t first = instruction.inputs.size() - constants.size();
+      for (std::size_t i = 0; i < constants.size(); ++i) {
+        if (is_given_whole(i)) constants[i] = instruction.inputs[first + i].value().address;
+      }
+      instruction.bodies.push_back(PlanBuilder(body, target_, instruction.device, constants).build());
+      const std::vector<std::string>& inner = instruction.bodies.back()->fallbacks;
+      plan_->fallbacks.insert(plan_->fallbacks.end(), inner.begin(), inner.end());
+    };
+    if (const auto* branch = op.as<ops::If>()) {
+      for (const Subgraph& each : {branch->then_branch, branch->else_branch}) {
+        if (const std::shared_ptr<Plan> invalid = failing_plan(each, id)) {
+          instruction.bodies.push_back(invalid);
+        } else {
+          add_body(*each, [](std::size_t /*input*/) { return true; });
+        }
+      }
+    } else if (const auto* loop = op.as<ops::Loop>()) {
+      add_body(*loop->body, [&](std::size_t i) { return std::cmp_greater_equal(i, body_controls + loop->carried); });
+    } else if (const auto* tiled = op.as<ops::Tiled>()) {
+      const auto is_whole = [&](std::size_t i) { return tiled->input_axes[i] < 0; };
+      add_body(*tiled->body, is_whole);
+      if (tiled->size % tiled->step != 0) add_body(*tiled->rest, is_whole);
+    }
+  }
+
+  /// Null unless the branch is invalid for the inputs of its node.
+  std::shared_ptr<Plan> failing_plan(const Subgraph& branch, NodeId id) const try {
+    specialise(branch, graph_.ports(id));
+    return nullptr;
+  } catch (const Error& error) {
+    auto plan = std::make_shared<Plan>();
+    plan->memories.resize(target_.memories.size());
+    plan->failure = error.what();
+    return plan;
+  }
+
+  void check_memory() const {
+    std::int64_t total = 0;
+    for (const Plan::Memory& memory : plan_->memories) total = checked_add(total, memory.bytes());
+    for (const auto* places : {&plan_->inputs, &plan_->outputs, &plan_->variables}) {
+      for (const auto& [name, place] : *places) {
+        if (!place.is_open() && !device_) total = checked_add(total, place.type.byte_size());
       }
     }
-
-    detail::Scratch& host_scratch = job.arenas[host_memory];
-    if (site != host_memory && detail::has_device_kernel(op, job.registry)) {
-      return {device_kernel_step(op, job.registry, operands, engines, host_scratch)};
-    }
-    const detail::Body body = detail::body_of(op, job.registry);
-    require(body != detail::Body::none, "its operator has no body to run");
-    if (site == host_memory && body == detail::Body::kernel) {
-      return {host_kernel_step(op, job.registry, operands, host_scratch)};
-    }
-    node.lower(op, operands.inputs, operands.outputs);
-    std::vector<Step> steps;
-    steps.reserve(calls.size());
-    for (const detail::Call& call : calls) {
-      job.flops += count_flops(call);
-      steps.push_back(engines.prepare(call, scratch));
-    }
-    return steps;
+    check_limit(target_.registry.limits(), &Limits::memory_bytes, total);
   }
 
-  /// A graph inside a node, which gets what the node has left of each arena.
-  std::vector<Task> lower_subgraph(const Graph& graph, const Job& job, std::vector<Address> inputs,
-                                   std::vector<Address> outputs) {
-    require(graph.variables().empty(), "a subgraph cannot have variables of its own");
-    check_complete(graph);
-    return lower_graph(graph, {job.arenas, std::move(inputs), std::move(outputs), {}, job.device});
-  }
-
-  detail::Peek peek_at(const Operand& operand, Job& job) {
-    const int home = memories_[job.device];
-    detail::Staging to_host(home, host_memory, job.arenas);
-    const Address address = to_host.read({operand, home}).address;
-    waits_ = waits_ || to_host.transfers();
-    return [address, copies = to_host.around({})](const Frame& frame) {
-      for (const Step& copy : copies) copy(frame);
-      return (frame.queue == nullptr ? frame : frame.memories[host_memory]).at(address);
-    };
-  }
-
-  const std::vector<Backend>& devices_;
-  const Limits& limits_;
-  detail::Plan& plan_;
-  /// By device.
-  std::vector<int> memories_;
-  std::int64_t buffer_bytes_ = 0;
-  bool waits_ = false;
+  const Graph& graph_;
+  const MemoryPlan& memory_plan_;
+  const Target& target_;
+  std::optional<int> device_;
+  std::vector<Address> constants_;
+  /// By `entry_index`: `Place::extent`.
+  std::vector<int> extents_;
+  /// By memory: where its part of the graph's arena starts.
+  std::vector<std::int64_t> arena_starts_;
+  std::shared_ptr<Plan> plan_;
 };
 
 }  // namespace
 
-Program passes::Lower::operator()(const Graph& graph) const {
-  detail::Plan plan;
-  plan.inputs = detail::input_types(graph);
-  plan.outputs = detail::output_types(graph);
-  check_complete(graph);
-  Dispatcher dispatcher(devices, graph.registry().limits(), plan);
-  Places places{Arenas(plan.memories.size(), detail::Scratch(0))};
-  const auto buffer = [&](Entry entry) { return dispatcher.add_buffer(graph, entry); };
-  for (const NodeId id : graph.inputs()) places.inputs.push_back(buffer({id}));
-  for (const auto& output : graph.outputs()) places.outputs.push_back(buffer(output.entry));
-  for (const NodeId id : graph.variables()) places.variables.push_back(buffer({id}));
-  plan.tasks = dispatcher.lower_graph(graph, std::move(places));
-  for (const NodeId id : graph.variables()) {
-    const Tensor& initial = graph[id].op.as<Variable>()->initial;
-    const TensorType& type = graph.type({id});
-    plan.variables.push_back({graph[id].name, type});
-    plan.initial_values.push_back(initial ? initial : Tensor(type.element(), type.shape.sizes()));
-  }
-
-  const int first = plan.tasks.empty() ? host_memory : plan.tasks[0].memory;
-  const auto is_with_first = [&](const Task& task) { return task.memory == first; };
-  if (first != host_memory && !dispatcher.waits() &&
-      std::ranges::all_of(plan.tasks, is_with_first)) {
-    plan.sole_device = first;
-  }
-  return Program(std::make_shared<const detail::Plan>(std::move(plan)));
+std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target, std::optional<int> device) {
+  std::shared_ptr<Plan> plan = PlanBuilder(graph, target, device).build();
+  plan->sizes = size_table_of(graph);
+  return plan;
 }
 
-}  // namespace tenon
+}  // namespace tenon::detail

@@ -8,13 +8,20 @@
 
 namespace tenon::detail {
 
+struct Plan;
+struct Target;
+
+/// The attribute of a graph that holds one more pass, as a `Graph (*)(Graph)`. It runs once sizes
+/// are known and operators are raised, just before fusion.
+inline constexpr std::string_view last_rewrite_key = "tenon.last_rewrite";
+
 /// For constant folding.
 Evaluator evaluator_on(const Backend& backend);
 
 /// With all sizes and attributes resolved that can be.
 Graph folded(Graph graph, const CompileOptions& options);
-/// `compile`, on the result of that.
-Program compile_folded(Graph graph, const CompileOptions& options);
+/// The same for a graph that has been folded before, and whose inputs have since been given sizes.
+Graph folded_forwards(Graph graph, const CompileOptions& options);
 
 /// The passes that change weights, on a folded graph.
 Graph optimise_weights(Graph graph, const CompileOptions& options);
@@ -23,5 +30,13 @@ Graph prepare_weights(Graph graph, const CompileOptions& options);
 
 /// Everything before memory planning.
 Graph prepare(Graph graph, const CompileOptions& options);
+
+/// The rest of `compile`, on a folded graph. With a `device`, all its nodes run there.
+std::shared_ptr<Plan> plan_folded(Graph graph, const CompileOptions& options, const Target& target,
+                                  std::optional<int> device = {});
+/// All of `compile`, for the parts of a composite operator that runs on this device.
+std::shared_ptr<Plan> plan_parts(Graph graph, const Target& target, int device);
+/// The last stage, on a graph whose memory is planned.
+std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target, std::optional<int> device = {});
 
 }  // namespace tenon::detail

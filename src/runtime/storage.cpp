@@ -4,47 +4,102 @@
 #include <numeric>
 
 #include "op/attributes.hpp"
+#include "runtime/disagreement.hpp"
 
 namespace tenon::detail {
-namespace {
 
-std::shared_ptr<std::byte> allocate(const Plan::Memory& memory, std::int64_t bytes) {
-  if (memory.device) return memory.device->allocate(bytes);
-  return Tensor::uninitialised(DType::u8, {bytes}).storage();
-}
-
-}  // namespace
-
-Storage::Storage(Program program, const std::shared_ptr<std::byte>& arena, const Storage* sibling)
+Storage::Storage(Program program, std::byte* arena, const Storage* sibling)
     : program_(std::move(program)),
-      given_(plan().inputs.size() + plan().outputs.size()),
-      by_address_(given_.size()),
-      owned_(plan().buffers.size()),
-      frames_(plan().memories.size()) {
+      machine_(program_.plans().target()),
+      ports_(program_.inputs().size() + program_.outputs().size()),
+      given_(ports_.size()),
+      by_address_(ports_.size()) {
   std::iota(by_address_.begin(), by_address_.end(), 0);
-  for (std::size_t i = 0; i < frames_.size(); ++i) {
-    const Plan::Memory& memory = plan().memories[i];
-    arenas_.push_back(i == host_memory && arena ? arena : allocate(memory, memory.arena_bytes));
-    tables_.emplace_back(1 + owned_.size()).front() = arenas_.back().get();
-    queues_.push_back(memory.device ? memory.device->make_queue() : nullptr);
-    frames_[i] = {tables_.back().data(), queues_.back().get(), frames_.data()};
-  }
-  for (std::size_t i = given_.size(); i < owned_.size(); ++i) {
-    if (sibling != nullptr) owned_[i] = sibling->owned_.at(i);
-    address(i) = own(i);
+  add_variables(sibling);
+  const Plans& plans = program_.plans();
+  if (plans.only()) activate(plans.only(), arena);
+  if (plans.has_fixed_inputs()) bind_ports();
+  try {
+    if (const auto largest = plans.largest_inputs()) bind(*largest);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // A model need not take all its bounds at once. Memory then grows as runs need it.
   }
 }
 
-std::byte* Storage::own(std::size_t buffer) {
-  const auto [memory, bytes] = plan().buffers[buffer];
-  if (!owned_[buffer]) owned_[buffer] = allocate(plan().memories[memory], bytes);
-  return owned_[buffer].get();
+void Storage::add_variables(const Storage* sibling) {
+  const Plans& plans = program_.plans();
+  const std::vector<Tensor> initial = plans.initial_values();
+  for (std::size_t i = 0; i < initial.size(); ++i) {
+    const auto& [name, type] = plans.variables()[i];
+    require(type.is_static(), "variable ", in_quotes(name), " is ", type,
+            ", but a context keeps it from run to run, so its sizes must be known");
+    const int memory =
+        plans.only() ? plans.only()->variables[i].place.memory : machine_.target().memory_of[0];
+    variables_.push_back({memory, type.byte_size(),
+                          sibling != nullptr ? sibling->variables_.at(i).data
+                                             : machine_.allocate(memory, type.byte_size()),
+                          initial[i]});
+  }
 }
 
-void Storage::copy(std::size_t buffer, std::byte* to, const std::byte* from) const {
-  const std::int64_t bytes = plan().buffers[buffer].bytes;
-  if (queue(buffer) != nullptr) return queue(buffer)->copy(to, from, bytes);
-  if (to != from) std::copy_n(from, bytes, to);
+void Storage::activate(std::shared_ptr<const Plan> plan, std::byte* arena) {
+  constexpr std::size_t most_running = 4;
+  if (running_.size() == most_running) {
+    wait();
+    running_.pop_back();
+  }
+  Running made{{}, std::make_unique<Activation>(std::move(plan), machine_)};
+  Activation& activation = *made.activation;
+  for (int memory = 0; const Plan::Memory& needed : activation.plan().memories) {
+    const bool is_lent = memory == host_memory && arena != nullptr;
+    made.workspaces.push_back(is_lent ? nullptr : machine_.allocate(memory, needed.bytes()));
+    activation.lend(memory++, is_lent ? arena : made.workspaces.back().get());
+  }
+  for (std::size_t i = 0; i < variables_.size(); ++i) {
+    activation.address(activation.plan().variables[i].place) = variables_[i].data.get();
+  }
+  running_.insert(running_.begin(), std::move(made));
+}
+
+void Storage::choose_plan(std::span<const Tensor> inputs) {
+  const auto found = std::ranges::find_if(
+      running_, [&](const Running& each) { return each.activation->accepts(inputs); });
+  if (found != running_.begin() || found == running_.end()) are_ports_bound_ = false;
+  if (found != running_.end()) return void(std::rotate(running_.begin(), found, found + 1));
+  activate(program_.plans().for_inputs(inputs));
+  require(activation().accepts(inputs), "a plan does not admit the inputs that it was made for");
+}
+
+void Storage::bind(std::span<const Tensor> inputs) {
+  const Plans& plans = program_.plans();
+  plans.check(inputs);
+  if (plans.has_fixed_inputs()) return;
+  choose_plan(inputs);
+  if (are_ports_bound_ && activation().is_bound()) return;
+  try {
+    bind_ports();
+  } catch (const Error& error) {
+    rethrow_blaming(plans.inputs(), inputs, error);
+  }
+}
+
+void Storage::bind_ports() {
+  are_ports_bound_ = false;
+  Activation& run = activation();
+  run.bind();
+  const Plan& plan = run.plan();
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < ports_.size(); ++i) {
+    Port& port = ports_[i];
+    const bool is_input = i < plan.inputs.size();
+    const std::size_t output = i - plan.inputs.size();
+    port.place = &(is_input ? plan.inputs[i] : plan.outputs[output]).place;
+    if (!is_input && !port.place->is_sized_ahead) port.place = nullptr;
+    port.bytes = port.place == nullptr ? 0 : (is_input ? run.input_extent(i) : run.output_extent(output)).bytes();
+    total = checked_add(total, port.bytes);
+  }
+  machine_.check_room(total);
+  are_ports_bound_ = true;
 }
 
 void Storage::check_overlap() {
@@ -54,17 +109,17 @@ void Storage::check_overlap() {
   std::ranges::sort_heap(by_address_, {}, start);
 
   // Only inputs may overlap. A buffer overlaps an earlier one if it starts before that one's end.
-  const std::size_t inputs = plan().inputs.size();
+  const std::size_t inputs = activation().plan().inputs.size();
   std::uintptr_t end_of_all = 0;
   std::uintptr_t end_of_output = 0;
   std::size_t output = 0;
   for (const std::size_t i : by_address_) {
-    const std::uintptr_t end = start(i) + plan().buffers[i].bytes;
+    const std::uintptr_t end = start(i) + ports_[i].bytes;
     if (end == start(i)) continue;
     const bool is_output = i >= inputs;
     if (is_output) output = i - inputs;
     if (start(i) < (is_output ? end_of_all : end_of_output)) {
-      fail("output ", in_quotes(plan().outputs[output].name), " overlaps another input or output");
+      fail("output ", in_quotes(program_.outputs()[output].name), " overlaps another input or output");
     }
     if (is_output) end_of_output = end;
     end_of_all = std::max(end_of_all, end);
@@ -73,13 +128,21 @@ void Storage::check_overlap() {
 
 void Storage::run_from_host(const Queue::Work& work) {
   check_overlap();
-  const std::size_t inputs = plan().inputs.size();
-  for (std::size_t i = 0; i < given_.size(); ++i)
-    address(i) = queue(i) != nullptr ? own(i) : given_[i];
+  Activation& run = activation();
+  const std::size_t inputs = run.plan().inputs.size();
   try {
-    for (std::size_t i = 0; i < inputs; ++i) copy(i, address(i), given_[i]);
+    for (std::size_t i = 0; i < ports_.size(); ++i) {
+      auto& [place, bytes, staged] = ports_[i];
+      if (place == nullptr) continue;
+      const bool is_here = place->memory == host_memory;
+      run.address(*place) = is_here ? given_[i] : staged.reserve(machine_, place->memory, bytes);
+      if (!is_here && i < inputs) machine_.copy(place->memory, staged.data(), given_[i], bytes);
+    }
     work();
-    for (std::size_t i = inputs; i < given_.size(); ++i) copy(i, given_[i], address(i));
+    for (std::size_t i = inputs; i < ports_.size(); ++i) {
+      const auto& [place, bytes, staged] = ports_[i];
+      if (staged.data() != nullptr && place != nullptr) machine_.copy(place->memory, given_[i], staged.data(), bytes);
+    }
   } catch (...) {
     // The caller may free its tensors. An error from here is the earlier one, so it wins.
     wait();
@@ -89,61 +152,57 @@ void Storage::run_from_host(const Queue::Work& work) {
 }
 
 void Storage::enqueue(void* stream) {
-  const int memory =
-      given_.empty() ? static_cast<int>(frames_.size()) - 1 : plan().buffers[0].memory;
-  const auto is_there = [&](const Plan::Buffer& buffer) { return buffer.memory == memory; };
-  require(memory != host_memory &&
-              std::ranges::all_of(std::span(plan().buffers).first(given_.size()), is_there),
+  const int last = static_cast<int>(machine_.target().memories.size()) - 1;
+  const int memory = ports_.empty() ? last : ports_[0].place->memory;
+  const auto is_there = [&](const Port& port) { return port.place->memory == memory; };
+  require(memory != host_memory && std::ranges::all_of(ports_, is_there),
           "only a program whose inputs and outputs are all on one GPU can be enqueued");
   check_overlap();
-  for (std::size_t i = 0; i < given_.size(); ++i) address(i) = given_[i];
-  queues_[memory]->splice_into(stream, [this] { run_tasks(); });
+  for (std::size_t i = 0; i < given_.size(); ++i) activation().address(*ports_[i].place) = given_[i];
+  machine_.queue(memory)->splice_into(stream, [this] { run_plan(); });
 }
 
-void Storage::run_tasks() {
-  const auto run_all = [this] {
-    for (const Task& task : plan().tasks) run(task);
-  };
-  if (const std::optional<int> memory = plan().sole_device) {
-    queues_[*memory]->replay(tables_[*memory], run_all);
+void Storage::run_plan() {
+  Activation& run = activation();
+  if (const std::optional<int> memory = run.sole_device()) {
+    machine_.queue(*memory)->replay(run.signature(*memory), [&run] { run.run(); });
   } else {
-    run_all();
+    run.run();
   }
 }
 
-void Storage::wait() {
-  std::exception_ptr first_error;
-  for (const std::unique_ptr<Queue>& each : queues_) {
-    try {
-      if (each) each->wait();
-    } catch (const Error&) {
-      if (!first_error) first_error = std::current_exception();
+void Storage::take_result(std::size_t output, std::byte* to) const {
+  const Activation& run = activation();
+  machine_.copy(run.plan().outputs[output].place.memory, to, run.result(output),
+                run.output_extent(output).bytes());
+  wait();
+}
+
+void Storage::read_variable(std::size_t variable, std::byte* to) const {
+  const Stored& stored = variables_[variable];
+  machine_.copy(stored.memory, to, stored.data.get(), stored.bytes);
+  wait();
+}
+
+void Storage::write_variable(std::size_t variable, const std::byte* from) const {
+  const Stored& stored = variables_[variable];
+  machine_.copy(stored.memory, stored.data.get(), from, stored.bytes);
+  wait();
+}
+
+void Storage::reset_variables() const {
+  for (std::size_t i = 0; i < variables_.size(); ++i) {
+    const auto& [memory, bytes, data, initial] = variables_[i];
+    if (!initial && memory == host_memory) {
+      std::fill_n(data.get(), bytes, std::byte{});
+    } else {
+      write_variable(i, (initial ? initial : Tensor(DType::u8, {bytes})).data());
     }
   }
-  if (first_error) std::rethrow_exception(first_error);
 }
 
-void Storage::read_variable(std::size_t variable, std::byte* to) {
-  const std::size_t buffer = given_.size() + variable;
-  copy(buffer, to, address(buffer));
-  wait();
-}
-
-void Storage::write_variable(std::size_t variable, const std::byte* from) {
-  const std::size_t buffer = given_.size() + variable;
-  copy(buffer, address(buffer), from);
-  wait();
-}
-
-void Storage::reset_variables() {
-  const std::vector<Tensor>& initial = plan().initial_values;
-  for (std::size_t i = 0; i < initial.size(); ++i) write_variable(i, initial[i].data());
-}
-
-void Storage::copy_variables(const Storage& from) {
-  for (std::size_t i = given_.size(); i < owned_.size(); ++i) {
-    copy(i, address(i), from.owned_[i].get());
-  }
+void Storage::copy_variables(const Storage& from) const {
+  for (std::size_t i = 0; i < variables_.size(); ++i) write_variable(i, from.variables_[i].data.get());
 }
 
 }  // namespace tenon::detail

@@ -18,45 +18,56 @@
 #include <tenon/core/dtype.hpp>
 #include <tenon/core/layout.hpp>
 #include <tenon/core/list.hpp>
+#include <tenon/core/size.hpp>
 
 namespace tenon {
 
-/// Thrown on asking for a size, rank or type that is not known yet. It merely ends a shape rule or
-/// postpones a composition, so those need not test before they ask.
-class NotKnown : public Error {
- public:
-  using Error::Error;
-};
-
-/// What is known of one axis: its size, its name, both or neither.
+/// What is known of one axis: its size, its name, both or neither. Inside `compile` it may instead
+/// be an expression in the sizes that the program leaves open.
 class Dim {
  public:
   Dim() = default;
-  template <std::integral Size>
-  Dim(Size size) : size_(static_cast<std::int64_t>(size)) {
+  template <std::integral Integer>
+  Dim(Integer size) : size_(static_cast<std::int64_t>(size)) {
     require(size_ >= 0, "a dimension cannot be ", size_);
   }
+  Dim(const Size& size);
   Dim(const char* name) : Dim(std::string(name)) {}
   Dim(std::string name, std::optional<std::int64_t> size = {});
 
+  /// True if the size is a constant.
   bool known() const { return size_ >= 0; }
-  /// Throws if the size is unknown.
+  /// Throws unless the size is a constant.
   std::int64_t size() const;
-  bool is(std::int64_t size) const { return known() && size_ == size; }
-  std::string_view name() const { return name_ ? *name_ : std::string_view(); }
+  bool is(std::int64_t size) const;
+  std::string_view name() const { return label_ ? label_->name : std::string_view(); }
+
+  /// True if the size is a constant or an expression.
+  bool has_extent() const { return known() || expression() != nullptr; }
+  /// Returns that, and throws if there is neither.
+  Size extent() const;
 
   /// True if both could describe the same axis.
-  bool admits(const Dim& other) const { return !known() || !other.known() || size_ == other.size_; }
+  bool admits(const Dim& other) const;
   /// Adds what `other` knows, and returns whether anything was new. This must admit `other`.
   bool refine(const Dim& other);
 
-  friend bool operator==(const Dim& a, const Dim& b) {
-    return a.size_ == b.size_ && a.name() == b.name();
+  friend bool operator==(const Dim& a, const Dim& b);
+
+  // Internal.
+  const detail::Expression* expression() const {
+    return label_ ? label_->expression.get() : nullptr;
   }
 
  private:
+  /// It has one or the other.
+  struct Label {
+    std::string name;
+    std::shared_ptr<const detail::Expression> expression;
+  };
+
   std::int64_t size_ = -1;
-  std::shared_ptr<const std::string> name_;
+  std::shared_ptr<const Label> label_;
 };
 
 /// What is known of a tensor's axes. `Shape{}` is a scalar; `Shape::unknown()` has no rank.
@@ -79,6 +90,10 @@ class Shape {
   /// Throws unless the shape is static.
   Ints sizes() const;
   std::int64_t element_count() const { return detail::product(sizes()); }
+  /// True if the rank is known, and every axis has an extent.
+  bool has_extents() const;
+  /// Returns the product of the extents.
+  Size volume() const;
 
   /// Returns an axis as counted from the start; a negative one counts from the end. This and the
   /// subscripts throw if it is out of range.
@@ -106,6 +121,9 @@ class Shape {
 
 /// Broadcasts two shapes by NumPy's rule. Throws if they are incompatible.
 Shape broadcast(const Shape& a, const Shape& b);
+
+/// True if both shapes have extents, and those are equal whatever the inputs are.
+bool same_sizes(const Shape& a, const Shape& b);
 
 /// What is known of a tensor.
 struct TensorType {

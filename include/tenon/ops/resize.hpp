@@ -70,6 +70,7 @@ struct Resize {
           "region", &Resize::region,
           {.doc = "For tf_crop_and_resize: the start on each axis, then the ends, as fractions."}),
       field("outside", &Resize::outside, {.doc = "The value where that region leaves x."}));
+  static constexpr auto axis_roles = along("axes", AxisRole::opaque);
 
   void infer(Inference& types) const;
   AnyValue compose(AnyValue x) const;

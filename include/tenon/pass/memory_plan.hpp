@@ -16,8 +16,8 @@ struct Placement {
   enum class Space : std::uint8_t { arena, input, output, variable, constant, unplanned };
 
   Space space = Space::arena;
-  /// A byte offset into the arena; the position among the graph's inputs, outputs or variables; or
-  /// the id of a constant's node.
+  /// A byte offset into the arena; the position among the graph's inputs, outputs or variables;
+  /// the id of a constant's node; or, if it is unplanned, the number of a buffer that grows to fit.
   std::int64_t where = 0;
 
   friend bool operator==(const Placement&, const Placement&) = default;
@@ -31,7 +31,7 @@ struct MemoryPlan {
   std::vector<Placement> placements;
   /// For each tensor, the input of its node whose memory it takes over or views, or -1.
   std::vector<int> in_place;
-  /// The number of tensors that got no place, because their types are not fully known.
+  /// The number of tensors that got no offset, because their sizes are not constants.
   int unplanned = 0;
   /// The size of the whole arena. Each device has a part of it to itself.
   std::int64_t arena_bytes = 0;

@@ -173,7 +173,8 @@ inline constexpr passes::Tile tile{};
 /// Fuses elementwise formulas with each other, and with the product or convolution that feeds them.
 inline constexpr passes::Fuse fuse{};
 
-/// Gives a place to every tensor whose type is fully known.
+/// Gives each tensor of a fixed size an offset in one arena. The others take turns in buffers that
+/// grow.
 inline constexpr passes::PlanMemory plan_memory{};
 
 }  // namespace tenon

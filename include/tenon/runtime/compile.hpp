@@ -1,6 +1,6 @@
 #pragma once
 
-/// Turns a graph whose input shapes are known into a program:
+/// Turns a graph into a program:
 ///
 ///     Context context(compile(graph));
 ///     std::vector<Tensor> outputs = context.run(inputs);
@@ -66,10 +66,12 @@ struct CompileOptions {
   bool optimise = true;
   /// If false, the other optimisations leave each tensor in the layout it was written in.
   bool optimise_layout = true;
+  /// Upper bounds on named dimensions of the inputs. A run beyond one is refused. If all open sizes
+  /// have one, a new context sets aside the memory for those.
+  std::map<std::string, std::int64_t> bounds{};
 };
 
-/// Runs `optimise_for(backend) | plan_memory | lower(backend)`.
-/// The shapes of the inputs must be known; `Model` takes graphs where they vary.
+/// Runs `optimise_for(backend) | plan_memory | lower(backend)`. The inputs may have open sizes.
 Program compile(Graph graph, const CompileOptions& options = {});
 
 }  // namespace tenon

@@ -9,34 +9,33 @@
 
 namespace tenon {
 
-namespace detail {
-class Runner;
-}
-
-/// A graph that runs on inputs of whatever shapes it admits. It compiles a program for each set of
-/// shapes, and keeps the most recent ones; they share their weights. Threads may share a model.
-///
-/// Where sizes depend on data, as after `NonZero`, the graph is cut, and each segment has programs
-/// of its own. `max_programs` then bounds those of each.
+/// A program with the contexts to run it in, so that threads may share it.
 class Model {
  public:
   static constexpr int default_max_programs = 16;
 
-  explicit Model(Graph graph, CompileOptions options = {}, int max_programs = default_max_programs);
+  /// If the graph has open sizes, it keeps the `max_programs` most recent plans. They share their
+  /// weights.
+  explicit Model(Graph graph, const CompileOptions& options = {},
+                 int max_programs = default_max_programs);
 
-  const std::vector<NamedType>& inputs() const;
-  const std::vector<NamedType>& outputs() const;
+  const std::vector<NamedType>& inputs() const { return program_.inputs(); }
+  const std::vector<NamedType>& outputs() const { return program_.outputs(); }
 
-  /// Returns the program for inputs like these. If a shape inside the graph depends on a list of
-  /// sizes among the inputs, the program is for those values alone. Throws if the graph has to be
-  /// cut.
+  /// Returns the program that `run` uses.
+  const Program& program() const { return program_; }
+  /// Returns a program for just the shapes of these inputs.
   Program program(const std::vector<Tensor>& inputs) const;
 
   /// Variables start from their initial values each time. A `Context` keeps them between runs.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+  NamedTensors run_named(const NamedTensors& inputs) const;
 
  private:
-  std::shared_ptr<detail::Runner> runner_;
+  struct Contexts;
+
+  Program program_;
+  std::shared_ptr<Contexts> idle_;
 };
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 ///     Context context(program);
 ///     context.run(inputs, outputs);
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,7 +17,7 @@
 namespace tenon {
 
 namespace detail {
-struct Plan;
+class Plans;
 class Storage;
 }  // namespace detail
 
@@ -26,27 +27,38 @@ struct NamedType {
   TensorType type;
 };
 
-/// A graph made ready to run on inputs of fixed shapes. It is immutable and cheap to copy, so
-/// threads can share one, each with a `Context` of its own.
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// A graph made ready to run. It is cheap to copy, and threads can share one, each with a `Context`
+/// of its own.
+///
+/// If sizes of its inputs are open, it makes a plan for the first inputs that it is run on. That
+/// serves all others which pass the plan's guards, and any that do not get another.
 class Program {
  public:
-  explicit Program(std::shared_ptr<const detail::Plan> plan) : plan_(std::move(plan)) {}
+  explicit Program(std::shared_ptr<detail::Plans> plans) : plans_(std::move(plans)) {}
 
   const std::vector<NamedType>& inputs() const;
   const std::vector<NamedType>& outputs() const;
   const std::vector<NamedType>& variables() const;
   /// Returns the size of the arena, which each context allocates for intermediate tensors and the
-  /// kernels' scratch space.
+  /// kernels' scratch space. Tensors of open sizes are not in it.
   std::int64_t arena_bytes() const;
   /// Names the nodes that were meant for a GPU but run on the CPU, because they have no kernel
   /// there.
-  const std::vector<std::string>& fallbacks() const;
+  std::vector<std::string> fallbacks() const;
+  /// Returns how many plans it has made so far.
+  int plan_count() const;
 
-  const detail::Plan& plan() const { return *plan_; }
+  // Internal.
+  detail::Plans& plans() const { return *plans_; }
 
  private:
-  std::shared_ptr<const detail::Plan> plan_;
+  std::shared_ptr<detail::Plans> plans_;
 };
+
+/// Prints the plans that the program has: their guards, their memory and their instructions.
+std::string to_string(const Program& program);
 
 /// What one thread needs to run a program: an arena, and the variables.
 class Context {
@@ -55,12 +67,15 @@ class Context {
     /// The node, as in `Conv+Relu "stem"`.
     std::string step;
     double seconds;
+    /// Its arithmetic and its memory traffic. Those of a user's kernel or a subgraph are not counted.
+    double flops = 0;
+    std::int64_t bytes = 0;
   };
 
   explicit Context(Program program);
   /// Works in the caller's arena, which must have `program.arena_bytes()` bytes and be aligned to
   /// 64. An arena holds nothing between runs, so contexts that take turns may share one. The
-  /// program must be for the CPU.
+  /// program must be for the CPU, and for inputs of fixed sizes.
   Context(Program program, std::span<std::byte> arena);
   Context(const Context&) = delete;
   Context(Context&& other) noexcept;
@@ -69,11 +84,14 @@ class Context {
   ~Context();
 
   const Program& program() const;
+  /// Returns the memory that it holds now. With open sizes, that grows to the largest run so far.
+  std::int64_t allocated_bytes() const;
 
   /// Takes the inputs in the program's order, and returns new tensors.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
-  /// Writes to the caller's tensors, which must overlap neither the inputs nor each other.
-  /// It allocates nothing, but for the first two runs on a GPU.
+  NamedTensors run_named(const NamedTensors& inputs);
+  /// Writes to the caller's tensors, which must overlap neither the inputs nor each other. It
+  /// allocates nothing, but for the first two runs on a GPU, and when open sizes change.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   /// Runs once, timing each step.
   std::vector<StepTime> profile(const std::vector<Tensor>& inputs);

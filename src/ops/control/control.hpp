@@ -15,6 +15,13 @@ inline constexpr int body_controls = 1;
 /// What holds of both.
 TensorType common_type(const TensorType& a, const TensorType& b);
 
+/// Whether the body of a Fused node has several contractions or poolings. `fuse` makes no such body.
+bool is_chain(const Graph& body);
+
+/// The type of each node in the body of a Fused node, for these inputs.
+std::vector<TensorType> part_types(const Graph& body, const Ports& ports);
+std::vector<TensorType> part_types(const Graph& body, const Lowering& node);
+
 /// The body, with types that hold in every iteration. `improve` may find more than inference does.
 Graph specialise_body(const ops::Loop& loop, const Ports& ports,
                       const std::function<Graph(Graph)>& improve = std::identity{});

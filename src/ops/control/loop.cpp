@@ -1,5 +1,6 @@
 #include <tenon/ops/movement.hpp>
 
+#include "core/size_table.hpp"
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "ops/control/control.hpp"
@@ -44,7 +45,12 @@ void Loop::infer(Inference& types) const {
   require(goes_on.admits({DType::boolean}), "its body's condition must be bool, not ", goes_on);
   check_single(goes_on.shape, "its body's condition");
   for (int i = 0; i < types.output_count(); ++i) {
-    const TensorType& result = result_type(typed, i);
+    TensorType result = result_type(typed, i);
+    // A size that the body reads from its data has no value after a run of no iterations.
+    for (int axis = 0; i >= carried && result.shape.has_rank() && axis < result.shape.rank(); ++axis) {
+      Dim& dim = result.shape[axis];
+      if (dim.has_extent() && !detail::example_of(dim.extent())) dim = Dim();
+    }
     types.refine_output_type(
         i, i < carried ? detail::common_type(types.input_type(loop_controls + i), result)
                        : TensorType{result.dtype, Shape{Dim()} + result.shape});

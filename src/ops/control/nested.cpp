@@ -3,6 +3,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/replay.hpp"
 #include "op/lowering.hpp"
 #include "op/map_call.hpp"
 #include "ops/control/control.hpp"
@@ -21,10 +22,63 @@ TensorType detail::common_type(const TensorType& a, const TensorType& b) {
   return both;
 }
 
+bool detail::is_chain(const Graph& body) {
+  int links = 0;
+  for (NodeId id = 0; id < body.size(); ++id) {
+    links += !body[id].is_leaf() && body[id].op.record().trace == nullptr ? 1 : 0;
+  }
+  return links > 1;
+}
+
+std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports) {
+  std::vector<TensorType> types(body.size());
+  for (int i = 0; i < ports.input_count(); ++i) {
+    const NodeId id = body.inputs()[i];
+    require(ports.input_type(i).admits({body.type({id}).dtype}), "its body takes ", body.type({id}),
+            ", but is given ", ports.input_type(i));
+    types[id] = ports.input_type(i);
+  }
+  for (NodeId id = 0; id < body.size(); ++id) {
+    const Node& part = body[id];
+    if (part.op.is<Input>()) continue;
+    require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
+    std::vector<std::optional<TensorType>> inputs;
+    for (const Entry input : part.inputs) {
+      inputs.push_back(input ? std::optional(types[input.node]) : std::nullopt);
+    }
+    types[id] = infer_node(part, {std::move(inputs), {{part.outputs[0].dtype}}}, body.registry()).output_type(0);
+  }
+  return types;
+}
+
+std::vector<TensorType> detail::part_types(const Graph& body, const Lowering& node) {
+  std::vector<std::optional<TensorType>> types;
+  for (const Operand& input : node.inputs()) types.emplace_back(TensorType{input.dtype, input.shape});
+  return part_types(body, Ports(std::move(types), {}));
+}
+
 namespace ops {
 namespace {
 
 bool is_formula(const Node& node) { return node.op.record().trace != nullptr; }
+
+/// Lowers a chain one link after another, as where its sizes turn out too small to gain by it.
+void lower_links(const Graph& body, detail::Lowering& node) {
+  const std::vector<TensorType> types = detail::part_types(body, node);
+  std::vector<std::optional<detail::Operand>> values(body.size());
+  for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
+  for (NodeId id = 0; id < body.size(); ++id) {
+    if (body[id].op.is<Input>()) continue;
+    require(body[id].op.record().lower != nullptr || is_formula(body[id]), body[id], " cannot be fused");
+    std::vector<std::optional<detail::Operand>> inputs;
+    for (const Entry input : body[id].inputs) inputs.push_back(input ? values[input.node] : std::nullopt);
+    const detail::Operand output = id == body.outputs()[0].entry.node
+                                       ? node.output(0)
+                                       : node.temporary(types[id].element(), types[id].shape.sizes());
+    values[id] = output;
+    node.lower(body[id].op, std::move(inputs), {output});
+  }
+}
 
 }  // namespace
 
@@ -68,52 +122,57 @@ bool Fused::is_elementwise() const {
 }
 
 void Fused::infer(Inference& types) const {
-  const Graph graph = detail::specialise(body, types);
-  types.refine_output_type(0, graph.type(graph.outputs()[0].entry));
+  const std::vector<TensorType> parts = detail::part_types(*body, types);
+  types.refine_output_type(0, parts[body->outputs()[0].entry.node]);
 }
 
 void Fused::lower(detail::Lowering& node) const {
   using detail::Operand;
   using detail::Traced;
+  const Graph& graph = *body;
+  if (detail::is_chain(graph)) return lower_links(graph, node);
   const Operand& y = node.output(0);
 
   // Operand 0 is the contraction's result, if there is one.
   std::vector<Operand> operands{y};
-  std::vector<std::optional<TensorType>> types;
-  for (const Operand& input : node.inputs()) {
-    operands.push_back(input);
-    types.emplace_back(TensorType{input.dtype, input.shape});
-  }
-  const Graph graph = detail::specialise(body, Ports(types, {}));
-
+  operands.reserve(1 + node.input_count());
   std::vector<Traced> values(graph.size());
-  std::vector<std::optional<Operand>> stored(graph.size());
+  std::vector<const Operand*> stored(graph.size());
   for (int i = 0; i < node.input_count(); ++i) {
+    operands.push_back(node.input(i));
     values[graph.inputs()[i]] = detail::trace_operand(i + 1, node.input(i));
-    stored[graph.inputs()[i]] = node.input(i);
+    stored[graph.inputs()[i]] = &node.input(i);
   }
+  // This runs for each new size, so it infers no more than it must.
+  const auto lacks_dtype = [&](NodeId id) { return !graph.type({id}).dtype; };
+  const std::vector<TensorType> inferred =
+      detail::any_node(graph, lacks_dtype) ? detail::part_types(graph, node) : std::vector<TensorType>();
   bool has_contraction = false;
-  for (const NodeId id : graph.order()) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& part = graph[id];
     if (part.op.is<Input>()) continue;
     require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
-    const DType dtype = graph.type({id}).element();
+    const DType dtype = (inferred.empty() ? part.outputs[0] : inferred[id]).element();
     if (is_formula(part)) {
       std::vector<Traced> arguments;
       for (const Entry input : part.inputs) arguments.push_back(values[input.node]);
       values[id] = part.op.record().trace(part.op.descriptor(), arguments.data()).cast(dtype);
       continue;
     }
-    require(!has_contraction && part.op.record().lower != nullptr, part, " cannot be fused");
+    require(part.op.record().lower != nullptr, part, " cannot be fused");
     has_contraction = true;
     std::vector<std::optional<Operand>> arguments;
+    std::vector<std::optional<TensorType>> types;
     for (const Entry input : part.inputs) {
-      require(!input || stored[input.node], part, " must read the arguments themselves");
-      arguments.push_back(input ? stored[input.node] : std::nullopt);
+      require(!input || stored[input.node] != nullptr, part, " must read the arguments themselves");
+      const Operand* argument = input ? stored[input.node] : nullptr;
+      arguments.push_back(input ? std::optional(*argument) : std::nullopt);
+      types.push_back(input ? std::optional(TensorType{argument->dtype, argument->shape}) : std::nullopt);
     }
-    const Ints shape = graph.type({id}).shape.sizes();
+    const Ints shape =
+        detail::infer_node(part, {std::move(types), {{dtype}}}, graph.registry()).output(0).sizes();
     if (dtype != y.dtype || shape != y.shape) operands[0] = node.temporary(dtype, shape);
-    node.lower(part.op, arguments, {operands[0]});
+    node.lower(part.op, std::move(arguments), {operands[0]});
     values[id] = Traced::input(0, dtype);
   }
 

@@ -6,6 +6,7 @@
 
 #include "op/lowering.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/movement.hpp"
 
 namespace tenon {
 
@@ -17,28 +18,7 @@ namespace {
 AnyValue unchanged(const Match& m) { return m["x"]; }
 
 AnyValue reshaped_to_root(const Match& m) {
-  return m.graph().add(Reshape{m.root().shape().sizes()}, m["x"]);
-}
-
-/// The size that `-1` stands for. Axes that are merely copied cancel, even if unknown.
-Dim remaining_size(const Shape& x, const Reshape& op) {
-  std::int64_t given = 1;
-  Shape rest;
-  const auto is_copied = [&](int i) {
-    return op.copy_zeros && i < op.shape.size() && op.shape[i] == 0;
-  };
-  for (int i = 0; i < x.rank(); ++i) {
-    if (!is_copied(i) && !x[i].is(1)) rest.push_back(x[i]);
-  }
-  for (int i = 0; i < op.shape.size(); ++i) {
-    if (op.shape[i] >= 0 && !is_copied(i)) given = detail::checked_multiply(given, op.shape[i]);
-  }
-  require(given > 0, "-1 is ambiguous in ", op.shape);
-
-  const auto unknown = std::ranges::find_if_not(rest, &Dim::known);
-  if (unknown == rest.end()) return rest.element_count() / given;
-  const Dim candidate = std::exchange(rest[unknown - rest.begin()], 1);
-  return rest.is_static() && rest.element_count() == given ? candidate : Dim();
+  return detail::add_view(m["x"], m.root().shape());
 }
 
 }  // namespace
@@ -66,30 +46,32 @@ void Reshape::infer(Inference& types) const {
   require(std::ranges::count(shape, -1) <= 1, "shape ", shape, " has more than one -1");
   const Shape& x = types.input(0);
   Shape y = Shape::of_rank(shape.size());
+  Ints copied;
   for (int i = 0; i < shape.size(); ++i) {
-    if (shape[i] == -1) {
-      if (x.has_rank()) y[i] = remaining_size(x, *this);
-    } else if (shape[i] == 0 && copy_zeros) {
+    if (shape[i] == 0 && copy_zeros) {
       if (x.has_rank()) y[i] = x[i];
-    } else {
+      copied.push_back(i);
+    } else if (shape[i] >= 0) {
       y[i] = shape[i];
     }
   }
-  types.refine_output(0, y);
-  if (x.is_static()) {
-    require(x.element_count() == y.element_count(), "cannot reshape ", x, " to ", shape);
+  if (const int rest = shape.find(-1); rest >= 0 && x.has_rank()) {
+    require(copy_zeros || !shape.contains(0), "-1 is ambiguous in ", shape);
+    y[rest] = detail::remaining_size(x, y, rest, copied);
   }
+  types.refine_output(0, y);
+  require(is_equal(x.volume(), y.volume()).value_or(true), "cannot reshape ", x, " to ", shape);
 }
 
 std::vector<Rule> Reshape::rules() {
   return {
       {.name = "drop-reshape-to-same-shape",
        .pattern = Pattern::of<Reshape>("x"),
-       .when = [](const Match& m) { return m["x"].shape().sizes() == m.root().shape().sizes(); },
+       .when = [](const Match& m) { return same_sizes(m["x"].shape(), m.root().shape()); },
        .replace = unchanged},
       {.name = "merge-reshapes",
        .pattern = Pattern::of<Reshape>(Pattern::of<Reshape>("x").shared()),
-       .when = [](const Match& m) { return m.root().shape().is_static(); },
+       .when = [](const Match& m) { return m.root().shape().has_extents(); },
        .replace = reshaped_to_root}};
 }
 
@@ -156,11 +138,10 @@ void Transpose::lower(detail::Lowering& node) const {
 
 std::vector<Rule> Transpose::rules() {
   const auto moves_no_data = [](const Match& m) {
-    const Ints sizes = m["x"].shape().sizes();
+    const Shape& x = m["x"].shape();
     Ints moved;
-    for (const std::int64_t axis :
-         m.op<Transpose>("transpose").permutation(sizes.size()).axes(sizes.size())) {
-      if (sizes[axis] != 1) moved.push_back(axis);
+    for (const std::int64_t axis : m.op<Transpose>("transpose").permutation(x.rank()).axes(x.rank())) {
+      if (!x[axis].is(1)) moved.push_back(axis);
     }
     return std::ranges::is_sorted(moved);
   };

@@ -1,7 +1,10 @@
 #include "ops/elementwise/formula.hpp"
 
+#include <tenon/ops/arithmetic.hpp>
+
 #include "core/limits.hpp"
 #include "op/formula_text.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 
@@ -34,6 +37,11 @@ AnyValue add_formula(Graph& graph, DType dtype, const Traced& result,
 
 namespace {
 
+const Shape& with_extents(const Shape& shape) {
+  if (!shape.has_extents()) throw NotKnown("shape " + to_string(shape) + " is not fully known");
+  return shape;
+}
+
 bool are_half_and_f32(const TensorType& a, const TensorType& b) {
   return (is_half(a) && b.dtype == DType::f32) || (a.dtype == DType::f32 && is_half(b));
 }
@@ -55,20 +63,27 @@ AnyValue cast(const AnyValue& x, DType dtype) {
   return x.graph().value({x.graph().add_node(op, {x})});
 }
 
-AnyValue reshape(const AnyValue& x, const Ints& shape) {
-  return x.shape().sizes() == shape ? x : x.graph().add(ops::Reshape{shape}, x);
+AnyValue add_view(const AnyValue& x, const Shape& shape) {
+  if (shape.is_static()) return x.graph().add(ops::Reshape{shape.sizes()}, x);
+  return x.graph().add(View{with_extents(shape)}, x);
+}
+
+AnyValue reshape(const AnyValue& x, const Shape& shape) {
+  return same_sizes(with_extents(x.shape()), shape) ? x : add_view(x, shape);
 }
 
 AnyValue transpose(const AnyValue& x, const Ints& order) {
   return Permutation(order).is_identity() ? x : x.graph().add(ops::Transpose{order}, x);
 }
 
-AnyValue expand_to(const AnyValue& x, const Ints& shape) {
-  return x.shape().sizes() == shape ? x : x.graph().add(ops::Expand{shape}, x);
+AnyValue expand_to(const AnyValue& x, const Shape& shape) {
+  if (same_sizes(with_extents(x.shape()), shape)) return x;
+  if (shape.is_static()) return x.graph().add(ops::Expand{shape.sizes()}, x);
+  return x.graph().add(Broadcast{with_extents(shape)}, x);
 }
 
 AnyValue full(Graph& graph, const TensorType& type, double value) {
-  return expand_to(graph.constant(Tensor::full(type.element(), {}, value)), type.shape.sizes());
+  return expand_to(graph.constant(Tensor::full(type.element(), {}, value)), type.shape);
 }
 
 Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step) {
@@ -80,8 +95,13 @@ Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step) {
   return numbers;
 }
 
-AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step) {
-  return graph.constant(counting(graph.registry().limits(), shape, step));
+AnyValue counting(Graph& graph, const Shape& shape, const Size& step) {
+  if (shape.is_static() && step.is_constant()) {
+    return graph.constant(counting(graph.registry().limits(), shape.sizes(), step.value()));
+  }
+  const Op range = Op(ops::Range{}).with_types({DType::i64});
+  const AnyValue counts = reshape(add_with_sizes(graph, range, {}, {{"limit", {shape.volume()}}}), shape);
+  return same_size(step, 1) ? counts : formula(std::multiplies{}, counts, size_value(graph, step));
 }
 
 AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to) {

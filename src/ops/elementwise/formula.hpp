@@ -31,13 +31,16 @@ inline bool is_half(const TensorType& type) {
 Op implicit_cast(DType to);
 bool is_implicit_cast(const Graph& graph, const Node& node);
 
+/// A Reshape, or a `View` if the shape is open.
+AnyValue add_view(const AnyValue& x, const Shape& shape);
+
 // Each of these returns x itself if there is nothing to do.
 
 /// Between f32 and a half type, it is an implicit cast.
 AnyValue cast(const AnyValue& x, DType dtype);
-AnyValue reshape(const AnyValue& x, const Ints& shape);
+AnyValue reshape(const AnyValue& x, const Shape& shape);
 AnyValue transpose(const AnyValue& x, const Ints& order);
-AnyValue expand_to(const AnyValue& x, const Ints& shape);
+AnyValue expand_to(const AnyValue& x, const Shape& shape);
 
 /// `x` as the type that it is computed in. Importers and gradient rules use it for steps that would
 /// overflow in a half type, since their nodes are saved and exported as they are. A composition
@@ -51,7 +54,7 @@ AnyValue full(Graph& graph, const TensorType& type, double value);
 
 /// 0, `step`, 2 `step` and so on, as i64, within the limit on tables.
 Tensor counting(const Limits& limits, const Ints& shape, std::int64_t step = 1);
-AnyValue counting(Graph& graph, const Ints& shape, std::int64_t step = 1);
+AnyValue counting(Graph& graph, const Shape& shape, const Size& step = 1);
 
 /// x with one axis moved to another place.
 AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to);

@@ -3,6 +3,7 @@
 #include "op/lowering.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 namespace {
@@ -130,12 +131,12 @@ std::vector<AnyValue> Unpick::gradient(const Backward& node) const {
 
 }  // namespace ops
 
-AnyValue detail::checked_up_to(const AnyValue& numbers, std::int64_t most) {
+AnyValue detail::checked_up_to(const AnyValue& numbers, const Size& most) {
   // Gather would count a negative one from the end.
-  const auto not_wrapping = [&](Traced n) { return math::where(n < 0, most + 1, n); };
+  const auto not_wrapping = [](Traced n, Traced beyond) { return math::where(n < 0, beyond, n); };
   Graph& g = numbers.graph();
   return g.add(ops::Gather{}, counting(g, {most + 1}),
-               formula(not_wrapping, cast(numbers, DType::i64)));
+               formula(not_wrapping, cast(numbers, DType::i64), size_value(g, most + 1)));
 }
 
 AnyValue detail::ungather(const AnyValue& gradient, const AnyValue& indices, int axis,

@@ -7,6 +7,7 @@
 
 #include "op/lowering.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 
@@ -32,17 +33,17 @@ void Concat::infer(Inference& types) const {
   // Twice, so that a rank reaches the inputs before the one that has it.
   for (int i = 0; i < 2 * types.input_count(); ++i) types.same_rank(i % types.input_count(), 0);
 
-  std::int64_t known_total = 0;
+  Size known_total = 0;
   std::vector<int> unknown;
   for (int i = 0; i < types.input_count(); ++i) {
     const Dim& dim = types.input(i)[axis];
-    if (dim.known()) known_total = detail::checked_add(known_total, dim.size());
-    if (!dim.known()) unknown.push_back(i);
+    if (dim.has_extent()) known_total = known_total + dim.extent();
+    if (!dim.has_extent()) unknown.push_back(i);
   }
   const Shape& whole = types.output(0);
   if (unknown.empty()) types.refine_output(0, with_axis(whole, axis, known_total));
-  if (unknown.size() == 1 && whole[axis].known()) {
-    types.refine_input(unknown[0], with_axis(whole, axis, whole[axis].size() - known_total));
+  if (unknown.size() == 1 && whole[axis].has_extent()) {
+    types.refine_input(unknown[0], with_axis(whole, axis, whole[axis].extent() - known_total));
   }
 }
 
@@ -58,11 +59,11 @@ void Concat::lower(detail::Lowering& node) const {
 
 std::vector<AnyValue> Concat::gradient(const Backward& node) const {
   std::vector<AnyValue> parts;
-  std::int64_t start = 0;
+  Size start = 0;
   for (int i = 0; i < node.input_count(); ++i) {
-    const std::int64_t end = start + node.input(i).shape()[axis].size();
-    parts.push_back(node.graph().add(Slice{{start}, {end}, {axis}}, node.gradient()));
-    start = end;
+    const Size count = node.input(i).shape()[axis].extent();
+    parts.push_back(detail::part_of(node.gradient(), axis, start, count));
+    start = start + count;
   }
   return parts;
 }
@@ -72,13 +73,13 @@ void Split::infer(Inference& types) const {
           output_count(), " sizes");
   for (int i = 0; i < 2 * output_count(); ++i) types.same_rank(0, i % output_count());
   const Shape& whole = types.input(0);
-  std::int64_t total = 0;
+  Size total = 0;
   for (int i = 0; i < output_count(); ++i) {
-    const std::int64_t size = !sizes.empty() ? sizes[i]
-                                             : std::min(detail::ceil_div(whole[axis].size(), count),
-                                                        whole[axis].size() - total);
+    const Size size = !sizes.empty() ? Size(sizes[i])
+                                     : min((whole[axis].extent() + count - 1) / count,
+                                           whole[axis].extent() - total);
     types.refine_output(i, with_axis(whole, axis, size));
-    total = detail::checked_add(total, size);
+    total = total + size;
   }
   types.refine_input(0, with_axis(whole, axis, total));
 }
@@ -110,7 +111,7 @@ void Slice::infer(Inference& types) const {
           " axes");
   for (int i = 0; i < starts.size(); ++i) {
     Dim& dim = y[named[i]];
-    dim = dim.known() ? Dim(sliced_axis(*this, i, dim.size()).count) : Dim();
+    dim = dim.has_extent() ? Dim(sliced_axis(*this, i, dim.extent()).count) : Dim();
   }
   types.refine_output(0, y);
 }
@@ -134,26 +135,24 @@ std::optional<Reach> Slice::reach(const Ports& ports, int axis) const {
 }
 
 void Slice::lower(detail::Lowering& node) const {
-  Operand x = node.input(0);
-  const Ints named = detail::resolve_axes(x.shape, axes);
-  for (int i = 0; i < starts.size(); ++i) {
-    const auto [start, count, step] = sliced_axis(*this, i, x.shape[named[i]]);
-    x = sliced(x, named[i], start, count, step);
-  }
-  node.copy(x, node.output(0));
+  node.copy(detail::slice_of(*this, node.input(0)), node.output(0));
 }
 
 std::vector<AnyValue> Slice::gradient(const Backward& node) const {
   if (starts.empty()) return {node.gradient()};
-  const Ints x = node.input().shape().sizes();
+  const Shape& x = node.input().shape();
   Unslice adjoint{.axes = detail::resolve_axes(x, axes).slice(0, starts.size())};
+  detail::SizeAttribute sizes{"sizes", {}};
+  detail::SizeAttribute firsts{"starts", {}};
   for (int i = 0; i < starts.size(); ++i) {
-    const detail::SlicedAxis taken = sliced_axis(*this, i, x[adjoint.axes[i]]);
-    adjoint.sizes.push_back(x[adjoint.axes[i]]);
-    adjoint.starts.push_back(taken.start);
+    sizes.values.push_back(x[adjoint.axes[i]].extent());
+    const detail::SlicedAxis taken = sliced_axis(*this, i, sizes.values.back());
+    firsts.values.push_back(taken.start);
     adjoint.steps.push_back(taken.step);
   }
-  return {node.graph().add(adjoint, node.gradient())};
+  const AnyValue spread = detail::add_with_sizes(node.graph(), adjoint, {node.gradient()}, {sizes, firsts});
+  node.graph().refine(spread.entry(), {{}, x});
+  return {spread};
 }
 
 void Unslice::infer(Inference& types) const {
@@ -231,31 +230,67 @@ AnyValue SwapAxes::compose(AnyValue x) const {
 
 namespace detail {
 
-SlicedAxis sliced_axis(const ops::Slice& op, int i, std::int64_t size) {
-  const std::int64_t asked = op.steps.empty() ? 1 : op.steps[i];
-  require(asked != 0, "a step cannot be 0");
-  if (size == 0) return {0, 0, 1};
-  const std::int64_t step = std::clamp(asked, -size, size);
-  const auto position = [&](std::int64_t p, std::int64_t low) {
-    return std::clamp(p < 0 ? p + size : p, low, step > 0 ? size : size - 1);
+SlicedAxis sliced_range(const Size& start, const Size& end, std::int64_t step, const Size& size) {
+  require(step != 0, "a step cannot be 0");
+  // Nothing beyond this can matter, and it leaves room for arithmetic.
+  constexpr std::int64_t far = std::int64_t{1} << 60;
+  step = std::clamp(step, -far, far);
+  const auto position = [&](Size p, std::int64_t low) {
+    if (p.is_constant()) p = std::clamp(p.value(), -far, far);
+    return min(max(p < 0 ? p + size : p, low), step > 0 ? size : size - 1);
   };
-  const std::int64_t start = position(op.starts[i], 0);
-  const std::int64_t end = position(op.ends[i], step > 0 ? 0 : -1);
-  const std::int64_t span = std::max<std::int64_t>(step > 0 ? end - start : start - end, 0);
-  return {start, ceil_div(span, std::abs(step)), step};
+  const Size first = position(start, 0);
+  const Size last = position(end, step > 0 ? 0 : -1);
+  const Size span = max(step > 0 ? last - first : first - last, 0);
+  return {max(first, 0), (span + std::abs(step) - 1) / std::abs(step), step};
 }
 
-AnyValue part_of(const AnyValue& x, std::int64_t axis, std::int64_t start, std::int64_t count) {
-  return x.shape()[axis].is(count) ? x : x.graph().add(stepping_slice(axis, start, count, 1), x);
+SlicedAxis sliced_axis(const ops::Slice& op, int i, const Size& size) {
+  return sliced_range(op.starts[i], op.ends[i], op.steps.empty() ? 1 : op.steps[i], size);
 }
 
-AnyValue fitted_to(const AnyValue& x, std::int64_t axis, std::int64_t size) {
-  const std::int64_t missing = size - x.shape()[axis].size();
-  return missing > 0 ? x.graph().add(ops::Pad{{0, missing}, {axis}}, x) : part_of(x, axis, 0, size);
+Operand slice_of(const ops::Slice& op, Operand x) {
+  const Ints named = resolve_axes(x.shape, op.axes);
+  for (int i = 0; i < op.starts.size(); ++i) {
+    const auto [start, count, step] = sliced_axis(op, i, x.shape[named[i]]);
+    x = sliced(x, named[i], start.value(), count.value(), step);
+  }
+  return x;
 }
 
-AnyValue positions_along(Graph& graph, const Ints& shape, int axis, std::int64_t step) {
-  Ints line = Ints::filled(shape.size(), 1);
+Dim remaining_size(const Shape& x, Shape y, int axis, const Ints& copied) {
+  y[axis] = 1;
+  Shape rest;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (copied.contains(i)) y[i] = 1;
+    if (!copied.contains(i) && !x[i].is(1)) rest.push_back(x[i]);
+  }
+  if (!y.has_extents() || !is_at_least(y.volume(), 1).value_or(true)) return {};
+  if (rest.has_extents()) return rest.volume() / y.volume();
+  const auto unknown = std::ranges::find_if_not(rest, &Dim::has_extent);
+  const Dim candidate = std::exchange(rest[unknown - rest.begin()], 1);
+  return rest.has_extents() && same_size(rest.volume(), y.volume()) ? candidate : Dim();
+}
+
+AnyValue part_of(const AnyValue& x, std::int64_t axis, const Size& start, const Size& count) {
+  Shape shape = x.shape();
+  if (shape[axis].has_extent() && same_size(shape[axis].extent(), count)) return x;
+  const AnyValue part = add_with_sizes(x.graph(), ops::Slice{.axes = {axis}}, {x},
+                                       {{"starts", {start}}, {"ends", {start + count}}});
+  // Inference cannot tell that the positions exist if the sizes depend on data.
+  shape[axis] = count;
+  if (!count.is_constant()) x.graph().refine(part.entry(), {{}, shape});
+  return part;
+}
+
+AnyValue fitted_to(const AnyValue& x, std::int64_t axis, const Size& size) {
+  const Size missing = size - x.shape()[axis].extent();
+  if (missing <= 0) return part_of(x, axis, 0, size);
+  return add_with_sizes(x.graph(), ops::Pad{.axes = {axis}}, {x, {}}, {{"pads", {0, missing}}});
+}
+
+AnyValue positions_along(Graph& graph, const Shape& shape, int axis, const Size& step) {
+  Shape line = Ints::filled(shape.rank(), 1);
   line[axis] = shape[axis];
   return counting(graph, line, step);
 }

@@ -51,8 +51,7 @@ void Pad::infer(Inference& types) const {
     const std::int64_t growth = detail::checked_add(pads[i], pads[named.size() + i]);
     const auto grown = [&](const Dim& dim, std::int64_t sign) {
       if (growth == 0) return dim;
-      const std::int64_t change = detail::checked_multiply(sign, growth);
-      return dim.known() ? Dim(detail::checked_add(dim.size(), change)) : Dim();
+      return dim.has_extent() ? Dim(dim.extent() + Size(sign) * growth) : Dim();
     };
     x[named[i]] = grown(x[named[i]], -1);
     y[named[i]] = grown(y[named[i]], 1);

@@ -30,7 +30,7 @@ void Tile::infer(Inference& types) const {
   Shape y = types.input(0);
   for (int i = 0; i < repeats.size(); ++i) {
     if (repeats[i] == 1) continue;
-    y[i] = y[i].known() ? Dim(detail::checked_multiply(y[i].size(), repeats[i])) : Dim();
+    y[i] = y[i].has_extent() ? Dim(y[i].extent() * repeats[i]) : Dim();
   }
   types.refine_output(0, y);
 }

@@ -3,6 +3,7 @@
 #include <tenon/ops/shaping.hpp>
 
 #include "op/lowering.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
 
 namespace tenon {
@@ -19,11 +20,8 @@ std::pair<int, int> detail::axis_range(const ops::ShapeOf& op, int rank) {
 namespace ops {
 
 std::pair<AnyValue, AnyValue> broadcast_together(AnyValue a, AnyValue b) {
-  const Ints sizes = broadcast(a.shape(), b.shape()).sizes();
-  const auto expanded = [&](AnyValue x) {
-    return x.shape().sizes() == sizes ? x : x.graph().add(Expand{sizes}, x);
-  };
-  return {expanded(a), expanded(b)};
+  const Shape both = broadcast(a.shape(), b.shape());
+  return {detail::expand_to(a, both), detail::expand_to(b, both)};
 }
 
 void ShapeOf::infer(Inference& types) const {
@@ -51,7 +49,7 @@ void Squeeze::infer(Inference& types) const {
   const Ints named = detail::resolve_axes(x, axes);
   Shape y;
   for (int i = 0; i < x.rank(); ++i) {
-    if (axes.empty() ? x[i].size() == 1 : named.contains(i)) {
+    if (axes.empty() ? x[i].extent() == 1 : named.contains(i)) {
       x[i] = 1;
     } else {
       y.push_back(x[i]);

@@ -7,15 +7,14 @@
 namespace tenon::ops {
 namespace {
 
-using detail::checked_add;
 using detail::checked_multiply;
 
 /// One spatial axis.
 struct Spread {
   /// The positions that the kernels reach. The output is `size` positions from `start`.
-  std::int64_t reach;
-  std::int64_t start = 0;
-  std::int64_t size = 0;
+  Size reach;
+  Size start = 0;
+  Size size = 0;
 };
 
 Spread spread_of(const ConvTranspose& op, const Shape& x, const Shape& weights, int i) {
@@ -25,15 +24,15 @@ Spread spread_of(const ConvTranspose& op, const Shape& x, const Shape& weights, 
   const int axis = detail::spatial_axis(op.channels, i);
   require(weights[axis].size() > 0, "the kernel is empty");
   const std::int64_t span = checked_multiply(weights[axis].size() - 1, at(op.dilations, i, 1)) + 1;
-  Spread spread{checked_add(checked_multiply(x[axis].size() - 1, at(op.strides, i, 1)), span)};
-  const std::int64_t uncut = spread.reach + at(op.output_padding, i, 0);
+  Spread spread{(x[axis].extent() - 1) * at(op.strides, i, 1) + span};
+  const Size uncut = spread.reach + at(op.output_padding, i, 0);
   if (op.sizes.empty() && op.auto_pad == AutoPad::none) {
     spread.start = at(op.pads, i, 0);
     spread.size = uncut - spread.start - at(op.pads, x.rank() - 2 + i, 0);
   } else {
     spread.size =
-        op.sizes.empty() ? checked_multiply(x[axis].size(), at(op.strides, i, 1)) : op.sizes[i];
-    const std::int64_t excess = std::max<std::int64_t>(uncut - spread.size, 0);
+        op.sizes.empty() ? x[axis].extent() * at(op.strides, i, 1) : op.sizes[i];
+    const Size excess = max(uncut - spread.size, 0);
     spread.start = op.auto_pad == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   }
   return spread;
@@ -49,8 +48,8 @@ Conv adjoint_of(const ConvTranspose& op, const Shape& x, const Shape& weights) {
   for (int i = 0; i < x.rank() - 2; ++i) {
     const Spread spread = spread_of(op, x, weights, i);
     conv.kernel.push_back(weights[detail::spatial_axis(op.channels, i)].size());
-    conv.pads.push_back(spread.start);
-    back.push_back(std::max<std::int64_t>(spread.reach - spread.start - spread.size, 0));
+    conv.pads.push_back(spread.start.value());
+    back.push_back(max(spread.reach - spread.start - spread.size, 0).value());
   }
   conv.pads = conv.pads + back;
   return conv;
@@ -85,7 +84,7 @@ void ConvTranspose::infer(Inference& types) const {
   y[0] = x[0];
   if (weights[-1].known()) y[-1] = checked_multiply(weights[-1].size(), groups);
   for (int i = 0; i < axes; ++i) {
-    if (!x[i + 1].known() || !weights[i + 1].known()) continue;
+    if (!x[i + 1].has_extent() || !weights[i + 1].known()) continue;
     y[i + 1] = spread_of(*this, types.input(0), types.input(1), i).size;
   }
   if (types.has_input(2)) types.refine_input(2, {y[-1]});

@@ -89,20 +89,21 @@ std::pair<std::int64_t, std::int64_t> SlidingWindow::padding(int i, std::int64_t
   return {front, total - front};
 }
 
-std::int64_t SlidingWindow::output_size(int i, std::int64_t size) const {
+Size SlidingWindow::output_size(int i, const Size& size) const {
   const std::int64_t stride = strides_[i];
-  if (auto_pad_ != ops::AutoPad::none) return ceil_div(size, stride);
-  const auto [front, back] = padding(i, size);
-  const std::int64_t room = checked_add(size, front + back + (ceil_mode_ ? stride - 1 : 0));
-  require(room >= span(i), "a window of ", span(i), " does not fit spatial axis ", i,
-          ", which has size ", size + front + back, " with its padding");
-  const std::int64_t count = (room - span(i)) / stride + 1;
-  const bool last_starts_in_padding = ceil_mode_ && (count - 1) * stride >= size + front;
-  return last_starts_in_padding ? count - 1 : count;
+  if (auto_pad_ != ops::AutoPad::none) return (size + stride - 1) / stride;
+  const std::int64_t front = pads_[i];
+  const Size padded = size + front + pads_[rank_ - 2 + i];
+  const Size room = padded + (ceil_mode_ ? stride - 1 : 0);
+  require(is_at_least(room, span(i)).value_or(true), "a window of ", span(i),
+          " does not fit spatial axis ", i, ", which has size ", padded, " with its padding");
+  const Size count = (room - span(i)) / stride + 1;
+  // With `ceil_mode`, a last window that would start in the padding is dropped.
+  return ceil_mode_ ? max(count - 1, min(count, (size + front + stride - 1) / stride)) : count;
 }
 
 std::int64_t SlidingWindow::reach(int i, std::int64_t size) const {
-  return (output_size(i, size) - 1) * strides_[i] + span(i);
+  return (output_size(i, size).value() - 1) * strides_[i] + span(i);
 }
 
 Shape SlidingWindow::output(const Shape& x, const Dim& channels) const {
@@ -111,7 +112,7 @@ Shape SlidingWindow::output(const Shape& x, const Dim& channels) const {
   for (int i = 0; i < rank_ - 2; ++i) {
     if (keeps_size(i)) continue;
     Dim& dim = y[spatial_axis(i)];
-    dim = dim.known() && taps_[i].known() ? Dim(output_size(i, dim.size())) : Dim();
+    dim = dim.has_extent() && taps_[i].known() ? Dim(output_size(i, dim.extent())) : Dim();
   }
   return y;
 }
@@ -163,7 +164,7 @@ Tensor SlidingWindow::tap_pixels(const Ints& x, const Limits& limits) const {
   const std::int64_t outside = product(image);
   Tensor table(DType::i64, {1, 1});
   for (int i = 0; i < image.size(); ++i) {
-    const std::int64_t windows = output_size(i, image[i]);
+    const std::int64_t windows = output_size(i, image[i]).value();
     const std::int64_t taps = taps_[i].size();
     const std::int64_t front = padding(i, image[i]).first;
     const Tensor outer = std::move(table);

@@ -76,7 +76,7 @@ class SlidingWindow {
   std::int64_t span(int i) const;
   bool keeps_size(int i) const;
   std::pair<std::int64_t, std::int64_t> padding(int i, std::int64_t size) const;
-  std::int64_t output_size(int i, std::int64_t size) const;
+  Size output_size(int i, const Size& size) const;
   /// From the start of the first window to the end of the last.
   std::int64_t reach(int i, std::int64_t size) const;
 

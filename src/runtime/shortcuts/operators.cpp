@@ -29,34 +29,6 @@ AttentionCall attention_call(const FusedAttention& op, const Lowering& node) {
   return call;
 }
 
-/// `fuse` joins formulas to at most one other node.
-bool is_chain(const Graph& body) {
-  int links = 0;
-  for (NodeId id = 0; id < body.size(); ++id) {
-    links += !body[id].is_leaf() && body[id].op.record().trace == nullptr ? 1 : 0;
-  }
-  return links > 1;
-}
-
-ChainCall chain_call(const Graph& body, const Lowering& node) {
-  std::vector<Operand> values(body.size());
-  for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
-  ChainCall chain;
-  Scratch unused(0);
-  for (const NodeId id : body.order()) {
-    if (body[id].is_leaf()) continue;
-    std::vector<std::optional<Operand>> inputs;
-    for (const Entry input : body[id].inputs) {
-      inputs.push_back(input ? std::optional(values[input.node]) : std::nullopt);
-    }
-    values[id] = reshaped(node.output(0), body.type({id}).shape.sizes());
-    // An address that nothing else has.
-    if (id != body.outputs()[0].entry.node) values[id].address.offset = -1 - id;
-    Lowering({}, {}, unused, chain.links).lower(body[id].op, inputs, {values[id]});
-  }
-  return chain;
-}
-
 }  // namespace
 
 void FusedAttention::infer(Inference& types) const {
@@ -74,8 +46,6 @@ std::optional<Shortcut> shortcut_for(const Op& op, const Lowering& node) {
                          rows_of(node.output(0)), norm->epsilon,           norm->centres};
   }
   if (const auto* attend = op.as<FusedAttention>()) return attention_call(*attend, node);
-  const auto* fused = op.as<ops::Fused>();
-  if (fused != nullptr && is_chain(*fused->body)) return chain_call(*fused->body, node);
   return std::nullopt;
 }
 

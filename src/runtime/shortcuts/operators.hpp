@@ -49,7 +49,7 @@ struct FusedAttention {
   void infer(Inference& types) const;
 };
 
-/// The call for one of these, or for a Fused node that is a chain.
+/// The call for one of these.
 std::optional<Shortcut> shortcut_for(const Op& op, const Lowering& node);
 
 }  // namespace tenon::detail

@@ -2,6 +2,7 @@
 /// the block cannot affect it, since the model is causal, and the next block overwrites it.
 
 #include <cstring>
+#include <deque>
 
 #include <tenon/runtime/stream.hpp>
 
@@ -22,6 +23,17 @@ struct StreamTrack {
   std::int64_t step_bytes = 0;
 };
 
+static Program fixed_program(Graph graph, const CompileOptions& options) {
+  graph = folded(std::move(graph), options);
+  for (const auto& types : {input_types(graph), output_types(graph)}) {
+    for (const auto& [name, type] : types) {
+      require(type.is_static(), in_quotes(name), " is ", type,
+              ", but a stream must know its shape and type before it runs");
+    }
+  }
+  return compile_once(std::move(graph), options);
+}
+
 /// What copies of a stream share.
 struct StreamPlans {
   /// From the shortest block to the longest.
@@ -37,7 +49,7 @@ struct StreamPlans {
     const CompileOptions compilation{options.backend, options.optimise};
     require(!compilation.backend.engines().device(), "a Stream runs on the CPU");
     if (!takes_position) {
-      programs.push_back(compile(std::move(graph), compilation));
+      programs.push_back(fixed_program(std::move(graph), compilation));
       inputs = programs[0].inputs();
       outputs = programs[0].outputs();
       tracks.resize(inputs.size() + outputs.size());
@@ -49,7 +61,7 @@ struct StreamPlans {
     for (std::int64_t size = 1; blocks.empty() || blocks.back() < longest; size *= 2) {
       blocks.push_back(std::min(size, longest));
       BlockGraph made = for_blocks(graph, {options.axis, blocks.back(), longest, true});
-      programs.push_back(compile(std::move(made.graph), compilation));
+      programs.push_back(fixed_program(std::move(made.graph), compilation));
       axes = std::move(made.axes);
     }
     inputs = programs[0].inputs();
@@ -77,10 +89,8 @@ class StreamState {
     for (const Program& each : plans_->programs) bytes = std::max(bytes, each.arena_bytes());
     // Zeroed, so that the first run meets no page fault.
     arena_ = Tensor(DType::u8, {bytes});
-    storages_.reserve(plans_->programs.size());
     for (const Program& each : plans_->programs) {
-      storages_.emplace_back(each, arena_.storage(),
-                             storages_.empty() ? nullptr : storages_.data());
+      storages_.emplace_back(each, arena_.data(), storages_.empty() ? nullptr : &storages_.front());
     }
     for (const StreamTrack& track : plans_->tracks) {
       const std::int64_t steps = track.axis < 0 ? 0 : plans_->blocks.back();
@@ -170,7 +180,7 @@ class StreamState {
     for_each_row(0, inputs, [&](const std::byte* callers, std::byte* staged, std::int64_t step) {
       std::fill(std::copy_n(callers, count * step, staged), staged + room * step, std::byte{});
     });
-    storage.run_from_host([&storage] { storage.run_tasks(); });
+    storage.run_from_host([&storage] { storage.run_plan(); });
     for_each_row(inputs, plans_->tracks.size(),
                  [&](std::byte* callers, const std::byte* staged, std::int64_t step) {
                    std::copy_n(staged, count * step, callers);
@@ -180,7 +190,7 @@ class StreamState {
   std::shared_ptr<const StreamPlans> plans_;
   Tensor arena_;
   /// By plan. They share the arena and the variables.
-  std::vector<Storage> storages_;
+  std::deque<Storage> storages_;
   /// By track.
   std::vector<Tensor> stages_;
   std::int64_t position_ = 0;

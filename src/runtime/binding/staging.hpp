@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runtime/plan.hpp"
+#include "engine/device.hpp"
+#include "engine/engines.hpp"
 
 namespace tenon::detail {
 

@@ -5,7 +5,7 @@
 
 #include <tenon/op/registry.hpp>
 
-#include "runtime/plan.hpp"
+#include "engine/engines.hpp"
 
 namespace tenon::detail {
 

@@ -1,10 +1,14 @@
+#include "runtime/chains.hpp"
+
 #include <tenon/graph/rebuild.hpp>
 
+#include "core/size_table.hpp"
 #include "graph/replay.hpp"
+#include "op/lowering.hpp"
+#include "ops/control/control.hpp"
 #include "pass/fused_builder.hpp"
 #include "pass/nested.hpp"
 #include "plan/probe.hpp"
-#include "runtime/shortcuts/passes.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -35,9 +39,9 @@ std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
   std::vector<NodeId> next(graph.size(), -1);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const std::vector<TensorType>& outputs = graph[id].outputs;
-    if (outputs.size() != 1 || !outputs[0].is_static() || outputs[0].byte_size() < least_bytes) {
-      continue;
-    }
+    if (outputs.size() != 1 || !outputs[0].dtype) continue;
+    const std::optional<Ints> shape = example_of(outputs[0].shape);
+    if (!shape || TensorType{outputs[0].dtype, *shape}.byte_size() < least_bytes) continue;
     const std::vector<Graph::Reader> readers = graph.readers({id});
     if (readers.size() != 1 || uses[graph.entry_index({id})] != 1) continue;
     const std::optional<Call> first = sole_call(graph, id);
@@ -70,6 +74,32 @@ Graph join_chains(Graph graph, const Shortcuts& shortcuts) {
     unfinished.insert(std::move(chain));
     return std::vector<AnyValue>();
   });
+}
+
+std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shortcuts& shortcuts) {
+  const auto* fused = op.as<ops::Fused>();
+  if (fused == nullptr || !is_chain(*fused->body)) return std::nullopt;
+  const Graph& body = *fused->body;
+  const std::vector<TensorType> types = part_types(body, node);
+  std::vector<Operand> values(body.size());
+  for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
+  ChainCall chain;
+  Scratch unused(0);
+  for (const NodeId id : body.order()) {
+    if (body[id].is_leaf()) continue;
+    std::vector<std::optional<Operand>> inputs;
+    for (const Entry input : body[id].inputs) {
+      inputs.push_back(input ? std::optional(values[input.node]) : std::nullopt);
+    }
+    values[id] = reshaped(node.output(0), types[id].shape.sizes());
+    // An address that nothing else has.
+    if (id != body.outputs()[0].entry.node) values[id].address.offset = -1 - id;
+    const std::size_t count = chain.links.size();
+    Lowering({}, {}, unused, chain.links).lower(body[id].op, inputs, {values[id]});
+    if (chain.links.size() != count + 1 || unused.end() > 0) return std::nullopt;
+    if (count > 0 && !shortcuts.chains(chain.links[count - 1], chain.links[count])) return std::nullopt;
+  }
+  return chain;
 }
 
 }  // namespace tenon::detail

@@ -1,4 +1,4 @@
-#include "runtime/staging.hpp"
+#include "runtime/binding/staging.hpp"
 
 namespace tenon::detail {
 

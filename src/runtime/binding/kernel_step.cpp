@@ -1,8 +1,11 @@
-#include "runtime/kernel_step.hpp"
+#include "runtime/binding/kernel_step.hpp"
 
 #include <algorithm>
 
 #include <tenon/op/cuda_kernel.hpp>
+
+#include "engine/device.hpp"
+#include "plan/plan.hpp"
 
 namespace tenon::detail {
 namespace {

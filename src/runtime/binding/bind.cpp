@@ -1,0 +1,205 @@
+#include "runtime/binding/bind.hpp"
+
+#include <algorithm>
+
+#include <tenon/ops/structural.hpp>
+
+#include "engine/work.hpp"
+#include "graph/infer.hpp"
+#include "op/body.hpp"
+#include "runtime/chains.hpp"
+#include "runtime/binding/control.hpp"
+#include "runtime/binding/kernel_step.hpp"
+#include "runtime/shortcuts/operators.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// In the order of `Call`.
+constexpr std::string_view call_names[] = {
+    "map",  "copy",           "gather",       "scatter", "reduce", "matmul",
+    "conv", "conv_transpose", "conv_weights", "pool",    "unpool", "scan"};
+static_assert(std::size(call_names) == std::variant_size_v<Call>);
+
+Located located(const Place& place, const Extent& extent) {
+  return {{place.address, extent.dtype, extent.shape}, place.memory};
+}
+
+class Binder {
+ public:
+  Binder(const Target& target, const PlanInstruction& instruction, const Op& op,
+         std::span<const std::optional<Extent>> inputs, Binding& binding)
+      : target_(target),
+        instruction_(instruction),
+        op_(op),
+        inputs_(inputs),
+        binding_(binding),
+        engines_(target.engines(instruction.device)),
+        arenas_(target.memories.size(), Scratch(0)) {}
+
+  void run() {
+    const int home = instruction_.memory;
+    const bool falls_back = home != host_memory && needs_host(op_, target_.registry);
+    const int site = falls_back ? host_memory : home;
+    Staging staging(home, site, arenas_);
+    std::vector<Step> steps;
+    if (op_.is<ops::Copy>() && !staging.is_at_hand(input(0))) {
+      staging.transfer(input(0), output(0));
+    } else {
+      steps = lower(site, stage(staging));
+    }
+    binding_.waits = binding_.waits || falls_back || staging.transfers();
+    binding_.steps = staging.around(std::move(steps));
+    for (const Scratch& each : arenas_) binding_.scratch_bytes.push_back(each.end());
+    binding_.bytes = traffic();
+  }
+
+ private:
+  Located input(std::size_t i) const {
+    return located(instruction_.inputs[i].value(), inputs_[i].value());
+  }
+  /// One that is left to the run has no elements here.
+  Located output(std::size_t i) const {
+    return located(instruction_.outputs[i], binding_.outputs[i].value_or(Extent{.shape = {0}}));
+  }
+
+  /// A node that only moves data reads no more than it writes.
+  std::int64_t traffic() const {
+    const auto total = [](std::span<const std::optional<Extent>> extents) {
+      std::int64_t bytes = 0;
+      for (const std::optional<Extent>& each : extents) bytes += each ? each->bytes() : 0;
+      return bytes;
+    };
+    const std::int64_t written = total(binding_.outputs);
+    return written + (binding_.flops > 0 ? total(inputs_) : std::min(total(inputs_), written));
+  }
+
+  NodeOperands stage(Staging& staging) const {
+    NodeOperands operands;
+    operands.inputs.resize(inputs_.size());
+    for (int i = 0; i < std::ssize(inputs_); ++i) {
+      if (!inputs_[i]) continue;
+      const bool writes = op_.sig().input(i).access == Port::Access::mutated;
+      operands.inputs[i] = writes ? staging.update(input(i)) : staging.read(input(i));
+    }
+    for (std::size_t i = 0; i < binding_.outputs.size(); ++i) {
+      operands.outputs.push_back(staging.write(output(i)));
+    }
+    return operands;
+  }
+
+  /// Whether running it would change nothing.
+  bool is_idle() const {
+    const auto is_empty = [](const std::optional<Extent>& each) { return each && each->bytes() == 0; };
+    const auto writes = [](const Port& port) { return port.access == Port::Access::mutated; };
+    return !binding_.outputs.empty() && std::ranges::all_of(binding_.outputs, is_empty) &&
+           std::ranges::none_of(op_.sig().inputs, writes) && !Node{op_, ""}.has_effects();
+  }
+
+  std::vector<Step> lower(int site, NodeOperands operands) {
+    if (is_idle()) return {};
+    const Registry& registry = target_.registry;
+    const Body body = body_of(op_, registry);
+    Scratch& host_scratch = arenas_[host_memory];
+    if (site != host_memory && has_device_kernel(op_, registry)) {
+      binding_.calls = {"kernel"};
+      return {device_kernel_step(op_, registry, operands, engines_, host_scratch)};
+    }
+    if (site == host_memory && body == Body::kernel) {
+      binding_.calls = {"kernel"};
+      return {host_kernel_step(op_, registry, operands, host_scratch)};
+    }
+
+    Scratch& scratch = arenas_[site];
+    std::vector<Call> calls;
+    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits());
+    const Shortcuts* shortcuts = engines_.shortcuts();
+    if (shortcuts != nullptr && std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
+      std::optional<Shortcut> call = chain_for(op_, node, *shortcuts);
+      if (!call) call = shortcut_for(op_, node);
+      if (call) {
+        binding_.calls = {"whole"};
+        binding_.flops = count_flops(*call);
+        return {shortcuts->prepare(*call, scratch)};
+      }
+    }
+    if (instruction_.kind != PlanInstruction::Kind::call || body == Body::composition) {
+      bind_control({target_, instruction_, op_, node, arenas_}, binding_);
+    } else if (const auto* constant = op_.as<Constant>()) {
+      node.copy(constant_operand(constant->value), node.output(0));
+    } else {
+      require(body != Body::none, "its operator has no body to run");
+      node.lower(op_, std::move(operands.inputs), std::move(operands.outputs));
+    }
+    std::vector<Step> steps;
+    steps.reserve(calls.size());
+    for (const Call& call : calls) {
+      binding_.calls.push_back(call_names[call.index()]);
+      binding_.flops += count_flops(call);
+      steps.push_back(engines_.prepare(call, scratch));
+    }
+    return steps;
+  }
+
+  const Target& target_;
+  const PlanInstruction& instruction_;
+  const Op& op_;
+  std::span<const std::optional<Extent>> inputs_;
+  Binding& binding_;
+  const Engines& engines_;
+  Arenas arenas_;
+};
+
+}  // namespace
+
+Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimises)
+    : devices(std::move(back_ends)), registry(std::move(operators)), optimise(optimises) {
+  require(!devices.empty(), "a program needs a back end");
+  for (const Backend& backend : devices) {
+    const std::shared_ptr<const Device> device = backend.engines().device();
+    const auto known = std::ranges::find(memories, device);
+    memory_of.push_back(static_cast<int>(known - memories.begin()));
+    if (known == memories.end()) memories.push_back(device);
+  }
+}
+
+bool needs_host(const Op& op, const Registry& registry) {
+  const Op bound(op.record());
+  return body_of(bound, registry) == Body::kernel && op.record().trace == nullptr &&
+         op.record().lower == nullptr && !has_device_kernel(bound, registry);
+}
+
+std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruction, const Op& op,
+                                                 std::span<const std::optional<Extent>> inputs,
+                                                 const Registry& registry) {
+  std::vector<std::optional<TensorType>> given(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) given[i] = inputs[i]->type();
+  }
+  std::vector<TensorType> stated;
+  for (const Place& output : instruction.outputs) {
+    stated.push_back(output.is_open() ? TensorType{output.type.dtype} : output.type);
+  }
+  const Inference types = infer_types(op, {std::move(given), std::move(stated)}, registry);
+  std::vector<std::optional<Extent>> extents(instruction.outputs.size());
+  for (int i = 0; i < types.output_count(); ++i) {
+    const TensorType& type = types.output_type(i);
+    if (type.is_static()) extents[i] = {type.element(), type.shape.sizes()};
+  }
+  return extents;
+}
+
+std::shared_ptr<const Binding> make_binding(const Target& target, const PlanInstruction& instruction,
+                                    const Op& op, std::span<const std::optional<Extent>> inputs,
+                                    std::vector<std::optional<Extent>> outputs) {
+  const auto binding = std::make_shared<Binding>();
+  binding->outputs = std::move(outputs);
+  const bool holds_plans = instruction.kind != PlanInstruction::Kind::call ||
+                           body_of(op, target.registry) == Body::composition;
+  require(holds_plans || std::ranges::all_of(binding->outputs, &std::optional<Extent>::has_value),
+          "its shape rule does not tell the shape and type of each output");
+  Binder(target, instruction, op, inputs, *binding).run();
+  return binding;
+}
+
+}  // namespace tenon::detail

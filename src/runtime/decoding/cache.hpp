@@ -1,0 +1,32 @@
+#pragma once
+
+/// Moves a decoder's key-value cache from its inputs and outputs into variables.
+///
+/// An exported decoder takes each layer's past, and gives a copy that is longer by the new steps:
+///
+///     %keys = Concat(%past_keys, %new)                WriteSteps(%cache, %new, after %past)
+///     %y = Attention(%q, %keys, %values)      =>      %y = Attention(%q, %cache, ..., lengths)
+///     return %y, %keys                                return %y
+///
+/// This takes two passes. The first works on any spelling: it reads the past from the variable, and
+/// writes all of the present back. The second runs once attention has been raised, and removes
+/// those two copies where it finds the pattern above.
+
+#include <tenon/graph/graph.hpp>
+
+namespace tenon::detail {
+
+/// The name of the input that says how many steps the caches hold. It has the shape [steps, 0], so
+/// the number is an open size like any other, and needs no memory.
+inline constexpr std::string_view cached_steps_input = "cached steps";
+
+/// For one sequence. The result has no output that was a cache, and that input is its last.
+Graph with_cache_variables(const Graph& decoder, std::int64_t capacity);
+
+Graph append_in_place(Graph graph);
+
+/// Makes a folded graph compute only the last position of its one output, along the axis before the
+/// last.
+Graph with_last_position(const Graph& graph);
+
+}  // namespace tenon::detail

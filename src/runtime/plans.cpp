@@ -1,0 +1,228 @@
+#include "runtime/plans.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/open_sizes.hpp"
+#include "graph/subgraphs.hpp"
+#include "op/attributes.hpp"
+#include "runtime/disagreement.hpp"
+#include "runtime/interface.hpp"
+#include "runtime/stages.hpp"
+
+namespace tenon::detail {
+namespace {
+
+/// As a caller sees them, to whom a plan's symbols mean nothing.
+std::vector<NamedType> types_of(const std::vector<NamedPlace>& places) {
+  std::vector<NamedType> types;
+  for (const auto& [name, place] : places) {
+    Shape& shape = types.emplace_back(NamedType{name, place.type}).type.shape;
+    for (int axis = 0; shape.has_rank() && axis < shape.rank(); ++axis) {
+      if (shape[axis].expression() != nullptr) shape[axis] = Dim();
+    }
+  }
+  return types;
+}
+
+std::int64_t constant_bytes(const Graph& graph) {
+  std::int64_t bytes = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const auto* constant = graph[id].op.as<Constant>()) bytes += constant->value.byte_size();
+    std::int64_t largest_branch = 0;
+    for (const auto& [name, nested] : subgraphs(graph[id].op)) {
+      largest_branch = std::max(largest_branch, constant_bytes(*nested));
+    }
+    bytes += largest_branch;
+  }
+  return bytes;
+}
+
+/// Weights are prepared here so that the plans share them. For small ones that would save less than
+/// the passes cost, since each plan runs them anyway.
+Graph with_shared_weights(Graph graph, const CompileOptions& options) {
+  constexpr std::int64_t least_shared = 2 << 20;
+  if (constant_bytes(graph) < least_shared) return graph;
+  return optimise_weights(std::move(graph), options);
+}
+
+bool fixes_inputs(const Plan& plan) {
+  return std::ranges::none_of(plan.inputs, [](const NamedPlace& each) { return each.place.is_open(); });
+}
+
+bool are_static(const std::vector<NamedType>& types) {
+  return std::ranges::all_of(types, [](const NamedType& each) { return each.type.is_static(); });
+}
+
+}  // namespace
+
+Plans::Plans(std::shared_ptr<const Plan> plan, std::shared_ptr<const Target> target)
+    : target_(std::move(target)),
+      inputs_(types_of(plan->inputs)),
+      outputs_(types_of(plan->outputs)),
+      variables_(types_of(plan->variables)),
+      only_(std::move(plan)),
+      has_fixed_inputs_(are_static(inputs_)),
+      compiled_(1) {}
+
+Plans::Plans(Graph graph, CompileOptions options, int capacity)
+    : target_(std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise)),
+      inputs_(input_types(graph)),
+      outputs_(output_types(graph)),
+      source_(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)}) {
+  const Graph& source = source_->graph;
+  for (const NodeId id : source.variables()) variables_.push_back({source[id].name, source.type({id})});
+  find_bounds();
+}
+
+std::vector<Tensor> Plans::initial_values() const {
+  if (!source_) return only_->initial_values;
+  std::vector<Tensor> values;
+  for (const NodeId id : source_->graph.variables()) {
+    values.push_back(source_->graph[id].op.as<Variable>()->initial);
+  }
+  return values;
+}
+
+void Plans::find_bounds() {
+  const std::map<std::string, std::int64_t>& bounds = source_.value().options.bounds;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    for (int axis = 0; const Dim& dim : inputs_[i].type.shape) {
+      const auto found = bounds.find(std::string(dim.name()));
+      if (found != bounds.end() && !dim.known()) bounds_.push_back({i, axis, found->second});
+      ++axis;
+    }
+  }
+}
+
+std::vector<std::shared_ptr<const Plan>> Plans::kept() const {
+  if (only_) return {only_};
+  const auto recent = recent_.lock();
+  return {recent->begin(), recent->end()};
+}
+
+std::optional<std::vector<Tensor>> Plans::largest_inputs() const {
+  if (bounds_.empty()) return std::nullopt;
+  std::vector<TensorType> types;
+  for (const NamedType& input : inputs_) types.push_back(input.type);
+  for (const auto& [input, axis, most] : bounds_) types[input].shape[axis] = most;
+  std::vector<Tensor> tensors;
+  for (const TensorType& type : types) {
+    if (!type.is_static()) return std::nullopt;
+    tensors.push_back(Tensor::borrow(type.element(), type.shape.sizes(), nullptr));
+  }
+  return tensors;
+}
+
+void Plans::check(std::span<const Tensor> tensors) const {
+  check_tensors("input", inputs_, tensors);
+  for (const auto& [input, axis, most] : bounds_) {
+    const std::int64_t size = tensors[input].shape()[axis];
+    if (size <= most) continue;
+    fail("dimension ", in_quotes(inputs_[input].type.shape[axis].name()), " of input ",
+         in_quotes(inputs_[input].name), " is ", size, ", but its bound is ", most);
+  }
+}
+
+/// Each open size becomes a symbol. Those of one name share it if these inputs agree on them. A size
+/// of 0 or 1 stays a constant instead: a batch of one and a single token are worth their own plan.
+std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) const {
+  Graph graph = source_.value().graph;
+  const auto table = std::make_shared<SizeTable>();
+  std::map<std::pair<std::string_view, std::int64_t>, Size> named;
+  std::vector<std::pair<int, int>> axes;
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    const Shape& declared = inputs_[i].type.shape;
+    TensorType type = tensors[i].type();
+    for (int axis = 0; axis < type.shape.rank(); ++axis) {
+      const Dim dim = declared.has_rank() ? declared[axis] : Dim();
+      const std::int64_t size = tensors[i].shape()[axis];
+      if (dim.known() || size <= 1) continue;
+      const auto new_symbol = [&](std::string_view name) {
+        axes.emplace_back(i, axis);
+        return table->input_size(name, size);
+      };
+      const std::pair key(dim.name(), size);
+      if (!key.first.empty() && !named.contains(key)) named.emplace(key, new_symbol(key.first));
+      type.shape[axis] = key.first.empty() ? new_symbol(concat(inputs_[i].name, "_", axis)) : named.at(key);
+    }
+    graph.refine({graph.inputs()[i]}, type);
+  }
+  if (!axes.empty()) set_size_table(graph, table);
+  const auto has_dtype = [](const NamedType& input) { return input.type.dtype.has_value(); };
+  const CompileOptions& options = source_.value().options;
+  graph = std::ranges::all_of(inputs_, has_dtype) ? folded_forwards(std::move(graph), options)
+                                                  : folded(std::move(graph), options);
+  const std::shared_ptr<Plan> plan = plan_folded(std::move(graph), options, *target_);
+  plan->size_axes = std::move(axes);
+  return plan;
+}
+
+std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) const try {
+  const auto& [source, options, capacity] = source_.value();
+  Graph graph = source;
+  for (std::size_t i = 0; i < tensors.size(); ++i) graph.refine({graph.inputs()[i]}, tensors[i].type());
+  return plan_folded(folded(std::move(graph), options), options, *target_);
+} catch (const Error& error) {
+  rethrow_blaming(inputs_, tensors, error);
+}
+
+std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, bool fixes_sizes) {
+  if (only_) return only_;
+  SizeValues values;
+  const auto serves = [&](const std::shared_ptr<const Plan>& plan) {
+    return (!fixes_sizes || fixes_inputs(*plan)) && plan->admits(tensors, values);
+  };
+  auto recent = recent_.lock();
+  if (const auto found = std::ranges::find_if(*recent, serves); found != recent->end()) {
+    recent->splice(recent->begin(), *recent, found);
+    return recent->front();
+  }
+  // Other threads go on running the plans that exist.
+  recent.reset();
+  std::shared_ptr<const Plan> plan;
+  try {
+    if (!fixes_sizes && are_static(variables_)) plan = open_plan(tensors);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Either the graph needs fixed sizes, as tiling does, or these are wrong. Numbers then make a
+    // clearer message than symbols.
+  }
+  if (!plan) plan = fixed_plan(tensors);
+  ++compiled_;
+  recent = recent_.lock();
+  recent->push_front(plan);
+  if (recent->size() > source_.value().capacity) recent->pop_back();
+  return plan;
+}
+
+Program compile_keeping(Graph graph, const CompileOptions& options, int capacity) {
+  require(capacity > 0, "a model must keep at least one program");
+  const std::vector<NamedType> declared = input_types(graph);
+  for (const auto& [name, most] : options.bounds) {
+    const auto has_it = [&name = name](const NamedType& input) {
+      return !name.empty() && std::ranges::count(input.type.shape, name, &Dim::name) > 0;
+    };
+    require(std::ranges::any_of(declared, has_it), "no input has a dimension ", in_quotes(name), " to bound");
+    require(most >= 0, "the bound on ", in_quotes(name), " cannot be ", most);
+  }
+  try {
+    graph = folded(std::move(graph), options);
+  } catch (const Error& error) {
+    rethrow_blaming(declared, {}, error);
+  }
+  return compile_folded(std::move(graph), options, capacity);
+}
+
+Program compile_folded(Graph graph, const CompileOptions& options, int capacity) {
+  if (!are_static(input_types(graph))) {
+    return Program(std::make_shared<Plans>(with_shared_weights(std::move(graph), options), options, capacity));
+  }
+  return compile_once(std::move(graph), options);
+}
+
+Program compile_once(Graph graph, const CompileOptions& options) {
+  const auto target = std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise);
+  return Program(std::make_shared<Plans>(plan_folded(std::move(graph), options, *target), target));
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+/// What a `Program` is: its one plan, or a graph and the plans that inputs have needed so far.
+
+#include <list>
+
+#include <tenon/runtime/compile.hpp>
+
+#include "plan/plan.hpp"
+#include "runtime/target.hpp"
+
+namespace tenon::detail {
+
+class Plans {
+ public:
+  /// For a plan that takes all the inputs that its types admit.
+  Plans(std::shared_ptr<const Plan> plan, std::shared_ptr<const Target> target);
+  /// For a folded graph whose inputs have open sizes. It keeps the `capacity` most recent plans.
+  Plans(Graph graph, CompileOptions options, int capacity);
+
+  const std::shared_ptr<const Target>& target() const { return target_; }
+  const std::vector<NamedType>& inputs() const { return inputs_; }
+  const std::vector<NamedType>& outputs() const { return outputs_; }
+  const std::vector<NamedType>& variables() const { return variables_; }
+  /// One for each variable, which is null for zeros.
+  std::vector<Tensor> initial_values() const;
+  bool has_fixed_inputs() const { return has_fixed_inputs_; }
+  /// Null if the inputs decide.
+  const std::shared_ptr<const Plan>& only() const { return only_; }
+  /// The most recently used first.
+  std::vector<std::shared_ptr<const Plan>> kept() const;
+  int compiled() const { return compiled_; }
+
+  /// Inputs without elements that have the upper bounds as their sizes, if all have bounds.
+  std::optional<std::vector<Tensor>> largest_inputs() const;
+  /// Throws unless the tensors fit the inputs' types and bounds.
+  void check(std::span<const Tensor> tensors) const;
+  /// Finds or makes a plan for inputs that have been checked. It reads none of their elements.
+  std::shared_ptr<const Plan> for_inputs(std::span<const Tensor> tensors, bool fixes_sizes = false);
+
+ private:
+  /// An axis of an input that has an upper bound.
+  struct Bound {
+    std::size_t input;
+    int axis;
+    std::int64_t most;
+  };
+
+  void find_bounds();
+  std::shared_ptr<const Plan> open_plan(std::span<const Tensor> tensors) const;
+  std::shared_ptr<const Plan> fixed_plan(std::span<const Tensor> tensors) const;
+
+  std::shared_ptr<const Target> target_;
+  std::vector<NamedType> inputs_;
+  std::vector<NamedType> outputs_;
+  std::vector<NamedType> variables_;
+  std::shared_ptr<const Plan> only_;
+  bool has_fixed_inputs_ = false;
+
+  struct Source {
+    Graph graph;
+    CompileOptions options;
+    std::size_t capacity;
+  };
+  std::optional<Source> source_;
+  std::vector<Bound> bounds_;
+  mutable Guarded<std::list<std::shared_ptr<const Plan>>> recent_;
+  std::atomic<int> compiled_ = 0;
+};
+
+/// `compile`, with a limit on the plans that are kept.
+Program compile_keeping(Graph graph, const CompileOptions& options, int capacity);
+/// The same for a folded graph.
+Program compile_folded(Graph graph, const CompileOptions& options, int capacity);
+/// The same if its inputs have fixed sizes, so that it has one plan.
+Program compile_once(Graph graph, const CompileOptions& options);
+
+/// Throws unless there is a tensor that fits each of `expected`. `role` is "input", say.
+void check_tensors(std::string_view role, const std::vector<NamedType>& expected,
+                   std::span<const Tensor> tensors);
+void check_count(std::string_view role, const std::vector<NamedType>& expected, std::size_t count);
+
+std::vector<Tensor> in_order(const std::vector<NamedType>& inputs, const NamedTensors& tensors);
+NamedTensors by_name(const std::vector<NamedType>& outputs, const std::vector<Tensor>& tensors);
+
+}  // namespace tenon::detail

@@ -1,0 +1,253 @@
+/// How an activation follows the sizes of a run. An instruction is bound again only if its own
+/// operands have changed, and it remembers a few bindings, for sizes that take turns.
+
+#include <algorithm>
+#include <atomic>
+
+#include <tenon/ops/structural.hpp>
+
+#include "core/limits.hpp"
+#include "graph/open_sizes.hpp"
+#include "op/body.hpp"
+#include "ops/movement/open_sizes.hpp"
+#include "runtime/activation.hpp"
+
+namespace tenon::detail {
+namespace {
+
+constexpr std::size_t most_remembered = 4;
+
+Extent fixed_extent(const Place& place) { return {place.type.element(), place.type.shape.sizes()}; }
+
+/// Stands for a tensor whose extent no run has told yet, and so equals none.
+Extent first_extent(const Place& place) {
+  return place.is_open() ? Extent{.shape = {-1}} : fixed_extent(place);
+}
+
+/// Whether the guards say all that the operator's shape rule would. That holds of broadcasting and
+/// of views, where the sizes follow from the inputs'. Other rules may pass over an open size.
+bool needs_no_check(const PlanInstruction& instruction, const Op& op) {
+  const auto is_ahead = [](const std::optional<Place>& place) { return !place || place->is_sized_ahead; };
+  const bool is_plain = op.record().trace != nullptr || op.is<ops::Fused>() || has_open_attribute(op);
+  return is_plain && std::ranges::all_of(instruction.inputs, is_ahead) &&
+         std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead);
+}
+
+/// A number that no earlier call has returned, as an entry for a table of buffers.
+std::byte* new_serial() {
+  static constinit std::atomic<std::uintptr_t> last = 0;
+  return std::bit_cast<std::byte*>(++last);
+}
+
+}  // namespace
+
+Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeValues* sizes)
+    : plan_(std::move(plan)),
+      machine_(machine),
+      own_sizes_(plan_->sizes ? plan_->sizes->symbol_count() : 0),
+      sizes_(sizes != nullptr ? *sizes : own_sizes_),
+      extents_(plan_->extent_count),
+      states_(plan_->instructions.size()),
+      slots_(plan_->slot_count),
+      scratch_(plan_->memories.size()),
+      frames_(plan_->memories.size()) {
+  // The last entry is for `signature`.
+  tables_.assign(frames_.size(), std::vector<std::byte*>(plan_->first_slot_buffer() + slots_.size() + 1));
+  for (int memory = 0; memory < std::ssize(frames_); ++memory) {
+    frames_[memory] = {tables_[memory].data(), machine.queue(memory), frames_.data()};
+  }
+  for (const NamedPlace& each : plan_->inputs) input_extents_.push_back(first_extent(each.place));
+  for (const NamedPlace& each : plan_->outputs) output_extents_.push_back(first_extent(each.place));
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const PlanInstruction& instruction = plan_->instructions[i];
+    for (const std::shared_ptr<const Plan>& body : instruction.bodies) {
+      states_[i].bodies.push_back(std::make_unique<Activation>(body, machine, &sizes_));
+    }
+    // A loop has two for each output of its body, and no more outputs than that has.
+    if (instruction.kind == PlanInstruction::Kind::loop) {
+      states_[i].slots.resize(2 * instruction.bodies[0]->outputs.size());
+    }
+    if (!instruction.is_open()) adopt(states_[i], *instruction.binding);
+  }
+  if (plan_->extent_count == 0 && std::ranges::none_of(plan_->instructions, &PlanInstruction::is_open)) {
+    bind_ahead();
+  }
+}
+
+Activation::~Activation() = default;
+
+void Activation::bind_ahead() {
+  for (std::size_t i = 0; i < output_extents_.size(); ++i) {
+    const Place& place = plan_->outputs[i].place;
+    if (!place.is_open() || !place.is_sized_ahead) continue;
+    output_extents_[i] = {place.type.element(), evaluate(place.type.shape, sizes_)};
+    check_extent(machine_.target().registry.limits(), output_extents_[i].shape);
+  }
+  for (std::size_t i = 0; i < plan_->bound_ahead; ++i) {
+    const PlanInstruction& instruction = plan_->instructions[i];
+    if (!instruction.is_open()) continue;
+    within([&]() -> const std::string& { return instruction.label; }, [&] { bind_instruction(i); });
+  }
+  find_sole_device();
+  is_bound_ = true;
+}
+
+void Activation::bind_instruction(std::size_t i) {
+  const PlanInstruction& instruction = plan_->instructions[i];
+  State& state = states_[i];
+  if (instruction.kind == PlanInstruction::Kind::read_sizes) read_sizes(instruction);
+  write_key(instruction);
+  auto found = std::ranges::find(state.recent, key_, &Remembered::key);
+  if (found == state.recent.end()) {
+    // The new one is made first, since it may share packed weights with the one that it replaces.
+    Remembered made{key_, new_binding(i)};
+    if (state.recent.size() == most_remembered) {
+      machine_.wait();
+      state.recent.pop_back();
+    }
+    found = state.recent.insert(state.recent.end(), std::move(made));
+  }
+  std::rotate(state.recent.begin(), found, found + 1);
+
+  const Binding& binding = *state.recent.front().binding;
+  adopt(state, binding);
+  for (std::size_t k = 0; k < binding.outputs.size(); ++k) {
+    if (const std::optional<Extent>& extent = binding.outputs[k]) produce(instruction.outputs[k], *extent);
+  }
+  for (int memory = 0; memory < std::ssize(scratch_); ++memory) {
+    tables_[memory][scratch_buffer] =
+        scratch_[memory].reserve(machine_, memory, binding.scratch_bytes[memory]);
+  }
+}
+
+void Activation::adopt(State& state, const Binding& binding) {
+  state.binding = &binding;
+  if (!binding.expansion || (!state.bodies.empty() && state.bodies[0]->plan_ == binding.expansion)) return;
+  if (!state.bodies.empty()) machine_.wait();
+  state.bodies.clear();
+  state.bodies.push_back(std::make_unique<Activation>(binding.expansion, machine_));
+}
+
+void Activation::read_sizes(const PlanInstruction& instruction) {
+  const Ints shape = extent_of(instruction.inputs[0].value()).shape;
+  for (int axis = 0; const Dim& dim : instruction.op.value().as<ReadSizes>()->shape) {
+    if (const Expression* symbol = dim.expression()) sizes_[symbol->terms[0].symbols[0]] = shape[axis];
+    ++axis;
+  }
+}
+
+Extent Activation::extent_of(const Place& place) const {
+  return place.is_open() ? extents_[place.extent] : fixed_extent(place);
+}
+
+/// That of an output whose type says it, and otherwise nothing.
+std::optional<Extent> Activation::stated_extent(const PlanInstruction& instruction,
+                                                const Place& output) const {
+  if (!output.is_sized_ahead && !has_open_attribute(instruction.op.value())) return std::nullopt;
+  if (!output.type.dtype || !output.type.shape.has_extents()) return std::nullopt;
+  return Extent{output.type.element(), evaluate(output.type.shape, sizes_)};
+}
+
+void Activation::write_key(const PlanInstruction& instruction) {
+  key_.clear();
+  const auto add = [&](const Extent& extent) {
+    key_.push_back(extent.shape.size() * std::int64_t{256} + static_cast<int>(extent.dtype));
+    key_.insert(key_.end(), extent.shape.begin(), extent.shape.end());
+  };
+  const auto add_sizes = [&](const Op& op) {
+    for (const Size& size : op.as<Sizes>()->values) key_.push_back(evaluate(size, sizes_));
+  };
+  if (instruction.kind == PlanInstruction::Kind::read_sizes) return;
+  for (const std::optional<Place>& input : instruction.inputs) {
+    if (input && input->is_open()) add(extents_[input->extent]);
+  }
+  for (const Place& output : instruction.outputs) {
+    const auto stated = output.is_open() ? stated_extent(instruction, output) : std::nullopt;
+    if (stated) add(*stated);
+  }
+  if (instruction.op.value().is<Sizes>()) add_sizes(instruction.op.value());
+  for (const auto& [place, sizes] : instruction.attributes) {
+    if (sizes) add_sizes(*sizes);
+    if (sizes || place.is_constant) continue;
+    const Extent extent = extent_of(place);
+    add(extent);
+    const std::size_t start = key_.size();
+    key_.resize(start + ceil_div(extent.bytes(), sizeof(std::int64_t)));
+    read(place.address, place.memory, key_.data() + start, extent.bytes());
+  }
+}
+
+std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
+  const PlanInstruction& instruction = plan_->instructions[i];
+  const Target& target = machine_.target();
+  if (instruction.kind == PlanInstruction::Kind::read_sizes) {
+    auto idle = std::make_shared<Binding>();
+    idle->scratch_bytes.resize(scratch_.size());
+    return idle;
+  }
+  std::vector<Tensor> attributes;
+  for (const auto& [place, sizes] : instruction.attributes) {
+    if (sizes) {
+      attributes.push_back(sizes->as<Sizes>()->tensor(place.type.element(), sizes_));
+      continue;
+    }
+    const Extent extent = extent_of(place);
+    attributes.push_back(Tensor::uninitialised(extent.dtype, extent.shape));
+    read(place.address, place.memory, attributes.back().data(), extent.bytes());
+  }
+  const Op& open = instruction.op.value();
+  const Op op = at_sizes(open.resolved(attributes), sizes_);
+
+  std::vector<std::optional<Extent>> inputs;
+  inputs.reserve(instruction.inputs.size());
+  for (const std::optional<Place>& input : instruction.inputs) {
+    inputs.push_back(input ? std::optional(extent_of(*input)) : std::nullopt);
+  }
+  const bool infers = instruction.kind == PlanInstruction::Kind::call && !needs_no_check(instruction, open);
+  std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
+  if (infers) outputs = infer_extents(instruction, op, inputs, target.registry);
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const std::optional<Extent> stated = stated_extent(instruction, instruction.outputs[k]);
+    if (!stated) continue;
+    // Memory was set aside for what the type says.
+    if (outputs[k] && outputs[k] != stated) {
+      fail("output ", k, " would be both ", stated->type(), " and ", outputs[k]->type());
+    }
+    if (!infers) check_extent(target.registry.limits(), stated->shape);
+    outputs[k] = stated;
+  }
+
+  std::shared_ptr<const Binding> binding = make_binding(target, instruction, op, inputs, std::move(outputs));
+  if (states_[i].recent.empty()) {
+    const auto first = plan_->first_bindings.lock();
+    first->resize(states_.size());
+    if (!(*first)[i]) (*first)[i] = binding;
+  }
+  return binding;
+}
+
+bool Activation::runs_alone_on(int memory) const {
+  if (plan_->bound_ahead < states_.size()) return false;
+  const auto is_alone = [&](const std::unique_ptr<Activation>& body) {
+    return body->plan_->extent_count == 0 && body->is_bound_ && body->runs_alone_on(memory);
+  };
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const Binding& binding = *states_[i].binding;
+    if (binding.steps.empty() && !binding.control) continue;
+    if (plan_->instructions[i].memory != memory || binding.waits ||
+        !std::ranges::all_of(states_[i].bodies, is_alone)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Activation::find_sole_device() {
+  sole_device_.reset();
+  const int memory = states_.empty() ? host_memory : plan_->instructions[0].memory;
+  if (memory == host_memory || !runs_alone_on(memory)) return;
+  sole_device_ = memory;
+  tables_[memory].back() = new_serial();
+}
+
+}  // namespace tenon::detail
