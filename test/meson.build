@@ -86,6 +86,7 @@ random_graphs = executable(
   'random/hunt.cpp',
   'random/main.cpp',
   'random/motifs.cpp',
+  'random/resized.cpp',
   'random/ways.cpp',
   link_with: oracle,
   dependencies: support,
@@ -101,7 +102,7 @@ endif
 # Each folder is one program, and each of its files one test.
 unit_tests = {
   'cli': ['cli'],
-  'core': ['compact', 'core', 'dlpack'],
+  'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
@@ -122,7 +123,7 @@ unit_tests = {
   ],
   'pass': ['halves', 'pass', 'placement', 'tile'],
   # A sanitizer's own locks do not survive a fork among threads.
-  'runtime': ['faults', 'large', 'runtime', 'shortcuts', 'stream'] + (is_sanitised ? [] : ['fork']),
+  'runtime': ['faults', 'generator', 'large', 'open_sizes', 'runtime', 'shortcuts', 'stream'] + (is_sanitised ? [] : ['fork']),
   'train': ['gradient', 'sky', 'training'],
 }
 # These run in settings of their own, below.

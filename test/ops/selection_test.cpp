@@ -2,7 +2,6 @@
 
 #include <tenon/tenon.hpp>
 
-#include "runtime/runner.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
@@ -82,34 +81,19 @@ Tensor rows_with(int count, float value) {
   return x;
 }
 
-TEST_CASE("only a model's run takes sizes that depend on data") {
-  CHECK_ERROR(compile(filter()), "\"kept/");
-  CHECK_ERROR(compile(filter()), "a Model runs graphs whose sizes vary or depend on data");
-  CHECK_ERROR(Model(filter()).program({rows_with(1, 1)}), "use Model::run");
+TEST_CASE("sizes that depend on data stay within one plan") {
+  Context context(compile(filter()));
+  CHECK(to_string(context.program().outputs()[0].type) == "f32[?,1]");
+  for (const int count : {3, 0, 8, 1, 5, 7, 3}) {
+    check_close(context.run({rows_with(count, 2)}), {Tensor::full(DType::f32, {count, 1}, 22)});
+  }
+  CHECK(context.program().plan_count() == 1);
+  const Tensors inputs{rows_with(2, 1)};
+  const Tensors outputs{Tensor(DType::f32, {3, 1})};
+  CHECK_ERROR(context.run(inputs, outputs), "must be f32[2,1] for these inputs");
 }
 
-TEST_CASE("a cut graph is compiled for sizes, not for data, and keeps few programs") {
-  detail::Runner model(filter(), {}, 2);
-  // Holding the programs keeps their addresses distinct.
-  const auto programs_for = [&](int count, float value) {
-    std::vector<Program> used;
-    const Tensors y = model.run({rows_with(count, value)}, [&](Context& context, const Tensors&) {
-      used.push_back(context.program());
-    });
-    check_close(y, {Tensor::full(DType::f32, {count, 1}, 11 * value)});
-    REQUIRE(used.size() == 2);
-    return used;
-  };
-  const auto first = programs_for(3, 1);
-  CHECK(&programs_for(3, 2)[1].plan() == &first[1].plan());
-  CHECK(&programs_for(0, 1)[0].plan() == &first[0].plan());
-  CHECK(&programs_for(3, 4)[1].plan() == &first[1].plan());
-  programs_for(8, 1);
-  programs_for(5, 1);
-  CHECK(&programs_for(3, 1)[1].plan() != &first[1].plan());
-}
-
-TEST_CASE("a size that depends on data may shape other tensors, and be cut again") {
+TEST_CASE("a size that depends on data may shape other tensors, and variables carry on across it") {
   Graph g;
   const AnyValue x = g.input<float>("x", {"n"});
   const AnyValue positive = g.add(Compress{}, x, x > 0);
@@ -123,7 +107,9 @@ TEST_CASE("a size that depends on data may shape other tensors, and be cut again
   const Tensor input = floats({4}, {2, -1, 2, 1});
   CHECK(Model(g).run({input}) == Tensors{floats({2}, {7, 7}), floats({3}, {2, 2, 1}), input});
   g.add(Assign{}, scale, scale + 1);
-  CHECK_ERROR(Model(g).run({input}), "cannot write to a variable");
+  Context context(compile(g));
+  context.run({input});
+  CHECK(context.run({floats({3}, {1, 2, 3})})[0] == floats({3}, {8, 8, 8}));
 }
 
 }  // namespace

@@ -86,9 +86,14 @@ void Hunt::try_seed(std::uint64_t seed) {
   strictness_.exact += oracle->strictness().exact;
   strictness_.vacuous += oracle->strictness().vacuous;
   for (const std::string& name : fired) ++fired_[name];
-  if (failing == ways_.end()) return;
+  const Way resizing{"at other sizes", [&](const Case& each) {
+                       check_other_sizes(each, seed, backend_, resizings_);
+                       return run_plainly(each);
+                     }};
+  if (failing == ways_.end() && !fault_of(resizing, subject, *oracle)) return;
+  const Way& way = failing != ways_.end() ? *failing : resizing;
   ++faults_;
-  std::cout << "Seed " << seed << ", " << failing->name << ": " << shrunk(*failing, recipe)
+  std::cout << "Seed " << seed << ", " << way.name << ": " << shrunk(way, recipe)
             << std::endl;  // NOLINT(performance-avoid-endl): a long run is watched.
 }
 
@@ -98,9 +103,12 @@ bool Hunt::report() const {
             << " nodes: " << faults_ << " wrong. " << invalid_ << " more cannot run.\n"
             << "Of a graph's output elements, on average " << 100 * strictness_.exact / graphs
             << "% must be exact, and " << 100 * strictness_.vacuous / graphs
-            << "% have a vacuous bound (the limit is " << 100 * most_vacuous << "%).\n";
+            << "% have a vacuous bound (the limit is " << 100 * most_vacuous << "%).\n"
+            << resizings_.judged << " runs were at other sizes, and " << resizings_.on_first_plan
+            << " of those needed no new plan.\n";
   for (const auto& [name, count] : fired_) std::cout << name << " fired in " << count << "\n";
-  return faults_ == 0 && graphs_ > 5 * invalid_ && strictness_.vacuous <= most_vacuous * graphs;
+  return faults_ == 0 && graphs_ > 5 * invalid_ && strictness_.vacuous <= most_vacuous * graphs &&
+         2 * resizings_.on_first_plan > resizings_.judged;
 }
 
 }  // namespace tenon::test

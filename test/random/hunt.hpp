@@ -3,6 +3,7 @@
 #include <map>
 
 #include "oracle/oracle.hpp"
+#include "resized.hpp"
 #include "ways.hpp"
 
 namespace tenon::test {
@@ -28,6 +29,8 @@ class Hunt {
   std::int64_t faults_ = 0;
   /// Summed over the graphs.
   Strictness strictness_;
+  Resizings resizings_;
+  Backend backend_ = cpu({.threads = 1});
 };
 
 /// Nothing if the case has no outputs or cannot run. Throws if only the oracle cannot run it.

@@ -2,6 +2,7 @@
 
 #include <tenon/tenon.hpp>
 
+#include "resized.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon::test {
@@ -15,22 +16,9 @@ Tensors run_unoptimised(const Case& subject, const Backend& backend) {
   return Context(compile(subject.graph, {backend, false})).run(subject.inputs);
 }
 
-/// The passes see only the ranks of the inputs, as they do when a Model prepares its weights.
 Tensors run_with_open_sizes(const Case& subject, const Backend& backend) {
-  const Graph& source = subject.graph;
-  Graph open(source.registry());
-  for (NodeId id = 0; id < source.size(); ++id) {
-    Node node = source[id];
-    const bool is_fixed = node.op.is<Constant>() || node.op.is<Variable>();
-    for (TensorType& type : node.outputs) {
-      if (!is_fixed && type.shape.has_rank()) type.shape = Shape::of_rank(type.shape.rank());
-    }
-    std::vector<AnyValue> inputs;
-    for (const Entry input : node.inputs) inputs.push_back(open.value(input));
-    open.copy_node(node, inputs);
-  }
-  for (const auto& [name, entry] : source.outputs()) open.output(name, open.value(entry));
-  return Model(detail::prepare_weights(open, {backend}), {backend}).run(subject.inputs);
+  const Graph open = detail::prepare_weights(with_open_sizes(subject.graph), {backend});
+  return Model(open, {backend}).run(subject.inputs);
 }
 
 Tensors run_in_tiles(const Case& subject, const Backend& backend) {
@@ -74,6 +62,9 @@ std::vector<Way> ways_on_cpu() {
   return ways;
 }
 
-std::vector<Way> ways_on_cuda() { return {way_of("cuda", run_optimised, cuda())}; }
+std::vector<Way> ways_on_cuda() { 
+  const Backend gpu = cuda();
+  return {way_of("cuda", run_optimised, gpu), way_of("with open sizes", run_with_open_sizes, gpu)};
+}
 
 }  // namespace tenon::test

@@ -96,30 +96,30 @@ TEST_CASE("outputs may repeat, or be inputs, constants or empty") {
   CHECK(outputs[0].data() != input.data());
 }
 
-TEST_CASE("a model compiles for each shape, and keeps the most recent programs") {
+TEST_CASE("a model gives a program for just some shapes, and keeps the most recent plans") {
   const Graph varying = network({"batch", 3, "height", "width"});
-  CHECK_ERROR(compile(varying), "Input \"image\": its shape and type must be known");
   const Model model(varying, {}, 2);
   CHECK(to_string(model.outputs()[0].type) == "f32[batch,5]");
 
   std::vector<Tensors> inputs;
-  std::vector<Program> programs;
   for (const Ints& shape : {Ints{1, 3, 8, 8}, Ints{3, 3, 5, 9}, Ints{2, 3, 7, 4}}) {
     inputs.push_back(random_inputs(network(shape)));
-    check_close(model.run(inputs.back()), run_reference(network(shape), inputs.back()));
-    programs.push_back(model.program(inputs.back()));
+    const Program program = model.program(inputs.back());
+    CHECK(program.outputs()[0].type.shape.sizes() == Ints{shape[0], 5});
+    check_close(Context(program).run(inputs.back()), run_reference(network(shape), inputs.back()));
   }
-  CHECK(&model.program(inputs[1]).plan() == &programs[1].plan());
-  CHECK(&model.program(inputs[0]).plan() != &programs[0].plan());
+  model.program(inputs[1]);
+  CHECK(model.program().plan_count() == 3);
+  model.program(inputs[0]);
+  CHECK(model.program().plan_count() == 4);
   CHECK_ERROR(model.run({Tensor(DType::f32, {1, 4, 8, 8})}), "must be f32[batch,3,height,width]");
 }
 
-TEST_CASE("a model compiles for the values of an input that decides a shape") {
+TEST_CASE("the values of an input may decide a shape") {
   Graph g;
   const AnyValue x = g.input<float>("x", {6});
   const AnyValue shape = g.input<std::int64_t>("rows", {2}) * 1;
   g.output("y", g.value({g.add_node(Op(Reshape{}).deferring("shape"), {x, shape})}));
-  CHECK_ERROR(compile(g), "its shape must be known before it runs");
 
   const Model model(g);
   const auto inputs = [](std::int64_t rows) {
@@ -127,7 +127,8 @@ TEST_CASE("a model compiles for the values of an input that decides a shape") {
   };
   CHECK(model.run(inputs(2))[0].shape() == Ints{2, 3});
   CHECK(model.run(inputs(3))[0].shape() == Ints{3, 2});
-  CHECK_ERROR(Context(model.program(inputs(2))).run(inputs(3)), "compiled for other values");
+  CHECK_ERROR(model.run(inputs(4)), "cannot reshape");
+  CHECK(model.program().plan_count() == 1);
 }
 
 TEST_CASE("threads share a model, and all get the same bits") {

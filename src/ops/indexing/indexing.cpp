@@ -3,7 +3,6 @@
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/operators.hpp>
 
-#include "engine/operand.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
 
@@ -18,28 +17,32 @@ using detail::cast;
 using detail::formula;
 using detail::part_of;
 using detail::positions_along;
-using detail::product;
 using detail::reshape;
 using detail::Traced;
 
-/// `stride` times each index. Looking that up checks the index against its own axis.
-AnyValue offsets_of(const AnyValue& indices, std::int64_t size, std::int64_t stride) {
+/// The distance between two positions of an axis, in elements.
+Size stride_of(const Shape& shape, int axis) { return shape.slice(axis + 1, shape.rank()).volume(); }
+
+/// The offset of each index along an axis of `shape`. Looking that up checks the index.
+AnyValue offsets_of(const AnyValue& indices, const Shape& shape, int axis) {
   Graph& g = indices.graph();
-  return g.add(Gather{}, detail::counting(g, {size}, stride), indices);
+  return g.add(Gather{}, detail::counting(g, {shape[axis]}, stride_of(shape, axis)), indices);
 }
 
 /// Where in all of x each index along one axis points.
 AnyValue element_numbers(const Shape& x, const AnyValue& indices, std::int64_t axis) {
-  const Ints sizes = x.sizes();
-  const Ints shape = indices.shape().sizes();
-  require(shape.size() == sizes.size(), "the indices must have the rank of x");
-  const Ints strides = detail::dense_strides(sizes);
+  const Shape& shape = indices.shape();
+  require(shape.rank() == x.rank(), "the indices must have the rank of x");
   const int along = x.axis(axis);
-  AnyValue numbers = offsets_of(indices, sizes[along], strides[along]);
-  for (int i = 0; i < shape.size(); ++i) {
+  AnyValue numbers = offsets_of(indices, x, along);
+  for (int i = 0; i < shape.rank(); ++i) {
     if (i == along) continue;
-    require(shape[i] <= sizes[i], "axis ", i, " of the indices is longer than that of x");
-    numbers = formula(std::plus{}, numbers, positions_along(indices.graph(), shape, i, strides[i]));
+    const std::optional<bool> fits = is_at_least(x[i].extent(), shape[i].extent());
+    require(fits.value_or(true), "axis ", i, " of the indices is longer than that of x");
+    AnyValue offsets = positions_along(indices.graph(), shape, i, fits ? stride_of(x, i) : 1);
+    // Only a run can check it.
+    if (!fits) offsets = offsets_of(offsets, x, i);
+    numbers = formula(std::plus{}, numbers, offsets);
   }
   return numbers;
 }
@@ -60,28 +63,26 @@ struct Selection {
     shape = indices.slice(0, indices.rank() - 1) + x.slice(axes, x.rank());
   }
 
-  AnyValue table(const AnyValue& x) const { return reshape(x, x.shape().merged({axes}).sizes()); }
+  AnyValue table(const AnyValue& x) const { return reshape(x, x.shape().merged({axes})); }
 
-  AnyValue rows(const Ints& x, const AnyValue& indices, int batch_dims) const {
-    const Ints by_batch = indices.shape().merged({batch_dims, indices.shape().rank() - 1}).sizes();
+  AnyValue rows(const Shape& x, const AnyValue& indices, int batch_dims) const {
+    const Shape by_batch = indices.shape().merged({batch_dims, indices.shape().rank() - 1});
     const AnyValue tuples = reshape(indices, by_batch);
-    const Ints strides = detail::dense_strides(x.slice(0, axes));
-    AnyValue numbers =
-        positions_along(indices.graph(), by_batch, 0, product(x.slice(batch_dims, axes)));
+    const Shape selected = x.slice(0, axes);
+    AnyValue numbers = positions_along(indices.graph(), by_batch, 0, stride_of(selected, batch_dims - 1));
     for (int i = batch_dims; i < axes; ++i) {
-      const AnyValue own = offsets_of(part_of(tuples, 2, i - batch_dims, 1), x[i], strides[i]);
-      numbers = formula(std::plus{}, numbers, own);
+      numbers = formula(std::plus{}, numbers, offsets_of(part_of(tuples, 2, i - batch_dims, 1), selected, i));
     }
-    return reshape(detail::expand_to(numbers, {by_batch[0], by_batch[1], 1}),
-                   {by_batch[0] * by_batch[1]});
+    const Shape all{by_batch[0], by_batch[1], 1};
+    return reshape(detail::expand_to(numbers, all), {all.volume()});
   }
 };
 
 AnyValue scattered(const AnyValue& table, const AnyValue& updates, const AnyValue& rows,
                    ScatterReduction reduction) {
   Graph& g = table.graph();
-  const Ints shape = table.shape().sizes();
-  const std::int64_t count = rows.shape().element_count();
+  const Shape& shape = table.shape();
+  const Size count = rows.shape().volume();
   const DType wide = detail::compute_type(table.dtype());
   const AnyValue x = cast(table, wide);
   const AnyValue news = cast(reshape(updates, {count, shape[1]}), wide);
@@ -90,7 +91,7 @@ AnyValue scattered(const AnyValue& table, const AnyValue& updates, const AnyValu
     return cast(g.add(ScatterRows{reduction}, x, news, numbers), table.dtype());
   }
 
-  const AnyValue sums = formula(std::plus{}, x, detail::ungather(news, numbers, 0, shape[0]));
+  const AnyValue sums = formula(std::plus{}, x, detail::ungather(news, numbers, 0, shape[0].extent()));
   if (reduction == ScatterReduction::add) return cast(sums, table.dtype());
   const auto mean = [&](Traced sum, Traced hits) {
     const Traced quotient = sum / (hits + 1);
@@ -98,22 +99,22 @@ AnyValue scattered(const AnyValue& table, const AnyValue& updates, const AnyValu
                           : math::where(quotient * (hits + 1) > sum, quotient - 1, quotient);
   };
   const AnyValue hits =
-      detail::ungather(detail::full(g, {wide, {count, 1}}, 1), numbers, 0, shape[0]);
+      detail::ungather(detail::full(g, {wide, {count, 1}}, 1), numbers, 0, shape[0].extent());
   return cast(formula(mean, sums, hits), table.dtype());
 }
 
 }  // namespace
 
 AnyValue GatherElements::compose(AnyValue x, AnyValue indices) const {
-  return x.graph().add(Gather{}, reshape(x, {x.shape().element_count()}),
+  return x.graph().add(Gather{}, reshape(x, {x.shape().volume()}),
                        element_numbers(x.shape(), indices, axis));
 }
 
 AnyValue ScatterElements::compose(AnyValue x, AnyValue updates, AnyValue indices) const {
   require(updates.shape().admits(indices.shape()), "the updates must have the indices' shape");
-  const AnyValue table = reshape(x, {x.shape().element_count(), 1});
+  const AnyValue table = reshape(x, {x.shape().volume(), 1});
   return reshape(scattered(table, updates, element_numbers(x.shape(), indices, axis), reduction),
-                 x.shape().sizes());
+                 x.shape());
 }
 
 void GatherND::infer(Inference& types) const {
@@ -122,14 +123,14 @@ void GatherND::infer(Inference& types) const {
 
 AnyValue GatherND::compose(AnyValue x, AnyValue indices) const {
   const Selection selection(x.shape(), indices.shape(), batch_dims);
-  const AnyValue rows = selection.rows(x.shape().sizes(), indices, batch_dims);
-  return reshape(x.graph().add(Gather{}, selection.table(x), rows), selection.shape.sizes());
+  const AnyValue rows = selection.rows(x.shape(), indices, batch_dims);
+  return reshape(x.graph().add(Gather{}, selection.table(x), rows), selection.shape);
 }
 
 AnyValue ScatterND::compose(AnyValue x, AnyValue updates, AnyValue indices) const {
   const Selection selection(x.shape(), indices.shape(), 0);
   require(updates.shape().admits(selection.shape), "the updates must have shape ", selection.shape);
-  const Ints shape = x.shape().sizes();
+  const Shape& shape = x.shape();
   return reshape(
       scattered(selection.table(x), updates, selection.rows(shape, indices, 0), reduction), shape);
 }

@@ -43,6 +43,15 @@ struct Rows {
 
 Shape without_first(const Shape& shape) { return shape.slice(1, shape.rank()); }
 
+/// Unpick, to a first axis whose size may be open.
+AnyValue unpick(const AnyValue& x, const AnyValue& indices, const Size& size, const Ints& summed) {
+  Shape shape = x.shape();
+  for (const std::int64_t axis : summed) shape[axis] = 1;
+  const AnyValue y = detail::add_with_sizes(x.graph(), ops::Unpick{.summed = summed}, {x, indices}, {{"size", {size}}});
+  x.graph().refine(y.entry(), {{}, Shape{size} + shape});
+  return y;
+}
+
 }  // namespace
 
 namespace ops {
@@ -59,7 +68,7 @@ void Gather::lower(detail::Lowering& node) const {
 
 std::vector<AnyValue> Gather::gradient(const Backward& node) const {
   const Shape& x = node.input().shape();
-  return {detail::ungather(node.gradient(), node.input(1), x.axis(axis), x[axis].size()), {}};
+  return {detail::ungather(node.gradient(), node.input(1), x.axis(axis), x[axis].extent()), {}};
 }
 
 void Pick::infer(Inference& types) const {
@@ -83,12 +92,12 @@ void Pick::lower(detail::Lowering& node) const {
 }
 
 std::vector<AnyValue> Pick::gradient(const Backward& node) const {
-  const Ints x = node.input().shape().sizes();
-  Unpick adjoint{x[0]};
-  for (int axis = 0; axis + 1 < x.size(); ++axis) {
-    if (!node.output().shape()[axis].is(x[axis + 1])) adjoint.summed.push_back(axis);
+  const Shape& x = node.input().shape();
+  Ints summed;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) {
+    if (node.output().shape()[axis].extent() != x[axis + 1].extent()) summed.push_back(axis);
   }
-  return {node.graph().add(adjoint, node.gradient(), node.input(1)), {}};
+  return {unpick(node.gradient(), node.input(1), x[0].extent(), summed), {}};
 }
 
 void Unpick::infer(Inference& types) const {
@@ -140,16 +149,15 @@ AnyValue detail::checked_up_to(const AnyValue& numbers, const Size& most) {
 }
 
 AnyValue detail::ungather(const AnyValue& gradient, const AnyValue& indices, int axis,
-                          std::int64_t size) {
-  const Ints shape = gradient.shape().sizes();
-  const Ints picked = indices.shape().sizes();
-  const Ints before = shape.slice(0, axis);
-  const Ints after = shape.slice(axis + picked.size(), shape.size());
+                          const Size& size) {
+  const Shape& shape = gradient.shape();
+  const Shape& picked = indices.shape();
+  const int end = axis + picked.rank();
+  const Shape others = shape.slice(0, axis) + shape.slice(end, shape.rank());
   const AnyValue spread =
-      reshape(indices, Ints::filled(axis, 1) + picked + Ints::filled(after.size(), 1));
-  const ops::Unpick adjoint{size, iota(axis + picked.size()).slice(axis, axis + picked.size())};
-  const AnyValue sums =
-      reshape(gradient.graph().add(adjoint, gradient, spread), Ints{size} + before + after);
+      reshape(indices, Shape(Ints::filled(axis, 1)) + picked + Ints::filled(shape.rank() - end, 1));
+  const AnyValue unpicked = unpick(gradient, spread, size, iota(end).slice(axis, end));
+  const AnyValue sums = reshape(unpicked, Shape{size} + others);
   return move_axis(sums, 0, axis);
 }
 

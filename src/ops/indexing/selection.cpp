@@ -3,8 +3,8 @@
 #include <tenon/ops/selection.hpp>
 #include <tenon/ops/shaping.hpp>
 
-#include "engine/operand.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 
@@ -56,16 +56,21 @@ void NonZero::infer(Inference& types) const {
 
 AnyValue NonZero::compose(AnyValue x) const {
   Graph& graph = x.graph();
-  const Ints shape = x.shape().sizes();
-  const auto column = [&](const Ints& values) {
-    return graph.constant(Tensor::of({shape.size(), 1}, std::vector(values.begin(), values.end())));
+  const Shape& shape = x.shape();
+  std::vector<Size> sizes;
+  std::vector<Size> strides;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    sizes.push_back(shape[axis].extent());
+    strides.push_back(shape.slice(axis + 1, shape.rank()).volume());
+  }
+  const auto column = [&](const std::vector<Size>& values) {
+    return detail::sizes_value(graph, values, {shape.rank(), 1});
   };
-  const AnyValue mask = detail::reshape(detail::cast(x, DType::boolean), {detail::product(shape)});
+  const AnyValue mask = detail::reshape(detail::cast(x, DType::boolean), {shape.volume()});
   const auto index = [](auto position, auto stride, auto size) {
     return position / stride - position / stride / size * size;
   };
-  return detail::formula(index, true_positions(mask), column(detail::dense_strides(shape)),
-                         column(shape));
+  return detail::formula(index, true_positions(mask), column(strides), column(sizes));
 }
 
 AnyValue Compress::compose(AnyValue x, AnyValue keep) const {

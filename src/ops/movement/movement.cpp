@@ -205,19 +205,21 @@ void SliceLike::infer(Inference& types) const {
 }
 
 AnyValue SliceLike::compose(AnyValue x, AnyValue like) const {
-  Slice slice{.axes = detail::resolve_axes(x.shape(), axes)};
-  require(starts.empty() || starts.size() == slice.axes.size(), "it has ", starts.size(),
-          " starts for ", slice.axes.size(), " axes");
-  for (int i = 0; i < slice.axes.size(); ++i) {
-    const std::int64_t size = like.shape()[slice.axes[i]].size();
-    const std::int64_t spare = x.shape()[slice.axes[i]].size() - size;
-    const std::int64_t start = centred ? spare / 2 : starts.empty() ? 0 : starts[i];
-    require(start <= spare, "axis ", slice.axes[i], " of ", x.shape(), " has no ", size,
+  const Ints named = detail::resolve_axes(x.shape(), axes);
+  require(starts.empty() || starts.size() == named.size(), "it has ", starts.size(), " starts for ",
+          named.size(), " axes");
+  detail::SizeAttribute firsts{"starts", {}};
+  detail::SizeAttribute ends{"ends", {}};
+  for (int i = 0; i < named.size(); ++i) {
+    const Size size = like.shape()[named[i]].extent();
+    const Size spare = x.shape()[named[i]].extent() - size;
+    const Size start = centred ? max(spare, 0) / 2 : Size(starts.empty() ? 0 : starts[i]);
+    require(start <= spare, "axis ", named[i], " of ", x.shape(), " has no ", size,
             " positions from ", start);
-    slice.starts.push_back(start);
-    slice.ends.push_back(start + size);
+    firsts.values.push_back(start);
+    ends.values.push_back(start + size);
   }
-  return x.graph().add(slice, x);
+  return detail::add_with_sizes(x.graph(), Slice{.axes = named}, {x}, {firsts, ends});
 }
 
 AnyValue SwapAxes::compose(AnyValue x) const {

@@ -49,6 +49,6 @@ AnyValue positions_along(Graph& graph, const Shape& shape, int axis, const Size&
 AnyValue checked_up_to(const AnyValue& numbers, const Size& most);
 
 /// The gradient of x, whose `axis` has `size` positions, from that of Gather{axis}(x, indices).
-AnyValue ungather(const AnyValue& gradient, const AnyValue& indices, int axis, std::int64_t size);
+AnyValue ungather(const AnyValue& gradient, const AnyValue& indices, int axis, const Size& size);
 
 }  // namespace tenon::detail

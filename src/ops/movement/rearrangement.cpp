@@ -36,17 +36,17 @@ void Tile::infer(Inference& types) const {
 }
 
 AnyValue Tile::compose(AnyValue x) const {
-  Ints once;
-  Ints repeated;
-  Ints y = x.shape().sizes();
-  for (int i = 0; i < y.size(); ++i) {
+  Shape once;
+  Shape repeated;
+  Shape y = x.shape();
+  for (int i = 0; i < y.rank(); ++i) {
     if (repeats[i] != 1) {
       once.push_back(1);
       repeated.push_back(repeats[i]);
     }
     once.push_back(y[i]);
     repeated.push_back(y[i]);
-    y[i] *= repeats[i];
+    y[i] = y[i].extent() * repeats[i];
   }
   return reshape(detail::expand_to(reshape(x, once), repeated), y);
 }
@@ -56,28 +56,30 @@ AnyValue Trilu::compose(AnyValue x, AnyValue diagonal) const {
   const auto masked = [&](Traced value, Traced row, Traced column, Traced k) {
     return math::where(upper ? column - row >= k : column - row <= k, value, 0);
   };
-  return formula(masked, x, detail::counting(g, {x.shape()[-2].size(), 1}),
-                 detail::counting(g, {x.shape()[-1].size()}),
+  return formula(masked, x, detail::counting(g, {x.shape()[-2], 1}),
+                 detail::counting(g, {x.shape()[-1]}),
                  diagonal ? reshape(diagonal, {}) : g.constant(Tensor(DType::i64, {})));
 }
 
 AnyValue DepthToSpace::compose(AnyValue x) const {
-  const Ints in = x.shape().sizes();
-  const std::int64_t depth = in[1] / (block * block);
-  require(depth * block * block == in[1], in[1], " channels do not fill squares of side ", block);
+  const Shape& in = x.shape();
+  const std::int64_t depth = in[1].size() / (block * block);
+  require(in[1].is(depth * block * block), in[1], " channels do not fill squares of side ", block);
   const Permutation spread = spreading(order);
-  const Ints blocks{in[0], depth, in[2], block, in[3], block};
+  const Shape blocks{in[0], depth, in[2], block, in[3], block};
   return reshape(transpose(reshape(x, spread.inverse()(blocks)), spread.axes(6)),
-                 Shape(blocks).merged({1, 2, 4}).sizes());
+                 blocks.merged({1, 2, 4}));
 }
 
 AnyValue SpaceToDepth::compose(AnyValue x) const {
-  const Ints in = x.shape().sizes();
-  require(in[2] % block == 0 && in[3] % block == 0, "squares of side ", block,
+  const Shape& in = x.shape();
+  const Size height = in[2].extent();
+  const Size width = in[3].extent();
+  require(height % block == 0 && width % block == 0, "squares of side ", block,
           " do not tile the image");
-  const Ints blocks{in[0], in[1], in[2] / block, block, in[3] / block, block};
+  const Shape blocks{in[0], in[1], height / block, block, width / block, block};
   const AnyValue gathered = transpose(reshape(x, blocks), spreading(order).inverse().axes(6));
-  return reshape(gathered, gathered.shape().merged({1, 4, 5}).sizes());
+  return reshape(gathered, gathered.shape().merged({1, 4, 5}));
 }
 
 void CenterCropPad::infer(Inference& types) const {

@@ -7,6 +7,7 @@
 #include "op/compact.hpp"
 #include "op/lowering.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon::detail {
 
@@ -115,16 +116,16 @@ AnyValue position_of_extreme(AnyValue x, std::int64_t axis, bool keep_dims, bool
                              Reduction kind) {
   using namespace ops;
   Graph& g = x.graph();
-  const std::int64_t size = x.shape()[axis].size();
+  const Size size = x.shape()[axis].extent();
   require(size > 0, "an empty axis has no extreme");
   const AnyValue positions =
-      counting(g, Ints{size} + Ints::filled(x.shape().rank() - x.shape().axis(axis) - 1, 1));
+      counting(g, Shape{size} + Ints::filled(x.shape().rank() - x.shape().axis(axis) - 1, 1));
 
   const AnyValue extreme =
       kind == Reduction::min ? g.add(ReduceMin{{axis}}, x) : g.add(ReduceMax{{axis}}, x);
   const AnyValue is_nan = g.add(Not{}, g.add(Equal{}, x, x));
   const AnyValue found = g.add(Or{}, g.add(Equal{}, x, extreme), is_nan);
-  const AnyValue beyond = g.constant(Tensor::scalar(last ? -1 : size));
+  const AnyValue beyond = size_value(g, last ? -1 : size);
   const AnyValue candidates = g.add(Where{}, found, positions, beyond);
   return last ? g.add(ReduceMax{{axis}, keep_dims}, candidates)
               : g.add(ReduceMin{{axis}, keep_dims}, candidates);

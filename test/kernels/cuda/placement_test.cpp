@@ -6,7 +6,7 @@
 
 #include "cuda/nvidia/driver.hpp"
 #include "gpu.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/plans.hpp"
 
 namespace tenon::test {
 namespace {
@@ -145,8 +145,8 @@ TEST_CASE("a graph may be split between the CPU and GPUs") {
       Context reference(compile(g));
       Context context(lower(devices)(plan_memory(split)));
       for (int turn = 0; turn < 3; ++turn) check_close(context.run(inputs), reference.run(inputs));
-      const auto& tasks = context.program().plan().tasks;
-      CHECK(std::ranges::count(tasks, tasks[0].memory, &detail::Task::memory) < std::ssize(tasks));
+      const auto& tasks = context.program().plans().only()->instructions;
+      CHECK(std::ranges::count(tasks, tasks[0].memory, &detail::PlanInstruction::memory) < std::ssize(tasks));
     }
   }
 }

@@ -6,7 +6,6 @@
 #include "cuda/stream.hpp"
 #include "gpu.hpp"
 #include "op/views.hpp"
-#include "runtime/plan.hpp"
 
 namespace tenon::test {
 namespace {
@@ -193,8 +192,9 @@ TEST_CASE("a user's formula fuses with built-in ones into one launch") {
   const auto x = g.input<float>("x", {3, 1000});
   g.output("y", g.add(Tanh{}, g.add(Squash{}, x * weights(g, {1000})) + x));
   const Program program = compile(g, {gpu()});
-  REQUIRE(program.plan().tasks.size() == 1);
-  CHECK(program.plan().tasks[0].steps.size() == 1);
+  const auto& instructions = program.plans().only()->instructions;
+  REQUIRE(instructions.size() == 1);
+  CHECK(instructions[0].binding->steps.size() == 1);
   const Tensors inputs = random_inputs(g);
   check_close(Context(program).run(inputs), run_reference(g, inputs));
 }

@@ -1,0 +1,179 @@
+#include <numeric>
+
+#include <tenon/ops/builtins.hpp>
+#include <tenon/runtime/generator.hpp>
+#include <tenon/runtime/model.hpp>
+
+#include "runtime/decoding/sampler.hpp"
+#include "support/support.hpp"
+
+namespace tenon::test {
+namespace {
+
+using namespace ops;
+using Tokens = std::vector<std::int64_t>;
+
+constexpr std::int64_t vocabulary = 11;
+
+/// How a decoder appends to its cache. The last is one that no pass knows.
+enum class Spelling : std::uint8_t { concat, attention, grouped, reversed };
+
+/// Two layers, each with four heads of queries and two of keys.
+Graph decoder(Spelling spelling, bool has_encoder = false) {
+  Graph g;
+  const AnyValue ids = g.input<std::int64_t>("input_ids", {"batch", "new"});
+  const AnyValue mask = g.input<std::int64_t>("attention_mask", {"batch", "total"});
+  const AnyValue positions = g.input<std::int64_t>("position_ids", {"batch", "new"});
+  AnyValue x = g.add(Gather{}, weights(g, {vocabulary, 16}), ids);
+  x = x + g.add(Gather{}, weights(g, {400, 16}), positions);
+  if (has_encoder) x = x + g.add(ReduceMean{{1}}, g.input<float>("encoder_hidden_states", {"batch", "frames", 16}));
+  std::vector<std::pair<std::string, AnyValue>> presents;
+  for (const std::string layer : {".0.", ".1."}) {
+    const auto heads = [&](std::int64_t count) -> AnyValue {
+      const AnyValue projected = g.add(MatMul{}, x, weights(g, {16, count * 4}));
+      return g.add(SwapAxes{1, 2}, g.add(Reshape{{0, 0, count, 4}, true}, projected));
+    };
+    const std::array added{heads(4), heads(2), heads(2)};
+    std::array<AnyValue, 2> past;
+    past[0] = g.input<float>("past_key_values" + layer + "key", {"batch", 2, "past", 4});
+    past[1] = g.input<float>("past_key_values" + layer + "value", {"batch", 2, "past", 4});
+
+    std::vector<AnyValue> y;
+    if (spelling == Spelling::attention) {
+      y = g.values(g.add_node(Attention{.ahead = 0}, {added[0], added[1], added[2], {}, past[0], past[1]}));
+    } else if (spelling == Spelling::grouped) {
+      const AnyValue pads = g.add(Concat{}, g.constant(Tensor(DType::i64, {1})), g.add(ShapeOf{1, 2}, ids));
+      const auto padded = [&](const AnyValue& cache) {
+        return g.value({g.add_node(Op(Pad{.axes = {2}}).deferring("pads"), {cache, {}, pads})});
+      };
+      const AnyValue lengths = g.add(ReduceSum{{1}, false}, mask);
+      const AnyValue angles = weights(g, {400, 2});
+      y = g.values(g.add_node(GroupQueryAttention{}, {added[0], added[1], added[2], padded(past[0]), padded(past[1]),
+                                                      lengths, {}, g.add(Cos{}, angles), g.add(Sin{}, angles)}));
+    } else {
+      const auto joined = [&](int i) -> AnyValue {
+        if (spelling == Spelling::concat) return g.add(Concat{-2}, past[i], added[i + 1]);
+        return -g.add(Concat{2}, -past[i], -added[i + 1]);
+      };
+      y = {{}, joined(0), joined(1)};
+      y[0] = g.value({g.add_node(Attention{.ahead = 0},
+                                 {added[0], y[1], y[2], {}, {}, {}, {}, g.add(ShapeOf{2, 3}, past[0])})});
+    }
+    x = g.add(Tanh{}, x + g.add(Reshape{{0, 0, 16}, true}, g.add(SwapAxes{1, 2}, y[0])));
+    presents.insert(presents.end(), {{"present" + layer + "key", y[1]}, {"present" + layer + "value", y[2]}});
+  }
+  g.output("logits", g.add(MatMul{}, x, weights(g, {16, vocabulary})));
+  for (const auto& [name, value] : presents) g.output(name, value);
+  return g;
+}
+
+/// Those of the last token, from one plain run on the whole sequence with an empty cache.
+Tensor logits_after(const Graph& g, const Tokens& tokens, NamedTensors inputs = {}) {
+  const Ints line{1, std::ssize(tokens)};
+  Tokens positions(tokens.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  inputs.insert({{"input_ids", Tensor::of(line, tokens)},
+                 {"attention_mask", Tensor::full(DType::i64, line, 1)},
+                 {"position_ids", Tensor::of(line, positions)}});
+  for (const NodeId id : g.inputs()) inputs.emplace(g[id].name, Tensor(DType::f32, {1, 2, 0, 4}));
+  const Tensor all = Model(g, {cpu({1, Isa::portable}), false}).run_named(inputs).at("logits");
+  const std::span last = all.values<float>().last(vocabulary);
+  return floats({vocabulary}, {last.begin(), last.end()});
+}
+
+void check_logits(const Generator& generator, const Tensor& expected) {
+  check_close({Tensor::borrow(generator.logits(), {vocabulary})}, {expected}, 1e-4);
+}
+
+TEST_CASE("each step gives the logits of a run on the whole sequence, however the cache is spelled") {
+  for (const Spelling spelling : {Spelling::concat, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
+    INFO(static_cast<int>(spelling));
+    const Graph g = decoder(spelling);
+    Generator generator(g, {.capacity = 12});
+    Tokens tokens{3, 1, 4};
+    std::int64_t next = generator.prompt(tokens);
+    for (int step = 0; step < 3; ++step) {
+      const Tensor expected = logits_after(g, tokens);
+      check_logits(generator, expected);
+      const std::span values = expected.values<float>();
+      CHECK(next == std::ranges::max_element(values) - values.begin());
+      tokens.push_back(next);
+      next = generator.step(next);
+    }
+    CHECK(generator.program().plan_count() == 1);
+    const bool copies_cache = to_string(generator.program()).find("ReadSteps") != std::string::npos;
+    CHECK(copies_cache == (spelling == Spelling::reversed));
+  }
+}
+
+TEST_CASE("a long prompt runs in pieces, and a sequence can be rewound") {
+  const Graph g = decoder(Spelling::concat);
+  Generator generator(g, {.capacity = 300});
+  Tokens tokens(290);
+  for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<std::int64_t>(i * i % vocabulary);
+  generator.prompt(tokens);
+  check_logits(generator, logits_after(g, tokens));
+
+  generator.rewind(2);
+  generator.prompt(Tokens{9, 8});
+  check_logits(generator, logits_after(g, {0, 1, 9, 8}));
+  generator.reset();
+  generator.step(5);
+  check_logits(generator, logits_after(g, {5}));
+  CHECK(generator.length() == 1);
+  CHECK_ERROR(generator.rewind(2), "cannot be rewound to 2");
+}
+
+TEST_CASE("a refused token leaves the sequence as it was") {
+  const Graph g = decoder(Spelling::attention);
+  Generator generator(g, {.capacity = 4});
+  generator.prompt(Tokens{1, 2});
+  CHECK_ERROR(generator.prompt(Tokens{1, 2, 3}), "capacity of 4 tokens, but input \"input_ids\" would bring it to 5");
+  CHECK_ERROR(generator.prompt(Tokens{3, vocabulary}), "out of range");
+  CHECK_ERROR(generator.step(-1), "a token cannot be -1");
+  CHECK_ERROR(generator.prompt({}), "at least one token");
+  generator.prompt(Tokens{7, 7});
+  check_logits(generator, logits_after(g, {1, 2, 7, 7}));
+
+  Graph plain;
+  plain.output("logits", plain.input<float>("input_ids", {1, "new"}));
+  CHECK_ERROR(Generator(plain), "the model has no cache");
+}
+
+TEST_CASE("a decoder takes an encoder's results") {
+  const Graph g = decoder(Spelling::concat, true);
+  Generator generator(g);
+  REQUIRE(generator.other_inputs().size() == 1);
+  CHECK_ERROR(generator.step(1), "input \"encoder_hidden_states\" of the decoder has not been given");
+  for (const std::int64_t frames : {5, 9}) {
+    const NamedTensors encoded{{"encoder_hidden_states", Tensor::random(DType::f32, {1, frames, 16}, frames)}};
+    generator.reset();
+    generator.set_inputs(encoded);
+    generator.prompt(Tokens{1, 2});
+    generator.step(6);
+    check_logits(generator, logits_after(g, {1, 2, 6}, encoded));
+  }
+  CHECK(generator.program().plan_count() == 1);
+  CHECK_ERROR(generator.set_inputs({{"input_ids", Tensor()}}), "no input \"input_ids\" that is left");
+}
+
+TEST_CASE("tokens are drawn in proportion to their probabilities, within top-k and top-p") {
+  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), -INFINITY, std::log(0.2F), std::log(0.3F)};
+  const auto check_shares = [&](const Sampling& settings, const std::vector<double>& expected) {
+    constexpr int draws = 20'000;
+    detail::Sampler sampler(settings);
+    std::vector<double> shares(logits.size());
+    for (int i = 0; i < draws; ++i) shares.at(sampler.choose(logits)) += 1.0 / draws;
+    for (std::size_t i = 0; i < shares.size(); ++i) CHECK(std::abs(shares[i] - expected[i]) <= (expected[i] > 0 ? 0.015 : 0));
+  };
+  check_shares({}, {0, 1, 0, 0, 0});
+  check_shares({.temperature = 1}, {0.1, 0.4, 0, 0.2, 0.3});
+  check_shares({.temperature = 0.5F}, {1.0 / 30, 16.0 / 30, 0, 4.0 / 30, 9.0 / 30});
+  check_shares({.temperature = 1, .top_k = 2}, {0, 4.0 / 7, 0, 0, 3.0 / 7});
+  check_shares({.temperature = 1, .top_p = 0.75F}, {0, 4.0 / 9, 0, 2.0 / 9, 3.0 / 9});
+  CHECK_ERROR(detail::Sampler({}).choose(std::array{1.0F, NAN}), "a logit of NaN");
+  CHECK_ERROR(detail::Sampler({.top_p = 0}), "top_p must be above 0");
+}
+
+}  // namespace
+}  // namespace tenon::test

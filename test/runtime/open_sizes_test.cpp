@@ -1,0 +1,209 @@
+#include <tenon/op/kernel.hpp>
+#include <tenon/ops/builtins.hpp>
+#include <tenon/runtime/model.hpp>
+
+#include "support/allocations.hpp"
+#include "support/support.hpp"
+
+namespace tenon::test {
+namespace {
+
+using namespace ops;
+
+Tensor ramp(const Ints& shape) { return Tensor::random(DType::f32, shape, detail::product(shape)); }
+
+AnyValue size_list(Graph& g, const std::vector<std::int64_t>& values) {
+  return g.constant(Tensor::of({std::ssize(values)}, values));
+}
+
+AnyValue deferred_to(const AnyValue& list, const Op& op, std::string_view attribute, const AnyValue& x) {
+  return x.graph().value({x.graph().add_node(op.deferring(attribute), {x, list})});
+}
+
+/// Runs one context on each set of shapes, against a plain program for just those. Returns how many
+/// plans that took.
+int plans_for(const Graph& g, const std::vector<std::vector<Ints>>& runs) {
+  Context context(compile(g, {cpu({2})}));
+  for (const std::vector<Ints>& shapes : runs) {
+    Tensors inputs;
+    std::vector<TensorType> types;
+    for (const Ints& shape : shapes) types.push_back(inputs.emplace_back(ramp(shape)).type());
+    INFO(to_string(types[0]));
+    check_close(context.run(inputs), run_reference(infer_from({types})(g), inputs));
+  }
+  return context.program().plan_count();
+}
+
+/// A layer as exporters write it, with its shapes computed in the graph.
+Graph exported_layer() {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"batch", "length", 8});
+  const AnyValue table = deferred_to(g.add(ShapeOf{1, 2}, x), Slice{.starts = {0}}, "ends", weights(g, {40, 8}));
+  const AnyValue h = g.add(Tanh{}, g.add(MatMul{}, x + table, weights(g, {8, 8})));
+  const AnyValue heads = g.add(Concat{}, g.add(ShapeOf{0, 2}, h), size_list(g, {2, 4}));
+  const AnyValue q = g.add(Transpose{{0, 2, 1, 3}}, deferred_to(heads, Reshape{}, "shape", h));
+  const AnyValue scores = g.add(Softmax{}, g.add(MatMul{.transpose_b = true}, q, q));
+  g.output("y", g.add(MatMul{}, scores, q));
+  g.output("count", g.add(ReduceProd{}, g.add(ShapeOf{}, scores)));
+  return g;
+}
+
+TEST_CASE("one plan serves every size, down to 1 and 0") {
+  CHECK(plans_for(exported_layer(),
+                  {{{2, 5, 8}}, {{3, 40, 8}}, {{1, 1, 8}}, {{2, 0, 8}}, {{0, 3, 8}}, {{2, 5, 8}}}) == 1);
+}
+
+TEST_CASE("a size of 1 gets a plan of its own if it comes first") {
+  CHECK(plans_for(exported_layer(), {{{1, 5, 8}}, {{1, 9, 8}}, {{2, 9, 8}}, {{4, 7, 8}}, {{1, 2, 8}}}) == 2);
+}
+
+TEST_CASE("levels of an image pyramid meet wherever their sizes agree") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {1, 3, "height", "width"});
+  const Conv halving{.strides = {2, 2}, .pads = {1, 1, 1, 1}};
+  const AnyValue fine = g.add(halving, x, weights(g, {4, 3, 3, 3}));
+  const AnyValue coarse = g.add(halving, fine, weights(g, {4, 4, 3, 3}));
+  const AnyValue both = fine + g.add(Resize{.scales = {1, 1, 2, 2}}, coarse);
+  g.output("y", g.add(ConvTranspose{.strides = {2, 2}}, both, weights(g, {4, 1, 2, 2})));
+  CHECK(plans_for(g, {{{1, 3, 16, 8}}, {{1, 3, 7, 39}}, {{1, 3, 4, 64}}}) == 1);
+  CHECK_ERROR(Model(g).run({ramp({1, 3, 16, 10})}), "\"width\" of input \"x\" is 10");
+}
+
+TEST_CASE("a name that two inputs share is only a guess") {
+  Graph g;
+  const AnyValue a = g.input<float>("a", {"n"});
+  const AnyValue b = g.input<float>("b", {"n"});
+  g.output("y", g.add(Concat{}, a * 2, b));
+  CHECK(plans_for(g, {{{3}, {3}}, {{5}, {5}}, {{2}, {4}}, {{7}, {3}}, {{6}, {6}}}) == 2);
+}
+
+TEST_CASE("sizes that were equal may broadcast later") {
+  Graph g;
+  const AnyValue a = g.input<float>("a", {"m", 3});
+  const AnyValue b = g.input<float>("b", {"n", 3});
+  g.output("y", g.add(Exp{}, a * 2) + b);
+  CHECK(plans_for(g, {{{4, 3}, {4, 3}}, {{1, 3}, {5, 3}}, {{5, 3}, {1, 3}}, {{2, 3}, {2, 3}}}) == 3);
+}
+
+TEST_CASE("sizes that are computed in floats, and branches on sizes, follow the inputs") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"n"});
+  const AnyValue n = g.add(ShapeOf{}, x);
+  const AnyValue third = g.add<std::int64_t>(Cast{}, g.add(Floor{}, g.add<float>(Cast{}, n) * 0.3F));
+  const auto branch = [](float factor) {
+    Graph body;
+    body.output("", body.input("x", {DType::f32}) * factor);
+    return std::make_shared<const Graph>(std::move(body));
+  };
+  const AnyValue part = deferred_to(third, Slice{.starts = {0}}, "ends", x);
+  g.output("y", g.value({g.add_node(If{branch(2), branch(-1)}, {n > 20, part})}));
+  CHECK(plans_for(g, {{{10}}, {{19}}, {{3}}, {{30}}, {{100}}}) == 2);
+}
+
+/// Its shape rule and its body both ask for numbers.
+struct EveryThird {
+  static constexpr auto sig =
+      signature({.name = "EveryThird", .inputs = {"x: f32[n]"}, .outputs = {"y: f32[m]"}});
+
+  void infer(Inference& types) const {
+    require(types.input(0)[0].size() != 13, "13 is unlucky");
+    types.refine_output(0, {types.input(0)[0].size() / 3});
+  }
+  auto element(auto index, auto x) const { return x(3 * index[0]) + x.size(0); }
+};
+
+TEST_CASE("a user's operator takes open sizes as it is") {
+  Graph g;
+  const AnyValue y = g.add(EveryThird{}, g.input<float>("x", {"n"}));
+  g.output("y", g.add(Concat{}, y * y, y));
+  CHECK(plans_for(g, {{{9}}, {{31}}, {{2}}, {{9}}}) == 1);
+  Context context(compile(g));
+  context.run({ramp({9})});
+  CHECK_ERROR(context.run({ramp({13})}), "13 is unlucky");
+}
+
+TEST_CASE("a refusal names the input and the dimension, and leaves the state whole") {
+  Graph g;
+  const AnyValue a = g.input<float>("a", {"rows", "depth"});
+  const AnyValue b = g.input<float>("b", {"inner", "columns"});
+  const AnyValue runs = g.variable("runs", floats({}, {0}));
+  g.add(Assign{}, runs, runs + 1);
+  g.output("y", g.add(MatMul{}, a, b));
+  Context context(compile(g, {.bounds = {{"depth", 5}}}));
+  const auto run = [&](const Ints& left, const Ints& right) {
+    return context.run({Tensor(DType::f32, left), Tensor(DType::f32, right)})[0].shape();
+  };
+  CHECK(run({2, 3}, {3, 4}) == Ints{2, 4});
+  CHECK_ERROR(run({2, 6}, {6, 4}), "dimension \"depth\" of input \"a\" is 6, but its bound is 5");
+  CHECK_ERROR(run({2, 3}, {4, 4}), "\"depth\" of input \"a\" is 3 and \"inner\" of input \"b\" is 4");
+  CHECK_ERROR(run({1LL << 40, 0}, {0, 1LL << 40}), "\"rows\" of input \"a\" is 1099511627776");
+  const Tensors inputs{ramp({2, 3}), ramp({3, 4})};
+  const Tensors wrong{ramp({2, 5})};
+  CHECK_ERROR(context.run(inputs, wrong), "output \"y\" must be f32[2,4] for these inputs");
+  CHECK(run({7, 5}, {5, 1}) == Ints{7, 1});
+  CHECK(context.variable("runs") == floats({}, {2}));
+  CHECK_ERROR(compile(g, {.bounds = {{"height", 5}}}), "no input has a dimension \"height\"");
+}
+
+TEST_CASE("bounds set the memory aside at once, and a repeated size allocates nothing") {
+  Context context(compile(exported_layer(), {.backend = cpu({1}), .bounds = {{"batch", 4}, {"length", 40}}}));
+  const std::int64_t reserved = context.allocated_bytes();
+  CHECK(reserved > 4 * 40 * 8 * 4);
+  for (const Ints& shape : {Ints{2, 9, 8}, Ints{4, 40, 8}, Ints{1, 1, 8}}) {
+    const Tensors inputs{ramp(shape)};
+    const Tensors outputs = context.run(inputs);
+    const std::int64_t before = allocation_count();
+    context.run(inputs, outputs);
+    CHECK(allocation_count() == before);
+  }
+  CHECK(context.allocated_bytes() == reserved);
+  CHECK(context.program().plan_count() == 1);
+}
+
+TEST_CASE("serving ever more sizes takes no more memory") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"n"});
+  g.output("y", g.add(ReduceSum{}, g.add(Concat{}, x * x, x)));
+  Context context(compile(g, {cpu({1})}));
+  std::vector<float> elements(3000);
+  const auto live_after = [&](std::int64_t from, std::int64_t to) {
+    for (std::int64_t n = from; n > to; --n) context.run({Tensor::borrow(std::span(elements).first(n), {n})});
+    return std::pair(live_allocations(), context.allocated_bytes());
+  };
+  const auto early = live_after(3000, 2900);
+  CHECK(live_after(2900, 900) == early);
+}
+
+TEST_CASE("a value that would be huge is still tiled") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"n"});
+  g.output("y", g.add(ReduceSum{{1}, false}, g.add(Abs{}, g.add(Unsqueeze{{1}}, x) - x)));
+  Context context(compile(g));
+  context.run({ramp({10})});
+  const Tensor y = context.run({Tensor::full(DType::f32, {5000}, 1)})[0];
+  CHECK(y == Tensor(DType::f32, {5000}));
+  CHECK(context.allocated_bytes() < 5000 * 5000);
+}
+
+TEST_CASE("inputs and outputs go by name") {
+  Graph g;
+  const AnyValue a = g.input<float>("a", {"n"});
+  g.output("difference", a - g.input<float>("b", {"n"}));
+  const Model model(g);
+  const Tensor one = floats({1}, {1});
+  CHECK(model.run_named({{"b", one}, {"a", floats({1}, {5})}}) == NamedTensors{{"difference", floats({1}, {4})}});
+  CHECK_ERROR(model.run_named({{"a", one}}), "input \"b\" is missing");
+  CHECK_ERROR(model.run_named({{"a", one}, {"b", one}, {"c", one}}), "there is no input named \"c\"");
+}
+
+TEST_CASE("a plan prints its guards and its instructions") {
+  Context context(compile(exported_layer()));
+  context.run({ramp({1, 5, 8})});
+  const std::string text = to_string(context.program());
+  CHECK(text.find("guard -length+40 >= 0") != std::string::npos);
+  CHECK(text.find("f32[1,length,8] = MatMul+Tanh") != std::string::npos);
+  CHECK(text.find("ShapeOf") == std::string::npos);
+}
+
+}  // namespace
+}  // namespace tenon::test
