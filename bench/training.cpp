@@ -69,7 +69,7 @@ void print_profile(Context& context, const std::vector<Tensor>& inputs) {
     for (std::size_t i = 0; i < times.size(); ++i)
       best[i].seconds = std::min(best[i].seconds, times[i].seconds);
   }
-  for (const auto& [step, seconds] : best) std::cout << 1e3 * seconds << " ms\t" << step << '\n';
+  for (const auto& time : best) std::cout << 1e3 * time.seconds << " ms\t" << time.step << '\n';
 }
 
 void serve(const Graph& network, int threads, const std::filesystem::path& folder) {

@@ -101,7 +101,7 @@ endif
 
 # Each folder is one program, and each of its files one test.
 unit_tests = {
-  'cli': ['cli'],
+  'cli': ['cli', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],

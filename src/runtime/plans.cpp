@@ -97,8 +97,10 @@ void Plans::find_bounds() {
 
 std::vector<std::shared_ptr<const Plan>> Plans::kept() const {
   if (only_) return {only_};
+  std::vector<std::shared_ptr<const Plan>> plans;
   const auto recent = recent_.lock();
-  return {recent->begin(), recent->end()};
+  for (const Kept& each : *recent) plans.push_back(each.plan);
+  return plans;
 }
 
 std::optional<std::vector<Tensor>> Plans::largest_inputs() const {
@@ -124,27 +126,44 @@ void Plans::check(std::span<const Tensor> tensors) const {
   }
 }
 
-/// Each open size becomes a symbol. Those of one name share it if these inputs agree on them. A size
-/// of 0 or 1 stays a constant instead: a batch of one and a single token are worth their own plan.
+/// A batch of one is worth a plan of its own, unless a bound asks for one plan that is made at once.
+bool Plans::is_unbounded_batch(std::size_t input, int axis, int rank) const {
+  const auto is_its = [&](const Bound& bound) { return bound.input == input && bound.axis == 0; };
+  return axis == 0 && rank > 1 && std::ranges::none_of(bounds_, is_its);
+}
+
+/// Each open size becomes a symbol, and those of one name share it if these inputs agree on them.
+/// Every choice is guarded whichever way it goes. So no inputs suit two plans, and the bits of their
+/// results do not depend on which inputs came before.
 std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) const {
   Graph graph = source_.value().graph;
   const auto table = std::make_shared<SizeTable>();
-  std::map<std::pair<std::string_view, std::int64_t>, Size> named;
+  std::map<std::string_view, std::map<std::int64_t, Size>> named;
   std::vector<std::pair<int, int>> axes;
+  const auto open_size = [&](int input, int axis, std::string_view name) {
+    const std::int64_t example = tensors[input].shape()[axis];
+    const bool is_batch = is_unbounded_batch(input, axis, tensors[input].shape().size());
+    if (name.empty()) named.erase(name);
+    std::map<std::int64_t, Size>& namesakes = named[name];
+    if (is_batch && example == 1) {
+      namesakes.try_emplace(1, 1);
+      return Size(1);
+    }
+    if (!namesakes.contains(example)) {
+      axes.emplace_back(input, axis);
+      const Size symbol = table->input_size(name.empty() ? concat(inputs_[input].name, "_", axis) : name, example);
+      for (const auto& [value, other] : namesakes) is_equal(symbol, other);
+      namesakes.emplace(example, symbol);
+    }
+    if (is_batch) is_equal(namesakes.at(example), 1);
+    return namesakes.at(example);
+  };
   for (int i = 0; i < std::ssize(tensors); ++i) {
     const Shape& declared = inputs_[i].type.shape;
     TensorType type = tensors[i].type();
     for (int axis = 0; axis < type.shape.rank(); ++axis) {
       const Dim dim = declared.has_rank() ? declared[axis] : Dim();
-      const std::int64_t size = tensors[i].shape()[axis];
-      if (dim.known() || size <= 1) continue;
-      const auto new_symbol = [&](std::string_view name) {
-        axes.emplace_back(i, axis);
-        return table->input_size(name, size);
-      };
-      const std::pair key(dim.name(), size);
-      if (!key.first.empty() && !named.contains(key)) named.emplace(key, new_symbol(key.first));
-      type.shape[axis] = key.first.empty() ? new_symbol(concat(inputs_[i].name, "_", axis)) : named.at(key);
+      if (!dim.known()) type.shape[axis] = open_size(i, axis, dim.name());
     }
     graph.refine({graph.inputs()[i]}, type);
   }
@@ -170,13 +189,14 @@ std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) c
 std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, bool fixes_sizes) {
   if (only_) return only_;
   SizeValues values;
-  const auto serves = [&](const std::shared_ptr<const Plan>& plan) {
-    return (!fixes_sizes || fixes_inputs(*plan)) && plan->admits(tensors, values);
+  const auto serves = [&](const Kept& kept) {
+    const bool is_suitable = fixes_sizes ? fixes_inputs(*kept.plan) : !kept.was_fixed_on_request;
+    return is_suitable && kept.plan->admits(tensors, values);
   };
   auto recent = recent_.lock();
   if (const auto found = std::ranges::find_if(*recent, serves); found != recent->end()) {
     recent->splice(recent->begin(), *recent, found);
-    return recent->front();
+    return recent->front().plan;
   }
   // Other threads go on running the plans that exist.
   recent.reset();
@@ -190,7 +210,7 @@ std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, b
   if (!plan) plan = fixed_plan(tensors);
   ++compiled_;
   recent = recent_.lock();
-  recent->push_front(plan);
+  recent->push_front({plan, fixes_sizes});
   if (recent->size() > source_.value().capacity) recent->pop_back();
   return plan;
 }

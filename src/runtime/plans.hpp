@@ -46,7 +46,14 @@ class Plans {
     std::int64_t most;
   };
 
+  struct Kept {
+    std::shared_ptr<const Plan> plan;
+    /// Such a plan may round otherwise than the open one, so it never stands in for that.
+    bool was_fixed_on_request;
+  };
+
   void find_bounds();
+  bool is_unbounded_batch(std::size_t input, int axis, int rank) const;
   std::shared_ptr<const Plan> open_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> fixed_plan(std::span<const Tensor> tensors) const;
 
@@ -64,7 +71,7 @@ class Plans {
   };
   std::optional<Source> source_;
   std::vector<Bound> bounds_;
-  mutable Guarded<std::list<std::shared_ptr<const Plan>>> recent_;
+  mutable Guarded<std::list<Kept>> recent_;
   std::atomic<int> compiled_ = 0;
 };
 

@@ -50,11 +50,21 @@ Graph exported_layer() {
 
 TEST_CASE("one plan serves every size, down to 1 and 0") {
   CHECK(plans_for(exported_layer(),
-                  {{{2, 5, 8}}, {{3, 40, 8}}, {{1, 1, 8}}, {{2, 0, 8}}, {{0, 3, 8}}, {{2, 5, 8}}}) == 1);
+                  {{{2, 5, 8}}, {{3, 40, 8}}, {{2, 1, 8}}, {{2, 0, 8}}, {{0, 3, 8}}, {{2, 5, 8}}}) == 1);
 }
 
-TEST_CASE("a size of 1 gets a plan of its own if it comes first") {
-  CHECK(plans_for(exported_layer(), {{{1, 5, 8}}, {{1, 9, 8}}, {{2, 9, 8}}, {{4, 7, 8}}, {{1, 2, 8}}}) == 2);
+TEST_CASE("a batch of one has a plan of its own, whether it comes first or later") {
+  CHECK(plans_for(exported_layer(), {{{1, 1, 8}}, {{1, 9, 8}}, {{2, 0, 8}}, {{4, 7, 8}}, {{1, 2, 8}}}) == 2);
+  CHECK(plans_for(exported_layer(), {{{4, 7, 8}}, {{1, 9, 8}}}) == 2);
+}
+
+TEST_CASE("results do not depend on the sizes that came before") {
+  const Model used(exported_layer());
+  for (const Ints& shape : {Ints{3, 7, 8}, Ints{1, 7, 8}, Ints{1, 1, 8}, Ints{2, 1, 8}, Ints{2, 33, 8}}) {
+    const Tensors inputs{ramp(shape)};
+    used.program(inputs);
+    CHECK(used.run(inputs) == Model(exported_layer()).run(inputs));
+  }
 }
 
 TEST_CASE("levels of an image pyramid meet wherever their sizes agree") {

@@ -32,7 +32,7 @@ struct ReadSteps {
     Shape steps = types.input(0);
     steps[axis] = Dim();
     types.refine_output(0, steps);
-    steps[axis] = types.input(1)[0].extent() + (types.has_input(2) ? types.input(2)[axis].extent() : 0);
+    steps[axis] = types.input(1)[1].extent() + (types.has_input(2) ? types.input(2)[axis].extent() : 0);
     require(is_at_least(types.input(0)[axis].extent(), steps[axis].extent()).value_or(true),
             "the cache has no room for ", steps[axis], " steps");
     types.refine_output(0, steps);
@@ -56,7 +56,7 @@ struct WriteSteps {
     types.refine_input(1, steps);
   }
   void lower(Lowering& node) const {
-    const std::int64_t start = node.has_input(2) ? node.input(2).shape[0] : 0;
+    const std::int64_t start = node.has_input(2) ? node.input(2).shape[1] : 0;
     const std::int64_t count = node.input(1).shape[axis];
     require(start + count <= node.input(0).shape[axis], "the cache has no room for ", start + count, " steps");
     node.copy(node.input(1), sliced(node.input(0), axis, start, count));
@@ -187,7 +187,7 @@ Graph with_cache_variables(const Graph& decoder, std::int64_t capacity) {
     if (!caches.contains(id)) kept[id] = target.value({target.copy_node(decoder[id], {})});
   }
   const std::string name(cached_steps_input);
-  const AnyValue past = target.input(name, {DType::u8, {Dim(name), 0}});
+  const AnyValue past = target.input(name, {DType::u8, {0, Dim(name)}});
 
   Values inputs;
   // By the position of the output that each is written from.

@@ -16,7 +16,7 @@
 
 namespace tenon::detail {
 
-/// The name of the input that says how many steps the caches hold. It has the shape [steps, 0], so
+/// The name of the input that says how many steps the caches hold. It has the shape [0, steps], so
 /// the number is an open size like any other, and needs no memory.
 inline constexpr std::string_view cached_steps_input = "cached steps";
 

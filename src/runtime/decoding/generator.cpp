@@ -140,7 +140,7 @@ class GeneratorState {
         case InputRole::ids: inputs_[i] = line(0, count); break;
         case InputRole::mask: inputs_[i] = line(0, past + count); break;
         case InputRole::positions: inputs_[i] = line(past, count); break;
-        case InputRole::cached_steps: inputs_[i] = Tensor::borrow(DType::u8, {past, 0}, buffer.data()); break;
+        case InputRole::cached_steps: inputs_[i] = Tensor::borrow(DType::u8, {0, past}, buffer.data()); break;
         case InputRole::other:
           if (!inputs_[i]) fail("input ", in_quotes(program().inputs()[i].name), " of the decoder has not been given");
       }

@@ -6,6 +6,7 @@
 #include "cuda/stream.hpp"
 #include "gpu.hpp"
 #include "op/views.hpp"
+#include "runtime/binding/bind.hpp"
 
 namespace tenon::test {
 namespace {
