@@ -57,8 +57,41 @@ class SlicedProduct {
   /// `block` lacks only what a slice says. Its panel is `width` elements wide, and holds the slices
   /// in their order. Each slice prefetches the weights that follow it, as far as `weights_end`, and
   /// one that reaches that point prefetches the block's `upcoming`.
-  void run(ProductBlock<T> block, std::int64_t width, const T* weights_end, const Frame& frame,
-           int worker) const;
+  ///
+  /// It is inlined, since a call would copy the block in vectors just after its fields were stored
+  /// one by one. That stalls the processor for as long as a small product takes.
+  [[gnu::always_inline]] void run(ProductBlock<T>&& block, std::int64_t width, const T* weights_end,
+                                  const Frame& frame, int worker) const {
+    const T* const* starts = block.starts;
+    const auto [later_address, later_bytes] = block.upcoming;
+    const T* residual = block.output.residual;
+    const bool clamps = block.output.clamps;
+    const bool is_cold = block.is_cold;
+    const std::int64_t last = std::ssize(slices_) - 1;
+    for (std::int64_t i = 0;; ++i) {
+      const Slice& slice = slices_[i];
+      const std::int64_t size = slice.segments * slice.length * width;
+      const T* next = block.panel + size;
+      block.starts = starts + slice.first_segment * block.indirection.rows;
+      block.skip = slice.skip;
+      block.segments = slice.segments;
+      block.segment_length = slice.length;
+      block.resumes = i > 0;
+      block.is_cold = is_cold && (i == 0 || i == last);
+      block.upcoming = next >= weights_end
+                           ? Upcoming{later_address, later_bytes}
+                           : Upcoming{reinterpret_cast<std::uintptr_t>(next),
+                                      std::min(size, weights_end - next) * std::int64_t{sizeof(T)}};
+      block.output.residual = i == last ? residual : nullptr;
+      block.output.clamps = i == last && clamps;
+      multiply_(block);
+      if (i == last) return;
+      block.panel = next;
+      // The last slice applies the epilogue, so the totals must be back in the output before it.
+      const SumBlock<T> sums{block.output.y, block.rows, block.columns, block.output.stride};
+      totals_.after(i + 1, last, sums, frame, worker);
+    }
+  }
 
  private:
   std::vector<Slice> slices_;

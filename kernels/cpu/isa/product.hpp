@@ -88,6 +88,22 @@ TENON_INLINE void prefetch_tile(const T* corner, std::int64_t stride) {
   }
 }
 
+/// Fetches the start of a tile's rows, if they are long and evenly spaced. A slice of each row lies
+/// apart from that of the next, so the processor's own prefetcher would find it only after misses.
+template <int Rows, class T>
+TENON_INLINE void prefetch_rows(const ProductBlock<T>& block, std::int64_t first) {
+  constexpr std::int64_t long_row = 128;
+  constexpr int lines = 2;
+  const std::int64_t stride = block.indirection.stride;
+  if (Rows < 4 || block.segment_length < long_row || stride == 0 || first + Rows > block.rows)
+    return;
+  for (std::int64_t r = first; r < first + Rows; ++r) {
+    const T* row = block.starts[0] + block.skip * block.step + r * stride;
+    TENON_UNROLL
+    for (int i = 0; i < lines; ++i) __builtin_prefetch(row + i * line_bytes / sizeof(T));
+  }
+}
+
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
 template <int Rows, int Vectors, class T>
 TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBlock<T>& block,
@@ -178,6 +194,7 @@ template <int Rows, int Vectors, class T>
         prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
       }
     }
+    prefetch_rows<Rows>(block, first + Rows);
     add_products(sums, block, first, ahead, pace);
     if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
     finish(sums, block.output, at, last_count);

@@ -94,18 +94,29 @@ TENON_INLINE T reduce_contiguous(const Source* x, std::int64_t n,
 
 template <Primitive P, class Source, class T>
 void reduce_columns(const ReduceBlock<Source, T>& block, const Source* x, T* y) {
-  for (std::int64_t left = 0; left < block.columns; left += strip_vectors * width_of<T>) {
-    const std::int64_t columns = smaller(block.columns - left, strip_vectors * width_of<T>);
-    const std::int64_t vectors = (columns + width_of<T> - 1) / width_of<T>;
-    Vector<T> totals[strip_vectors];
-    with_constant<strip_vectors>(vectors, [&]<int Vectors>() {
-      reduce_rows<P, Vectors>(totals, x + left, block.n, block.inner,
-                              columns - (Vectors - 1) * width_of<T>);
-    });
-    for (std::int64_t v = 0; v < vectors; ++v) {
-      store(y + left + v * width_of<T>, quotient(totals[v], Vector<T>(block.divisor)),
-            columns - v * width_of<T>);
+  // A strip of wide totals covers half as many columns, so the rows would be fetched in twice as
+  // many passes. Such totals need no halving, and take the rows in bands that stay in cache.
+  constexpr bool is_wide = sizeof(T) > sizeof(Source);
+  const std::int64_t band = is_wide ? 32 : block.n;
+  for (std::int64_t top = 0;; top += band) {
+    const bool is_last = !is_wide || top + 2 * band > block.n;
+    for (std::int64_t left = 0; left < block.columns; left += strip_vectors * width_of<T>) {
+      const std::int64_t columns = smaller(block.columns - left, strip_vectors * width_of<T>);
+      const std::int64_t vectors = (columns + width_of<T> - 1) / width_of<T>;
+      Vector<T> totals[strip_vectors];
+      with_constant<strip_vectors>(vectors, [&]<int Vectors>() {
+        reduce_rows<P, Vectors>(totals, x + top * block.inner + left,
+                                is_last ? block.n - top : band, block.inner,
+                                columns - (Vectors - 1) * width_of<T>);
+      });
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        T* to = y + left + v * width_of<T>;
+        const std::int64_t count = columns - v * width_of<T>;
+        const Vector<T> total = top > 0 ? combine<P>(load(to, count), totals[v]) : totals[v];
+        store(to, is_last ? quotient(total, Vector<T>(block.divisor)) : total, count);
+      }
     }
+    if (is_last) return;
   }
 }
 
