@@ -69,14 +69,6 @@ oracle = static_library(
   dependencies: tenon_internal,
   override_options: as_one_unit,
 )
-oracle_tests = executable(
-  'oracle_tests',
-  'random/oracle/oracle_test.cpp',
-  link_with: oracle,
-  dependencies: [support, doctest_main],
-  override_options: unoptimised,
-)
-test('the oracle of random graphs', oracle_tests, timeout: 300)
 
 random_graphs = executable(
   'random_graphs',
@@ -98,7 +90,7 @@ if not tenon_cli.found()
   subdir_done()
 endif
 
-# Each folder is one program, and each of its files one test.
+# Each file is one test.
 unit_tests = {
   'cli': ['cli'],
   'core': ['compact', 'core', 'dlpack'],
@@ -121,31 +113,51 @@ unit_tests = {
     'spatial',
   ],
   'pass': ['halves', 'pass', 'placement', 'tile'],
+  'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'large', 'runtime', 'shortcuts', 'stream'] + (is_sanitised ? [] : ['fork']),
   'train': ['gradient', 'sky', 'training'],
 }
+# Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
+joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'random/oracle': 'op', 'train': 'pass'}
 # These run in settings of their own, below.
 run_apart = ['large', 'limits']
 # These have cases that need TENON_TEST_DATA.
 with_real_models = ['mxnet', 'stream', 'training']
 
-# The laws save thousands of small files, and syncing those to a disk would take most of the time.
-files_in_memory = import('fs').is_dir('/dev/shm') ? {'TMPDIR': '/dev/shm'} : {}
+# Some tests save thousands of files, and syncing those to a disk would take most of their time.
+has_room_in_memory = run_command(
+  python,
+  '-c',
+  'import shutil; assert shutil.disk_usage("/dev/shm").free > 2 << 30',
+  check: false,
+).returncode() == 0
+files_in_memory = has_room_in_memory ? {'TMPDIR': '/dev/shm'} : {}
 
-programs = {}
+program_sources = {'op': ['op/misuse.cpp']}
 foreach folder, parts : unit_tests
-  sources = folder == 'op' ? ['op/misuse.cpp'] : []
+  name = joins.get(folder, folder)
+  sources = program_sources.get(name, [])
   foreach part : parts
     sources += folder / part + '_test.cpp'
   endforeach
-  program = executable(
-    folder.underscorify() + '_tests',
-    sources,
-    dependencies: [support, doctest_main, json],
-    override_options: unoptimised,
-  )
-  programs += {folder: program}
+  program_sources += {name: sources}
+endforeach
+
+programs = {}
+foreach name, sources : program_sources
+  programs += {
+    name: executable(
+      name + '_tests',
+      sources,
+      link_with: oracle,
+      dependencies: [support, doctest_main, json],
+      override_options: unoptimised,
+    ),
+  }
+endforeach
+
+foreach folder, parts : unit_tests
   foreach part : parts
     if part in run_apart
       continue
@@ -154,8 +166,8 @@ foreach folder, parts : unit_tests
     foreach suffix, filter : filters
       test(
         folder / part + suffix,
-        program,
-        args: ['--source-file=*/' + part + '_test.cpp', filter],
+        programs[joins.get(folder, folder)],
+        args: ['--source-file=*/@0@/@1@_test.cpp'.format(folder, part), filter],
         env: {'TENON_PROGRAM': tenon_program.full_path(), 'OWN_PROGRAM': own_program.full_path()}
         + (part == 'laws' ? files_in_memory : {}),
         depends: [tenon_program, own_program],
@@ -165,7 +177,7 @@ foreach folder, parts : unit_tests
   endforeach
 endforeach
 
-test('a filter that matches nothing fails', programs['core'], args: '--test-case=no such case', should_fail: true)
+test('a filter that matches nothing fails', programs['graph'], args: '--test-case=no such case', should_fail: true)
 
 foreach name : ['model_gradients', 'voice_activity']
   executable(name, 'agreement' / name + '.cpp', dependencies: tenon_dep, override_options: unoptimised)
@@ -259,13 +271,8 @@ endif
 if tenon_mpi.found()
   mpi_tests = executable(
     'mpi_tests',
-    'train/mpi_test.cpp',
-    dependencies: [tenon_mpi, support, doctest_main],
-    override_options: unoptimised,
-  )
-  mpi_rules_tests = executable(
-    'mpi_rules_tests',
     'train/mpi_rules_test.cpp',
+    'train/mpi_test.cpp',
     cpp_args: without_mpi_cxx,
     dependencies: [tenon_mpi, mpi, support, doctest_main],
     override_options: unoptimised,
@@ -277,8 +284,9 @@ if tenon_mpi.found()
     'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
     'OMPI_MCA_rmaps_base_oversubscribe': '1',
   }
-  test('two processes', mpirun, args: ['-np', '2', mpi_tests], env: in_container, timeout: 300)
-  test('the rules of MPI', mpirun, args: ['-np', '1', mpi_rules_tests], env: in_container, timeout: 300)
+  on_mpi = {'env': in_container, 'timeout': 300}
+  test('two processes', mpirun, args: ['-np', '2', mpi_tests, '--source-file=*/mpi_test.cpp'], kwargs: on_mpi)
+  test('the rules of MPI', mpirun, args: ['-np', '1', mpi_tests, '--source-file=*/mpi_rules_test.cpp'], kwargs: on_mpi)
 endif
 
 case_flags = {
@@ -314,7 +322,8 @@ foreach which : ['suite', 'forms', 'models']
     'export, ' + which,
     python,
     args: [files('agreement/onnx_export.py'), which],
-    env: {'TENON_PROGRAM': tenon_program.full_path(), 'PYTHONPATH': meson.project_source_root() / 'bench'},
+    env: {'TENON_PROGRAM': tenon_program.full_path(), 'PYTHONPATH': meson.project_source_root() / 'bench'}
+    + files_in_memory,
     depends: tenon_program,
     timeout: 1800,
     priority: 1,

@@ -9,10 +9,11 @@ its optimiser. onnx.reference stands in for ONNX Runtime only if that cannot run
   forms   the operators of onnx_forms.py, in all their types and attributes
 
 usage: ./run agree onnx_export suite|models|forms [PATTERN]
+
+Tenon syncs each file that it saves, so this is far quicker with TMPDIR in memory, as in /dev/shm.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,12 +33,6 @@ def skip(reason: str) -> int:
     return SKIPPED
 
 
-def scratch_parent() -> str | None:
-    """Tenon syncs each file that it saves, and thousands of them take minutes on a disk."""
-    memory = "/dev/shm"
-    return memory if os.path.isdir(memory) and shutil.disk_usage(memory).free > 2 << 30 else None
-
-
 def main() -> int:
     if len(sys.argv) not in (2, 3) or sys.argv[1] not in LEAST_EXPORTED:
         sys.exit(__doc__)
@@ -55,7 +50,7 @@ def main() -> int:
     from onnx_forms import write_forms
     from onnx_judge import judge
 
-    with tempfile.TemporaryDirectory(dir=scratch_parent()) as name:
+    with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         if which == "forms":
             root = write_forms(scratch / "forms")

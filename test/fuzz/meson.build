@@ -1,13 +1,7 @@
-fuzz_targets = static_library(
-  'fuzz_targets',
-  'targets.cpp',
-  dependencies: [tenon_internal, tenon_cli],
-  override_options: unoptimised,
-)
 fuzz_seeds = executable(
   'seeds',
   'seeds.cpp',
-  link_with: fuzz_targets,
+  'targets.cpp',
   dependencies: [support, tenon_cli],
   override_options: unoptimised,
 )
@@ -22,8 +16,8 @@ if get_option('instrumented')
   executable(
     'fuzzer',
     'fuzzer.cpp',
+    'targets.cpp',
     link_args: '-fsanitize=fuzzer',
-    link_with: fuzz_targets,
     dependencies: [tenon_internal, tenon_cli],
   )
 endif

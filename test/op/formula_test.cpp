@@ -1,6 +1,5 @@
 /// Each built-in formula, called with plain numbers, is the oracle for its traced form.
 
-#include <tenon/op/kernel.hpp>
 #include <tenon/ops/builtins.hpp>
 
 #include "support/examples.hpp"
@@ -22,46 +21,57 @@ void check_traced(const Op& op, const Tensors& inputs, const Tensor& expected) {
   }
 }
 
-Tensor converted(const Tensor& tensor, DType dtype) {
-  Tensor result(dtype, tensor.shape());
-  visit(dtype, [&]<class T>(std::type_identity<T>) {
-    std::ranges::copy(tensor.to_vector<T>(), result.values<T>().begin());
-  });
-  return result;
+/// Counts the ways to give each type variable one of the dtypes that it allows.
+constexpr int count_combinations(const Signature& sig) {
+  int count = 1;
+  for (const auto& variable : sig.types) count *= variable.allowed.members().size();
+  return count;
 }
 
-/// Calls the body on each element, in the types `Plain` that the inputs are computed in.
+/// The dtype of a port in one of those combinations, whose number has a digit for each variable.
+constexpr DType type_in(int combination, const Signature& sig, const Port& port) {
+  if (port.variable < 0) return port.allowed.members()[0];
+  for (int v = 0; v < port.variable; ++v) combination /= sig.types[v].allowed.members().size();
+  const auto allowed = sig.types[port.variable].allowed.members();
+  return allowed[combination % allowed.size()];
+}
+
+/// Calls a body on each element of some tensors, which hold the types that it computes in.
+using PlainCalls = Tensor (*)(const Tensors&);
+
+/// There are hundreds of these, so each uses as few other templates as it can.
 template <class D, class... Plain>
-Tensor called_plainly(const Tensors& inputs, DType result_type) {
-  const auto columns = [&]<std::size_t... I>(std::index_sequence<I...>) {
-    return std::tuple(inputs[I].to_vector<Plain>()...);
-  }(std::index_sequence_for<Plain...>{});
-  std::vector<decltype(D{}(Plain{}...))> results(inputs[0].size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    results[i] = std::apply([&](const auto&... column) { return D{}(column[i]...); }, columns);
+struct PlainBody {
+  template <std::size_t... I>
+  static Tensor call(const Tensors& inputs) {
+    using Result = decltype(D{}(Plain{}...));
+    Tensor results(dtype_of<Result>, inputs[0].shape());
+    for (std::int64_t i = 0; i < results.size(); ++i) {
+      results.values<Result>()[i] = D{}(inputs[I].values<Plain>()[i]...);
+    }
+    return results;
   }
-  return converted(Tensor::of(inputs[0].shape(), results), result_type);
-}
-
-struct Combination {
-  List<DType, 3> inputs;
-  DType output;
-  Tensor (*reference)(const Tensors&, DType);
 };
 
-template <class D, class Types, std::size_t... I>
-constexpr Combination combination(std::index_sequence<I...> /*inputs*/) {
-  return {{detail::port_type(D::sig.inputs[I], Types{})...},
-          detail::port_type(D::sig.outputs[0], Types{}),
-          called_plainly<
-              D, element_t<detail::compute_type(detail::port_type(D::sig.inputs[I], Types{}))>...>};
+template <class D, int Combination, std::size_t... I>
+consteval PlainCalls plain_calls(std::index_sequence<I...> /*inputs*/) {
+  using detail::compute_type;
+  return PlainBody<D, element_t<compute_type(type_in(Combination, D::sig, D::sig.inputs[I]))>...>::
+      template call<I...>;
 }
 
-void check_combinations(const Op& op, std::span<const Combination> combinations) {
-  for (const auto& [types, output, reference] : combinations) {
+void check_combinations(const Op& op, std::span<const PlainCalls> bodies) {
+  const Signature& sig = op.sig();
+  for (int combination = 0; combination < std::ssize(bodies); ++combination) {
     Tensors inputs;
-    for (const DType dtype : types) inputs.push_back(samples(dtype, inputs.size()));
-    check_traced(op, inputs, reference(inputs, output));
+    Tensors plain;
+    for (const Port& port : sig.inputs) {
+      const DType dtype = type_in(combination, sig, port);
+      inputs.push_back(samples(dtype, inputs.size()));
+      plain.push_back(inputs.back().cast(detail::compute_type(dtype)));
+    }
+    const DType output = type_in(combination, sig, sig.outputs[0]);
+    check_traced(op, inputs, bodies[combination](plain).cast(output));
   }
 }
 
@@ -71,14 +81,10 @@ void check_formula() {}
 template <class D>
   requires detail::HasFormula<D>
 void check_formula() {
-  const D op;
-  // As a constant, since Hana's code would take most of this file's time to compile.
-  static constexpr auto combinations =
-      boost::hana::unpack(detail::type_combinations<D>(), []<class... Types>(const Types&...) {
-        return std::array<Combination, sizeof...(Types)>{
-            combination<D, Types>(std::make_index_sequence<D::sig.inputs.size()>{})...};
-      });
-  check_combinations(op, combinations);
+  static constexpr auto bodies = []<int... K>(std::integer_sequence<int, K...>) {
+    return std::array{plain_calls<D, K>(std::make_index_sequence<D::sig.inputs.size()>{})...};
+  }(std::make_integer_sequence<int, count_combinations(D::sig)>{});
+  check_combinations(D{}, bodies);
 }
 
 template <class... Ds>

@@ -1,4 +1,4 @@
-/// MPI can start only once in a process, so these checks are a program of their own.
+/// MPI can start only once in a process, so these checks run in a process of their own.
 
 #include <future>
 

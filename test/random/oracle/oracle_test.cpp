@@ -36,35 +36,35 @@ bool admits(const Oracle& oracle, const Tensor& y) {
   }
 }
 
-Tensor row(const std::vector<float>& values) { return floats({std::ssize(values)}, values); }
+Tensor float_row(const std::vector<float>& values) { return floats({std::ssize(values)}, values); }
 
 TEST_CASE("an element's bound comes from its own terms, not from its neighbours") {
   const Oracle oracle = oracle_of(floats({2, 2}, {1e6F, 3e6F, 0.1F, 0.2F}), ReduceSum{{1}, false});
-  CHECK(admits(oracle, row({4e6F, 0.3F})));
-  CHECK(!admits(oracle, row({4e6F, 0.300001F})));
+  CHECK(admits(oracle, float_row({4e6F, 0.3F})));
+  CHECK(!admits(oracle, float_row({4e6F, 0.300001F})));
   CHECK(!admits(oracle, doubles({4e6, 0.3})));
 }
 
 TEST_CASE("terms that cancel may be added in any order") {
-  const Oracle oracle = oracle_of(row({1e8F, 1.5F, -1e8F}), ReduceSum{});
-  for (const float sum : {0.0F, 1.5F}) CHECK(admits(oracle, row({sum})));
-  CHECK(!admits(oracle, row({100})));
+  const Oracle oracle = oracle_of(float_row({1e8F, 1.5F, -1e8F}), ReduceSum{});
+  for (const float sum : {0.0F, 1.5F}) CHECK(admits(oracle, float_row({sum})));
+  CHECK(!admits(oracle, float_row({100})));
 }
 
 TEST_CASE("NaN and infinities are demanded where they belong, and refused elsewhere") {
   const Oracle oracle =
       oracle_of(floats({3, 2}, {NAN, 1, infinity, 1, 2, 1}), ReduceSum{{1}, false});
-  CHECK(admits(oracle, row({NAN, infinity, 3})));
-  CHECK(!admits(oracle, row({1, infinity, 3})));
-  CHECK(!admits(oracle, row({NAN, NAN, 3})));
-  CHECK(!admits(oracle, row({NAN, -infinity, 3})));
-  CHECK(!admits(oracle, row({NAN, infinity, NAN})));
+  CHECK(admits(oracle, float_row({NAN, infinity, 3})));
+  CHECK(!admits(oracle, float_row({1, infinity, 3})));
+  CHECK(!admits(oracle, float_row({NAN, NAN, 3})));
+  CHECK(!admits(oracle, float_row({NAN, -infinity, 3})));
+  CHECK(!admits(oracle, float_row({NAN, infinity, NAN})));
 }
 
 TEST_CASE("a sum may overflow only where its terms of one sign do") {
-  const Oracle oracle = oracle_of(row({3e38F, 3e38F, -3e38F}), ReduceSum{});
-  for (const float sum : {3e38F, infinity}) CHECK(admits(oracle, row({sum})));
-  for (const float sum : {NAN, -infinity}) CHECK(!admits(oracle, row({sum})));
+  const Oracle oracle = oracle_of(float_row({3e38F, 3e38F, -3e38F}), ReduceSum{});
+  for (const float sum : {3e38F, infinity}) CHECK(admits(oracle, float_row({sum})));
+  for (const float sum : {NAN, -infinity}) CHECK(!admits(oracle, float_row({sum})));
 }
 
 TEST_CASE("Winograd's error is allowed only where the method is, and never on zeros or integers") {
@@ -84,25 +84,25 @@ TEST_CASE("Winograd's error is allowed only where the method is, and never on ze
 }
 
 TEST_CASE("a scale may be folded into the weights") {
-  const Oracle oracle = oracle_of(row({7, 1}), [](Graph& g, AnyValue x) {
+  const Oracle oracle = oracle_of(float_row({7, 1}), [](Graph& g, AnyValue x) {
     return g.add(MatMul{}, x, g.constant(floats({2, 1}, {1, -7}))) * 0.1;
   });
-  CHECK(admits(oracle, row({std::fma(7.0F, 0.1F, -7 * 0.1F)})));
-  CHECK(!admits(oracle, row({1e-5F})));
+  CHECK(admits(oracle, float_row({std::fma(7.0F, 0.1F, -7 * 0.1F)})));
+  CHECK(!admits(oracle, float_row({1e-5F})));
 }
 
 TEST_CASE("a long sum must not be added in one run") {
   const std::vector terms(100'000, 0.1F);
-  const Oracle oracle = oracle_of(row(terms), ReduceSum{});
-  CHECK(admits(oracle, row({10'000})));
-  CHECK(!admits(oracle, row({std::accumulate(terms.begin(), terms.end(), 0.0F)})));
+  const Oracle oracle = oracle_of(float_row(terms), ReduceSum{});
+  CHECK(admits(oracle, float_row({10'000})));
+  CHECK(!admits(oracle, float_row({std::accumulate(terms.begin(), terms.end(), 0.0F)})));
 }
 
 TEST_CASE("a running sum of non-negative terms must not fall") {
-  const Oracle oracle = oracle_of(row({0.1F, 0.2F, 0}), CumSum{});
+  const Oracle oracle = oracle_of(float_row({0.1F, 0.2F, 0}), CumSum{});
   const float lower = std::nextafter(0.3F, 0.0F);
-  CHECK(admits(oracle, row({0.1F, lower, 0.3F})));
-  CHECK(!admits(oracle, row({0.1F, 0.3F, lower})));
+  CHECK(admits(oracle, float_row({0.1F, lower, 0.3F})));
+  CHECK(!admits(oracle, float_row({0.1F, 0.3F, lower})));
 }
 
 TEST_CASE("the norm of a constant row must be zero") {
@@ -112,16 +112,16 @@ TEST_CASE("the norm of a constant row must be zero") {
 }
 
 TEST_CASE("a half type is rounded at a cast and at the output, and not between") {
-  const auto half = [](float value) { return row({value}).cast(DType::f16); };
+  const auto half = [](float value) { return float_row({value}).cast(DType::f16); };
   const Oracle wide =
       oracle_of(half(300), [](Graph& g, AnyValue x) { return g.add(Sqrt{}, x * x); });
   CHECK(admits(wide, half(300)));
   CHECK(!admits(wide, half(infinity)));
-  const Oracle cast = oracle_of(row({2049}), [](Graph& g, AnyValue x) {
+  const Oracle cast = oracle_of(float_row({2049}), [](Graph& g, AnyValue x) {
     return g.add<float>(Cast{}, g.add<f16>(Cast{}, x));
   });
-  CHECK(admits(cast, row({2048})));
-  CHECK(!admits(cast, row({2049})));
+  CHECK(admits(cast, float_row({2048})));
+  CHECK(!admits(cast, float_row({2049})));
 }
 
 TEST_CASE("large integers must be exact") {
@@ -133,13 +133,13 @@ TEST_CASE("large integers must be exact") {
 
 TEST_CASE("a discontinuity may go either way only where rounding reaches it") {
   const Oracle floors =
-      oracle_of(row({10, 15}), [](Graph& g, AnyValue x) { return g.add(Floor{}, x * 0.1); });
-  CHECK(admits(floors, row({0, 1})));
-  CHECK(admits(floors, row({1, 1})));
-  CHECK(!admits(floors, row({1, 2})));
+      oracle_of(float_row({10, 15}), [](Graph& g, AnyValue x) { return g.add(Floor{}, x * 0.1); });
+  CHECK(admits(floors, float_row({0, 1})));
+  CHECK(admits(floors, float_row({1, 1})));
+  CHECK(!admits(floors, float_row({1, 2})));
   CHECK(floors.strictness().vacuous == 0.5);
 
-  const Oracle tie = oracle_of(row({1, 2, 2}), ArgMax{0, false});
+  const Oracle tie = oracle_of(float_row({1, 2, 2}), ArgMax{0, false});
   CHECK(admits(tie, Tensor::scalar<std::int64_t>(1)));
   CHECK(!admits(tie, Tensor::scalar<std::int64_t>(2)));
 }
