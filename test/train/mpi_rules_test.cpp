@@ -13,8 +13,7 @@ bool spoils_count = false;
 }
 
 // MPI's profiling interface lets a program stand between Tenon and a call.
-// NOLINTNEXTLINE(readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
+// NOLINTNEXTLINE(readability-identifier-naming,readability-inconsistent-*)
 extern "C" int MPI_Allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op,
                              MPI_Comm communicator) {
   return PMPI_Allreduce(from, to, spoils_count ? -1 : count, type, op, communicator);
