@@ -82,7 +82,8 @@ template <class D>
   requires detail::HasFormula<D>
 void check_formula() {
   static constexpr auto bodies = []<int... K>(std::integer_sequence<int, K...>) {
-    return std::array{plain_calls<D, K>(std::make_index_sequence<D::sig.inputs.size()>{})...};
+    return std::array<PlainCalls, sizeof...(K)>{
+        plain_calls<D, K>(std::make_index_sequence<D::sig.inputs.size()>{})...};
   }(std::make_integer_sequence<int, count_combinations(D::sig)>{});
   check_combinations(D{}, bodies);
 }
