@@ -32,6 +32,7 @@ struct FeedingBack {
 
 /// Turns a graph that is causal along the dimension of this name into one that takes `block` steps
 /// at a time, and keeps their past in variables. Throws, naming the node, if it is not causal.
+/// `block` must be a multiple of the model's stride.
 inline passes::InBlocks in_blocks(std::string axis, std::int64_t block) {
   return {std::move(axis), block};
 }
@@ -44,7 +45,7 @@ inline passes::FeedingBack feeding_back(std::string output, std::string input) {
 struct StreamOptions {
   /// The name of the dimension that blocks are cut along. Without one, all sizes are fixed.
   std::string axis{};
-  /// A longer block is run in pieces.
+  /// A longer block is run in pieces. It is rounded up to a multiple of the model's stride.
   std::int64_t max_block = 512;
   /// It must be a CPU back end. With more threads, a run is no longer free of locks and system
   /// calls.
@@ -53,8 +54,8 @@ struct StreamOptions {
   bool optimise = true;
 };
 
-/// One signal on its way through a model, in blocks of any length. A copy has a copy of the state,
-/// shares the plans and the weights, and may run on another thread.
+/// One signal on its way through a model, in blocks of any multiple of `stride()` steps. A copy has
+/// a copy of the state, shares the plans and the weights, and may run on another thread.
 class Stream {
  public:
   /// Compiles every program that the stream will need, so that no run has to.
@@ -68,8 +69,13 @@ class Stream {
 
   const std::vector<NamedType>& inputs() const;
   const std::vector<NamedType>& outputs() const;
+  /// The fewest input steps that give every layer a whole number of its own. It is 1 unless the
+  /// model has strided windows.
+  std::int64_t stride() const;
+  /// The shape of an output, for a block of so many input steps.
+  Ints output_shape(std::size_t output, std::int64_t steps) const;
 
-  /// The outputs have as many steps as the inputs.
+  /// A block that is refused for its length leaves the state as it was.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
   /// Writes to the caller's tensors. On one thread it makes no allocation, takes no lock and makes
   /// no system call.

@@ -219,6 +219,14 @@ Stream& Stream::operator=(const Stream& other) {
 const std::vector<NamedType>& Stream::inputs() const { return state_->plans()->inputs; }
 const std::vector<NamedType>& Stream::outputs() const { return state_->plans()->outputs; }
 
+std::int64_t Stream::stride() const { return 1; }
+
+Ints Stream::output_shape(std::size_t output, std::int64_t steps) const {
+  Ints sizes;
+  for (const Dim& dim : outputs().at(output).type.shape) sizes.push_back(dim.known() ? dim.size() : steps);
+  return sizes;
+}
+
 void Stream::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   state_->run(inputs, outputs);
 }
@@ -226,10 +234,8 @@ void Stream::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
 std::vector<Tensor> Stream::run(const std::vector<Tensor>& inputs) {
   const std::int64_t length = state_->length_of(inputs);
   std::vector<Tensor> results;
-  for (const auto& [name, type] : outputs()) {
-    Ints sizes;
-    for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : length);
-    results.emplace_back(type.element(), sizes);
+  for (std::size_t i = 0; i < outputs().size(); ++i) {
+    results.emplace_back(outputs()[i].type.element(), output_shape(i, length));
   }
   run(inputs, results);
   return results;
