@@ -170,7 +170,7 @@ planning_sources = {
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
   'runtime/shortcuts': ['idioms', 'operators'],
-  'runtime/streaming': ['causal', 'passes', 'stream'],
+  'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': ['checkpoint', 'gradient', 'mirror', 'postponed', 'reverse_mode', 'rules', 'training'],
 }
 

@@ -89,6 +89,32 @@ TEST_CASE("from the first run on, one thread makes no allocation, lock or system
   CHECK(is_real_time([&] { const std::scoped_lock lock(mutex); }) == false);
 }
 
+TEST_CASE("a stream with strides and a recurrent layer is real-time too" * may_skip()) {
+  Graph g;
+  AnyValue x = g.input<float>("x", {1, 1, "time"});
+  x = g.add(Conv{.strides = {4}, .pads = {4, 0}}, x, weights(g, {16, 1, 8}));
+  x = g.add(Transpose{{2, 0, 1}}, g.add(MaxPool{{2}, {2}}, x));
+  x = g.value(
+      {g.add_node(Recurrent{Cell::lstm}, {x, weights(g, {1, 64, 16}), weights(g, {1, 64, 16})})});
+  g.output("y", g.add(ConvTranspose{.strides = {8}, .pads = {0, 8}}, g.add(Transpose{{1, 2, 0}}, x),
+                      weights(g, {16, 1, 16})));
+  Stream stream(g, {"time", 256});
+  Stream saved = stream;
+  const std::vector<float> dry(1024, 0.5F);
+  std::vector<float> wet(dry.size());
+  const std::optional<bool> verdict = is_real_time([&] {
+    for (const std::int64_t count : {504, 8, 0, 1024, 24}) {
+      const Tensor in = Tensor::borrow(std::span(dry).first(count), {1, 1, count});
+      const Tensor out = Tensor::borrow(std::span(wet).first(count), stream.output_shape(0, count));
+      stream.run({&in, 1}, {&out, 1});
+      saved = stream;
+    }
+    stream.reset();
+  });
+  if (!verdict) return skip("this system has no seccomp filters");
+  CHECK(*verdict);
+}
+
 TEST_CASE("a context works in the caller's arena, and on the caller's spans") {
   const Graph g = network();
   const Program program = compile(g);

@@ -1,37 +1,25 @@
-/// Every tensor along the signal's axis becomes a block of the same length. Step `p` of the stream
-/// holds the element that the whole tensor has at `p + shift`: the last that input `p` allows.
+/// One walk follows the signal's axis through the graph, by the operators' axis declarations.
 
 #include "runtime/streaming/causal.hpp"
 
-#include <tenon/ops/streaming.hpp>
+#include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/shaping.hpp>
 
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
 #include "op/axes.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
+#include "ops/movement/shape_arithmetic.hpp"
+#include "pass/widen_halves.hpp"
+#include "runtime/stages.hpp"
+#include "runtime/streaming/signal.hpp"
 
 namespace tenon::detail {
 namespace {
 
-struct Signal {
-  AnyValue value{};
-  /// -1 for a tensor that does not run along the signal.
-  int axis = -1;
-  /// If positive, it has so many elements before the stream begins.
-  std::int64_t shift = 0;
-  /// What those hold, as a scalar, if they are padding.
-  std::optional<Tensor> lead{};
-  /// How many elements it has after the input has ended, and the node that gave it the first.
-  std::int64_t tail = 0;
-  std::string culprit{};
-
-  bool flows() const { return axis >= 0; }
-};
-using Signals = std::vector<Signal>;
-
-[[noreturn]] void refuse_lookahead(const Signal& signal) {
-  fail(signal.culprit, ": it reads ahead, so the model is not causal");
-}
+bool depends_on_whole(const Signal& signal) { return !signal.flows() && !signal.complaint.empty(); }
+bool follows_from_length(const Signal& signal) { return depends_on_whole(signal) && !signal.value; }
 
 /// The one axis of unknown size, if there is just one.
 std::optional<int> open_axis(const Shape& shape) {
@@ -42,34 +30,36 @@ std::optional<int> open_axis(const Shape& shape) {
 class CausalWalk {
  public:
   CausalWalk(const Graph& source, const BlockOptions& options)
-      : source_(source), options_(options), target_(blank_like(source)) {}
+      : source_(source), options_(options), block_{blank_like(source), options} {}
 
   BlockGraph run() && {
+    Graph& target = block_.target;
     Signals inputs;
-    std::vector<int> axes;
+    std::vector<SignalAxis> axes;
     for (const NodeId id : source_.inputs()) {
-      axes.push_back(inputs.emplace_back(input(source_[id])).axis);
+      inputs.push_back(input(source_[id]));
+      axes.push_back({inputs.back().axis, inputs.back().rate});
     }
     require(std::ranges::any_of(inputs, &Signal::flows), "no input has a dimension named ",
             in_quotes(options_.axis));
     const std::string name = "stream/position";
-    position_ = options_.takes_position ? target_.input(name, {DType::i64, Shape()})
-                                        : target_.variable(name, Tensor(DType::i64, {}));
+    block_.position = options_.takes_position ? target.input(name, {DType::i64, Shape()})
+                                              : target.variable(name, Tensor(DType::i64, {}));
 
     const auto translate = [&](NodeId id, const Signals& given) { return visit(id, given); };
     std::vector<AnyValue> outputs;
-    for (const Signal& output : replay(source_, target_, inputs, translate)) {
-      if (output.tail > 0) refuse_lookahead(output);
+    for (const Signal& output : replay(source_, target, inputs, translate)) {
+      require(output.tail == 0 && output.value, output.complaint);
       require(output.shift <= 0, output.value.node(), ": its output begins before the input does");
       outputs.push_back(output.value);
-      axes.push_back(output.axis);
+      axes.push_back({output.axis, output.rate});
     }
     if (!options_.takes_position) {
-      const auto advance = [&](auto position) { return position + options_.block; };
-      target_.add(ops::Assign{}, position_, formula(advance, position_));
+      const auto advance = [&](auto position) { return position + options_.frames; };
+      target.add(ops::Assign{}, block_.position, formula(advance, block_.position));
     }
-    finish_like(target_, source_, outputs);
-    return {std::move(target_), std::move(axes)};
+    finish_like(target, source_, outputs);
+    return {std::move(target), std::move(axes), block_.recurrence_start};
   }
 
  private:
@@ -79,29 +69,63 @@ class CausalWalk {
     const bool flows = axis && shape[*axis].name() == options_.axis;
     require(flows || shape.is_static(), "input ", in_quotes(node.name), " is ", shape,
             ", but streaming needs every size other than ", in_quotes(options_.axis));
-    if (flows) shape[*axis] = options_.block;
-    return {target_.value({target_.copy_node(node, {})}), flows ? *axis : -1};
+    if (!flows) return {copied(node, {})[0]};
+    shape[*axis] = checked_multiply(options_.frames, options_.stride);
+    return {copied(node, {})[0], *axis, options_.stride};
   }
 
   Signals visit(NodeId id, const Signals& inputs) {
     const Node& node = source_[id];
     const auto first = std::ranges::find_if(inputs, &Signal::flows);
-    if (first == inputs.end()) return results(target_.copy_node(node, values(inputs)), {});
+    if (first == inputs.end()) return beside_signal(id, inputs);
+    if (node.op.is<ops::ShapeOf>()) {
+      return measured(id, concat(node, ": the model depends on the length of its whole signal"));
+    }
+    // A view's result is known from its type, whatever computes its shape.
+    const bool is_view = node.op.sig().traits.view && first == inputs.begin();
     for (const Signal& other : inputs) {
-      if (!other.flows() || (other.shift == first->shift && other.tail == first->tail)) continue;
-      if (other.tail != first->tail) refuse_lookahead(other.tail > first->tail ? other : *first);
-      fail(node, ": its inputs do not start at the same step");
+      require(is_view || !depends_on_whole(other), other.complaint);
+      if (!other.flows()) continue;
+      require(other.rate == first->rate, node, ": its inputs do not run at the same rate");
+      require(other.tail == first->tail, (other.tail > first->tail ? other : *first).complaint);
+      require(other.shift == first->shift, node, ": its inputs do not start at the same step");
     }
     return within([&] { return to_string(node); },
-                  [&] { return follow(id, inputs, static_cast<int>(first - inputs.begin())); });
+                  [&] {
+                    if (is_view) return Signals{viewed(node, inputs[0])};
+                    return follow(id, inputs, static_cast<int>(first - inputs.begin()));
+                  });
+  }
+
+  /// For a node that has no input along the signal.
+  Signals beside_signal(NodeId id, const Signals& inputs) {
+    Signal model;
+    for (const Signal& each : inputs) {
+      if (follows_from_length(each)) return measured(id, each.complaint);
+      if (depends_on_whole(each) && each.tail >= model.tail) model = each;
+    }
+    return results(copied(source_[id], values_of(inputs)), model);
+  }
+
+  /// For arithmetic on the signal's shape. Exporters take the other sizes from there too, as for a
+  /// recurrent layer's first state, and those are constants.
+  Signals measured(NodeId id, const std::string& complaint) {
+    const Node& node = source_[id];
+    require(!node.has_effects(), complaint);
+    Signals outputs(node.outputs.size(), {.complaint = complaint});
+    if (outputs.size() != 1) return outputs;
+    if (const auto elements = all_elements(source_, {id})) {
+      const TensorType& type = node.outputs[0];
+      return {{block_.target.constant(
+          Sizes(*elements, type.shape.sizes()).tensor(type.element(), {}))}};
+    }
+    return outputs;
   }
 
   /// `port` is the first input that flows.
   Signals follow(NodeId id, const Signals& inputs, int port) {
     const Node& node = source_[id];
-    if (node.op.sig().traits.view && port == 0 && node.op.deferred_count() == 0) {
-      return {viewed(node, inputs[0])};
-    }
+    if (node.op.is<ops::Recurrent>()) return stream_recurrence(block_, node, inputs);
     const Ports ports = source_.ports(id);
     const std::optional<AxisMap> map = axis_map(node.op, ports);
     if (!map)
@@ -111,16 +135,12 @@ class CausalWalk {
     if (role == AxisRole::mapped || role == AxisRole::broadcast) {
       return stepwise(node, inputs, inputs[port], *map, label);
     }
-    const auto reach = node.op.record().reach;
-    const bool is_alone = port == 0 && std::ranges::count_if(inputs, &Signal::flows) == 1;
-    const std::optional<Reach> window = reach != nullptr && is_alone
-                                            ? reach(node.op.descriptor(), ports, inputs[0].axis)
-                                            : std::nullopt;
-    if (!window) {
-      fail("it does not keep step with ", in_quotes(options_.axis),
-           role == AxisRole::reduced ? ": it combines all steps, so the model is not causal" : "");
+    if (port == 0 && std::ranges::count_if(inputs, &Signal::flows) == 1) {
+      if (std::optional<Signal> y = stream_window(block_, node, ports, inputs))
+        return {*std::move(y)};
     }
-    return {windowed(node, inputs, *window)};
+    fail("it does not keep step with ", in_quotes(options_.axis),
+         role == AxisRole::reduced ? ": it combines all steps, so the model is not causal" : "");
   }
 
   Signal viewed(const Node& node, Signal signal) const {
@@ -133,7 +153,7 @@ class CausalWalk {
       fail("it merges ", in_quotes(options_.axis), " with another axis");
     }
     Shape block = shape;
-    block[*axis] = options_.block;
+    block[*axis] = signal.steps();
     signal.value = reshape(signal.value, block.sizes());
     signal.axis = *axis;
     return signal;
@@ -153,96 +173,73 @@ class CausalWalk {
     } else if (!node.op.is<ops::Transpose>()) {
       model.lead.reset();
     }
-    Signals outputs = results(add(node, node.op, values(inputs)), model);
+    Signals outputs = results(block_.add(node, node.op, values_of(inputs)), model);
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].axis = map.outputs[i].find(label);
     return outputs;
   }
 
-  Signal windowed(const Node& node, const Signals& inputs, const Reach& reach) {
-    const Signal& x = inputs[0];
-    const std::optional<Tensor> fill = fill_of(reach, inputs);
-    if (reach.before > 0 && x.shift < 0 && x.tail > 0) refuse_lookahead(x);
-    require(reach.before <= 0 || (fill && x.shift >= 0), "it pads with what a stream cannot know");
-    Signal y = x;
-    if (x.shift <= 0 || (reach.before > 0 && x.lead != fill))
-      y.lead = x.shift > 0 ? std::nullopt : fill;
-    if (x.tail == 0) y.culprit = to_string(node);
-    // Dropping the last steps is the same as waiting for them.
-    const std::int64_t delay = std::max<std::int64_t>(-(x.tail + reach.after), 0);
-    const std::int64_t span = checked_add(checked_multiply(reach.taps - 1, reach.dilation), delay);
-    y.tail = x.tail + reach.after + delay;
-    y.shift = x.shift + reach.before - span;
-
-    std::vector<AnyValue> arguments = values(inputs);
-    if (span > 0) {
-      require(y.lead || x.shift + reach.before <= 0, "it reads what precedes the signal");
-      Ints room = x.value.shape().sizes();
-      room[x.axis] = checked_add(span, options_.max_block);
-      const AnyValue memory =
-          target_.variable(target_.unique_name(Variable{}, node.name + "/past"),
-                           repeated(y.lead.value_or(Tensor(x.value.dtype(), {})), room));
-      const ops::History history{x.axis, reach.taps, reach.dilation, delay};
-      arguments[0] = target_.value(
-          {target_.add_node(history, {memory, x.value, position_}, node.name + "/history")});
-    }
-    if (reach.taps > 1) y.lead.reset();
-    y.value = arguments[0];
-    if (!reach.unpadded) return y;
-    const Op op = reach.unpadded(std::min(reach.dilation, options_.block));
-    y.value = target_.value({add(node, op, arguments)});
-    return y;
+  std::vector<AnyValue> copied(const Node& node, const std::vector<AnyValue>& inputs) {
+    return block_.target.values(block_.target.copy_node(node, inputs));
   }
 
-  static std::optional<Tensor> fill_of(const Reach& reach, const Signals& inputs) {
-    if (reach.fill_input) {
-      const auto* given = inputs.at(*reach.fill_input).value.node().op.as<Constant>();
-      return given != nullptr ? std::optional(given->value) : std::nullopt;
-    }
-    if (!reach.fill) return std::nullopt;
-    return Tensor::full(inputs[0].value.dtype(), {}, *reach.fill);
-  }
-
-  static Tensor repeated(const Tensor& scalar, const Ints& shape) {
-    Tensor whole = Tensor::uninitialised(scalar.dtype(), shape);
-    for (std::int64_t at = 0; at < whole.byte_size(); at += scalar.byte_size()) {
-      std::copy_n(scalar.data(), scalar.byte_size(), whole.data() + at);
-    }
-    return whole;
-  }
-
-  /// With the element types that `model` has.
-  NodeId add(Node model, const Op& op, const std::vector<AnyValue>& inputs) {
-    model.op = op;
-    std::vector<TensorType> outputs;
-    for (const TensorType& type : model.outputs) outputs.push_back({type.dtype});
-    return add_like(target_, model, inputs, outputs);
-  }
-
-  static std::vector<AnyValue> values(const Signals& signals) {
-    std::vector<AnyValue> all(signals.size());
-    std::ranges::transform(signals, all.begin(), &Signal::value);
-    return all;
-  }
-
-  Signals results(NodeId id, Signal model) {
-    Signals all;
-    for (const AnyValue& value : target_.values(id)) {
-      model.value = value;
-      all.push_back(model);
-    }
+  static Signals results(const std::vector<AnyValue>& values, const Signal& model) {
+    Signals all(values.size(), model);
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].value = values[i];
     return all;
   }
 
   const Graph& source_;
   const BlockOptions& options_;
-  Graph target_;
-  AnyValue position_;
+  BlockBuilder block_;
 };
 
 }  // namespace
 
+std::vector<AnyValue> values_of(const Signals& signals) {
+  std::vector<AnyValue> all(signals.size());
+  std::ranges::transform(signals, all.begin(), &Signal::value);
+  return all;
+}
+
+std::vector<AnyValue> BlockBuilder::add(Node model, const Op& op,
+                                        const std::vector<AnyValue>& inputs) {
+  model.op = op;
+  std::vector<TensorType> outputs;
+  for (const TensorType& type : model.outputs) outputs.push_back({type.dtype});
+  return target.values(add_like(target, model, inputs, outputs));
+}
+
+AnyValue BlockBuilder::position_of(const Signal& x) const {
+  if (x.rate == 1) return position;
+  return formula([&](Traced frames) { return frames * x.rate; }, position);
+}
+
+/// These are the steps of `prepare_weights`. No later pass could change the layout of what the
+/// variables hold, and the graphs for all lengths of block share the weights that are derived here.
+Graph prepare_for_blocks(Graph graph, const CompileOptions& options) {
+  const auto is_layer = [](const Op& op, const auto&...) { return op.is<ops::Recurrent>(); };
+  const auto with_constants = [&](Graph unfolded) {
+    return fold_with(evaluator_on(options.backend), std::move(unfolded), is_layer);
+  };
+  graph = widen_folded(with_constants(expand_and_widen(infer(prune(std::move(graph))), is_layer)));
+  if (!options.optimise) return graph;
+  return with_constants(
+      widen_folded(optimise_layout(simplify(merge_duplicates(std::move(graph))))));
+}
+
+std::int64_t stride_of(const Graph& source, const std::string& axis) {
+  BlockOptions options{.axis = axis, .takes_position = true};
+  for (;;) {
+    try {
+      for_blocks(source, options);
+      return options.stride;
+    } catch (const FrameTooShort& frame) {
+      options.stride = checked_multiply(options.stride, frame.factor);
+    }
+  }
+}
+
 BlockGraph for_blocks(const Graph& source, const BlockOptions& options) {
-  require(options.block > 0, "a block must have at least one step, got ", options.block);
   return CausalWalk(source, options).run();
 }
 

@@ -3,15 +3,16 @@
 
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
-#include "runtime/stages.hpp"
 #include "runtime/streaming/causal.hpp"
 
 namespace tenon {
 
 Graph passes::InBlocks::operator()(Graph graph) const {
-  // No later pass could change the layout of what the variables hold.
-  graph = detail::prepare_weights(std::move(graph), {cpu({.threads = 1})});
-  return detail::for_blocks(graph, {axis, block}).graph;
+  require(block > 0, "a block must have at least one step, got ", block);
+  graph = detail::prepare_for_blocks(std::move(graph), {cpu({.threads = 1})});
+  const std::int64_t stride = detail::stride_of(graph, axis);
+  detail::check_whole_frames(block, stride);
+  return detail::for_blocks(graph, {axis, stride, block / stride}).graph;
 }
 
 Graph passes::FeedingBack::operator()(const Graph& graph) const {

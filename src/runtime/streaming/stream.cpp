@@ -1,5 +1,10 @@
-/// There is a plan for each power of two, and a block runs on the least that holds it. What follows
-/// the block cannot affect it, since the model is causal, and the next block overwrites it.
+/// A run must not allocate, so every length that it can meet is bound ahead: each power of two of
+/// frames. A block runs on the least that holds it. What follows the block cannot affect it, since
+/// the model is causal, and the next block overwrites it. A recurrent layer would remember it, so
+/// with one of those a block runs as a sum of powers of two instead.
+///
+/// Each length has a plan of its own, since the length decides which past steps `History` copies,
+/// and so the dilation of each window.
 
 #include <cstring>
 #include <deque>
@@ -16,11 +21,9 @@ namespace tenon {
 namespace detail {
 
 /// An input or an output, seen as rows that each run along the signal.
-struct StreamTrack {
-  /// -1 if it is given whole with each block.
-  int axis = -1;
+struct StreamTrack : SignalAxis {
   std::int64_t rows = 1;
-  std::int64_t step_bytes = 0;
+  std::int64_t frame_bytes = 0;
 };
 
 static Program fixed_program(Graph graph, const CompileOptions& options) {
@@ -38,12 +41,16 @@ static Program fixed_program(Graph graph, const CompileOptions& options) {
 struct StreamPlans {
   /// From the shortest block to the longest.
   std::vector<Program> programs;
+  /// The frames of each.
   std::vector<std::int64_t> blocks;
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
   /// For the inputs and then the outputs.
   std::vector<StreamTrack> tracks;
   bool takes_position = false;
+  std::int64_t stride = 1;
+  /// As in `BlockGraph`.
+  std::optional<std::int64_t> recurrence_start;
 
   StreamPlans(Graph graph, const StreamOptions& options) : takes_position(!options.axis.empty()) {
     const CompileOptions compilation{options.backend, options.optimise};
@@ -55,14 +62,17 @@ struct StreamPlans {
       tracks.resize(inputs.size() + outputs.size());
       return;
     }
-    graph = prepare_weights(std::move(graph), compilation);
-    const std::int64_t longest = options.max_block;
-    std::vector<int> axes;
+    require(options.max_block > 0, "a block must have at least one step, got ", options.max_block);
+    graph = prepare_for_blocks(std::move(graph), compilation);
+    stride = stride_of(graph, options.axis);
+    const std::int64_t longest = (options.max_block - 1) / stride + 1;
+    std::vector<SignalAxis> axes;
     for (std::int64_t size = 1; blocks.empty() || blocks.back() < longest; size *= 2) {
       blocks.push_back(std::min(size, longest));
-      BlockGraph made = for_blocks(graph, {options.axis, blocks.back(), longest, true});
+      BlockGraph made = for_blocks(graph, {options.axis, stride, blocks.back(), longest, true});
       programs.push_back(fixed_program(std::move(made.graph), compilation));
       axes = std::move(made.axes);
+      recurrence_start = made.recurrence_start;
     }
     inputs = programs[0].inputs();
     inputs.pop_back();
@@ -72,13 +82,23 @@ struct StreamPlans {
     }
   }
 
-  /// Takes the type for blocks of 1, and opens its axis.
-  void add_track(TensorType& type, int axis, const std::string& name) {
-    StreamTrack& track = tracks.emplace_back(StreamTrack{axis});
-    if (axis < 0) return;
-    track.rows = type.shape.slice(0, axis).element_count();
-    track.step_bytes = type.byte_size() / std::max<std::int64_t>(track.rows, 1);
-    type.shape[axis] = name;
+  /// Takes the type for one frame, and opens its axis.
+  void add_track(TensorType& type, const SignalAxis& along, const std::string& name) {
+    StreamTrack& track = tracks.emplace_back(StreamTrack{along});
+    if (along.axis < 0) return;
+    track.rows = type.shape.slice(0, along.axis).element_count();
+    track.frame_bytes = type.byte_size() / std::max<std::int64_t>(track.rows, 1);
+    // One name would promise one size.
+    type.shape[along.axis] = along.rate == stride ? Dim(name) : Dim();
+  }
+
+  /// Which program runs next, when so many frames are left of a block.
+  std::size_t program_for(std::int64_t left, std::int64_t position) const {
+    if (!recurrence_start) {
+      return std::ranges::lower_bound(blocks, std::min(left, blocks.back())) - blocks.begin();
+    }
+    if (position < *recurrence_start) return 0;
+    return std::ranges::upper_bound(blocks, left) - blocks.begin() - 1;
   }
 };
 
@@ -93,8 +113,8 @@ class StreamState {
       storages_.emplace_back(each, arena_.data(), storages_.empty() ? nullptr : &storages_.front());
     }
     for (const StreamTrack& track : plans_->tracks) {
-      const std::int64_t steps = track.axis < 0 ? 0 : plans_->blocks.back();
-      stages_.emplace_back(DType::u8, Ints{track.rows, steps, track.step_bytes});
+      const std::int64_t frames = track.axis < 0 ? 0 : plans_->blocks.back();
+      stages_.emplace_back(DType::u8, Ints{track.rows, frames, track.frame_bytes});
     }
     reset();
   }
@@ -121,20 +141,24 @@ class StreamState {
   }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    const Block whole{inputs, outputs, length_of(inputs)};
+    const std::int64_t length = length_of(inputs);
+    check_whole_frames(length, plans_->stride);
+    const Block whole{inputs, outputs, length / plans_->stride};
     check_tensors("output", plans_->outputs, outputs);
     for (std::size_t i = 0; i < plans_->tracks.size(); ++i) {
-      const int axis = plans_->tracks[i].axis;
-      if (axis < 0 || whole[i].shape()[axis] == whole.length) continue;
-      fail("every input and output must have ", whole.length, " steps, but one is ",
-           whole[i].type());
+      const StreamTrack& track = plans_->tracks[i];
+      const std::int64_t steps = checked_multiply(whole.frames, track.rate);
+      if (track.axis < 0 || whole[i].shape()[track.axis] == steps) continue;
+      const bool is_input = i < inputs.size();
+      const NamedType& port = is_input ? plans_->inputs[i] : plans_->outputs[i - inputs.size()];
+      fail(is_input ? "input " : "output ", in_quotes(port.name), " must have ", steps,
+           " steps, but is ", whole[i].type());
     }
     if (!plans_->takes_position) return run_part(storages_[0], whole, 0, 0, 0);
-    const std::vector<std::int64_t>& blocks = plans_->blocks;
-    for (std::int64_t start = 0; start < whole.length; start += blocks.back()) {
-      const std::int64_t count = std::min(blocks.back(), whole.length - start);
-      const auto plan = std::ranges::lower_bound(blocks, count) - blocks.begin();
-      run_part(storages_[plan], whole, start, count, blocks[plan]);
+    for (std::int64_t start = 0, count = 0; start < whole.frames; start += count) {
+      const std::size_t program = plans_->program_for(whole.frames - start, position_);
+      count = std::min(plans_->blocks[program], whole.frames - start);
+      run_part(storages_[program], whole, start, count, plans_->blocks[program]);
       position_ += count;
     }
   }
@@ -144,27 +168,27 @@ class StreamState {
   struct Block {
     std::span<const Tensor> inputs;
     std::span<const Tensor> outputs;
-    std::int64_t length;
+    std::int64_t frames;
 
     const Tensor& operator[](std::size_t i) const {
       return i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
     }
   };
 
-  /// Runs `count` steps from `start`, on a plan for `room`.
+  /// Runs `count` frames from `start`, on a plan for `room`.
   void run_part(Storage& storage, const Block& whole, std::int64_t start, std::int64_t count,
                 std::int64_t room) {
     const std::size_t inputs = whole.inputs.size();
     const auto is_staged = [&](const StreamTrack& track) {
-      return track.axis >= 0 && (count < room || (track.rows > 1 && count < whole.length));
+      return track.axis >= 0 && (count < room || (track.rows > 1 && count < whole.frames));
     };
-    // Calls `f(caller's, staged, bytes of a step)` for each row of the tracks that are staged.
+    // Calls `f(caller's, staged, bytes of a frame)` for each row of the tracks that are staged.
     const auto for_each_row = [&](std::size_t first, std::size_t last, const auto& f) {
       for (std::size_t i = first; i < last; ++i) {
         const StreamTrack& track = plans_->tracks[i];
         for (std::int64_t row = 0; row < track.rows && is_staged(track); ++row) {
-          f(whole[i].data() + (row * whole.length + start) * track.step_bytes,
-            stages_[i].data() + row * room * track.step_bytes, track.step_bytes);
+          f(whole[i].data() + (row * whole.frames + start) * track.frame_bytes,
+            stages_[i].data() + row * room * track.frame_bytes, track.frame_bytes);
         }
       }
     };
@@ -175,15 +199,15 @@ class StreamState {
         *given++ = reinterpret_cast<std::byte*>(&position_);
       if (i == plans_->tracks.size()) break;
       const StreamTrack& track = plans_->tracks[i];
-      *given++ = is_staged(track) ? stages_[i].data() : whole[i].data() + start * track.step_bytes;
+      *given++ = is_staged(track) ? stages_[i].data() : whole[i].data() + start * track.frame_bytes;
     }
-    for_each_row(0, inputs, [&](const std::byte* callers, std::byte* staged, std::int64_t step) {
-      std::fill(std::copy_n(callers, count * step, staged), staged + room * step, std::byte{});
+    for_each_row(0, inputs, [&](const std::byte* callers, std::byte* staged, std::int64_t frame) {
+      std::fill(std::copy_n(callers, count * frame, staged), staged + room * frame, std::byte{});
     });
     storage.run_from_host([&storage] { storage.run_plan(); });
     for_each_row(inputs, plans_->tracks.size(),
-                 [&](std::byte* callers, const std::byte* staged, std::int64_t step) {
-                   std::copy_n(staged, count * step, callers);
+                 [&](std::byte* callers, const std::byte* staged, std::int64_t frame) {
+                   std::copy_n(staged, count * frame, callers);
                  });
   }
 
@@ -193,6 +217,7 @@ class StreamState {
   std::deque<Storage> storages_;
   /// By track.
   std::vector<Tensor> stages_;
+  /// In frames.
   std::int64_t position_ = 0;
 };
 
@@ -219,11 +244,16 @@ Stream& Stream::operator=(const Stream& other) {
 const std::vector<NamedType>& Stream::inputs() const { return state_->plans()->inputs; }
 const std::vector<NamedType>& Stream::outputs() const { return state_->plans()->outputs; }
 
-std::int64_t Stream::stride() const { return 1; }
+std::int64_t Stream::stride() const { return state_->plans()->stride; }
 
 Ints Stream::output_shape(std::size_t output, std::int64_t steps) const {
+  require(output < outputs().size(), "there is no output ", output);
+  detail::check_whole_frames(steps, stride());
+  const std::int64_t rate = state_->plans()->tracks[inputs().size() + output].rate;
   Ints sizes;
-  for (const Dim& dim : outputs().at(output).type.shape) sizes.push_back(dim.known() ? dim.size() : steps);
+  for (const Dim& dim : outputs()[output].type.shape) {
+    sizes.push_back(dim.known() ? dim.size() : detail::checked_multiply(steps / stride(), rate));
+  }
   return sizes;
 }
 
