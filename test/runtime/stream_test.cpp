@@ -295,6 +295,16 @@ TEST_CASE("a layer starts from the state that its first block is given, and tell
   }
 }
 
+TEST_CASE("a half layer's state is not rounded between blocks") {
+  Graph g;
+  const AnyValue one = g.constant(Tensor::full(DType::bf16, {1, 1, 1}, 1));
+  const AnyValue x = g.input("x", {DType::bf16, {"time", 1, 1}});
+  g.output("count", g.value({g.add_node(Recurrent{Cell::relu}, {x, one, one}), 1}));
+  // In bf16, 256 + 1 is 256.
+  CHECK(Stream(g, {"time", 1}).run({Tensor::full(DType::bf16, {300, 1, 1}, 1)})[0] ==
+        Tensor::full(DType::bf16, {1, 1, 1}, 300));
+}
+
 TEST_CASE("the pass alone gives a graph for one size of block") {
   for (const Body body : {wave_net, codec}) {
     const Graph g = on_signal(body);
@@ -353,6 +363,13 @@ TEST_CASE("a model that is not causal is refused by the name of the node") {
                 return x / g.add<float>(Cast{}, length);
               }),
               "\"sizes\": the model depends on the length of its whole signal");
+  CHECK_ERROR(refusal([](Graph& g, const AnyValue& x) {
+                const AnyValue w = weights(g, {1, 5, 5});
+                const AnyValue lengths = g.constant(Tensor::full(DType::i32, {2}, 9));
+                const AnyValue steps = g.add(Transpose{{2, 0, 1}}, x);
+                return g.value({g.add_node(Recurrent{}, {steps, w, w, {}, {}, {}, lengths})});
+              }),
+              "it is given lengths");
   // The padding is no longer zero once a bias has been added to it.
   CHECK_ERROR(refusal([](Graph& g, const AnyValue& x) -> AnyValue {
                 return conv(encode(g.add(Pad{{2, 0}, {2}}, x), 1, 1, 0), 1, {0, 0});

@@ -221,7 +221,8 @@ Graph prepare_for_blocks(Graph graph, const CompileOptions& options) {
   const auto with_constants = [&](Graph unfolded) {
     return fold_with(evaluator_on(options.backend), std::move(unfolded), is_layer);
   };
-  graph = widen_folded(with_constants(expand_and_widen(infer(prune(std::move(graph))), is_layer)));
+  graph = with_constants(expand_and_widen(infer(prune(std::move(graph))), is_layer));
+  graph = widen_folded(widen_recurrences(std::move(graph)));
   if (!options.optimise) return graph;
   return with_constants(
       widen_folded(optimise_layout(simplify(merge_duplicates(std::move(graph))))));

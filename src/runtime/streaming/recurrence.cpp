@@ -6,6 +6,7 @@
 
 #include <tenon/ops/recurrent.hpp>
 
+#include "graph/replay.hpp"
 #include "op/attributes.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "runtime/streaming/signal.hpp"
@@ -37,6 +38,26 @@ Signals with_signal_as_batch(BlockBuilder& block, const Node& node, const Signal
 }
 
 }  // namespace
+
+Graph widen_recurrences(Graph graph) {
+  const auto is_half_layer = [&](NodeId id) {
+    return graph[id].op.is<ops::Recurrent>() && is_half(graph[id].outputs[0]);
+  };
+  if (!any_node(graph, is_half_layer)) return graph;
+  Graph target = blank_like(graph);
+  const auto widen = [&](NodeId id, std::vector<AnyValue> inputs) {
+    if (!is_half_layer(id)) return target.values(target.copy_node(graph[id], inputs));
+    // Folding computes an explicit Cast however large the weights are.
+    for (AnyValue& input : inputs) {
+      if (input && is_half(input.type())) input = target.add<float>(ops::Cast{}, input);
+    }
+    std::vector<AnyValue> outputs = target.values(add_like(target, graph[id], inputs, {}));
+    for (AnyValue& output : outputs) output = cast(output, graph[id].outputs[0].element());
+    return outputs;
+  };
+  rebuild_into<AnyValue>(target, graph, std::identity(), widen, std::identity());
+  return target;
+}
 
 Signals stream_recurrence(BlockBuilder& block, const Node& node, const Signals& inputs) {
   const Signal& x = inputs[0];

@@ -65,6 +65,10 @@ std::optional<Signal> stream_window(BlockBuilder& block, const Node& node, const
 
 // In `recurrence.cpp`.
 
+/// Turns recurrent layers of half types into f32. One run does not round their states from step to
+/// step, so a stream must not from block to block.
+Graph widen_recurrences(Graph graph);
+
 /// For a `Recurrent` node.
 Signals stream_recurrence(BlockBuilder& block, const Node& node, const Signals& inputs);
 
