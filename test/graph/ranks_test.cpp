@@ -53,10 +53,10 @@ TEST_CASE("a computed shape gives its rank, and its known elements give sizes") 
   const AnyValue narrow = g.add<std::int64_t>(Cast{}, g.add<std::int32_t>(Cast{}, reversed));
   check_inferred(with_computed(Reshape{}, "shape", x, narrow), "[12,?,?]");
 
-  // 0 and -1 are not sizes, and arithmetic on floats is left to the run.
+  // 0 and -1 are not sizes.
   const AnyValue halved = g.add<std::int64_t>(Cast{}, g.add<float>(Cast{}, size_of_axis(x, 2)) / 2);
   const AnyValue codes = g.add(Concat{}, size_list(g, {0, -1}), halved, size_list(g, {2}));
-  check_inferred(with_computed(Reshape{.copy_zeros = true}, "shape", x, codes), "[?,?,?,2]");
+  check_inferred(with_computed(Reshape{.copy_zeros = true}, "shape", x, codes), "[?,?,6,2]");
 }
 
 TEST_CASE("PyTorch's expand, which replaces each -1 of a shape by 1, keeps its sizes") {

@@ -78,7 +78,6 @@ TEST_CASE("a loop of known length is unrolled if it is short, and gives the same
     CHECK(Model(looping(accumulating(), {"n"})).run({floats({1}, {5}), integer(trips)}) ==
           expected);
   }
-  CHECK_ERROR(compile(looping(accumulating(), {1})), "Loop \"loop\": its shape and type must be");
 }
 
 TEST_CASE("carried values may swap places") {

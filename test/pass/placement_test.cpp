@@ -79,14 +79,16 @@ TEST_CASE("a view shares a live input, and an unread input holds nothing") {
   CHECK(planned.place(over) == planned.place(x));
 }
 
-TEST_CASE("tensors of unknown shape are counted, and refused only when lowering") {
+TEST_CASE("tensors of unknown shape are counted, and get their memory in the run") {
   Graph g;
   const auto y = -g.input<float>("x", {"n"});
   g.output("y", g.add(ReduceSum{}, y));
   const Planned planned(g);
   CHECK(planned.plan.unplanned == 2);
   CHECK(planned.place(y).space == Space::unplanned);
-  CHECK_ERROR(lower(cpu())(planned.graph), "Input \"x\": its shape and type must be known");
+  Context context(lower(cpu())(planned.graph));
+  CHECK(context.run({floats({2}, {1, 2})})[0].to_vector<float>() == std::vector<float>{-3});
+  CHECK(context.run({floats({3}, {1, 2, 4})})[0].to_vector<float>() == std::vector<float>{-7});
 }
 
 AnyValue in_group(AnyValue value, const std::string& group) {

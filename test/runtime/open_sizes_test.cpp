@@ -211,7 +211,7 @@ TEST_CASE("a plan prints its guards and its instructions") {
   context.run({ramp({1, 5, 8})});
   const std::string text = to_string(context.program());
   CHECK(text.find("guard -length+40 >= 0") != std::string::npos);
-  CHECK(text.find("f32[1,length,8] = MatMul+Tanh") != std::string::npos);
+  CHECK(text.find("f32[1,length,8] = Add") != std::string::npos);
   CHECK(text.find("ShapeOf") == std::string::npos);
 }
 
