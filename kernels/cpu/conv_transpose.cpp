@@ -70,6 +70,29 @@ Step convolve(const ConvTransposeCall& call, const Phase& phase, const Operand& 
   return row_kernel(conv, filters, target, scratch);
 }
 
+/// If the phases along the width all have one window, they are one convolution with that many times
+/// the filters: a run of taps is a row of its weights, and a run of outputs one of its pixels.
+ConvTransposeCall with_width_in_channels(ConvTransposeCall call) {
+  constexpr int width = 2;
+  Window& window = call.window;
+  const std::int64_t stride = window.stride[width];
+  const auto is_whole = [&](std::int64_t size) { return size % stride == 0; };
+  if (call.groups > 1 || window.dilation[width] > 1 || !is_whole(window.taps[width]) ||
+      !is_whole(window.pad_begin[width]) || !is_whole(call.y.shape[width + 1])) {
+    return call;
+  }
+  for (Operand* each : {&call.weights, &call.y}) {
+    Ints shape = each->shape;
+    shape[width + 1] /= stride;
+    shape.back() *= stride;
+    *each = {each->address, each->dtype, shape};
+  }
+  window.taps[width] /= stride;
+  window.pad_begin[width] /= stride;
+  window.stride[width] = 1;
+  return call;
+}
+
 }  // namespace
 
 bool is_tuned(const ConvTransposeCall& call) {
@@ -79,7 +102,8 @@ bool is_tuned(const ConvTransposeCall& call) {
          product(Ints::from(phase_counts(call))) <= most_phases;
 }
 
-Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch) {
+Step prepare(const ConvTransposeCall& given, const Target& target, Scratch& scratch) {
+  const ConvTransposeCall call = with_width_in_channels(given);
   std::vector<Phase> phases = phases_of(call);
   const bool has_gaps =
       std::erase_if(phases, [](const Phase& p) { return p.taps.size() == 0; }) > 0;

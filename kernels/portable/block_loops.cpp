@@ -23,13 +23,29 @@ void block_loop(Primitive primitive, void* y, const void* a, const void* b, cons
   xt::noalias(result) = apply(view(a), view(b), view(c));
 }
 
+/// The same, but for the `Common` primitives the choice is made once, outside the loop. No
+/// instruction set has loops of its own for integers.
+template <class T, Primitive... Common>
+void loop_for_each(Primitive primitive, void* y, const void* a, const void* b, const void* c,
+                   std::int64_t count) {
+  const auto run = [&]<Primitive P>(std::integral_constant<Primitive, P>) __attribute__((flatten)) {
+    const auto at = [](const void* data, std::int64_t i) { return static_cast<const T*>(data)[i]; };
+    for (std::int64_t i = 0; i < count; ++i) static_cast<T*>(y)[i] = evaluate(P, at(a, i), at(b, i), at(c, i));
+    return true;
+  };
+  if (!(... || (primitive == Common && run(std::integral_constant<Primitive, Common>{})))) {
+    block_loop<T>(primitive, y, a, b, c, count);
+  }
+}
+
 }  // namespace
 
 BlockLoops block_loops() {
+  using enum Primitive;
   return {{block_loop<float>},
           {block_loop<double>},
-          {block_loop<std::int64_t>},
-          {block_loop<std::uint64_t>}};
+          {loop_for_each<std::int64_t, add, sub, mul, div, less, less_equal, equal, where>},
+          {loop_for_each<std::uint64_t, add, mul, div>}};
 }
 
 }  // namespace portable

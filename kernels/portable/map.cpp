@@ -61,6 +61,19 @@ LaneLoops loops_for(const BlockLoops& loops, DType lane) {
   }
 }
 
+/// Fills `bytes` with copies of the `filled` at their start.
+void repeat(std::byte* data, std::int64_t filled, std::int64_t bytes) {
+  for (; filled < bytes; filled *= 2) std::memcpy(data + filled, data, std::min(filled, bytes - filled));
+}
+
+/// A single value is filled in at once, so it counts as having no cycle.
+std::int64_t cycle_of(const Operand& operand) {
+  int axis = 0;
+  while (axis < operand.shape.size() && (operand.strides[axis] == 0 || operand.shape[axis] == 1)) ++axis;
+  const std::int64_t cycle = product(operand.shape.slice(axis, operand.shape.size()));
+  return cycle > 1 ? cycle : operand.size();
+}
+
 bool is_linkable(Primitive primitive) {
   using enum Primitive;
   return List<Primitive, 7>{neg, abs, add, sub, mul, min, max}.contains(primitive);
@@ -77,7 +90,8 @@ std::optional<Link::Side> sole_reader(const Instruction& instruction, int value,
 
 }  // namespace
 
-MapInterpreter::View::View(const Operand& operand) : address(operand.address), walk(operand) {
+MapInterpreter::View::View(const Operand& operand)
+    : address(operand.address), walk(operand), cycle(cycle_of(operand)) {
   constexpr std::int64_t short_run = 8;
   constexpr std::int64_t longest_period = 16;
   while (walk.run_length() < short_run && walk.run_length() < walk.size() &&
@@ -230,10 +244,11 @@ MapInterpreter::Place MapInterpreter::add_view(const Operand& operand) {
 
 MapInterpreter::Place MapInterpreter::add_literal(const Instruction& instruction) {
   const Place place{Place::Kind::literal, instruction.lane, literal_bytes_};
-  const int size = size_of(instruction.lane);
-  for (std::int64_t i = 0; i < block_; ++i, literal_bytes_ += size) {
-    std::memcpy(literals_.data() + literal_bytes_, &instruction.bits, size);
-  }
+  const std::int64_t bytes = block_ * size_of(instruction.lane);
+  std::byte* block = literals_.data() + literal_bytes_;
+  std::memcpy(block, &instruction.bits, size_of(instruction.lane));
+  repeat(block, size_of(instruction.lane), bytes);
+  literal_bytes_ += bytes;
   return place;
 }
 
@@ -307,10 +322,12 @@ void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int6
       operation.interleave(element(to, 2 * first), block(from), block(operation.from[1]), count);
     } else if (from.kind == Place::Kind::strided_view) {
       const View& view = views_[from.index];
-      view.for_each_run(first, count, [&](auto offset, auto done, auto length) {
+      const std::int64_t loaded = std::min(count, view.cycle);
+      view.for_each_run(first, loaded, [&](auto offset, auto done, auto length) {
         operation.conversion(element(from, offset), view.walk.run_stride(),
                              block(to) + done * to.element_bytes, std::ssize(view.phases), length);
       });
+      repeat(block(to), loaded * to.element_bytes, count * to.element_bytes);
     } else if (to.kind == Place::Kind::strided_view) {
       const View& view = views_[to.index];
       view.for_each_run(first, count, [&](auto offset, auto done, auto length) {

@@ -26,6 +26,8 @@ class MapInterpreter {
     Address address;
     StridedOffsets walk;
     std::vector<std::int64_t> phases{0};
+    /// The elements repeat after this many, as those of a value for each channel do.
+    std::int64_t cycle;
 
     explicit View(const Operand& operand);
     bool is_dense() const { return phases.size() == 1 && walk.is_dense(); }

@@ -231,6 +231,13 @@ std::optional<std::int64_t> example_of(const Size& size) {
   return size.expression()->table->example(size.expression()->terms);
 }
 
+TensorType without_symbols(TensorType type) {
+  for (int axis = 0; type.shape.has_rank() && axis < type.shape.rank(); ++axis) {
+    if (type.shape[axis].expression() != nullptr) type.shape[axis] = Dim();
+  }
+  return type;
+}
+
 std::optional<Ints> example_of(const Shape& shape) {
   if (!shape.has_extents()) return std::nullopt;
   Ints sizes;

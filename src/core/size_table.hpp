@@ -113,6 +113,8 @@ Size broadcast_size(const Size& a, const Size& b);
 /// The value for the inputs that the plan is made for, or nothing if it depends on data.
 std::optional<std::int64_t> example_of(const Size& size);
 std::optional<Ints> example_of(const Shape& shape);
+/// The type with each open size unknown.
+TensorType without_symbols(TensorType type);
 /// A guess at the number of elements, for comparing costs.
 double estimated_volume(const Shape& shape);
 

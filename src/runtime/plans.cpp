@@ -16,12 +16,7 @@ namespace {
 /// As a caller sees them, to whom a plan's symbols mean nothing.
 std::vector<NamedType> types_of(const std::vector<NamedPlace>& places) {
   std::vector<NamedType> types;
-  for (const auto& [name, place] : places) {
-    Shape& shape = types.emplace_back(NamedType{name, place.type}).type.shape;
-    for (int axis = 0; shape.has_rank() && axis < shape.rank(); ++axis) {
-      if (shape[axis].expression() != nullptr) shape[axis] = Dim();
-    }
-  }
+  for (const auto& [name, place] : places) types.push_back({name, without_symbols(place.type)});
   return types;
 }
 

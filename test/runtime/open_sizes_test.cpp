@@ -79,6 +79,26 @@ TEST_CASE("levels of an image pyramid meet wherever their sizes agree") {
   CHECK_ERROR(Model(g).run({ramp({1, 3, 16, 10})}), "\"width\" of input \"x\" is 10");
 }
 
+TEST_CASE("resizing takes the same pixels whether its sizes are open or fixed") {
+  using enum Resize::Coordinates;
+  using Rounding = Resize::Rounding;
+  for (const auto coordinates : {half_pixel, pytorch_half_pixel, asymmetric, align_corners}) {
+    for (const auto rounding : {Rounding::round_prefer_floor, Rounding::round_prefer_ceil, Rounding::floor,
+                                Rounding::ceil, Rounding::ceil_if_shrinking}) {
+      Resize resize{.scales = {7, 3}};
+      resize.coordinates = coordinates;
+      resize.rounding = rounding;
+      Graph g;
+      g.output("y", g.add(resize, g.input<float>("x", {"height", "width"})));
+      const Model model(g);
+      for (const Ints& shape : {Ints{3, 5}, Ints{2, 1}, Ints{18'000, 1}}) {
+        const Tensors inputs{ramp(shape)};
+        CHECK(model.run(inputs) == Context(model.program(inputs)).run(inputs));
+      }
+    }
+  }
+}
+
 TEST_CASE("a name that two inputs share is only a guess") {
   Graph g;
   const AnyValue a = g.input<float>("a", {"n"});

@@ -2,6 +2,7 @@
 
 #include <tenon/ops/structural.hpp>
 
+#include "core/size_table.hpp"
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "op/lowering.hpp"
@@ -34,8 +35,8 @@ std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports
   std::vector<TensorType> types(body.size());
   for (int i = 0; i < ports.input_count(); ++i) {
     const NodeId id = body.inputs()[i];
-    require(ports.input_type(i).admits({body.type({id}).dtype}), "its body takes ", body.type({id}),
-            ", but is given ", ports.input_type(i));
+    require(ports.input_type(i).admits(without_symbols(body.type({id}))), "its body takes ",
+            body.type({id}), ", but is given ", ports.input_type(i));
     types[id] = ports.input_type(i);
   }
   for (NodeId id = 0; id < body.size(); ++id) {

@@ -216,6 +216,40 @@ bool is_untouched(const Resize& op, int i) {
   return op.sizes.empty() && op.scales[i] == 1 && !crops(op);
 }
 
+/// The scale of the `i`th axis that the operator names, if that is given and is a whole number.
+std::optional<std::int64_t> whole_scale(const Resize& op, int i) {
+  const bool is_whole = op.sizes.empty() && op.scales[i] >= 1 && op.scales[i] == std::floor(op.scales[i]);
+  return is_whole ? std::optional(detail::convert<std::int64_t>(op.scales[i])) : std::nullopt;
+}
+
+/// Whether a whole scale just repeats each element that many times.
+bool repeats_elements(const Resize& op) {
+  using enum Resize::Coordinates;
+  using Rounding = Resize::Rounding;
+  const bool is_centred = op.coordinates == half_pixel || op.coordinates == pytorch_half_pixel;
+  const bool rounds = op.rounding == Rounding::round_prefer_floor || op.rounding == Rounding::round_prefer_ceil;
+  const bool floors = op.rounding == Rounding::floor || op.rounding == Rounding::ceil_if_shrinking;
+  return op.mode == Resize::Mode::nearest && (is_centred ? rounds : op.coordinates == asymmetric && floors);
+}
+
+/// The usual upsampling needs no table, so it takes open sizes. Returns null for any other.
+AnyValue repeated(const Resize& op, AnyValue x) {
+  // Beyond this, coordinates in f32 might round to a neighbour.
+  constexpr std::int64_t most_exact = 1 << 17;
+  const Ints named = detail::resolve_axes(x.shape(), op.axes);
+  for (int i = 0; i < named.size(); ++i) {
+    const std::optional<std::int64_t> scale = whole_scale(op, i);
+    if (!scale || (*scale > 1 && x.shape()[named[i]].extent() * *scale > most_exact)) return {};
+  }
+  for (int i = named.size() - 1; i >= 0; --i) {
+    const std::int64_t scale = whole_scale(op, i).value();
+    if (scale == 1) continue;
+    const AnyValue outputs = detail::counting(x.graph(), {x.shape()[named[i]].extent() * scale});
+    x = x.graph().add(Gather{named[i]}, x, detail::formula([=](Traced out) { return out / scale; }, outputs));
+  }
+  return x;
+}
+
 /// The nearest values of an integer type.
 AnyValue rounded_to(const AnyValue& x, DType dtype) {
   const bool is_signed = dtype >= DType::i8 && dtype <= DType::i64;
@@ -244,6 +278,8 @@ void Resize::infer(Inference& types) const {
     if (is_untouched(*this, i)) continue;
     if (dim.known()) {
       dim = Resampling(*this, types.input(0), i).count();
+    } else if (const std::optional<std::int64_t> scale = whole_scale(*this, i); scale && dim.has_extent()) {
+      dim = dim.extent() * *scale;
     } else {
       dim = sizes.empty() || keeps_aspect(*this) ? Dim() : Dim(sizes[i]);
     }
@@ -252,6 +288,9 @@ void Resize::infer(Inference& types) const {
 }
 
 AnyValue Resize::compose(AnyValue x) const {
+  if (!x.shape().is_static() && repeats_elements(*this)) {
+    if (const AnyValue y = repeated(*this, x)) return y;
+  }
   std::vector<Resampling> steps;
   // Inner axes move in the smallest pieces, so they go first, while an enlargement is still small.
   for (int i = detail::resolve_axes(x.shape(), axes).size() - 1; i >= 0; --i) {
