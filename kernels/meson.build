@@ -1,14 +1,18 @@
 kernel_sources = {
   'cpu': files(
     'cpu/attention.cpp',
+    'cpu/attention_in_place.cpp',
+    'cpu/attention_packed.cpp',
     'cpu/chain.cpp',
     'cpu/conv_transpose.cpp',
     'cpu/conv_weights.cpp',
     'cpu/engines.cpp',
     'cpu/epilogue.cpp',
+    'cpu/normalise.cpp',
     'cpu/packing.cpp',
     'cpu/product.cpp',
     'cpu/reduce.cpp',
+    'cpu/rotary.cpp',
     'cpu/rows.cpp',
     'cpu/slices.cpp',
     'cpu/supported_isas.cpp',

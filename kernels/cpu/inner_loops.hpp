@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "engine/zeroed_rows.hpp"
 #include "portable/block_loop.hpp"
 
 namespace tenon::detail::kernels::simd {
@@ -139,6 +140,13 @@ struct ReduceBlock {
   Total divisor;
 };
 
+/// What it takes to join the softmaxes of several parts of a row.
+struct SoftmaxSummary {
+  float peak;
+  /// The sum of `exp(score - peak)`, or 0 if every score is -infinity.
+  float total;
+};
+
 /// The softmax of `scale * x + mask` along rows.
 struct SoftmaxBlock {
   const float* x;
@@ -150,7 +158,24 @@ struct SoftmaxBlock {
   /// Or null.
   const float* mask;
   std::int64_t mask_stride;
-  bool zeroes_nan;
+  ZeroedRows zeroed;
+  /// One for each row, or null.
+  SoftmaxSummary* summaries = nullptr;
+};
+
+/// The keys or the values of one head where they lie, and a few rows to multiply them with.
+struct InPlaceBlock {
+  const float* matrix;
+  std::int64_t keys;
+  /// The elements of one key or value, which are contiguous.
+  std::int64_t size;
+  std::int64_t stride;
+  std::int64_t rows;
+  /// A score or a weight for each row and key. Rows are padded to whole vectors.
+  float* scores;
+  std::int64_t pitch;
+  /// For each row, the query that is read or the output that is written.
+  float* const* vectors;
 };
 
 /// Some rows of a NormaliseCall.
@@ -258,6 +283,10 @@ struct InnerLoops {
   BlockLoop activations[4];
   void (*softmax)(const SoftmaxBlock&);
   void (*normalise)(const NormaliseBlock&);
+  /// The scores are the products of the queries with each key.
+  void (*score_keys)(const InPlaceBlock&);
+  /// The outputs are the sums of the values, weighted by the scores.
+  void (*mix_values)(const InPlaceBlock&);
   WinogradLoops winograd;
   /// Optional: for sides of 3 and 5, and strides of 1 and 2.
   void (*stencils[2][2])(const StencilRow&);

@@ -74,6 +74,7 @@ bool is_tuned(const auto& call) {
 
 [[gnu::cold]] Step prepare(const SoftmaxCall& call, const Target& target, Scratch& scratch);
 [[gnu::cold]] Step prepare(const NormaliseCall& call, const Target& target, Scratch& scratch);
+[[gnu::cold]] Step prepare(const RotaryCall& call, const Target& target, Scratch& scratch);
 [[gnu::cold]] Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
 [[gnu::cold]] Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
 bool chains(const Call& first, const Call& second, const Target& target);

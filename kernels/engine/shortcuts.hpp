@@ -1,9 +1,10 @@
 #pragma once
 
-/// Calls that do the work of several nodes, in f32. A back end need not have them: they are made
-/// only for one that does, and only after all passes that a user can see.
+/// Calls that do the work of a whole composite operator, or of several nodes, in f32. A back end
+/// need not have them: they are made only for one that does.
 
 #include "engine/engines.hpp"
+#include "engine/zeroed_rows.hpp"
 
 namespace tenon::detail {
 
@@ -11,8 +12,7 @@ namespace tenon::detail {
 struct SoftmaxCall {
   Operand x;
   Operand y;
-  /// A row that would be NaN, as when all of it is masked, is 0 instead.
-  bool zeroes_nan;
+  ZeroedRows zeroed;
 };
 
 /// Divides each row of a dense matrix by `sqrt(mean(x * x) + epsilon)`, then scales and shifts each
@@ -27,16 +27,41 @@ struct NormaliseCall {
   bool centres;
 };
 
-/// `y = softmax(scale * queries keys + mask) values`, for each matrix. All have the same leading
-/// axes, and any strides, except that the last axis of `queries`, `mask` and `y` is contiguous.
-struct AttentionCall {
-  Operand queries;
-  Operand keys;
-  Operand values;
-  std::optional<Operand> mask;
+/// Rotates the first pairs of elements of each head, as RotaryEmbedding does. The last axis of each
+/// operand is contiguous. `y` may be `x`.
+struct RotaryCall {
+  /// [batch, heads, steps, size], like `y`.
+  Operand x;
+  /// [batch, steps, pairs]
+  Operand cosines;
+  Operand sines;
   Operand y;
-  float scale;
-  bool zeroes_nan;
+  bool interleaved;
+};
+
+/// `y = softmax(scale * queries keys^T + mask) values`, for each head. Neighbouring heads of the
+/// queries share one of the keys. Operands have any strides, except that the last axis of `y` is
+/// contiguous. Keys and values beyond a sequence's length, or beyond the mask, are never read.
+struct AttentionCall {
+  /// [batch, heads, queries, size]
+  Operand queries;
+  /// [batch, key_heads, capacity, size]
+  Operand keys;
+  /// [batch, key_heads, capacity, width]
+  Operand values;
+  /// [batch, heads, queries, at most the capacity]. If boolean, it says whether a key is seen.
+  std::optional<Operand> mask{};
+  /// How many keys each sequence has, as i64[batch].
+  std::optional<Operand> lengths{};
+  /// The position of each sequence's first query among its keys, as i64[batch]. By default 0.
+  std::optional<Operand> starts{};
+  /// [batch, heads, queries, width]
+  Operand y;
+  float scale = 1;
+  /// How many keys a query sees before and after its own position. -1 means all.
+  std::int64_t behind = -1;
+  std::int64_t ahead = -1;
+  ZeroedRows zeroed = ZeroedRows::none;
 };
 
 /// Calls of which each reads the `y` of the one before as its `x`. Nothing else reads those, so
@@ -45,7 +70,7 @@ struct ChainCall {
   std::vector<Call> links;
 };
 
-using Shortcut = std::variant<SoftmaxCall, NormaliseCall, AttentionCall, ChainCall>;
+using Shortcut = std::variant<SoftmaxCall, NormaliseCall, RotaryCall, AttentionCall, ChainCall>;
 
 class Shortcuts {
  public:

@@ -34,8 +34,11 @@ double flops_of(const PoolCall& call) { return size(call.y) * taps(call.window);
 double flops_of(const UnpoolCall& call) { return size(call.gradient) * taps(call.window); }
 double flops_of(const SoftmaxCall& call) { return 5 * size(call.x); }
 double flops_of(const NormaliseCall& call) { return 7 * size(call.x); }
+double flops_of(const RotaryCall& call) { return 3 * size(call.x); }
+/// Lengths are not known before a run, so this counts every key that the mask reaches.
 double flops_of(const AttentionCall& call) {
-  return 2 * (size(call.queries) + size(call.y)) * static_cast<double>(call.keys.shape.back());
+  const std::int64_t keys = call.mask ? call.mask->shape[3] : call.keys.shape[2];
+  return 2 * (size(call.queries) + size(call.y)) * static_cast<double>(keys);
 }
 double flops_of(const ChainCall& call) {
   double total = 0;

@@ -2,6 +2,7 @@
 engine_tests = static_library(
   'engine_tests',
   'adjoint_test.cpp',
+  'attention_test.cpp',
   'copy_test.cpp',
   'harness.cpp',
   'long_sums_test.cpp',

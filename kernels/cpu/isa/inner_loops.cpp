@@ -2,6 +2,7 @@
 /// its table in TENON_LOOPS, and renames xsimd's namespace, so that no two sets share a symbol.
 
 #include "cpu/isa/activations.hpp"
+#include "cpu/isa/attention.hpp"
 #include "cpu/isa/map.hpp"
 #include "cpu/isa/move.hpp"
 #include "cpu/isa/normalise.hpp"
@@ -40,6 +41,8 @@ constexpr InnerLoops loops{
                     activation_loop<Activation::gelu>, activation_loop<Activation::gelu_tanh>},
     .softmax = softmax,
     .normalise = normalise,
+    .score_keys = score_keys,
+    .mix_values = mix_values,
     .winograd = {transform_input, all_reach, transform_filters, pair_tiles, multiply_taps,
                  transform_output, register_count == 32 ? 32'768 : 65'536},
     .stencils = TENON_OPTIONAL({{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}}),

@@ -45,7 +45,8 @@ inline void softmax(const SoftmaxBlock& shared) {
     }
     for (std::int64_t r = 0; r < rows; ++r) {
       float* y = block.y + (top + r) * block.stride;
-      const Floats shift(largest[r]);
+      const bool is_blind = block.zeroed != ZeroedRows::none && largest[r] == -infinity<float>;
+      const Floats shift(is_blind ? 0 : largest[r]);
       for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
         const Floats below_largest = padded(load(y + i, count) - shift, count, 0);
         store(y + i, transcendental<Primitive::exp, float>(below_largest), count);
@@ -53,11 +54,13 @@ inline void softmax(const SoftmaxBlock& shared) {
     }
     for (std::int64_t r = 0; r < rows; ++r) {
       const float* y = block.y + (top + r) * block.stride;
-      factors[r] = 1 / reduce_contiguous<Primitive::add, float>(y, block.length, float_lanes);
+      const float total = reduce_contiguous<Primitive::add, float>(y, block.length, float_lanes);
+      factors[r] = total == 0 ? 0 : 1 / total;
+      if (block.summaries != nullptr) block.summaries[top + r] = {largest[r], total};
     }
     for (std::int64_t r = 0; r < rows; ++r) {
       float* y = block.y + (top + r) * block.stride;
-      const bool vanishes = block.zeroes_nan && __builtin_isnan(factors[r]);
+      const bool vanishes = block.zeroed == ZeroedRows::nan && __builtin_isnan(factors[r]);
       const Floats factor(factors[r]);
       for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
         store(y + i, vanishes ? Floats(0.0F) : load(y + i, count) * factor, count);
