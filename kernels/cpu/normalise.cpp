@@ -8,6 +8,7 @@ namespace {
 /// Shares the rows of a call's matrix. `f(frame, x, y, rows)` gets some of them.
 template <class RowCall, class F>
 Step by_rows(const RowCall& call, const Workers& workers, F f) {
+  if (call.x.size() == 0) return [](const Frame&) {};
   return [=, team = workers.for_cost(call.x.size())](const Frame& frame) {
     const std::int64_t length = call.x.shape[1];
     team.parallel_ranges(call.x.shape[0], length, [&](auto first, auto last, int) {

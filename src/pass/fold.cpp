@@ -76,7 +76,7 @@ class ConstantFolder {
   /// The options and the budget of bytes, which a graph shares with its subgraphs.
   struct Shared {
     const detail::Evaluator& evaluate;
-    bool (*keeps)(const Op&);
+    detail::Keeps keeps;
     std::int64_t bytes_left;
     /// Null unless open sizes are to become expressions.
     std::shared_ptr<detail::SizeTable> sizes;
@@ -125,7 +125,7 @@ class ConstantFolder {
 
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
-    if (body == detail::Body::composition && !is_kept(node.op)) {
+    if (body == detail::Body::composition && !is_kept(node.op, types)) {
       if (std::optional<Graph> parts = detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
         return inline_graph(detail::expand_and_widen(*std::move(parts), shared_.keeps), node,
@@ -219,7 +219,9 @@ class ConstantFolder {
     return {std::move(types), node.outputs};
   }
 
-  bool is_kept(const Op& op) const { return shared_.keeps != nullptr && shared_.keeps(op); }
+  bool is_kept(const Op& op, const Ports& types) const {
+    return shared_.keeps != nullptr && shared_.keeps(op, types);
+  }
 
   /// Whether the node's inputs are known and its results fit the budget, which is then charged.
   bool claim_folding(const Node& node, const FoldedList& inputs) {
@@ -358,7 +360,7 @@ bool may_fold(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph detail::fold_with(const Evaluator& evaluate, Graph graph, bool (*keeps)(const Op&)) {
+Graph detail::fold_with(const Evaluator& evaluate, Graph graph, detail::Keeps keeps) {
   const std::shared_ptr<SizeTable> sizes = size_table_of(graph);
   const auto has_work = [&](NodeId id) {
     const auto has_extents = [](const TensorType& type) { return type.shape.has_extents(); };

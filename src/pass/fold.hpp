@@ -7,8 +7,11 @@ namespace tenon::detail {
 /// Runs a graph that has no inputs, and returns its outputs.
 using Evaluator = std::function<std::vector<Tensor>(Graph)>;
 
+/// Picks the composite operators that are not to be expanded.
+using Keeps = bool (*)(const Op&, const Ports&);
+
 /// The `fold` pass, for a graph whose types are inferred. With a null evaluator it runs no kernel,
-/// but does the rest. A composite operator is not expanded if `keeps` returns true for it.
-Graph fold_with(const Evaluator& evaluate, Graph graph, bool (*keeps)(const Op&) = nullptr);
+/// but does the rest.
+Graph fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps = nullptr);
 
 }  // namespace tenon::detail

@@ -12,6 +12,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "pass/fold.hpp"
 #include "pass/nested.hpp"
+#include "pass/whole.hpp"
 
 namespace tenon {
 namespace {
@@ -79,6 +80,10 @@ class HalfWidener {
   /// with. It must not round what it would not have rounded with those known.
   detail::Body body_in_run(const Node& node) const {
     const detail::Body body = detail::body_of(node.op, source_.registry());
+    // An operator that stays whole computes in f32, as an engine does.
+    if (body == detail::Body::composition && detail::may_have_named_call(node.op)) {
+      return detail::Body::engine;
+    }
     if (!has_open_sizes_ || !detail::subgraphs(node.op).empty()) return body;
     const detail::Body bound = detail::body_of(Op(node.op.record()), source_.registry());
     const bool expands = bound == detail::Body::composition && !node.outputs.empty();
@@ -216,7 +221,7 @@ Graph detail::widen_folded(Graph graph) {
   return prune(std::move(target));
 }
 
-Graph detail::expand_and_widen(Graph graph, bool (*keeps)(const Op&)) {
+Graph detail::expand_and_widen(Graph graph, detail::Keeps keeps) {
   if (!has_halves(graph)) return graph;
   // Without an evaluator, folding rounds no constant.
   return widen_folded(fold_with(nullptr, graph, keeps));

@@ -8,13 +8,13 @@
 /// The conversions are implicit casts (see `is_implicit_cast`). A later run looks through them, so
 /// the pass can be repeated as compositions are expanded and subgraphs inlined.
 
-#include <tenon/graph/graph.hpp>
+#include "pass/fold.hpp"
 
 namespace tenon::detail {
 
 /// Expands the compositions that `keeps` does not pick, and then does the above. A graph without
 /// half types is returned as it is.
-Graph expand_and_widen(Graph graph, bool (*keeps)(const Op&) = nullptr);
+Graph expand_and_widen(Graph graph, Keeps keeps = nullptr);
 
 /// The same for a graph that has just been folded, and so has nothing more to expand.
 Graph widen_folded(Graph graph);

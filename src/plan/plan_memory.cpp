@@ -21,8 +21,8 @@
 #include "core/size_table.hpp"
 #include "graph/replay.hpp"
 #include "op/body.hpp"
-#include "pass/fold.hpp"
 #include "pass/nested.hpp"
+#include "pass/whole.hpp"
 #include "plan/arena.hpp"
 #include "plan/probe.hpp"
 
@@ -318,11 +318,8 @@ class Planner {
 }  // namespace
 
 Graph passes::PlanMemory::operator()(Graph graph) const {
-  const auto is_composite = [&](NodeId id) {
-    return detail::body_of(graph[id].op, graph.registry()) == detail::Body::composition;
-  };
-  // The parts of a composite operator need memory too. Folding without an evaluator expands it.
-  if (detail::any_node(graph, is_composite)) graph = detail::fold_with(nullptr, std::move(graph));
+  // The parts of a composite operator need memory too.
+  graph = detail::with_named_calls_only(std::move(graph));
   graph = detail::transform_subgraphs(std::move(graph), *this);
   graph.attach(Planner(graph).run());
   return graph;

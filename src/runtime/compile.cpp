@@ -1,26 +1,75 @@
+#include <tenon/ops/normalisation.hpp>
 #include <tenon/runtime/model.hpp>
 
 #include "graph/open_sizes.hpp"
 #include "pass/nested.hpp"
 #include "pass/tile_region.hpp"
+#include "pass/whole.hpp"
 #include "pass/widen_halves.hpp"
 #include "runtime/chains.hpp"
 #include "runtime/plans.hpp"
-#include "runtime/shortcuts/passes.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon {
 namespace {
 
-Graph optimise_kernels(Graph graph, const CompileOptions& options,
-                       const detail::Shortcuts* shortcuts = nullptr) {
+// Each stage takes the back end's shortcuts, or null if its result must suit any back end.
+using detail::Shortcuts;
+
+const Shortcuts* shortcuts_of(const CompileOptions& options) {
+  return options.optimise ? options.backend.engines().shortcuts() : nullptr;
+}
+
+/// A very large softmax or norm is expanded, so that `tile` can see through it. It is raised again
+/// afterwards.
+bool stays_whole_for_tiling(const Op& op, const Ports& ports) {
+  if (!detail::stays_whole(op, ports)) return false;
+  const TensorType& y = ports.output_type(0);
+  const bool works_on_rows = op.is<ops::Softmax>() || op.is<ops::LayerNorm>();
+  return !works_on_rows || !y.is_static() || y.byte_size() <= tile.above;
+}
+
+Graph raised(Graph graph) {
+  const NodeId before = graph.size();
+  graph = raise_operators(std::move(graph));
+  // Raising leaves transposes that cancel, and slices of one table for each layer.
+  return graph.size() == before ? std::move(graph) : simplify(merge_duplicates(std::move(graph)));
+}
+
+Graph fold_for(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
+               detail::Keeps keeps = detail::stays_whole) {
+  const detail::Evaluator evaluate = detail::evaluator_on(options.backend);
+  if (shortcuts == nullptr) return detail::fold_with(evaluate, std::move(graph));
+  return detail::fold_around_whole(evaluate, std::move(graph), keeps);
+}
+
+Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
+  // Widening comes first so that constants are computed in f32, and again afterwards for the
+  // compositions and branches that only folding could open.
+  graph = detail::expand_and_widen(infer(prune(std::move(graph))),
+                                   shortcuts != nullptr ? detail::stays_whole : nullptr);
+  return detail::widen_folded(fold_for(std::move(graph), options, shortcuts));
+}
+
+Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
+  if (!options.optimise) return graph;
+  graph = simplify(merge_duplicates(std::move(graph)));
+  if (shortcuts != nullptr) graph = raised(std::move(graph));
+  // Widening again moves the new transposes of half weights ahead of their casts, where they fold.
+  if (options.optimise_layout) graph = detail::widen_folded(optimise_layout(std::move(graph)));
+  // This computes the weights that the passes have derived from the old ones.
+  return fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling);
+}
+
+Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
   if (!options.optimise) return graph;
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
   if (detail::needs_fixed_sizes_to_tile(graph, in_parts)) throw NotKnown("tiling needs fixed sizes");
   graph = in_parts(std::move(graph));
-  if (shortcuts != nullptr) graph = passes::Rewrite{detail::idioms()}(std::move(graph));
+  // A new layout may have brought the axis of a softmax or a norm to the end.
+  if (shortcuts != nullptr) graph = raised(std::move(graph));
   if (const GraphAttributes& notes = graph.attributes(); notes.contains(detail::last_rewrite_key)) {
     graph = notes.get<Graph (*)(Graph)>(detail::last_rewrite_key)(std::move(graph));
   }
@@ -38,22 +87,15 @@ detail::Evaluator detail::evaluator_on(const Backend& backend) {
 }
 
 Graph detail::folded(Graph graph, const CompileOptions& options) {
-  // Widening comes first so that constants are computed in f32, and again afterwards for the
-  // compositions and branches that only folding could open.
-  return folded_forwards(widen_halves(infer(prune(std::move(graph)))), options);
+  return fold_and_widen(std::move(graph), options, shortcuts_of(options));
 }
 
 Graph detail::folded_forwards(Graph graph, const CompileOptions& options) {
-  return widen_folded(fold_with(evaluator_on(options.backend), std::move(graph)));
+  return widen_folded(fold_for(std::move(graph), options, shortcuts_of(options)));
 }
 
 Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
-  if (!options.optimise) return graph;
-  graph = simplify(merge_duplicates(std::move(graph)));
-  // Widening again moves the new transposes of half weights ahead of their casts, where they fold.
-  if (options.optimise_layout) graph = widen_folded(optimise_layout(std::move(graph)));
-  // This computes the weights that the passes have derived from the old ones.
-  return fold_with(evaluator_on(options.backend), std::move(graph));
+  return derive_weights(std::move(graph), options, shortcuts_of(options));
 }
 
 std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOptions& options,
@@ -63,8 +105,7 @@ std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOpti
     set_size_table(graph, std::make_shared<SizeTable>());
     graph = folded_forwards(std::move(graph), options);
   }
-  graph = optimise_kernels(optimise_weights(std::move(graph), options), options,
-                           options.backend.engines().shortcuts());
+  graph = optimise_kernels(optimise_weights(std::move(graph), options), options, shortcuts_of(options));
   return plan_of(plan_memory(std::move(graph)), target, device);
 }
 
@@ -74,11 +115,11 @@ std::shared_ptr<detail::Plan> detail::plan_parts(Graph graph, const Target& targ
 }
 
 Graph detail::prepare_weights(Graph graph, const CompileOptions& options) {
-  return optimise_weights(folded(std::move(graph), options), options);
+  return derive_weights(fold_and_widen(std::move(graph), options, nullptr), options, nullptr);
 }
 
 Graph detail::prepare(Graph graph, const CompileOptions& options) {
-  return optimise_kernels(prepare_weights(std::move(graph), options), options);
+  return optimise_kernels(prepare_weights(std::move(graph), options), options, nullptr);
 }
 
 Graph passes::Fold::operator()(const Graph& graph) const {
@@ -87,6 +128,12 @@ Graph passes::Fold::operator()(const Graph& graph) const {
 
 Graph passes::Optimise::operator()(Graph graph) const {
   return infer(detail::prepare(std::move(graph), {cpu({.threads = 1})}));
+}
+
+Graph passes::OptimiseFor::operator()(Graph graph) const {
+  const CompileOptions options{backend};
+  graph = detail::optimise_weights(detail::folded(std::move(graph), options), options);
+  return infer(optimise_kernels(std::move(graph), options, shortcuts_of(options)));
 }
 
 std::vector<NamedPass> stock_passes() {
@@ -100,6 +147,7 @@ std::vector<NamedPass> stock_passes() {
           {"tile", "Compute large values in parts", tile},
           {"fuse", "Join formulas and contractions", fuse},
           {"optimise", "All of the above", optimise},
+          {"raise_operators", "Find spelled-out softmax, norms and attention", raise_operators},
           {"order_mutation", "State the order of writes as control edges", order_mutation},
           {"plan_memory", "Give each tensor a place", plan_memory}};
 }

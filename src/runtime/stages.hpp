@@ -25,10 +25,10 @@ Graph folded_forwards(Graph graph, const CompileOptions& options);
 
 /// The passes that change weights, on a folded graph.
 Graph optimise_weights(Graph graph, const CompileOptions& options);
-/// With folding first.
+/// With folding first. The result suits any back end, since no composition stays whole.
 Graph prepare_weights(Graph graph, const CompileOptions& options);
 
-/// Everything before memory planning.
+/// Everything before memory planning, likewise for any back end.
 Graph prepare(Graph graph, const CompileOptions& options);
 
 /// The rest of `compile`, on a folded graph. With a `device`, all its nodes run there.

@@ -27,7 +27,7 @@ bool is_settled(const Graph& graph, const std::vector<bool>& nodes) {
 Graph settled(Graph graph) {
   infer_graph(graph);
   if (is_settled(graph, std::vector(graph.size(), true))) return graph;
-  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph), [](const Op& op) {
+  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph), [](const Op& op, const Ports&) {
     return op.record().gradient != nullptr || op.record().in_training != nullptr;
   });
 }

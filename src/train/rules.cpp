@@ -228,7 +228,7 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     if (const auto* loop = op.as<ops::Loop>()) return from_loop(*loop, node);
     if (record.compose != nullptr) {
       std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
-      const auto has_rule = [](const Op& part) { return part.record().gradient != nullptr; };
+      const auto has_rule = [](const Op& part, const Ports&) { return part.record().gradient != nullptr; };
       if (parts) return from_parts(expand_and_widen(*std::move(parts), has_rule), node);
     }
   }

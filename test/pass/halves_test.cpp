@@ -174,7 +174,7 @@ TEST_CASE("the fused softmax and norm serve half types") {
   g.output("y", g.add(Softmax{}, g.add(LayerNorm{}, g.input<f16>("x", {4, 32}), scale, scale)));
   const auto steps = Context(compile(g)).profile({random_halves({4, 32})});
   const auto op_of = [](const auto& time) { return time.step.substr(0, time.step.find(' ')); };
-  CHECK(detail::join(steps, " ", op_of) == "Formula RowNorm RowSoftmax Formula");
+  CHECK(detail::join(steps, " ", op_of) == "Formula LayerNorm Softmax Formula");
 }
 
 TEST_CASE("quantisation rounds as its half scale says") {

@@ -6,8 +6,8 @@
 
 #include <tenon/tenon.hpp>
 
+#include "pass/raising/raise.hpp"
 #include "pass/rewrite.hpp"
-#include "runtime/shortcuts/passes.hpp"
 
 namespace tenon::test {
 namespace {
@@ -65,7 +65,7 @@ Hunt::Hunt(std::vector<Way> ways) : ways_(std::move(ways)) {
   const auto note = [&](const std::vector<Rule>& rules) {
     for (const Rule& rule : rules) fired_[rule.name];
   };
-  note(detail::idioms());
+  note(detail::raising::all_rules());
   for (const Op& op : Registry(builtins).all()) {
     if (op.record().rules != nullptr) note(op.record().rules());
   }

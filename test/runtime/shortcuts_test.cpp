@@ -4,9 +4,7 @@
 
 #include <tenon/ops/builtins.hpp>
 
-#include "ops/elementwise/formula.hpp"
-#include "support/allocations.hpp"
-#include "support/support.hpp"
+#include "runtime/tuned.hpp"
 
 namespace tenon::test {
 namespace {
@@ -14,129 +12,6 @@ namespace {
 using namespace ops;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
-
-/// The operators of each step, as in "MatMul+Add RowNorm".
-std::string steps_of(Context& context, const Tensors& inputs) {
-  return detail::join(context.profile(inputs), " ", [](const Context::StepTime& time) {
-    return time.step.substr(0, time.step.find(' '));
-  });
-}
-
-/// On each vector instruction set and on 1 to 3 threads. `steps` are those of one thread.
-void check_tuned(const Graph& g, const Tensors& inputs, std::optional<std::string> steps,
-                 double tolerance = 1e-5) {
-  const Tensors expected = run_reference(g, inputs);
-  for (const Isa isa : supported_isas()) {
-    for (int threads = 1; threads <= 3 && isa != Isa::portable; ++threads) {
-      INFO(to_string(isa), " on ", threads, " threads");
-      Context context(compile(g, {cpu({threads, isa})}));
-      const Tensors outputs = context.run(inputs);
-      check_close(outputs, expected, tolerance);
-      const std::int64_t before = allocation_count();
-      context.run(inputs, outputs);
-      const std::int64_t allocated = allocation_count() - before;
-      CHECK(allocated == 0);
-      check_close(outputs, expected, tolerance);
-      if (steps && threads == 1) CHECK(steps_of(context, inputs) == *steps);
-    }
-  }
-}
-
-void check_tuned(const Graph& g, const std::string& steps) {
-  check_tuned(g, random_inputs(g), steps);
-}
-
-TEST_CASE("softmax is one step, which treats infinities and NaN as its parts do") {
-  for (const int length : {1, 2, 16, 37, 300}) {
-    Graph g;
-    g.output("y", g.add(Softmax{}, g.input<float>("x", {9, length})));
-    const Tensor x = Tensor::random(DType::f32, {9, length}, 1, 30);
-    const auto values = x.values<float>();
-    std::ranges::fill(values.first(length), -infinity);
-    values[1L * length] = -infinity;
-    values[2L * length] = infinity;
-    values[4L * length - 1] = NAN;
-    check_tuned(g, {x}, "RowSoftmax");
-  }
-}
-
-TEST_CASE("layer normalisation is one step, however it is spelt") {
-  const ReduceMean mean{{-1}};
-  for (const int length : {5, 32, 101}) {
-    for (int spelling = 0; spelling < 4; ++spelling) {
-      Graph g;
-      const AnyValue x = g.input<float>("x", {2, 7, length});
-      const AnyValue centred = spelling == 3 ? x : x - g.add(mean, x);
-      const AnyValue squares =
-          spelling == 1 ? g.add(Pow{}, centred, g.constant(floats({}, {2}))) : centred * centred;
-      const AnyValue root = g.add(Sqrt{}, g.add(mean, squares) + 1e-5);
-      const AnyValue unit = spelling == 2 ? g.add(Reciprocal{}, root) * centred : centred / root;
-      const AnyValue scale = weights(g, {length});
-      const AnyValue bias = weights(g, {length});
-      g.output("y",
-               spelling == 0 ? g.add(LayerNorm{.axis = -1}, x, scale, bias) : scale * unit + bias);
-      check_tuned(g, "RowNorm");
-    }
-  }
-}
-
-TEST_CASE("what only resembles layer normalisation is left alone") {
-  Graph g;
-  const AnyValue x = g.input<float>("x", {6, 6});
-  const auto scaled = [&](std::int64_t axis, float power) {
-    const AnyValue powers = g.add(Pow{}, x, g.constant(floats({}, {power})));
-    return x / g.add(Sqrt{}, g.add(ReduceMean{{axis}}, powers) + 1e-5);
-  };
-  g.output("columns", scaled(0, 2));
-  g.output("fourth", scaled(1, 4));
-  g.output("by rows", g.add(Standardise{}, x) * weights(g, {6, 1}));
-  check_tuned(g, random_inputs(g), {});
-}
-
-TEST_CASE("attention is one step, with its transposes and scales, as exporters write it") {
-  for (const auto& [queries, keys, size] :
-       {std::array<std::int64_t, 3>{1, 9, 8}, {30, 30, 20}, {50, 131, 70}}) {
-    for (int spelling = 0; spelling < 3; ++spelling) {
-      Graph g;
-      const auto heads = [&, size = size](const char* name, std::int64_t steps, const Ints& order) {
-        return g.add(Transpose{order}, g.input<float>(name, {2, steps, 3, size}));
-      };
-      const AnyValue q = heads("q", queries, {0, 2, 1, 3});
-      AnyValue k = heads("k", keys, spelling == 2 ? Ints{0, 2, 1, 3} : Ints{0, 2, 3, 1});
-      const AnyValue v = heads("v", keys, {0, 2, 1, 3});
-      if (spelling == 2) {
-        k = g.add(Transpose{{0, 2, 1}}, g.add(Reshape{{6, keys, size}}, k));
-        k = g.add(Reshape{{2, 3, size, keys}}, k);
-      }
-      AnyValue scores =
-          spelling == 0 ? g.add(MatMul{}, q, k) / 4 : g.add(MatMul{}, q * 0.5, k * 0.5);
-      const Ints mask_shape{2, 1, spelling == 0 ? 1 : queries, keys};
-      const Tensor mask = Tensor::random(DType::f32, mask_shape, 7);
-      std::ranges::fill(mask.values<float>().first(spelling == 2 ? keys : 3), -infinity);
-      if (spelling != 1) scores = scores + g.constant(mask);
-      AnyValue shares = g.add(Softmax{}, scores);
-      if (spelling == 2) {
-        const AnyValue test = detail::add_formula(
-            g, DType::boolean, detail::is_nan(detail::Traced::input(0, DType::f32)), {&shares, 1});
-        shares = g.add(Where{}, test, g.constant(floats({}, {0})), shares);
-      }
-      g.output("y", g.add(Transpose{{0, 2, 1, 3}}, g.add(MatMul{}, shares, v)));
-      check_tuned(g, random_inputs(g),
-                  queries > 1 ? std::optional("FusedAttention") : std::nullopt);
-    }
-  }
-}
-
-TEST_CASE("attention keeps an infinite value, however small its share") {
-  Graph g;
-  const AnyValue q = g.input<float>("q", {1, 2, 1});
-  const AnyValue scores = g.add(MatMul{}, q, g.input<float>("k", {1, 1, 2}));
-  g.output("y", g.add(MatMul{}, g.add(Softmax{}, scores), g.input<float>("v", {1, 2, 1})));
-  check_tuned(
-      g,
-      {floats({1, 2, 1}, {75, 100}), floats({1, 1, 2}, {1, 0}), floats({1, 2, 1}, {1, infinity})},
-      "FusedAttention");
-}
 
 TEST_CASE("large images pass through convolutions and pooling in bands") {
   Graph g;

@@ -1,23 +1,11 @@
 #pragma once
 
 /// The two products of attention for a few queries. They read the keys and values where they lie.
+/// That is in order, so prefetching gains nothing.
 
 #include "cpu/isa/vector.hpp"
 
 namespace tenon::detail::kernels::simd::TENON_ISA {
-
-/// How far ahead of their use the keys and values are fetched. They seldom are in any cache.
-inline constexpr std::int64_t keys_ahead = 16;
-
-/// Fetches the keys or values from `first` up to `last`, as far as the block has them.
-TENON_INLINE void prefetch_keys(const InPlaceBlock& block, std::int64_t first, std::int64_t last) {
-  for (std::int64_t key = first; key < smaller(last, block.keys); ++key) {
-    const float* row = block.matrix + key * block.stride;
-    for (std::int64_t i = 0; i < block.size; i += line_bytes / sizeof(float)) {
-      __builtin_prefetch(row + i);
-    }
-  }
-}
 
 /// Each group of `Span` lanes takes its own half of that many lanes of `a` or `b` in turn.
 template <int Span, int Half>
@@ -68,7 +56,6 @@ inline void score_keys(const InPlaceBlock& shared) {
   const InPlaceBlock block = shared;
   constexpr std::int64_t lanes = width_of<float>;
   for (std::int64_t first = 0; first < block.keys; first += lanes) {
-    prefetch_keys(block, first + keys_ahead, first + keys_ahead + lanes);
     const float* keys = block.matrix + first * block.stride;
     const std::int64_t count = block.keys - first;
     for (std::int64_t r = 0; r < block.rows; ++r) {
@@ -119,9 +106,9 @@ inline void mix_values(const InPlaceBlock& shared) {
   const InPlaceBlock block = shared;
   constexpr std::int64_t lanes = width_of<float>;
   constexpr int vectors = 4;
-  for (std::int64_t first = 0; first < block.keys; first += keys_ahead) {
-    const std::int64_t last = smaller(first + keys_ahead, block.keys);
-    prefetch_keys(block, last, last + keys_ahead);
+  constexpr std::int64_t together = 16;
+  for (std::int64_t first = 0; first < block.keys; first += together) {
+    const std::int64_t last = smaller(first + together, block.keys);
     for (std::int64_t top = 0; top < block.rows; top += 3) {
       with_constant<3>(block.rows - top, [&]<int Rows>() TENON_LAMBDA {
         std::int64_t left = 0;

@@ -189,9 +189,8 @@ AnyValue GroupNorm::compose(AnyValue x, AnyValue scale, AnyValue bias) const {
   require(channels % groups == 0, channels, " channels cannot be split into ", groups, " groups");
   require(scales == channels || scales == groups,
           "it needs a scale for each channel or group, got ", scales);
-  const Ints shape = x.shape().sizes();
-  const Ints grouped{shape[0], groups, channels / groups,
-                     detail::product(shape.slice(2, shape.size()))};
+  const Shape shape = x.shape();
+  const Shape grouped{shape[0], groups, channels / groups, shape.slice(2, shape.rank()).volume()};
   const auto by_group = [&](const AnyValue& each) {
     return detail::reshape(each, {groups, scales / groups, 1});
   };
@@ -236,7 +235,11 @@ AnyValue LRN::compose(AnyValue x) const {
 AnyValue Softmax::compose(AnyValue x) const {
   const Exponentials e(x, axis, flatten);
   const AnyValue y = e.powers / e.total;
-  return zero_nan ? formula([](auto y) { return math::where(y == y, y, 0); }, y) : y;
+  if (!zero_nan) return y;
+  // As PyTorch spells it, which `raise_operators` knows.
+  const detail::Traced test = detail::is_nan(detail::Traced::input(0, y.dtype()));
+  const AnyValue is_nan = detail::add_formula(x.graph(), DType::boolean, test, {&y, 1});
+  return x.graph().add(Where{}, is_nan, detail::as_value(0, y), y);
 }
 
 AnyValue LogSoftmax::compose(AnyValue x) const {
@@ -246,11 +249,11 @@ AnyValue LogSoftmax::compose(AnyValue x) const {
 
 AnyValue Hardmax::compose(AnyValue x) const {
   Graph& g = x.graph();
-  const Ints shape = x.shape().sizes();
+  const Shape shape = x.shape();
   const Ints axes = axes_from(x, axis, flatten);
-  if (detail::product(shape) == 0) return x;
-  const AnyValue rows = detail::reshape(x, x.shape().merged({axes[0], axes.back() + 1}).sizes());
-  const AnyValue positions = detail::counting(g, {rows.shape()[1].size(), 1});
+  if (shape.volume() == 0) return x;
+  const AnyValue rows = detail::reshape(x, x.shape().merged({axes[0], axes.back() + 1}));
+  const AnyValue positions = detail::counting(g, {rows.shape()[1], 1});
   const AnyValue is_first = g.add(Equal{}, g.add(ArgMax{1}, rows), positions);
   return detail::reshape(cast(is_first, x.dtype()), shape);
 }

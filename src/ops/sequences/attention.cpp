@@ -8,6 +8,7 @@
 #include <tenon/ops/reduction.hpp>
 
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
 
 namespace tenon {
@@ -30,25 +31,27 @@ constexpr double unseen = -std::numeric_limits<double>::infinity();
 
 /// The heads of `a` that share one of `b` are stacked as more rows, so that `b` is not repeated.
 AnyValue grouped_product(const MatMul& op, const AnyValue& a, const AnyValue& b) {
-  const Ints from = a.shape().sizes();
-  const std::int64_t groups = b.shape()[1].size();
-  const AnyValue rows = reshape(a, {from[0], groups, from[1] / groups * from[2], from[3]});
+  const Shape from = a.shape();
+  const Dim groups = b.shape()[1];
+  if (same_size(from[1].extent(), groups.extent())) return a.graph().add(op, a, widened(b));
+  const Size stacked = from[1].extent() / groups.extent() * from[2].extent();
+  const AnyValue rows = reshape(a, {from[0], groups, stacked, from[3]});
   const AnyValue product = a.graph().add(op, rows, widened(b));
-  return reshape(product, {from[0], from[1], from[2], product.shape()[3].size()});
+  return reshape(product, {from[0], from[1], from[2], product.shape()[3]});
 }
 
 /// How many of the keys a mask reaches. A last axis of size 1 broadcasts over them all.
-std::int64_t keys_covered(const AnyValue& mask, std::int64_t keys) {
-  const std::int64_t width = mask && mask.shape().rank() > 0 ? mask.shape()[-1].size() : 1;
-  return width == 1 ? keys : std::min(width, keys);
+Size keys_covered(const AnyValue& mask, const Size& keys) {
+  const Size width = mask && mask.shape().rank() > 0 ? mask.shape()[-1].extent() : 1;
+  return width >= keys || width == 1 ? keys : width;
 }
 
 /// Keys or values, with zeros beyond each sequence's length and beyond the end of the mask. Those
 /// rows may be unset memory, and a weight of 0 is not enough to hide them, since 0 * NaN is NaN.
 AnyValue without_unused_rows(AnyValue x, const AnyValue& lengths, const AnyValue& mask) {
-  const std::int64_t steps = x.shape()[2].size();
-  if (const std::int64_t covered = keys_covered(mask, steps); covered < steps) {
-    x = masked_fill(x, detail::step_positions(x) >= covered, 0);
+  const Size steps = x.shape()[2].extent();
+  if (const Size covered = keys_covered(mask, steps); !same_size(covered, steps)) {
+    x = masked_fill(x, detail::step_positions(x) >= detail::size_value(x.graph(), covered), 0);
   }
   return lengths ? masked_fill(x, detail::step_positions(x) >= per_sequence(lengths), 0) : x;
 }
@@ -57,10 +60,11 @@ AnyValue with_mask(const AnyValue& scores, AnyValue mask) {
   Graph& g = scores.graph();
   const bool is_boolean = mask.dtype() == DType::boolean;
   if (!is_boolean) mask = cast(mask, scores.dtype());
-  const std::int64_t keys = scores.shape()[3].size();
-  if (const std::int64_t covered = keys_covered(mask, keys); covered < keys) {
+  const Size keys = scores.shape()[3].extent();
+  if (const Size covered = keys_covered(mask, keys); !same_size(covered, keys)) {
     const Tensor rest = Tensor::full(mask.dtype(), {}, is_boolean ? 0 : -HUGE_VALL);
-    mask = g.add(Pad{{0, keys - covered}, {-1}}, mask, g.constant(rest));
+    mask = detail::add_with_sizes(g, Pad{.axes = {-1}}, {mask, g.constant(rest)},
+                                  {{"pads", {0, keys - covered}}});
   }
   require(broadcast(scores.shape(), mask.shape()).admits(scores.shape()),
           "the mask must broadcast to ", scores.shape());
@@ -71,7 +75,7 @@ AnyValue with_mask(const AnyValue& scores, AnyValue mask) {
 /// Hides the keys that are outside a query's window, or beyond their sequence's length.
 AnyValue with_limits(const Attention& op, AnyValue scores, const AnyValue& starts,
                      const AnyValue& lengths) {
-  const AnyValue keys = counting(scores.graph(), {scores.shape()[3].size()});
+  const AnyValue keys = counting(scores.graph(), {scores.shape()[3]});
   const AnyValue lead = keys - (detail::step_positions(scores) + per_sequence(starts));
   if (op.ahead >= 0) scores = masked_fill(scores, lead > op.ahead, unseen);
   if (op.behind >= 0) scores = masked_fill(scores, lead < -op.behind, unseen);
@@ -111,10 +115,19 @@ std::vector<AnyValue> Attention::compose(AnyValue query, AnyValue key, AnyValue 
                                          AnyValue mask, AnyValue past_keys, AnyValue past_values,
                                          AnyValue lengths, AnyValue starts) const {
   Graph& g = query.graph();
-  const AnyValue queries = widened(detail::split_heads(query, heads));
   const AnyValue keys = detail::appended(past_keys, detail::split_heads(key, key_heads));
   const AnyValue values = detail::appended(past_values, detail::split_heads(value, key_heads));
-  if (!starts) starts = g.constant(Tensor::scalar(past_keys ? past_keys.shape()[2].size() : 0));
+  if (past_keys) {
+    // What is left has no past, so a back end may take it whole.
+    if (!starts && (ahead >= 0 || behind >= 0)) {
+      const AnyValue past = detail::size_value(g, past_keys.shape()[2].extent());
+      starts = detail::expand_to(past, {query.shape()[0]});
+    }
+    const NodeId rest = g.add_node(*this, {query, keys, values, mask, {}, {}, lengths, starts});
+    return {g.value({rest, 0}), keys, values, g.value({rest, 3})};
+  }
+  const AnyValue queries = widened(detail::split_heads(query, heads));
+  if (!starts) starts = g.constant(Tensor::scalar(std::int64_t{0}));
   const double factor = scale != 0 ? scale : 1 / std::sqrt(queries.shape()[3].size());
   const auto product_with = [&](const AnyValue& k) {
     return grouped_product({.transpose_b = true}, queries, k) * factor;
@@ -129,10 +142,12 @@ std::vector<AnyValue> Attention::compose(AnyValue query, AnyValue key, AnyValue 
   const AnyValue first = cap_mask ? masking(product) : with_cap(*this, product);
   const AnyValue second = cap_mask ? with_cap(*this, first) : masking(first);
   const bool sees_all = !mask && !lengths && ahead < 0 && behind < 0;
+  const bool is_plain = sees_all || zeroed != Zeroed::blind;
   const auto [powers, total] = softmax_fraction(second);
-  const AnyValue weights = sees_all ? g.add(Softmax{}, second) : powers / total;
+  const AnyValue weights =
+      is_plain ? g.add(Softmax{.zero_nan = zeroed == Zeroed::nan}, second) : powers / total;
   // The division comes last, since a value mostly has fewer elements than there are keys.
-  const AnyValue y = sees_all ? grouped_product({}, weights, used_values)
+  const AnyValue y = is_plain ? grouped_product({}, weights, used_values)
                               : grouped_product({}, powers, used_values) / total;
 
   // The stages before the mask show the scores of all the keys, unused ones too.

@@ -4,6 +4,7 @@
 #include <tenon/ops/operators.hpp>
 
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
 
 namespace tenon::ops {
@@ -12,7 +13,7 @@ void GroupQueryAttention::infer(Inference& types) const {
   require(types.has_input(7) == types.has_input(8), "cosines and sines go together");
   require(causal || window < 0, "only causal attention can have a window");
   const Dim added = types.input(1)[2];
-  require(added.admits(0) || added.admits(types.input(0)[2]),
+  require(added.admits(types.input(0)[2]) || added.admits(0),
           "the key must have as many steps as the query, or none");
 }
 
@@ -22,10 +23,13 @@ std::vector<AnyValue> GroupQueryAttention::compose(AnyValue query, AnyValue key,
                                                    AnyValue cosines, AnyValue sines,
                                                    AnyValue positions) const {
   Graph& g = query.graph();
-  const std::int64_t steps = query.shape()[2].size();
+  const Size steps = query.shape()[2].extent();
+  const Size added_steps = key.shape()[2].extent();
+  const AnyValue step_count = detail::size_value(g, steps);
   // Without new keys, a layer attends to a cache that an earlier layer has filled.
-  const bool adds_keys = key.shape()[2].size() > 0;
-  const AnyValue starts = detail::formula([=](auto n) { return math::max(n - steps, 0); }, lengths);
+  const bool adds_keys = added_steps > 0;
+  const AnyValue starts = detail::formula(
+      [](auto n, auto steps) { return math::max(n - steps, 0); }, lengths, step_count);
   if (cosines) {
     if (!positions) positions = g.add(Unsqueeze{{1}}, starts) + detail::counting(g, {steps});
     cosines = g.add(Gather{}, cosines, positions);
@@ -41,13 +45,13 @@ std::vector<AnyValue> GroupQueryAttention::compose(AnyValue query, AnyValue key,
     return detail::with_finite_padding(x, is_padding);
   };
   const auto rotated = [&](const AnyValue& x) -> AnyValue {
-    if (!cosines || !x.shape()[2].is(steps)) return x;
+    if (!cosines || x.shape()[2].extent() != steps) return x;
     return g.add(RotaryEmbedding{.interleaved = interleaved}, x, detail::cast(cosines, x.dtype()),
                  detail::cast(sines, x.dtype()));
   };
   const auto written = [&](const AnyValue& past, const AnyValue& added) {
     const AnyValue cache = g.add(TensorScatter{}, past, added, starts);
-    const AnyValue ends = detail::per_sequence(adds_keys ? AnyValue(starts + steps) : lengths);
+    const AnyValue ends = detail::per_sequence(adds_keys ? AnyValue(starts + step_count) : lengths);
     return detail::masked_fill(cache, detail::step_positions(cache) >= ends, 0);
   };
   const AnyValue queries = rotated(detail::widened(cleaned(query)));

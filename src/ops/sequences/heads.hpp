@@ -6,8 +6,12 @@
 
 namespace tenon::detail {
 
+inline constexpr Ints heads_and_steps_swapped{0, 2, 1, 3};
+
 /// `x` as [batch, heads, steps, size]. If it has four axes, it is in that form already.
 AnyValue split_heads(const AnyValue& x, std::int64_t heads);
+/// The shape that it gives.
+Shape by_heads(const Shape& x, std::int64_t heads);
 
 /// The reverse of `split_heads`, if `like` has three axes.
 AnyValue join_heads(const AnyValue& x, const AnyValue& like);
@@ -28,6 +32,9 @@ AnyValue masked_fill(const AnyValue& x, const AnyValue& condition, double number
 /// `x`, with 0 in place of NaN and infinities wherever `is_padding` holds. This is for padding that
 /// ONNX Runtime computes with: finite values must stay, but unset memory must not spread NaN.
 AnyValue with_finite_padding(const AnyValue& x, const AnyValue& is_padding);
+
+/// The shape of the first output of Attention.
+Shape attended_shape(const Ports& ports, std::int64_t heads, std::int64_t key_heads);
 
 /// The shape rule of an operator whose first six inputs and four outputs are those of Attention.
 /// `appends` says whether the new keys make the past longer.

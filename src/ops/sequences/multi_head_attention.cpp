@@ -7,6 +7,7 @@
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
 
 namespace tenon::ops {
@@ -16,8 +17,8 @@ namespace {
 std::vector<AnyValue> biased_heads(const std::vector<AnyValue>& sequences, const AnyValue& bias,
                                    std::int64_t heads) {
   const auto width = [](const AnyValue& x) {
-    const Ints shape = x.shape().sizes();
-    return shape.size() == 4 ? shape[1] * shape[3] : shape[2];
+    const Shape& shape = x.shape();
+    return shape.rank() == 4 ? shape[1].size() * shape[3].size() : shape[2].size();
   };
   const std::int64_t features = width(sequences[0]) + width(sequences[1]) + width(sequences[2]);
   require(!bias || bias.shape()[0].size() == features, "the bias must have ", features,
@@ -36,11 +37,11 @@ std::vector<AnyValue> biased_heads(const std::vector<AnyValue>& sequences, const
 
 /// Whether each of `positions` is padding, by a vector that starts with the lengths. In one of
 /// 2 * batch elements, the starts follow. The rest of one of 3 * batch + 2 is only for GPUs.
-AnyValue outside_lengths(const AnyValue& padding, std::int64_t batch, const AnyValue& positions) {
-  const std::int64_t count = padding.shape()[0].size();
+AnyValue outside_lengths(const AnyValue& padding, const Size& batch, const AnyValue& positions) {
+  const Size count = padding.shape()[0].extent();
   require(count == batch || count == 2 * batch || count == 3 * batch + 2, "a mask of ", count,
           " lengths does not suit ", batch, " sequences");
-  const auto part = [&](std::int64_t first) {
+  const auto part = [&](const Size& first) {
     const AnyValue numbers = detail::part_of(padding, 0, first, batch);
     return detail::per_sequence(detail::cast(numbers, DType::i64));
   };
@@ -50,7 +51,7 @@ AnyValue outside_lengths(const AnyValue& padding, std::int64_t batch, const AnyV
 }
 
 /// Whether each key is padding, in a shape that broadcasts to [batch, heads, queries, keys].
-AnyValue padded_keys(const AnyValue& padding, std::int64_t batch, std::int64_t keys) {
+AnyValue padded_keys(const AnyValue& padding, const Size& batch, const Size& keys) {
   Graph& g = padding.graph();
   const int rank = padding.shape().rank();
   if (rank == 1) return outside_lengths(padding, batch, detail::counting(g, {keys}));
@@ -59,19 +60,20 @@ AnyValue padded_keys(const AnyValue& padding, std::int64_t batch, std::int64_t k
 
 /// `mask`, with the lowest f32 for each key that comes after its query. ONNX Runtime leaves the
 /// last query's row alone, which matters only if there are more new keys than queries.
-AnyValue with_causality(const AnyValue& mask, std::int64_t queries, std::int64_t keys,
+AnyValue with_causality(const AnyValue& mask, const Size& queries, const Size& keys,
                         const AnyValue& past_steps) {
-  const auto penalised = [=](auto mask, auto query, auto key, auto past) {
-    const auto is_later = key > past + query && query < queries - 1;
+  const auto penalised = [](auto mask, auto query, auto key, auto past, auto last) {
+    const auto is_later = key > past + query && query < last;
     return math::where(is_later, double{std::numeric_limits<float>::lowest()}, mask);
   };
   Graph& g = mask.graph();
   return detail::formula(penalised, mask, detail::counting(g, {queries, 1}),
-                         detail::counting(g, {keys}), past_steps);
+                         detail::counting(g, {keys}), past_steps,
+                         detail::size_value(g, queries - 1));
 }
 
 /// A mask that reaches only the filled part of a cache, made as wide as all of it.
-AnyValue across_cache(const AnyValue& mask, std::int64_t capacity) {
+AnyValue across_cache(const AnyValue& mask, const Size& capacity) {
   if (!mask || mask.shape().rank() < 2) return mask;
   return detail::fitted_to(mask, mask.shape().rank() - 1, capacity);
 }
@@ -95,11 +97,11 @@ std::vector<AnyValue> MultiHeadAttention::compose(AnyValue query, AnyValue key, 
                                                   AnyValue padding, AnyValue past_length) const {
   Graph& g = query.graph();
   const std::vector<AnyValue> x = biased_heads({query, key, value}, bias, heads);
-  const std::int64_t batch = x[0].shape()[0].size();
-  const std::int64_t queries = x[0].shape()[2].size();
+  const Size batch = x[0].shape()[0].extent();
+  const Size queries = x[0].shape()[2].extent();
   const AnyValue past_steps =
       past_length ? detail::cast(detail::reshape(past_length, {1}), DType::i64)
-                  : g.constant(Tensor::scalar(past_keys ? past_keys.shape()[2].size() : 0));
+                  : detail::size_value(g, past_keys ? past_keys.shape()[2].extent() : 0);
   const auto with_past = [&](const AnyValue& past, const AnyValue& added) -> AnyValue {
     if (!past) return added;
     if (!past_length) return detail::appended(detail::widened(past), added);
@@ -108,24 +110,26 @@ std::vector<AnyValue> MultiHeadAttention::compose(AnyValue query, AnyValue key, 
   };
   const AnyValue keys = with_past(past_keys, x[1]);
   const AnyValue values = with_past(past_values, x[2]);
-  const std::int64_t total = keys.shape()[2].size();
+  const Size total = keys.shape()[2].extent();
 
   AnyValue lengths;
   if (past_length) {
-    lengths = detail::expand_to(past_steps + x[1].shape()[2].size(), {batch});
+    lengths =
+        detail::expand_to(past_steps + detail::size_value(g, x[1].shape()[2].extent()), {batch});
     padding = across_cache(padding, total);
     score_bias = across_cache(score_bias, total);
   }
   // Exporters give one column in place of a mask that they do not need.
-  if (padding && padding.shape().rank() == 2 && padding.shape()[1].size() == 1 && total > 1)
+  if (padding && padding.shape().rank() == 2 && padding.shape()[1].extent() != total &&
+      padding.shape()[1].extent() == 1 && total > 1)
     padding = {};
   const bool hides_future = causal && queries > 1;
   AnyValue mask = padding || hides_future ? g.constant(Tensor(keys.dtype(), {})) : AnyValue();
   if (padding) mask = detail::masked_fill(mask, padded_keys(padding, batch, total), penalty);
   if (hides_future) mask = with_causality(mask, queries, total, past_steps);
   if (score_bias) mask = mask ? AnyValue(mask + detail::widened(score_bias)) : score_bias;
-  require(!mask || mask.shape().rank() == 0 || mask.shape()[-1].size() == 1 ||
-              mask.shape()[-1].size() == total,
+  require(!mask || mask.shape().rank() == 0 || mask.shape()[-1].extent() == total ||
+              mask.shape()[-1].extent() == 1,
           "the masks must cover ", total, " keys");
 
   const auto cleaned = [&](const AnyValue& rows) {

@@ -10,7 +10,7 @@
 #include "runtime/chains.hpp"
 #include "runtime/binding/control.hpp"
 #include "runtime/binding/kernel_step.hpp"
-#include "runtime/shortcuts/operators.hpp"
+#include "runtime/named_calls.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -116,7 +116,7 @@ class Binder {
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr && std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
       std::optional<Shortcut> call = chain_for(op_, node, *shortcuts);
-      if (!call) call = shortcut_for(op_, node);
+      if (!call) call = named_call_for(op_, node);
       if (call) {
         binding_.calls = {"whole"};
         binding_.flops = count_flops(*call);

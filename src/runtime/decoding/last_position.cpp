@@ -7,10 +7,12 @@
 
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/normalisation.hpp>
 #include <tenon/pass/passes.hpp>
 
 #include "graph/replay.hpp"
 #include "op/axes.hpp"
+#include "pass/whole.hpp"
 #include "runtime/decoding/cache.hpp"
 
 namespace tenon::detail {
@@ -22,6 +24,11 @@ std::optional<Ints> axes_feeding(const Graph& graph, NodeId id, std::int64_t axi
   const Node& node = graph[id];
   if (node.is_leaf() || node.outputs.size() != 1 || graph.is_pinned(id) || node.inputs.size() > max_rank) {
     return std::nullopt;
+  }
+  // These two stay whole only along their last axis.
+  if ((node.op.is<ops::Softmax>() || node.op.is<ops::LayerNorm>()) &&
+      stays_whole(node.op, graph.ports(id)) && !is_last_axis(node.outputs[0].shape, axis)) {
+    return Ints{axis} + Ints::filled(static_cast<int>(node.inputs.size()) - 1, -1);
   }
   const std::optional<AxisMap> map = axis_map(node.op, graph.ports(id));
   // Such an operator may take the size of the axis from an attribute.

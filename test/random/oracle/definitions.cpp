@@ -158,7 +158,9 @@ std::optional<Bounds> by_definition(const Op& op, const Ports& ports,
     return map_rows(x, type, own.axis, own.flatten,
                     [&](const Intervals& row) { return softmax_of(row, x.lane(), is_logarithm); });
   };
-  if (const auto* own = op.as<Softmax>()) return softmax(*own, false);
+  if (const auto* own = op.as<Softmax>(); own != nullptr && !own->zero_nan) {
+    return softmax(*own, false);
+  }
   if (const auto* own = op.as<LogSoftmax>()) return softmax(*own, true);
   if (const auto* own = op.as<ArgMax>()) return position_of(*own, Extreme::greatest, x, type);
   if (const auto* own = op.as<ArgMin>()) return position_of(*own, Extreme::least, x, type);

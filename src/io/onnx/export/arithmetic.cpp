@@ -169,6 +169,9 @@ Names layer_norm(const NodeExport& n) {
 template <class D>
 Names softmax(const NodeExport& n) {
   if (n.op<D>().flatten) return write_parts(n);
+  if constexpr (std::is_same_v<D, Softmax>) {
+    if (n.op<D>().zero_nan) return write_parts(n);
+  }
   return {n.out.add(D::sig.name, n.inputs, {{"axis", n.op<D>().axis}})};
 }
 

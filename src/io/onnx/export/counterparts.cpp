@@ -94,7 +94,7 @@ Names write_parts(const NodeExport& node) {
   if (!parts) throw NotKnown("its parts depend on sizes that are not known");
   Names inputs = node.inputs;
   std::erase(inputs, "");
-  const auto stays_whole = [](const Op& op) { return writer_of(op) != nullptr; };
+  const auto stays_whole = [](const Op& op, const Ports&) { return writer_of(op) != nullptr; };
   const Graph wide = expand_and_widen(*parts, stays_whole);
   return write_nodes(node.out, fold_with(evaluator_on(cpu({.threads = 1})), wide, stays_whole),
                      inputs);
