@@ -72,6 +72,7 @@ oracle = static_library(
 
 random_graphs = executable(
   'random_graphs',
+  'random/attention_motifs.cpp',
   'random/data.cpp',
   'random/delicate_motifs.cpp',
   'random/draft.cpp',

@@ -240,7 +240,12 @@ void reduction(Draft& d) {
 void normalisation(Draft& d) { add_normalisation(d, d.real(1, 4)); }
 
 AnyValue softmax(Draft& d, const AnyValue& x) {
-  const AnyValue weights = d.add(Softmax{d.chance(90) ? -1 : axis_of(d, x)}, {x});
+  const std::int64_t axis = d.chance(90) ? -1 : axis_of(d, x);
+  const auto spelled = [&] {
+    const AnyValue powers = d.add(Exp{}, {d.add(Sub{}, {x, d.add(ReduceMax{{axis}}, {x})})});
+    return d.add(Div{}, {powers, d.add(ReduceSum{{axis}}, {powers})});
+  };
+  const AnyValue weights = d.chance(80) ? d.add(Softmax{axis}, {x}) : spelled();
   if (d.chance(70)) return weights;
   const AnyValue is_nan =
       detail::add_formula(d.graph(), DType::boolean,
@@ -320,7 +325,7 @@ void control_flow(Draft& d) {
 
 Motif any_motif(Draft& d) {
   const auto lone_softmax = [](Draft& draft) { softmax(draft, draft.real(1, 4)); };
-  return d.by_share<Motif>({{any_formula, 20},
+  return d.by_share<Motif>({{any_formula, 17},
                             {movement, 17},
                             {convolution, 11},
                             {any_example, 12},
@@ -330,6 +335,8 @@ Motif any_motif(Draft& d) {
                             {pooling, 3},
                             {normalisation, 3},
                             {attention, 3},
+                            {whole_attention, 2},
+                            {spelled_rotation, 1},
                             {lone_softmax, 2},
                             {backward_pooling, 2},
                             {variable, 2},
