@@ -110,7 +110,7 @@ void AttentionTiles::write_blind(const Frame& frame, const QueryRows& rows) cons
 Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch) {
   if (call.y.size() == 0) return [](const Frame&) {};
   // Packing a key and a value costs about as much as the micro-kernel saves on this many rows.
-  constexpr std::int64_t break_even = 24;
+  constexpr std::int64_t break_even = 40;
   const std::int64_t queries = call.y.shape[2];
   const std::int64_t rows = queries * call.y.shape[1] / call.keys.shape[1];
   const bool can_stay = has_contiguous_rows(call.queries) && has_contiguous_rows(call.keys) &&

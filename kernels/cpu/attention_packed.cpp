@@ -12,18 +12,27 @@ namespace {
 /// How many queries have their scores at one time.
 constexpr std::int64_t query_block = 24;
 
-/// A matrix in a worker's scratch space, packed for the micro-kernel.
+/// A matrix in a worker's scratch space, packed for the micro-kernel. Its size is known only in a
+/// run, so the panels have a fixed width, which takes no division to find. The last may be
+/// narrower.
 struct PackedMatrix {
-  Packing packing;
   float* panels;
+  std::int64_t depth;
+  std::int64_t columns;
+  std::int64_t vector_width;
+  std::int64_t panel_width;
 
-  void fill(const float* source) const {
-    if (packing.depth == 0 || packing.columns == 0) return;
-    packing.pack(reinterpret_cast<const std::byte*>(source), reinterpret_cast<std::byte*>(panels),
-                 Workers());
+  /// The width of the panel that starts at this column, with its padding.
+  std::int64_t width_at(std::int64_t left) const {
+    return std::min(panel_width, (columns - left + vector_width - 1) & -vector_width);
   }
-  std::int64_t panel_of(std::int64_t column) const {
-    return column / packing.vector_width * packing.panels() / packing.vectors();
+
+  void fill(const float* source, std::int64_t row_stride, std::int64_t column_stride) const {
+    for (std::int64_t left = 0; left < columns; left += panel_width) {
+      pack_panel(source + left * column_stride, panels + left * depth,
+                 {depth, row_stride, std::min(panel_width, columns - left), column_stride,
+                  width_at(left)});
+    }
   }
 };
 
@@ -33,12 +42,12 @@ class PackedAttention {
       : tiles_(call, target.inner),
         inner_(&target.inner),
         workers_(target.workers.for_cost(tiles_.cost(tiles_.most_keys()))),
-        keys_(scratch, workers_, key_packing(tiles_.most_keys()).size()),
-        values_(scratch, workers_, value_packing(tiles_.most_keys()).size()),
+        keys_(scratch, workers_, packed_size(tiles_.size(), tiles_.most_keys())),
+        values_(scratch, workers_, packed_size(tiles_.most_keys(), tiles_.width())),
         scores_(scratch, workers_, checked_multiply(query_block, pitch(tiles_.most_keys()))),
         held_(scratch, workers_, 1),
         totals_(ceil_div(std::max(tiles_.most_keys(), tiles_.size()), longest_run),
-                query_block * inner_->panel_vectors * inner_->f32.width, workers_, scratch) {}
+                query_block * panel_width(), workers_, scratch) {}
 
   void operator()(const Frame& frame) const {
     for (int worker = 0; worker < workers_.count(); ++worker) *held_.at(frame, worker) = -1;
@@ -80,36 +89,30 @@ class PackedAttention {
   /// The distance between rows of scores. An odd number of cache lines spreads them over the cache.
   static std::int64_t pitch(std::int64_t keys) { return (ceil_div(keys, 16) | 1) * 16; }
 
-  Packing packing(std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
-                  std::int64_t column_stride) const {
-    return {{DType::f32, {}, StridedOffsets({rows}, {row_stride}), columns, column_stride},
-            inner_->f32.width,
-            inner_->panel_vectors};
+  std::int64_t panel_width() const {
+    return std::int64_t{inner_->panel_vectors} * inner_->f32.width;
   }
-  Packing key_packing(std::int64_t keys) const {
-    const Ints& strides = tiles_.call().keys.strides;
-    return packing(tiles_.size(), strides[3], keys, strides[2]);
+  std::int64_t packed_size(std::int64_t depth, std::int64_t columns) const {
+    return checked_multiply(depth, round_up(columns, inner_->f32.width));
   }
-  Packing value_packing(std::int64_t keys) const {
-    const Ints& strides = tiles_.call().values.strides;
-    return packing(keys, strides[2], tiles_.width(), strides[3]);
+  PackedMatrix matrix(float* panels, std::int64_t depth, std::int64_t columns) const {
+    return {panels, depth, columns, inner_->f32.width, panel_width()};
   }
 
   /// Packs a head, counted through all sequences, unless this worker holds it already.
   Head packed_head(const Frame& frame, std::int64_t number, int worker) const {
     const std::int64_t sequence = number / tiles_.key_heads();
     const KeyRange seen = tiles_.seen(frame, sequence, 0, tiles_.queries());
-    const Head head{sequence,
-                    number % tiles_.key_heads(),
-                    seen,
-                    {key_packing(seen.size()), keys_.at(frame, worker)},
-                    {value_packing(seen.size()), values_.at(frame, worker)}};
+    const Head head{sequence, number % tiles_.key_heads(), seen,
+                    matrix(keys_.at(frame, worker), tiles_.size(), seen.size()),
+                    matrix(values_.at(frame, worker), seen.size(), tiles_.width())};
     if (std::exchange(*held_.at(frame, worker), number) != number) {
       const auto source = [&](const Operand& operand) {
         return AttentionTiles::row_of(operand, frame, sequence, head.index, seen.first);
       };
-      head.keys.fill(source(tiles_.call().keys));
-      head.values.fill(source(tiles_.call().values));
+      const AttentionCall& call = tiles_.call();
+      head.keys.fill(source(call.keys), call.keys.strides[3], call.keys.strides[2]);
+      head.values.fill(source(call.values), call.values.strides[2], call.values.strides[3]);
     }
     return head;
   }
@@ -138,17 +141,16 @@ class PackedAttention {
   /// It is summed in slices, as every long product is.
   void multiply(const Frame& frame, const Rows& rows, const PackedMatrix& right, KeyRange depth,
                 KeyRange columns, const Output<float>& y, int worker) const {
-    const Packing& packing = right.packing;
     const std::int64_t slices = std::max<std::int64_t>(ceil_div(depth.size(), longest_run), 1);
     const std::int64_t slice_length = ceil_div(depth.size(), slices);
-    std::int64_t panel = right.panel_of(columns.first);
-    for (std::int64_t left = packing.first_column(panel); left < columns.last;) {
-      const std::int64_t width = packing.first_column(++panel) - left;
-      const SumBlock<float> sums{y.y + left, rows.count, std::min(width, packing.columns - left),
+    const std::int64_t start = columns.first - columns.first % right.panel_width;
+    for (std::int64_t left = start; left < columns.last; left += right.panel_width) {
+      const std::int64_t width = right.width_at(left);
+      const SumBlock<float> sums{y.y + left, rows.count, std::min(width, right.columns - left),
                                  y.stride};
       for (std::int64_t i = 0; i < slices; ++i) {
         const std::int64_t skip = depth.first + i * slice_length;
-        const float* weights = right.panels + left * packing.depth + skip * width;
+        const float* weights = right.panels + left * right.depth + skip * width;
         const std::int64_t length = std::min(slice_length, depth.last - skip);
         const std::int64_t next_bytes = i + 1 < slices ? length * width * size_of(DType::f32) : 0;
         const float* upcoming = next_bytes > 0 ? weights + length * width : weights;
@@ -165,7 +167,6 @@ class PackedAttention {
                               .output = {sums.sums, y.stride}});
         totals_.after(i + 1, slices, sums, frame, worker);
       }
-      left += width;
     }
   }
 

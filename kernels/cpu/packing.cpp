@@ -5,17 +5,8 @@
 namespace tenon::detail::kernels::simd {
 namespace {
 
-/// Some rows of a panel, and where they come from. All counts are in the source's elements.
-struct Block {
-  std::int64_t rows;
-  std::int64_t row_stride;
-  std::int64_t columns;
-  std::int64_t column_stride;
-  std::int64_t width;
-};
-
 template <class T>
-void pack_block(const T* from, T* __restrict to, const Block block) {
+void pack_block(const T* from, T* __restrict to, const PanelRows block) {
   const auto [rows, row_stride, columns, column_stride, width] = block;
   constexpr auto bytes = std::int64_t{sizeof(T)};
   if (columns < width) std::fill_n(to, rows * width, T{});
@@ -54,6 +45,16 @@ void pack_as(const Packing& packing, const T* matrix, std::int64_t panel, std::i
 }
 
 }  // namespace
+
+void pack_panel(const float* from, float* to, const PanelRows& panel) {
+  // Few enough rows that a transpose finds them in the L1 cache each time it returns.
+  constexpr std::int64_t most_rows = 64;
+  PanelRows block = panel;
+  for (std::int64_t top = 0; top < panel.rows; top += most_rows) {
+    block.rows = std::min(most_rows, panel.rows - top);
+    pack_block(from + top * panel.row_stride, to + top * panel.width, block);
+  }
+}
 
 void Packing::pack_rows(const std::byte* from, std::int64_t matrix, std::int64_t panel,
                         std::int64_t first, std::int64_t count, std::byte* rows) const {

@@ -22,6 +22,18 @@ struct MatrixLayout {
   friend bool operator==(const MatrixLayout&, const MatrixLayout&) = default;
 };
 
+/// Some rows of a panel, and where they come from. All counts are in the source's elements.
+struct PanelRows {
+  std::int64_t rows;
+  std::int64_t row_stride;
+  std::int64_t columns;
+  std::int64_t column_stride;
+  std::int64_t width;
+};
+
+/// Packs one whole panel, for a kernel that lays out its own.
+void pack_panel(const float* from, float* to, const PanelRows& panel);
+
 /// Packing copies the right side of a product into the order in which the micro-kernel reads it. It
 /// cuts each matrix into panels a few whole vectors wide. A packed matrix is its panels one after
 /// another, each row-major and padded with zeros.

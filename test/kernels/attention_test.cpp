@@ -114,7 +114,7 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
     const std::int64_t batch = random.between(1, 2);
     const std::int64_t key_heads = random.between(1, 2);
     const std::int64_t heads = key_heads * random.among({1, 1, 3});
-    const std::int64_t queries = random.among({0, 1, 1, 2, 4, 13, 29, 50});
+    const std::int64_t queries = random.among({0, 1, 1, 2, 4, 14, 29, 50});
     const std::int64_t capacity = random.among({0, 1, 7, 33, 70, queries < 20 ? 600 : 270});
     const std::int64_t size = random.among({0, 1, 5, 16, 19});
     const std::int64_t width = random.among({1, 8, 21, queries < 20 ? 70 : 33});
@@ -158,7 +158,7 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
 
 TEST_CASE("attention over very many keys loses no digits") {
   constexpr std::int64_t keys = 100'000;
-  for (const std::int64_t queries : {1, 25}) {
+  for (const std::int64_t queries : {1, 41}) {
     Memory memory;
     check_attention(memory,
                     {.queries = memory.variable(Tensor(DType::f32, {1, 1, queries, 1})),

@@ -208,7 +208,7 @@ TEST_CASE("RotaryEmbedding is one step") {
 }
 
 TEST_CASE("Attention is one step with grouped heads, a window, lengths and a narrow mask") {
-  for (const std::int64_t queries : {1, 30}) {
+  for (const std::int64_t queries : {1, 45}) {
     for (const auto zeroed : {Attention::Zeroed::blind, Attention::Zeroed::nan}) {
       Graph g;
       const auto cache = [&](const char* name) {
