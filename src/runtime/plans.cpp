@@ -64,7 +64,7 @@ Plans::Plans(Graph graph, CompileOptions options, int capacity)
     : target_(std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise)),
       inputs_(input_types(graph)),
       outputs_(output_types(graph)),
-      source_(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)}) {
+      source_(std::make_unique<const Source>(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})) {
   const Graph& source = source_->graph;
   for (const NodeId id : source.variables()) variables_.push_back({source[id].name, source.type({id})});
   find_bounds();
@@ -80,7 +80,7 @@ std::vector<Tensor> Plans::initial_values() const {
 }
 
 void Plans::find_bounds() {
-  const std::map<std::string, std::int64_t>& bounds = source_.value().options.bounds;
+  const std::map<std::string, std::int64_t>& bounds = source_->options.bounds;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     for (int axis = 0; const Dim& dim : inputs_[i].type.shape) {
       const auto found = bounds.find(std::string(dim.name()));
@@ -131,7 +131,7 @@ bool Plans::is_unbounded_batch(std::size_t input, int axis, int rank) const {
 /// Every choice is guarded whichever way it goes. So no inputs suit two plans, and the bits of their
 /// results do not depend on which inputs came before.
 std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) const {
-  Graph graph = source_.value().graph;
+  Graph graph = source_->graph;
   const auto table = std::make_shared<SizeTable>();
   std::map<std::string_view, std::map<std::int64_t, Size>> named;
   std::vector<std::pair<int, int>> axes;
@@ -164,7 +164,7 @@ std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) co
   }
   if (!axes.empty()) set_size_table(graph, table);
   const auto has_dtype = [](const NamedType& input) { return input.type.dtype.has_value(); };
-  const CompileOptions& options = source_.value().options;
+  const CompileOptions& options = source_->options;
   graph = std::ranges::all_of(inputs_, has_dtype) ? folded_forwards(std::move(graph), options)
                                                   : folded(std::move(graph), options);
   const std::shared_ptr<Plan> plan = plan_folded(std::move(graph), options, *target_);
@@ -173,7 +173,7 @@ std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) co
 }
 
 std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) const try {
-  const auto& [source, options, capacity] = source_.value();
+  const auto& [source, options, capacity] = *source_;
   Graph graph = source;
   for (std::size_t i = 0; i < tensors.size(); ++i) graph.refine({graph.inputs()[i]}, tensors[i].type());
   return plan_folded(folded(std::move(graph), options), options, *target_);
@@ -206,7 +206,7 @@ std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, b
   ++compiled_;
   recent = recent_.lock();
   recent->push_front({plan, fixes_sizes});
-  if (recent->size() > source_.value().capacity) recent->pop_back();
+  if (recent->size() > source_->capacity) recent->pop_back();
   return plan;
 }
 

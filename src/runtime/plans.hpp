@@ -69,7 +69,7 @@ class Plans {
     CompileOptions options;
     std::size_t capacity;
   };
-  std::optional<Source> source_;
+  std::unique_ptr<const Source> source_;
   std::vector<Bound> bounds_;
   mutable Guarded<std::list<Kept>> recent_;
   std::atomic<int> compiled_ = 0;
