@@ -46,9 +46,10 @@ class NumericRule {
     }
     std::vector<Tensor> attributes;
     for (const std::optional<TensorType>& type : std::span(inputs_).subspan(ports.size())) {
-      const std::span<const std::int64_t> values = take(type.value().shape.element_count());
-      const Sizes list{{values.begin(), values.end()}, type.value().shape.sizes()};
-      attributes.push_back(list.tensor(type.value().element(), {}));
+      if (!type) continue;
+      const std::span<const std::int64_t> values = take(type->shape.element_count());
+      const Sizes list{{values.begin(), values.end()}, type->shape.sizes()};
+      attributes.push_back(list.tensor(type->element(), {}));
     }
     return infer_types(op_.resolved(attributes), {std::move(ports), outputs_}, registry_).take_outputs();
   }

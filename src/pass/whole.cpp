@@ -159,22 +159,12 @@ Graph with_named_calls_only(Graph graph) {
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     if (!is_planned(id)) return target.values(target.copy_node(graph[id], inputs));
     Node node = graph[id];
-    node.op = PlannedAttention{*node.op.as<ops::Attention>()};
+    node.op = node.op.record().first_output_alone(node.op.descriptor());
     node.outputs.resize(1);
     std::vector<AnyValue> results = target.values(target.copy_node(node, inputs));
     results.resize(graph[id].outputs.size());
     return results;
   });
-}
-
-void PlannedAttention::infer(Inference& types) const {
-  types.refine_output(0, attended_shape(types, heads, key_heads));
-}
-
-AnyValue PlannedAttention::compose(AnyValue query, AnyValue key, AnyValue value, AnyValue mask,
-                                   AnyValue past_keys, AnyValue past_values, AnyValue lengths,
-                                   AnyValue starts) const {
-  return Attention::compose(query, key, value, mask, past_keys, past_values, lengths, starts)[0];
 }
 
 }  // namespace tenon::detail

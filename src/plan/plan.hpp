@@ -84,7 +84,7 @@ struct PlanInstruction {
 
   /// One with fixed sizes has its binding. It needs no operator, which would keep weights alive.
   std::shared_ptr<const Binding> binding{};
-  std::optional<Op> op{};
+  std::shared_ptr<const Op> op{};
 
   bool is_open() const { return binding == nullptr; }
 };

@@ -41,7 +41,7 @@ bool needs_data(const PlanInstruction& instruction) {
     return !each.sizes && !each.place.is_constant;
   };
   // Without a table no type has an expression, but shape rules tell the sizes of plain calls.
-  const bool holds_plans = !instruction.bodies.empty() || instruction.op.value().record().compose != nullptr;
+  const bool holds_plans = !instruction.bodies.empty() || instruction.op->record().compose != nullptr;
   return instruction.kind == PlanInstruction::Kind::read_sizes ||
          std::ranges::any_of(instruction.attributes, is_read) ||
          (holds_plans && !std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead));
@@ -223,7 +223,7 @@ class PlanBuilder {
     if (std::ranges::any_of(instruction.inputs, is_open) ||
         std::ranges::any_of(instruction.outputs, &Place::is_open) || op.deferred_count() > 0 ||
         has_open_attribute(op) || instruction.kind == PlanInstruction::Kind::read_sizes) {
-      instruction.op = op;
+      instruction.op = std::make_shared<const Op>(op);
     } else if (!bind_once(instruction, op)) {
       return;
     }
@@ -260,7 +260,8 @@ class PlanBuilder {
       std::vector<Address> constants(body.inputs().size());
       const std::size_t first = instruction.inputs.size() - constants.size();
       for (std::size_t i = 0; i < constants.size(); ++i) {
-        if (is_given_whole(i)) constants[i] = instruction.inputs[first + i].value().address;
+        const std::optional<Place>& input = instruction.inputs[first + i];
+        if (input && is_given_whole(i)) constants[i] = input->address;
       }
       instruction.bodies.push_back(PlanBuilder(body, target_, instruction.device, constants).build());
       const std::vector<std::string>& inner = instruction.bodies.back()->fallbacks;

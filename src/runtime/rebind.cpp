@@ -129,8 +129,8 @@ void Activation::adopt(State& state, const Binding& binding) {
 }
 
 void Activation::read_sizes(const PlanInstruction& instruction) {
-  const Ints shape = extent_of(instruction.inputs[0].value()).shape;
-  for (int axis = 0; const Dim& dim : instruction.op.value().as<ReadSizes>()->shape) {
+  const Ints shape = extent_of(instruction.inputs[0].value_or(Place{})).shape;
+  for (int axis = 0; const Dim& dim : instruction.op->as<ReadSizes>()->shape) {
     if (const Expression* symbol = dim.expression()) sizes_[symbol->terms[0].symbols[0]] = shape[axis];
     ++axis;
   }
@@ -143,7 +143,7 @@ Extent Activation::extent_of(const Place& place) const {
 /// That of an output whose type says it, and otherwise nothing.
 std::optional<Extent> Activation::stated_extent(const PlanInstruction& instruction,
                                                 const Place& output) const {
-  if (!output.is_sized_ahead && !has_open_attribute(instruction.op.value())) return std::nullopt;
+  if (!output.is_sized_ahead && !has_open_attribute(*instruction.op)) return std::nullopt;
   if (!output.type.dtype || !output.type.shape.has_extents()) return std::nullopt;
   return Extent{output.type.element(), evaluate(output.type.shape, sizes_)};
 }
@@ -165,7 +165,7 @@ void Activation::write_key(const PlanInstruction& instruction) {
     const auto stated = output.is_open() ? stated_extent(instruction, output) : std::nullopt;
     if (stated) add(*stated);
   }
-  if (instruction.op.value().is<Sizes>()) add_sizes(instruction.op.value());
+  if (instruction.op->is<Sizes>()) add_sizes(*instruction.op);
   for (const auto& [place, sizes] : instruction.attributes) {
     if (sizes) add_sizes(*sizes);
     if (sizes || place.is_constant) continue;
@@ -195,7 +195,7 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
     attributes.push_back(Tensor::uninitialised(extent.dtype, extent.shape));
     read(place.address, place.memory, attributes.back().data(), extent.bytes());
   }
-  const Op& open = instruction.op.value();
+  const Op& open = *instruction.op;
   const Op op = at_sizes(open.resolved(attributes), sizes_);
 
   std::vector<std::optional<Extent>> inputs;

@@ -6,7 +6,7 @@
 
 #include <tenon/tenon.hpp>
 
-#include "pass/raising/raise.hpp"
+#include "ops/reductions/raising.hpp"
 #include "pass/rewrite.hpp"
 
 namespace tenon::test {
@@ -65,7 +65,8 @@ Hunt::Hunt(std::vector<Way> ways) : ways_(std::move(ways)) {
   const auto note = [&](const std::vector<Rule>& rules) {
     for (const Rule& rule : rules) fired_[rule.name];
   };
-  note(detail::raising::all_rules());
+  note(detail::raising::common_rules());
+  note(ops::MatMul::raising_rules());
   for (const Op& op : Registry(builtins).all()) {
     if (op.record().rules != nullptr) note(op.record().rules());
   }

@@ -230,8 +230,9 @@ TEST_CASE("a plan prints its guards and its instructions") {
   Context context(compile(exported_layer()));
   context.run({ramp({1, 5, 8})});
   const std::string text = to_string(context.program());
+  INFO(text);
   CHECK(text.find("guard -length+40 >= 0") != std::string::npos);
-  CHECK(text.find("f32[1,length,8] = Add") != std::string::npos);
+  CHECK(text.find("length,8] = MatMul+Tanh") != std::string::npos);
   CHECK(text.find("ShapeOf") == std::string::npos);
 }
 

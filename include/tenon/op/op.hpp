@@ -24,6 +24,7 @@
 namespace tenon {
 
 class AnyValue;
+class Op;
 class Backward;
 struct Reach;
 struct Relayout;
@@ -109,6 +110,13 @@ struct OpRecord {
                   std::vector<AnyValue>& outputs) = nullptr;
   KernelFunction compute = nullptr;
   void (*lower)(const void*, Lowering&) = nullptr;
+
+  // Passes reach these through the record, so a program links them only with their operator.
+
+  /// For `raise_operators`.
+  std::vector<Rule> (*raising_rules)() = nullptr;
+  /// The operator that a plan uses where nothing reads this one's other outputs.
+  Op (*first_output_alone)(const void*) = nullptr;
 };
 
 /// Defined in `record.hpp`.

@@ -150,6 +150,10 @@ constexpr void record_rules(OpRecord& record) {
     };
   }
   if constexpr (HasRules<D>) record.rules = &D::rules;
+  if constexpr (requires { D::raising_rules(); }) record.raising_rules = &D::raising_rules;
+  if constexpr (requires(const D& op) { op.first_output_alone(); }) {
+    record.first_output_alone = [](const void* op) { return self<D>(op).first_output_alone(); };
+  }
   if constexpr (HasGradient<D>) {
     record.gradient = [](const void* op, const Backward& node) {
       return self<D>(op).gradient(node);

@@ -55,6 +55,7 @@ struct Attention {
   std::vector<AnyValue> compose(AnyValue query, AnyValue key, AnyValue value, AnyValue mask,
                                 AnyValue past_keys, AnyValue past_values, AnyValue lengths,
                                 AnyValue starts) const;
+  Op first_output_alone() const;
 };
 
 struct RotaryEmbedding {

@@ -28,6 +28,7 @@ struct MatMul {
   void lower(detail::Lowering& node) const;
   std::vector<AnyValue> gradient(const Backward& node) const;
   static std::vector<Rule> rules();
+  static std::vector<Rule> raising_rules();
 };
 
 struct Einsum {

@@ -67,8 +67,9 @@ struct DeferredNode {
   /// Throws NotKnown unless the attribute has such an element, and that is known.
   Size element(std::string_view attribute, std::size_t i = 0) const {
     const KnownElements all = list(attribute);
-    if (i >= all.size() || !all[i]) throw NotKnown("an element of an attribute is not known");
-    return *all[i];
+    const std::optional<Size> element = i < all.size() ? all[i] : std::nullopt;
+    if (!element) throw NotKnown("an element of an attribute is not known");
+    return *element;
   }
   int length(std::string_view attribute) const { return static_cast<int>(list(attribute).size()); }
   bool flag(std::string_view attribute) const {

@@ -10,6 +10,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
+#include "ops/sequences/planned_attention.hpp"
 
 namespace tenon {
 
@@ -158,5 +159,21 @@ std::vector<AnyValue> Attention::compose(AnyValue query, AnyValue key, AnyValue 
           cast(stages.at(static_cast<int>(scores)), query.dtype())};
 }
 
+Op Attention::first_output_alone() const { return detail::PlannedAttention{*this}; }
+
 }  // namespace ops
+
+namespace detail {
+
+void PlannedAttention::infer(Inference& types) const {
+  types.refine_output(0, attended_shape(types, heads, key_heads));
+}
+
+AnyValue PlannedAttention::compose(AnyValue query, AnyValue key, AnyValue value, AnyValue mask,
+                                   AnyValue past_keys, AnyValue past_values, AnyValue lengths,
+                                   AnyValue starts) const {
+  return Attention::compose(query, key, value, mask, past_keys, past_values, lengths, starts)[0];
+}
+
+}  // namespace detail
 }  // namespace tenon

@@ -56,7 +56,10 @@ class Binder {
 
  private:
   Located input(std::size_t i) const {
-    return located(instruction_.inputs[i].value(), inputs_[i].value());
+    const std::optional<Place>& place = instruction_.inputs[i];
+    const std::optional<Extent>& extent = inputs_[i];
+    if (!place || !extent) fail("input ", i, " was not given");
+    return located(*place, *extent);
   }
   /// One that is left to the run has no elements here.
   Located output(std::size_t i) const {
@@ -174,7 +177,7 @@ std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruct
                                                  const Registry& registry) {
   std::vector<std::optional<TensorType>> given(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) given[i] = inputs[i]->type();
+    if (const std::optional<Extent>& input = inputs[i]) given[i] = input->type();
   }
   std::vector<TensorType> stated;
   for (const Place& output : instruction.outputs) {

@@ -12,8 +12,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
 #include "ops/sequences/heads.hpp"
-#include "pass/raising/raise.hpp"
-#include "pass/whole.hpp"
+#include "ops/reductions/raising.hpp"
 
 namespace tenon::detail::raising {
 namespace {

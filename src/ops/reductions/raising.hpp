@@ -5,13 +5,22 @@
 
 #include <tenon/graph/rule.hpp>
 
-namespace tenon::detail::raising {
+namespace tenon::detail {
+
+/// The kernel of LayerNorm adds a row's squares one after another.
+inline constexpr std::int64_t longest_normalised_row = 16384;
+
+inline bool is_last_axis(const Shape& shape, std::int64_t axis) {
+  return shape.rank() > 0 && (axis == -1 || axis == shape.rank() - 1);
+}
+
+namespace raising {
 
 std::vector<Rule> softmax_rules();
 std::vector<Rule> normalisation_rules();
 std::vector<Rule> rotary_rules();
-std::vector<Rule> attention_rules();
-std::vector<Rule> all_rules();
+/// Those three. The rules for attention belong to MatMul, and are linked only with it.
+std::vector<Rule> common_rules();
 
 template <class D, class... Inputs>
 Pattern of(const Inputs&... inputs) {
@@ -36,4 +45,5 @@ bool is_broadcast(const AnyValue& value);
 /// Adds `op` under the name of the node that the rule replaces, and returns its first output.
 AnyValue replacement(const Match& m, const Op& op, const std::vector<AnyValue>& inputs);
 
-}  // namespace tenon::detail::raising
+}  // namespace raising
+}  // namespace tenon::detail

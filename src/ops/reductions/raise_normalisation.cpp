@@ -8,8 +8,7 @@
 
 #include "op/formula_text.hpp"
 #include "ops/elementwise/formula.hpp"
-#include "pass/raising/raise.hpp"
-#include "pass/whole.hpp"
+#include "ops/reductions/raising.hpp"
 
 namespace tenon::detail::raising {
 namespace {

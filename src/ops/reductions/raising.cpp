@@ -1,24 +1,12 @@
-/// Raising. Exporters spell out what their format has no operator for, and this puts the built-in
-/// operator back, so that a back end can run it as one kernel:
-///
-///     %squares = Pow(%x, 2)
-///     %mean = ReduceMean(%squares, axes=[-1])
-///     %root = Sqrt(Add(%mean, 1e-5))              =>    %y = LayerNorm(%x, %w, centre=false)
-///     %y = Mul(Div(%x, %root), %w)
-///
-/// Only f32 is raised, which includes half types once they are widened.
-
-#include "pass/raising/raise.hpp"
+#include "ops/reductions/raising.hpp"
 
 #include <cmath>
 
 #include <tenon/ops/structural.hpp>
-#include <tenon/pass/passes.hpp>
 
 #include "graph/open_sizes.hpp"
 
-namespace tenon {
-namespace detail::raising {
+namespace tenon::detail::raising {
 
 double number(const AnyValue& value) {
   const auto* constant = value.node().op.as<Constant>();
@@ -53,18 +41,12 @@ AnyValue replacement(const Match& m, const Op& op, const std::vector<AnyValue>& 
   return m.graph().value({id});
 }
 
-std::vector<Rule> all_rules() {
+std::vector<Rule> common_rules() {
   std::vector<Rule> all;
-  for (const auto make : {softmax_rules, normalisation_rules, rotary_rules, attention_rules}) {
+  for (const auto make : {softmax_rules, normalisation_rules, rotary_rules}) {
     std::ranges::move(make(), std::back_inserter(all));
   }
   return all;
 }
 
-}  // namespace detail::raising
-
-Graph passes::RaiseOperators::operator()(Graph graph) const {
-  return Rewrite{detail::raising::all_rules()}(std::move(graph));
-}
-
-}  // namespace tenon
+}  // namespace tenon::detail::raising

@@ -16,8 +16,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
-#include "pass/raising/raise.hpp"
-#include "pass/whole.hpp"
+#include "ops/reductions/raising.hpp"
 
 namespace tenon::detail::raising {
 namespace {
@@ -201,8 +200,6 @@ Rule transpose_between_views() {
               }};
 }
 
-}  // namespace
-
 std::vector<Rule> attention_rules() {
   std::vector<Rule> rules{
       transpose_between_views<Reshape, Reshape>(), transpose_between_views<View, View>(),
@@ -220,4 +217,9 @@ std::vector<Rule> attention_rules() {
   return rules;
 }
 
+}  // namespace
 }  // namespace tenon::detail::raising
+
+std::vector<tenon::Rule> tenon::ops::MatMul::raising_rules() {
+  return detail::raising::attention_rules();
+}
