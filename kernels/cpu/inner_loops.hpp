@@ -37,6 +37,10 @@ struct Upcoming {
 /// The micro-kernel keeps a pointer to each row of its tile in a general register.
 inline constexpr std::int64_t most_tile_rows = 8;
 
+/// A single row is multiplied by this many panels at once. One panel has too few sums to hide the
+/// latency of an addition, and one stream of weights does not fill the memory's bandwidth.
+inline constexpr std::int64_t panels_per_row = 4;
+
 /// An indirection buffer holds a pointer to each input row, so that a convolution runs as a matrix
 /// product without copying patches. This is its size. If the rows are evenly spaced, the pointers
 /// of one tile are enough.
@@ -62,6 +66,8 @@ struct ProductBlock {
   std::int64_t columns;
   /// [segments, segment_length, columns rounded up to whole vectors]
   const T* panel;
+  /// Unless it is 0, the block is one row times `panels_per_row` whole panels, this far apart.
+  std::int64_t panel_stride = 0;
   /// Whether to add the sums to what `y` holds, instead of to the bias.
   bool resumes = false;
   /// Whether the output and the residual are likely to be beyond the L2 cache.

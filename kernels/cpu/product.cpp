@@ -1,5 +1,7 @@
 /// Matrix products and convolutions, which differ only in where their rows are.
 
+#include <atomic>
+
 #include "cpu/epilogue.hpp"
 #include "cpu/one_block.hpp"
 #include "cpu/rows.hpp"
@@ -54,6 +56,7 @@ Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, in
   } else if (workers == 1) {
     limit_groups(1);
   }
+  if (batch.rows == 1) limit_groups(std::max<std::int64_t>(packing.panels() / panels_per_row, 1));
   if (resident) limit_groups(ceil_div(wanted, grid.row_blocks));
   const std::int64_t most_blocks = batch.rows / (shortest / 2);
   grid.row_blocks =
@@ -78,12 +81,13 @@ class Product final : public RowKernel {
         grid_(choose_grid(batch, weights_.packing(), epilogue_.has_rest(), workers_.count())),
         tallest_(ceil_div(batch.rows, grid_.row_blocks)),
         sliced_(cut_depth(rows_.segments(), rows_.segment_length()),
-                tallest_ * weights_.packing().first_column(1), loops_for<T>(inner), workers_,
-                scratch) {
+                (batch.rows == 1 ? panels_per_row : tallest_) * weights_.packing().first_column(1),
+                loops_for<T>(inner), workers_, scratch) {
     const Packing& packing = weights_.packing();
     for (std::int64_t i = 0; i <= packing.panels(); ++i) edges_.push_back(packing.first_column(i));
     products_ = batch.weights.size();
     is_cold_ = products_ * batch.rows * packing.columns * element_bytes > resident_bytes;
+    overflows_cache_ = packing.bytes() > resident_bytes && packing.bytes() < 8 * resident_bytes;
     starts_ = {scratch, workers_, tallest_ * rows_.segments()};
     patches_ = {scratch, workers_, rows_.patch_size(tallest_)};
   }
@@ -156,23 +160,45 @@ class Product final : public RowKernel {
                                     ? rows_.following(starts, height)
                                     : Upcoming{reinterpret_cast<std::uintptr_t>(matrix), 0};
 
-    std::int64_t left = first_column;
-    for (std::int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
-      const std::int64_t width = edges_[panel + 1] - left;
-      const std::int64_t columns = std::min(width, packing.columns - left);
+    const std::int64_t whole_width = packing.panel_vectors * packing.vector_width;
+    const auto are_whole = [&](std::int64_t first) {
+      const std::int64_t last = first + panels_per_row;
+      return batch_.rows == 1 && first >= task.first_panel && last <= task.last_panel &&
+             std::min(edges_[last], packing.columns) - edges_[first] ==
+                 panels_per_row * whole_width;
+    };
+    const bool descends = batch_.rows == 1 && turns_back(task);
+    for (std::int64_t done = 0, all = task.last_panel - task.first_panel; done < all;) {
+      const std::int64_t edge = descends ? task.last_panel - done : task.first_panel + done;
+      const std::int64_t count =
+          are_whole(descends ? edge - panels_per_row : edge) ? panels_per_row : 1;
+      const std::int64_t panel = descends ? edge - count : edge;
+      const std::int64_t left = edges_[panel];
       sliced_.run({.starts = starts,
                    .step = rows_.step(),
                    .rows = height,
                    .indirection = indirection,
-                   .columns = columns,
+                   .columns = std::min(edges_[panel + count], packing.columns) - left,
                    .panel = matrix + left * packing.depth,
+                   .panel_stride = count > 1 ? whole_width * packing.depth : 0,
                    .is_cold = is_cold_,
                    .upcoming = afterwards,
                    .output = epilogue_.output(frame, y_row, y_column + left)},
-                  width, matrix + matrix_size, frame, worker);
-      left += columns;
+                  edges_[panel + 1] - left, matrix + matrix_size, frame, worker);
+      done += count;
     }
-    epilogue_.run_rest(frame, y_row, height, y_column + first_column, left - first_column, worker);
+    const std::int64_t columns = std::min(edges_[task.last_panel], packing.columns) - first_column;
+    epilogue_.run_rest(frame, y_row, height, y_column + first_column, columns, worker);
+  }
+
+  /// In a loop, weights that are a little too large for the L2 cache would each be evicted just
+  /// before their next use. So every other run starts from the end, where the last one stopped.
+  bool turns_back(const Task& task) const {
+    const bool is_all = task.first_panel == 0 && task.last_panel + 1 == std::ssize(edges_);
+    if (!is_all || !overflows_cache_) return false;
+    const bool descends = !descended_.load(std::memory_order_relaxed);
+    descended_.store(descends, std::memory_order_relaxed);
+    return descends;
   }
 
   Address x_;
@@ -188,6 +214,9 @@ class Product final : public RowKernel {
   std::vector<std::int64_t> edges_;
   std::int64_t products_ = 0;
   bool is_cold_ = false;
+  bool overflows_cache_ = false;
+  /// Only a hint, so contexts may share it.
+  mutable std::atomic<bool> descended_ = false;
   PerWorker<const T*> starts_;
   PerWorker<T> patches_;
 };

@@ -115,6 +115,15 @@ TEST_CASE("matrix products that are cut along rows, depth and columns") {
   }
 }
 
+TEST_CASE("a single row times several panels at once") {
+  Random random(22);
+  for (const DType dtype : {DType::f32, DType::f64, DType::c64}) {
+    check_matmul(random, dtype, {2}, 1, 7, 64);
+    check_matmul(random, dtype, {}, 1, 300, 531);
+  }
+  check_matmul(random, DType::f32, {}, 1, 9000, 256);
+}
+
 TEST_CASE("convolutions equal the definition") {
   Random random(3);
   for (int i = 0; i < 200; ++i) {

@@ -201,6 +201,31 @@ template <int Rows, int Vectors, class T>
   }
 }
 
+/// Each sum takes its terms in the same order as in a tile, so the bits do not depend on the rows.
+/// The processor's own prefetcher follows these streams best.
+template <class T>
+[[gnu::noinline]] void multiply_row(const ProductBlock<T>& block) {
+  constexpr int vectors = panels_per_row * panel_vectors;
+  Vector<T> sums[1][vectors];
+  start_sums(sums, block.resumes ? nullptr : block.output.bias, width_of<T>);
+  const std::int64_t step = block.step;
+  const std::int64_t stride = block.panel_stride;
+  const T* panel = block.panel;
+  for (std::int64_t segment = 0; segment < block.segments; ++segment) {
+    const T* x = block.starts[segment * block.indirection.rows] + block.skip * step;
+    for (std::int64_t k = 0; k < block.segment_length; ++k, panel += panel_vectors * width_of<T>) {
+      const Vector<T> value(x[k * step]);
+      TENON_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        const T* weights = panel + v / panel_vectors * stride + v % panel_vectors * width_of<T>;
+        accumulate(sums[0][v], value, Vector<T>::load_aligned(weights));
+      }
+    }
+  }
+  if (block.resumes) add_tile(sums, block.output.y, block.output.stride, width_of<T>);
+  finish(sums, block.output, 0, width_of<T>);
+}
+
 /// Tiles of every height would double the code, which only the most used products repay.
 template <class T>
 inline constexpr bool has_every_height =
@@ -209,6 +234,7 @@ inline constexpr bool has_every_height =
 /// Where it can, it balances heights, as `for_each_tile` does.
 template <class T>
 void multiply(const ProductBlock<T>& block) {
+  if (block.panel_stride != 0) return multiply_row(block);
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
     const std::int64_t depth = block.segments * block.segment_length;
