@@ -175,7 +175,18 @@ planning_sources = {
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
-  'train': ['checkpoint', 'gradient', 'mirror', 'postponed', 'reverse_mode', 'rules', 'training'],
+  'train': [
+    'checkpoint',
+    'deferred_rules',
+    'gradient',
+    'loop_rule',
+    'loop_step',
+    'mirror',
+    'postponed',
+    'reverse_mode',
+    'rules',
+    'training',
+  ],
 }
 
 # These loop over elements, or are part of a run.

@@ -1,6 +1,7 @@
 #include <tenon/train/gradient.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "train/lookup.hpp"
 #include "train/postponed.hpp"
@@ -56,6 +57,14 @@ AnyValue ones_for(const AnyValue& y) {
   return detail::formula([](auto each) { return math::where(each < each, 0, 1); }, y);
 }
 
+Values swept_gradients(const Values& ys, const Values& xs, const GradientOptions& options) {
+  Values found = detail::walk_back(ys[0].graph(), ys, xs, options);
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    if (found[i]) found[i] = detail::expand_to(found[i], xs[i].shape());
+  }
+  return found;
+}
+
 }  // namespace
 
 Values detail::gradients_or_none(const Values& ys, const Values& xs,
@@ -72,30 +81,32 @@ Values detail::gradients_or_none(const Values& ys, const Values& xs,
              graph.refine(head.entry(), {ys[i].type().dtype, is_spread ? Shape() : ys[i].shape()});
            });
   }
-  const auto is_ready = [&] { return is_settled(graph, ancestors(graph, ys)); };
+  // A composition that takes gradients inside `compile` has expressions for its sizes. Those must
+  // not get into a postponed node.
+  const bool has_open_sizes = size_table_of(graph) != nullptr;
+  const auto is_ready = [&] { return has_open_sizes || is_settled(graph, ancestors(graph, ys)); };
   if (!is_ready()) infer_graph(graph);
 
   GradientOptions complete = options;
   for (std::size_t i = options.heads.size(); i < ys.size(); ++i) {
     complete.heads.push_back(ones_for(ys[i]));
   }
-  if (!is_ready()) {
-    require(!options.sum && !options.recompute.automatic && !options.recompute.nodes,
-            "recomputation and sums of one's own need known shapes");
-    for (std::size_t i = 0; i < ys.size(); ++i) {
-      AnyValue& head = complete.heads[i];
-      if (ys[i].type().is_static()) head = expand_to(head, ys[i].shape().sizes());
-    }
-    Values found = postponed_gradients(ys, xs, complete.heads);
-    const std::vector<bool> is_reached = reached_by_gradient(graph, ys, false);
-    for (std::size_t i = 0; i < xs.size(); ++i) {
-      if (!is_reached[xs[i].entry().node] && xs[i].type().is_static()) found[i] = {};
-    }
-    return found;
+  try {
+    if (is_ready()) return swept_gradients(ys, xs, complete);
+  } catch (const NotKnown&) {
+    // A size inside a composition or a loop depends on data.
+    if (has_open_sizes) throw;
   }
-  Values found = walk_back(graph, 0, ys, xs, complete);
+  require(!options.sum && !options.recompute.automatic && !options.recompute.nodes,
+          "recomputation and sums of one's own need known shapes");
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    AnyValue& head = complete.heads[i];
+    if (ys[i].type().is_static()) head = expand_to(head, ys[i].shape());
+  }
+  Values found = postponed_gradients(ys, xs, complete.heads);
+  const std::vector<bool> is_reached = reached_by_gradient(graph, ys, false);
   for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (found[i]) found[i] = expand_to(found[i], xs[i].shape().sizes());
+    if (!is_reached[xs[i].entry().node] && xs[i].type().is_static()) found[i] = {};
   }
   return found;
 }

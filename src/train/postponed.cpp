@@ -6,7 +6,9 @@
 #include <tenon/ops/training.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "pass/fold.hpp"
 #include "runtime/stages.hpp"
 #include "train/reverse_mode.hpp"
@@ -26,10 +28,15 @@ bool is_settled(const Graph& graph, const std::vector<bool>& nodes) {
 
 Graph settled(Graph graph) {
   infer_graph(graph);
-  if (is_settled(graph, std::vector(graph.size(), true))) return graph;
-  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph), [](const Op& op, const Ports&) {
-    return op.record().gradient != nullptr || op.record().in_training != nullptr;
-  });
+  if (!size_table_of(graph) && is_settled(graph, std::vector(graph.size(), true))) return graph;
+  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph),
+                   [](const Op& op, const Ports&) {
+                     return op.record().gradient != nullptr || op.record().in_training != nullptr;
+                   });
+}
+
+Graph settled_part(Graph part, const Graph& outer) {
+  return size_table_of(outer) ? std::move(part) : settled(std::move(part));
 }
 
 std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
@@ -103,17 +110,35 @@ void Gradient::infer(Inference& types) const {
 }
 
 std::vector<AnyValue> Gradient::compose(const std::vector<AnyValue>& arguments) const {
+  Graph& graph = arguments[0].graph();
+  const std::shared_ptr<detail::SizeTable> sizes = detail::size_table_of(graph);
   std::vector<std::optional<TensorType>> types;
   for (const AnyValue& argument : arguments) {
-    if (!argument.type().is_static()) throw NotKnown("the shape of an argument is not known");
-    types.emplace_back(argument.type());
+    const TensorType& type = argument.type();
+    if (!type.dtype || !(sizes ? type.shape.has_extents() : type.shape.is_static())) {
+      throw NotKnown("the shape of an argument is not known");
+    }
+    types.emplace_back(type);
   }
-  const Graph known = detail::settled(detail::specialise(forward, Ports(types, {})));
-  require(detail::is_settled(known, std::vector(known.size(), true)),
-          "a shape on the way depends on the values of an input");
-  const std::vector<AnyValue> ends = detail::inline_graph(arguments[0].graph(), known, arguments);
-  return gradients({ends.begin(), ends.begin() + heads}, {ends.begin() + heads, ends.end()},
-                   {.heads = {arguments.begin(), arguments.begin() + heads}, .allow_unused = true});
+  Graph typed = detail::specialise(forward, Ports(types, {}));
+  detail::set_size_table(typed, sizes);
+  std::vector<AnyValue> ys =
+      detail::inline_graph(graph, detail::settled(std::move(typed)), arguments);
+  const std::vector<AnyValue> xs(ys.begin() + heads, ys.end());
+  ys.resize(heads);
+
+  GradientOptions options;
+  for (int i = 0; i < heads; ++i) {
+    // This copy of the forward graph has its own symbols for the sizes that inference cannot tell.
+    graph.refine(arguments[i].entry(), {ys[i].dtype(), ys[i].shape()});
+    options.heads.push_back(detail::reshape(arguments[i], ys[i].shape()));
+  }
+  std::vector<AnyValue> found = detail::walk_back(graph, ys, xs, options);
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    found[i] = found[i] ? detail::expand_to(found[i], xs[i].shape())
+                        : detail::full(graph, xs[i].type(), 0);
+  }
+  return found;
 }
 
 }  // namespace ops

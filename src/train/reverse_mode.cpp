@@ -3,7 +3,11 @@
 #include <map>
 #include <set>
 
+#include "graph/replay.hpp"
+#include "graph/subgraphs.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
+#include "pass/nested.hpp"
 #include "train/mirror.hpp"
 #include "train/rules.hpp"
 
@@ -13,7 +17,7 @@ namespace {
 /// A value, whichever version of a variable it is read as.
 Entry unversioned(Entry entry) { return {entry.node, entry.index}; }
 
-/// A weight of an unrolled layer gets a term from every step. Added in a tree, their rounding error
+/// A weight that many layers share gets a term from each. Added in a tree, their rounding error
 /// grows with the logarithm of their number, not with the number.
 AnyValue pairwise_sum(std::span<const AnyValue> terms) {
   if (terms.size() == 1) return terms[0];
@@ -24,11 +28,16 @@ AnyValue pairwise_sum(std::span<const AnyValue> terms) {
 
 class ReverseMode {
  public:
-  ReverseMode(Graph& graph, NodeId first, const std::vector<AnyValue>& xs,
-              const GradientOptions& options)
-      : graph_(graph), first_(first), end_(graph.size()), options_(options) {
+  ReverseMode(Graph& graph, const std::vector<AnyValue>& xs, const GradientOptions& options,
+              const Sweep& sweep)
+      : graph_(graph),
+        first_(sweep.first),
+        end_(graph.size()),
+        options_(options),
+        saves_memory_(sweep.saves_memory || options.recompute.automatic) {
+    for (const AnyValue& x : sweep.stops) stops_.insert(x.entry().node);
     for (const AnyValue& x : xs) active_.insert(x.entry());
-    for (NodeId id = first; id < end_; ++id) spread_activity(id);
+    for (NodeId id = first_; id < end_; ++id) spread_activity(id);
   }
 
   std::vector<AnyValue> run(const std::vector<AnyValue>& ys, const std::vector<AnyValue>& xs) {
@@ -39,7 +48,13 @@ class ReverseMode {
       contribute({y.node, y.index, graph_.version(y.node)}, options_.heads[i]);
     }
     for (NodeId id = end_ - 1; id >= first_; --id) {
-      within([&] { return to_string(graph_[id]); }, [&] { visit(id, mirror); });
+      try {
+        visit(id, mirror);
+      } catch (const NotKnown& error) {
+        throw NotKnown(concat(graph_[id], ": ", error.what()));
+      } catch (const Error& error) {
+        throw_within(graph_[id], error);
+      }
     }
     std::vector<AnyValue> results;
     results.reserve(xs.size());
@@ -94,7 +109,7 @@ class ReverseMode {
     if (found == contributions_.end()) return {};
     std::vector<AnyValue>& terms = found->second;
     if (terms.size() > 1 && options_.sum) {
-      for (AnyValue& term : terms) term = expand_to(term, graph_.type(entry).shape.sizes());
+      for (AnyValue& term : terms) term = expand_to(term, graph_.type(entry).shape);
       terms = {options_.sum(terms)};
     }
     terms = {pairwise_sum(terms)};
@@ -105,6 +120,7 @@ class ReverseMode {
     const Node& node = graph_[id];
     const auto next = contributions_.lower_bound({id});
     if (node.is_leaf() || next == contributions_.end() || next->first.node != id) return;
+    if (stops_.contains(id)) return;
 
     std::vector<Backward::Input> inputs;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
@@ -114,6 +130,7 @@ class ReverseMode {
       inputs.push_back({graph_.value(input), is_wanted});
     }
     if (std::ranges::none_of(inputs, &Backward::Input::is_wanted)) return;
+    require_extents(node);
     for (Backward::Input& input : inputs) input.value = mirror.value(input.value.entry());
     mirror.follow_inputs(id);
     std::vector<Backward::Output> outputs(node.outputs.size());
@@ -125,7 +142,9 @@ class ReverseMode {
       outputs[i].gradient = total({id, i});
       outputs[i].has_gradient = static_cast<bool>(outputs[i].gradient);
     }
-    const std::vector<AnyValue> gradients = input_gradients(node.op, inputs, std::move(outputs));
+    const auto& is_chosen = options_.recompute.nodes;
+    const std::vector<AnyValue> gradients = input_gradients(
+        node.op, inputs, std::move(outputs), saves_memory_ || (is_chosen && is_chosen(node)));
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].is_wanted && gradients[i]) contribute(node.inputs[i], gradients[i]);
     }
@@ -134,6 +153,17 @@ class ReverseMode {
       const auto* copy = graph_[added].op.as<ops::Copy>();
       graph_.place(added, copy != nullptr ? copy->device : node.device);
     }
+  }
+
+  /// A rule would take an unknown size for one that is not 1.
+  void require_extents(const Node& node) const {
+    const auto check = [](const TensorType& type) {
+      if (!type.shape.has_extents()) throw NotKnown(concat("shape ", type.shape, " is not known"));
+    };
+    for (const Entry input : node.inputs) {
+      if (input) check(graph_.type(input));
+    }
+    std::ranges::for_each(node.outputs, check);
   }
 
   /// The nodes from `first_added` on must find in each variable what `node` found there.
@@ -150,6 +180,8 @@ class ReverseMode {
   NodeId first_;
   NodeId end_;
   const GradientOptions& options_;
+  bool saves_memory_;
+  std::set<NodeId> stops_;
   std::set<Entry> active_;
   /// For a variable, the first version that depends on an x, and the node that wrote it.
   std::map<NodeId, std::pair<int, NodeId>> tainted_;
@@ -187,14 +219,24 @@ std::vector<bool> reached_by_gradient(const Graph& graph, const std::vector<AnyV
   });
 }
 
+bool is_pure(const Node& node) {
+  if (!node.has_effects() || node.op.is<ReadSizes>()) return true;
+  if (!is_control_flow(node.op) || node.op.sig().traits.impure) return false;
+  return std::ranges::none_of(subgraphs(node.op), [](const auto& held) {
+    const Graph& nested = *held.second;
+    return any_node(nested, [&](NodeId id) { return !is_pure(nested[id]); });
+  });
+}
+
 bool can_repeat(const Graph& graph, const Node& node) {
   const auto is_current = [&](Entry input) { return input.version == graph.version(input.node); };
   return !node.has_effects() && std::ranges::all_of(node.inputs, is_current);
 }
 
-std::vector<AnyValue> walk_back(Graph& graph, NodeId first, const std::vector<AnyValue>& ys,
-                                const std::vector<AnyValue>& xs, const GradientOptions& options) {
-  return ReverseMode(graph, first, xs, options).run(ys, xs);
+std::vector<AnyValue> walk_back(Graph& graph, const std::vector<AnyValue>& ys,
+                                const std::vector<AnyValue>& xs, const GradientOptions& options,
+                                const Sweep& sweep) {
+  return ReverseMode(graph, xs, options, sweep).run(ys, xs);
 }
 
 }  // namespace tenon::detail

@@ -20,6 +20,9 @@ std::vector<bool> ancestors(const Graph& graph, const std::vector<AnyValue>& val
 std::vector<bool> reached_by_gradient(const Graph& graph, const std::vector<AnyValue>& values,
                                       bool to_learn);
 
+/// True unless the node has effects. Noting a size that depends on data is none.
+bool is_pure(const Node& node);
+
 /// True if running the node again would give the same results, and change nothing.
 bool can_repeat(const Graph& graph, const Node& node);
 
@@ -28,10 +31,20 @@ std::vector<AnyValue> gradients_or_none(const std::vector<AnyValue>& ys,
                                         const std::vector<AnyValue>& xs,
                                         const GradientOptions& options);
 
-/// Does the sweep for `gradients_or_none`, from the end of the graph back to node `first`. All
-/// shapes must be known, and all heads given. A result may have any shape that broadcasts to its
-/// x's.
-std::vector<AnyValue> walk_back(Graph& graph, NodeId first, const std::vector<AnyValue>& ys,
-                                const std::vector<AnyValue>& xs, const GradientOptions& options);
+struct Sweep {
+  /// It goes from the end of the graph back to this node.
+  NodeId first = 0;
+  /// Those of the xs whose gradients go no further back.
+  std::vector<AnyValue> stops{};
+  /// Whether all loops keep few of their steps, as if the options chose them for recomputation.
+  bool saves_memory = false;
+};
+
+/// Does the sweep for `gradients_or_none`. All heads must be given. A result may have any shape
+/// that broadcasts to its x's. Throws NotKnown unless each size on the way is a constant, or an
+/// expression that the rules can work with.
+std::vector<AnyValue> walk_back(Graph& graph, const std::vector<AnyValue>& ys,
+                                const std::vector<AnyValue>& xs, const GradientOptions& options,
+                                const Sweep& sweep = {});
 
 }  // namespace tenon::detail

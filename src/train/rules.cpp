@@ -3,11 +3,14 @@
 #include <tenon/ops/reduction.hpp>
 
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "op/derivative.hpp"
-#include "ops/control/control.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "pass/widen_halves.hpp"
+#include "train/deferred_rules.hpp"
+#include "train/loop_rule.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
 
@@ -16,42 +19,54 @@ namespace {
 
 using Values = std::vector<AnyValue>;
 
+/// Gives one axis of a gradient the size of its input's, where only a run can tell whether that was
+/// broadcast. The axis is split in two, of which the first has size 1 unless it was.
+AnyValue summed_if_broadcast(const AnyValue& gradient, int axis, const Size& size) {
+  const Shape& shape = gradient.shape();
+  const Shape split = shape.slice(0, axis) + Shape{shape[axis].extent() / max(size, 1), size} +
+                      shape.slice(axis + 1, shape.rank());
+  return gradient.graph().add(ops::ReduceSum{{axis}, false}, reshape(gradient, split));
+}
+
 /// Sums a gradient over the axes along which `input` is broadcast to `extent`. Where the gradient
-/// is itself the same all along such an axis, that is a multiplication.
+/// is itself the same all along such an axis, that is a multiplication. Each axis of the result has
+/// size 1, or the very size of the input's.
 AnyValue fitted(AnyValue gradient, const Shape& extent, const AnyValue& input) {
-  const Shape shape = gradient.shape();
   const auto is_one = [](const Shape& of, int axis) { return of.rank() < -axis || of[axis].is(1); };
-  Ints summed;
-  double repeats = 1;
+  const auto is_plain = [&](const Shape& of, int axis) {
+    return is_one(of, axis) || same_size(of[axis].extent(), extent[axis].extent());
+  };
   for (int axis = -extent.rank(); axis < 0; ++axis) {
+    if (!is_plain(input.shape(), axis) || !is_plain(gradient.shape(), axis)) {
+      gradient = reshape(expand_to(gradient, extent), extent);
+      break;
+    }
+  }
+  const Shape shape = gradient.shape();
+  Ints summed;
+  Size repeats = 1;
+  for (int axis = -extent.rank(); axis < 0; ++axis) {
+    if (!is_plain(input.shape(), axis)) {
+      gradient = summed_if_broadcast(gradient, shape.axis(axis), input.shape()[axis].extent());
+    }
     if (!is_one(input.shape(), axis) || is_one(extent, axis)) continue;
     if (is_one(shape, axis)) {
-      repeats *= static_cast<double>(extent[axis].size());
+      repeats = repeats * extent[axis].extent();
     } else {
       summed.push_back(shape.rank() + axis);
     }
   }
-  if (!summed.empty()) gradient = gradient.graph().add(ops::ReduceSum{summed}, gradient);
-  if (repeats != 1) gradient = formula([&](auto each) { return each * repeats; }, gradient);
-  const Ints sizes = gradient.shape().sizes();
-  const int surplus = std::max(sizes.size() - input.shape().rank(), 0);
-  return cast(reshape(gradient, sizes.slice(surplus, sizes.size())), input.dtype());
-}
-
-Values inputs_of(const Backward& node) {
-  Values inputs(node.input_count());
-  for (int i = 0; i < node.input_count(); ++i) inputs[i] = node.input(i);
-  return inputs;
-}
-
-Ports ports_of(const Backward& node) {
-  std::vector<std::optional<TensorType>> inputs(node.input_count());
-  for (int i = 0; i < node.input_count(); ++i) {
-    if (node.input(i)) inputs[i] = node.input(i).type();
+  Graph& graph = gradient.graph();
+  if (!summed.empty()) gradient = graph.add(ops::ReduceSum{summed}, gradient);
+  if (!repeats.is_constant()) {
+    const AnyValue factor = cast(size_value(graph, repeats), compute_type(gradient.dtype()));
+    gradient = formula(std::multiplies{}, gradient, factor);
+  } else if (const auto factor = static_cast<double>(repeats.value()); factor != 1) {
+    gradient = formula([&](auto each) { return each * factor; }, gradient);
   }
-  std::vector<TensorType> outputs(node.output_count());
-  for (int i = 0; i < node.output_count(); ++i) outputs[i] = node.output(i).type();
-  return {std::move(inputs), std::move(outputs)};
+  const Shape sizes = gradient.shape();
+  const int surplus = std::max(sizes.rank() - input.shape().rank(), 0);
+  return cast(reshape(gradient, sizes.slice(surplus, sizes.rank())), input.dtype());
 }
 
 Values from_formula(const Op& op, const Backward& node) {
@@ -75,10 +90,10 @@ Values from_formula(const Op& op, const Backward& node) {
 
 /// Adds the parts again and walks back through them. Merging duplicates later makes them the same
 /// nodes as those of the forward pass.
-Values from_parts(const Graph& parts, const Backward& node) {
+Values from_parts(const Graph& parts, const Backward& node, bool saves_memory) {
   Graph& graph = node.graph();
   for (NodeId id = 0; id < parts.size(); ++id) {
-    require(!parts[id].has_effects(), "it has no gradient, since its part ", parts[id],
+    require(is_pure(parts[id]), "it has no gradient, since its part ", parts[id],
             " cannot be run again");
   }
   Values arguments = inputs_of(node);
@@ -99,25 +114,11 @@ Values from_parts(const Graph& parts, const Backward& node) {
     xs.push_back(node.input(i));
     ports.push_back(i);
   }
-  const Values found = walk_back(graph, first, ys, xs, options);
+  const Values found =
+      walk_back(graph, ys, xs, options, {.first = first, .saves_memory = saves_memory});
   Values gradients(node.input_count());
   for (std::size_t i = 0; i < xs.size(); ++i) gradients[ports[i]] = found[i];
   return gradients;
-}
-
-/// Goes back through a copy of the body for each iteration.
-Values from_loop(const ops::Loop& loop, const Backward& node) {
-  const auto constant = [&](int i) {
-    const auto* held = node.input(i).node().op.as<Constant>();
-    return held != nullptr ? held->value : Tensor();
-  };
-  const std::optional<std::int64_t> trips = trip_count(*loop.body, constant(0), constant(1));
-  if (!trips) throw Unsupported("it has no gradient unless its number of iterations is constant");
-  const Graph parts = settled(unrolled(loop, *trips, ports_of(node)));
-  if (!is_settled(parts, std::vector(parts.size(), true))) {
-    throw Unsupported("it has no gradient, since a shape in its body depends on data");
-  }
-  return from_parts(parts, node);
 }
 
 /// For a node that holds graphs: a node of the same kind that holds their backward graphs. Its
@@ -125,7 +126,7 @@ Values from_loop(const ops::Loop& loop, const Backward& node) {
 /// gradients.
 class Nested {
  public:
-  explicit Nested(const Backward& node) : node_(node) {
+  Nested(const Backward& node, bool saves_memory) : node_(node), saves_memory_(saves_memory) {
     for (int i = 0; i < node.output_count(); ++i) {
       if (node.has_gradient(i)) heads_.push_back(i);
     }
@@ -137,13 +138,14 @@ class Nested {
   Values of(const ops::If& op) const {
     const auto branch = [&](const Subgraph& forward) {
       const std::optional<Graph> typed = try_specialise(forward, ports_of(node_));
-      return typed ? backward(*typed) : forward;
+      return typed ? backward(*typed, true) : forward;
     };
     return run(ops::If{branch(op.then_branch), branch(op.else_branch)}, {node_.input(0)});
   }
 
   Values of(const ops::Tiled& op) const {
-    ops::Tiled tiled{backward(*op.body), op.rest ? backward(*op.rest) : nullptr, op.size, op.step};
+    ops::Tiled tiled{backward(*op.body, false), op.rest ? backward(*op.rest, false) : nullptr,
+                     op.size, op.step};
     for (const int i : heads_) tiled.input_axes.push_back(op.output_axes[i]);
     std::ranges::copy(op.input_axes, std::back_inserter(tiled.input_axes));
     for (const int i : wanted_) tiled.output_axes.push_back(op.input_axes[i]);
@@ -151,14 +153,19 @@ class Nested {
   }
 
  private:
-  Subgraph backward(const Graph& forward) const {
+  /// A graph that `is_whole` gives the node's results, and not parts of them.
+  Subgraph backward(const Graph& typed, bool is_whole) const {
+    const Graph forward = settled_part(typed, node_.graph());
     Graph graph = blank_like(forward);
+    set_size_table(graph, size_table_of(node_.graph()));
     const auto add_input = [&](const TensorType& type) {
       return graph.input(concat("input_", graph.size()), type);
     };
-    GradientOptions options{.allow_unused = true};
-    for (const int i : heads_)
-      options.heads.push_back(add_input(forward.type(forward.outputs()[i].entry)));
+    GradientOptions options;
+    for (const int i : heads_) {
+      options.heads.push_back(add_input(is_whole ? node_.gradient(i).type()
+                                                 : forward.type(forward.outputs()[i].entry)));
+    }
     Values arguments;
     const auto unread = node_.input_count() - std::ssize(forward.inputs());
     for (int i = 0; i < unread; ++i) arguments.push_back(add_input(node_.input(i).type()));
@@ -167,9 +174,17 @@ class Nested {
     const Values results = inline_graph(graph, forward, arguments);
     Values ys;
     Values xs;
-    for (const int i : heads_) ys.push_back(results[i]);
+    for (const int i : heads_) {
+      AnyValue& head = options.heads[ys.size()];
+      head = reshape(head, results[i].shape());
+      ys.push_back(results[i]);
+    }
     for (const int i : wanted_) xs.push_back(arguments[i]);
-    for (const AnyValue& gradient : gradients(ys, xs, options)) graph.output("", gradient);
+    const Values found = walk_back(graph, ys, xs, options, {.saves_memory = saves_memory_});
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      graph.output("",
+                   found[i] ? expand_to(found[i], xs[i].shape()) : full(graph, xs[i].type(), 0));
+    }
     return std::make_shared<const Graph>(std::move(graph));
   }
 
@@ -183,14 +198,17 @@ class Nested {
   }
 
   const Backward& node_;
+  bool saves_memory_;
   std::vector<int> heads_;
   std::vector<int> wanted_;
 };
 
 /// The ways that need each output's gradient at its full shape. Nothing if none applies.
-std::optional<Values> from_whole_gradients(const Op& op, const Backward& node) {
-  if (op.record().gradient != nullptr) {
-    Values gradients = op.record().gradient(op.descriptor(), node);
+std::optional<Values> from_whole_gradients(const Op& op, const Backward& node, bool saves_memory) {
+  const bool is_deferred = op.deferred_count() > 0;
+  if (is_deferred || op.record().gradient != nullptr) {
+    Values gradients =
+        is_deferred ? deferred_gradients(op, node) : op.record().gradient(op.descriptor(), node);
     // A rule may speak of optional inputs that this node leaves out.
     require(std::ssize(gradients) >= node.input_count() &&
                 std::ssize(gradients) <= std::max(node.input_count(), op.sig().inputs.size()),
@@ -205,40 +223,60 @@ std::optional<Values> from_whole_gradients(const Op& op, const Backward& node) {
     }
     return gradients;
   }
-  if (const auto* branch = op.as<ops::If>()) return Nested(node).of(*branch);
-  if (const auto* tiled = op.as<ops::Tiled>()) return Nested(node).of(*tiled);
+  if (const auto* branch = op.as<ops::If>()) return Nested(node, saves_memory).of(*branch);
+  if (const auto* tiled = op.as<ops::Tiled>()) return Nested(node, saves_memory).of(*tiled);
   if (!op.sig().traits.view) return std::nullopt;
   Values gradients(node.input_count());
-  gradients[0] = reshape(node.gradient(), node.input().shape().sizes());
+  gradients[0] = reshape(node.gradient(), node.input().shape());
   return gradients;
 }
 
 }  // namespace
 
+Values inputs_of(const Backward& node) {
+  Values inputs(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) inputs[i] = node.input(i);
+  return inputs;
+}
+
+Ports ports_of(const Backward& node) {
+  std::vector<std::optional<TensorType>> inputs(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (node.input(i)) inputs[i] = node.input(i).type();
+  }
+  std::vector<TensorType> outputs(node.output_count());
+  for (int i = 0; i < node.output_count(); ++i) outputs[i] = node.output(i).type();
+  return {std::move(inputs), std::move(outputs)};
+}
+
 Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
-                       std::vector<Backward::Output> outputs) {
+                       std::vector<Backward::Output> outputs, bool saves_memory) {
   const OpRecord& record = op.record();
   const Backward node(inputs, outputs);
-  const bool can_repeat = !Node{op, ""}.has_effects();
-  if (record.gradient == nullptr && can_repeat) {
+  const bool can_repeat = is_pure(Node{op, ""});
+  if (record.gradient == nullptr && can_repeat && op.deferred_count() == 0) {
     if (record.trace != nullptr) return from_formula(op, node);
     if (const auto* fused = op.as<ops::Fused>()) {
-      return from_parts(specialise(fused->body, ports_of(node)), node);
+      return from_parts(specialise(fused->body, ports_of(node)), node, saves_memory);
     }
-    if (const auto* loop = op.as<ops::Loop>()) return from_loop(*loop, node);
+    if (const auto* loop = op.as<ops::Loop>()) return loop_gradients(*loop, node, saves_memory);
     if (record.compose != nullptr) {
       std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
-      const auto has_rule = [](const Op& part, const Ports&) { return part.record().gradient != nullptr; };
-      if (parts) return from_parts(expand_and_widen(*std::move(parts), has_rule), node);
+      if (!parts) throw NotKnown("its parts depend on sizes that are not known");
+      const auto has_rule = [](const Op& part, const Ports&) {
+        return part.record().gradient != nullptr;
+      };
+      return from_parts(expand_and_widen(*std::move(parts), has_rule), node, saves_memory);
     }
   }
   for (auto& [value, gradient, has_gradient] : outputs) {
-    gradient = has_gradient ? expand_to(gradient, value.shape().sizes())
-                            : full(node.graph(), value.type(), 0);
+    gradient =
+        has_gradient ? expand_to(gradient, value.shape()) : full(node.graph(), value.type(), 0);
   }
   if (record.gradient != nullptr || can_repeat) {
-    if (auto found = from_whole_gradients(op, {inputs, std::move(outputs)}))
+    if (auto found = from_whole_gradients(op, {inputs, std::move(outputs)}, saves_memory)) {
       return *std::move(found);
+    }
   }
   throw Unsupported("its operator has no gradient");
 }

@@ -81,11 +81,13 @@ TEST_CASE("calls and nodes") {
 
   Graph g(held_to({.nodes = 10}));
   CHECK_ERROR(g.add(Split{0, 20}, g.input<float>("x", {20})), "the limit on nodes is 10");
-  Graph recurrent;
+
+  // A recurrent layer takes as few nodes for any number of steps.
+  Graph recurrent(held_to({.nodes = 100}));
   const AnyValue w = weights(recurrent, {1, 1, 1});
-  const AnyValue x = recurrent.input<float>("x", {huge, 1, 1});
+  const AnyValue x = recurrent.input<float>("x", {100'000, 1, 1});
   recurrent.output("y", recurrent.value({recurrent.add_node(Recurrent{Cell::relu}, {x, w, w})}));
-  CHECK_ERROR(compile(recurrent), "the limit on nodes");
+  CHECK_NOTHROW(compile(recurrent));
 }
 
 TEST_CASE("loop trips, whether or not the loop is planned") {

@@ -15,7 +15,8 @@ inline constexpr int body_controls = 1;
 /// What holds of both.
 TensorType common_type(const TensorType& a, const TensorType& b);
 
-/// Whether the body of a Fused node has several contractions or poolings. `fuse` makes no such body.
+/// Whether the body of a Fused node has several contractions or poolings. `fuse` makes no such
+/// body.
 bool is_chain(const Graph& body);
 
 /// The type of each node in the body of a Fused node, for these inputs.
@@ -38,5 +39,27 @@ Tensor empty_stack(const TensorType& slice);
 
 /// A graph with the inputs and outputs of the node, and a copy of the body for each iteration.
 Graph unrolled(const ops::Loop& loop, std::int64_t trips, const Ports& ports);
+
+/// Adds one iteration to the graph of `step`, and returns the next carried values and then any to
+/// be stacked.
+using Iteration =
+    std::function<std::vector<AnyValue>(const AnyValue& step, const std::vector<AnyValue>& carried,
+                                        const std::vector<AnyValue>& given)>;
+
+/// Adds a Loop of exactly `trips` iterations, and returns its results. Each iteration gets `given`
+/// as it is, with any empty values. A body is bound again only when its arguments' sizes change, so
+/// it must use no open size that none of them has.
+std::vector<AnyValue> add_counted_loop(Graph& graph, const Size& trips,
+                                       const std::vector<AnyValue>& carried,
+                                       const std::vector<AnyValue>& given, const Iteration& iterate,
+                                       bool keeps_shapes = true);
+
+/// The index with which an iteration reads a sequence from its end.
+AnyValue from_end(const AnyValue& step);
+/// Whether `index` is that.
+bool is_from_end(const Graph& body, Entry index);
+
+/// A stack with its first axis in the opposite order.
+AnyValue reversed_stack(const AnyValue& stack);
 
 }  // namespace tenon::detail

@@ -2,8 +2,11 @@
 
 #include "core/size_table.hpp"
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "ops/control/control.hpp"
+#include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 namespace {
@@ -47,7 +50,8 @@ void Loop::infer(Inference& types) const {
   for (int i = 0; i < types.output_count(); ++i) {
     TensorType result = result_type(typed, i);
     // A size that the body reads from its data has no value after a run of no iterations.
-    for (int axis = 0; i >= carried && result.shape.has_rank() && axis < result.shape.rank(); ++axis) {
+    for (int axis = 0; i >= carried && result.shape.has_rank() && axis < result.shape.rank();
+         ++axis) {
       Dim& dim = result.shape[axis];
       if (dim.has_extent() && !detail::example_of(dim.extent())) dim = Dim();
     }
@@ -128,6 +132,61 @@ Graph unrolled(const ops::Loop& loop, std::int64_t trips, const Ports& ports) {
                                : graph.constant(empty_stack(result_type(*loop.body, i))));
   }
   return graph;
+}
+
+std::vector<AnyValue> add_counted_loop(Graph& graph, const Size& trips,
+                                       const std::vector<AnyValue>& carried,
+                                       const std::vector<AnyValue>& given, const Iteration& iterate,
+                                       bool keeps_shapes) {
+  Graph body(graph.registry());
+  body.reorder_automatically(false);
+  set_size_table(body, size_table_of(graph));
+  const AnyValue step = body.input("step", {DType::i64, Shape()});
+  std::vector<AnyValue> arguments{graph.constant(Tensor::scalar(true)), size_value(graph, trips)};
+  const auto passed_in = [&](std::vector<AnyValue> values, bool has_sizes) {
+    for (AnyValue& value : values) {
+      if (!value) continue;
+      arguments.push_back(value);
+      const Shape shape = has_sizes ? value.shape() : Shape::of_rank(value.shape().rank());
+      value = body.input(concat("input_", body.size()), {value.dtype(), shape});
+    }
+    return values;
+  };
+  const std::vector<AnyValue> before = passed_in(carried, keeps_shapes);
+  const std::vector<AnyValue> results = iterate(step, before, passed_in(given, true));
+
+  body.output("", body.constant(Tensor::scalar(true)));
+  std::vector<TensorType> types;
+  for (const AnyValue& result : results) {
+    body.output("", result);
+    const bool is_stacked = types.size() >= carried.size();
+    types.push_back(
+        {result.dtype(), is_stacked ? Shape{trips} + result.shape() : Shape::unknown()});
+  }
+  const ops::Loop loop{std::make_shared<const Graph>(std::move(body)),
+                       static_cast<int>(carried.size())};
+  return graph.values(graph.add_node(loop, arguments, {}, types));
+}
+
+AnyValue from_end(const AnyValue& step) {
+  return formula([](auto each) { return -each - 1; }, step);
+}
+
+bool is_from_end(const Graph& body, Entry index) {
+  const Node& node = body[index.node];
+  Graph model(body.registry());
+  return node.op == from_end(model.input("step", {DType::i64, Shape()})).node().op &&
+         node.inputs[0].node == body.inputs()[0];
+}
+
+AnyValue reversed_stack(const AnyValue& stack) {
+  Graph& graph = stack.graph();
+  const Dim& length = stack.shape()[0];
+  // A Slice would compare an open length with 0, and could not tell that it stays the same.
+  if (length.expression() != nullptr) {
+    return graph.add(ops::Gather{}, stack, from_end(counting(graph, {length})));
+  }
+  return graph.add(ops::Slice{{-1}, {std::numeric_limits<std::int64_t>::min()}, {0}, {-1}}, stack);
 }
 
 }  // namespace detail

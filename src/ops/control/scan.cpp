@@ -4,7 +4,9 @@
 
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
+#include "ops/control/control.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
 
@@ -27,9 +29,7 @@ Subgraph loop_body(const Scan& scan, const std::vector<AnyValue>& arguments) {
     inputs.push_back(graph.input(detail::concat("input_", inputs.size()), {argument.type().dtype}));
   }
   for (std::size_t i = 0; i < scan.input_axes.size(); ++i) {
-    const AnyValue position = or_zero(scan.reversed_inputs, i) != 0
-                                  ? detail::formula([](auto each) { return -each - 1; }, step)
-                                  : step;
+    const AnyValue position = or_zero(scan.reversed_inputs, i) != 0 ? detail::from_end(step) : step;
     AnyValue& sequence = inputs[scan.carried + i];
     sequence = graph.add(Gather{scan.input_axes[i]}, sequence, position);
   }
@@ -92,8 +92,8 @@ std::vector<AnyValue> Scan::compose(const std::vector<AnyValue>& arguments) cons
   const AnyValue& sequence = arguments[carried];
   const int axis = sequence.shape().axis(input_axes[0]);
   std::vector<AnyValue> inputs{graph.constant(Tensor::scalar(true)),
-                               length.known() ? graph.constant(Tensor::scalar(length.size()))
-                                              : graph.add(ShapeOf{axis, axis + 1}, sequence)};
+                               length.has_extent() ? detail::size_value(graph, length.extent())
+                                                   : graph.add(ShapeOf{axis, axis + 1}, sequence)};
   inputs.insert(inputs.end(), arguments.begin(), arguments.end());
   std::vector<AnyValue> results =
       graph.values(graph.add_node(Loop{loop_body(*this, arguments), carried}, inputs));
@@ -104,9 +104,7 @@ std::vector<AnyValue> Scan::compose(const std::vector<AnyValue>& arguments) cons
       shape[0] = length;
       graph.refine(stack.entry(), {{}, shape});
     }
-    if (or_zero(reversed_outputs, i) != 0) {
-      stack = graph.add(Slice{{-1}, {std::numeric_limits<std::int64_t>::min()}, {0}, {-1}}, stack);
-    }
+    if (or_zero(reversed_outputs, i) != 0) stack = detail::reversed_stack(stack);
     stack = with_first_axis_at(stack, or_zero(output_axes, i));
   }
   return results;

@@ -147,9 +147,7 @@ struct Uses {
     return all[0];
   }
   bool may_broadcast() const {
-    const auto differs = [&](const Dim& dim) {
-      return !dims[0].known() || !dim.is(dims[0].size());
-    };
+    const auto differs = [&](const Dim& dim) { return !same_sizes({dim}, {dims[0]}); };
     return dims.size() > 1 && std::ranges::any_of(dims, differs);
   }
 };
@@ -163,7 +161,8 @@ std::map<std::int64_t, Uses> uses_of(const Subscripts& subscripts, const Ports& 
       const int first = labels.find(labels[axis]);
       Uses& use = uses[labels[axis]];
       const Dim earlier = first < axis ? ports.input(i)[first] : use.common();
-      require(earlier.admits(dim) || (first == axis && (earlier.is(1) || dim.is(1))), "subscript ",
+      // Comparing an open size with 1 would make a guard, so that case comes first.
+      require((first == axis && (earlier.is(1) || dim.is(1))) || earlier.admits(dim), "subscript ",
               name_of(labels[axis]), " has both size ", earlier, " and size ", dim);
       use.dims.push_back(dim);
       use.is_diagonal |= first < axis;
@@ -173,7 +172,7 @@ std::map<std::int64_t, Uses> uses_of(const Subscripts& subscripts, const Ports& 
 }
 
 /// `x` where its positions along two axes of `shape` are equal, and elsewhere zero.
-AnyValue on_diagonal(AnyValue x, const Ints& shape, int first, int second) {
+AnyValue on_diagonal(AnyValue x, const Shape& shape, int first, int second) {
   Graph& g = x.graph();
   const AnyValue mask = g.add(ops::Equal{}, detail::positions_along(g, shape, first),
                               detail::positions_along(g, shape, second));
@@ -193,7 +192,7 @@ AnyValue factor_gradient(const Subscripts& subscripts, const Backward& node, int
 
   // An axis that was broadcast is summed here. One that no other tensor has is left to be expanded.
   const Ints& labels = subscripts.inputs[factor];
-  const Ints shape = node.input(factor).shape().sizes();
+  const Shape& shape = node.input(factor).shape();
   Ints missing;
   for (int axis = 0; axis < labels.size(); ++axis) {
     bool is_present = false;
@@ -201,7 +200,7 @@ AnyValue factor_gradient(const Subscripts& subscripts, const Backward& node, int
     for (std::size_t i = 0; i < factors.size(); ++i) {
       const int position = adjoint.inputs[i].find(labels[axis]);
       is_present |= position >= 0;
-      was_broadcast |= position >= 0 && shape[axis] == 1 && !factors[i].shape()[position].is(1);
+      was_broadcast |= position >= 0 && shape[axis].is(1) && !factors[i].shape()[position].is(1);
     }
     if (is_present && !was_broadcast && !adjoint.output.contains(labels[axis])) {
       adjoint.output.push_back(labels[axis]);

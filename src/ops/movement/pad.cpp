@@ -4,6 +4,7 @@
 #include "op/lowering.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/movement/open_sizes.hpp"
 
 namespace tenon::ops {
 namespace {
@@ -21,12 +22,12 @@ std::int64_t source_position(Pad::Mode mode, std::int64_t p, std::int64_t size) 
 
 /// What cropping leaves of an axis of `size`.
 struct Kept {
-  std::int64_t start;
-  std::int64_t count;
+  Size start;
+  Size count;
 
-  Kept(std::int64_t size, std::int64_t before, std::int64_t after)
-      : start(-std::clamp<std::int64_t>(before, -size, 0)),
-        count(size - start + std::clamp<std::int64_t>(after, start - size, 0)) {}
+  Kept(const Size& size, std::int64_t before, std::int64_t after)
+      : start(before < 0 ? min(Size(0) - before, size) : 0),
+        count(after < 0 ? max(size - start + after, 0) : size - start) {}
 };
 
 /// For each of `padded` positions, the one of the `kept` that it repeats.
@@ -83,7 +84,7 @@ void Pad::lower(detail::Lowering& node) const {
   Operand inner = y;
   for (int i = 0; i < named.size(); ++i) {
     const Kept kept(x.shape[named[i]], pads[i], pads[named.size() + i]);
-    x = sliced(x, named[i], kept.start, kept.count);
+    x = sliced(x, named[i], kept.start.value(), kept.count.value());
     inner = sliced(inner, named[i], std::max<std::int64_t>(pads[i], 0), x.shape[named[i]]);
   }
   if (mode == Mode::constant) {
@@ -109,23 +110,26 @@ void Pad::lower(detail::Lowering& node) const {
 
 std::vector<AnyValue> Pad::gradient(const Backward& node) const {
   Graph& g = node.graph();
-  const Ints x = node.input().shape().sizes();
+  const Shape& x = node.input().shape();
   const Ints named = detail::resolve_axes(x, axes);
   AnyValue gradient = node.gradient();
   for (int i = 0; i < named.size(); ++i) {
     const auto axis = static_cast<int>(named[i]);
-    if (pads[i] == 0 && pads[named.size() + i] == 0) continue;
-    const Kept kept(x[axis], pads[i], pads[named.size() + i]);
-    if (mode == Mode::constant || kept.count == 0) {
-      const std::int64_t start = std::max<std::int64_t>(pads[i], 0);
-      gradient = g.add(detail::stepping_slice(axis, start, kept.count, 1), gradient);
-    } else {
-      const Tensor read =
-          sources(g.registry().limits(), mode, pads[i], kept.count, gradient.shape()[axis].size());
-      gradient = detail::ungather(gradient, g.constant(read), axis, kept.count);
+    const std::int64_t before = pads[i];
+    const std::int64_t after = pads[named.size() + i];
+    if (before == 0 && after == 0) continue;
+    const Size size = x[axis].extent();
+    const Kept kept(size, before, after);
+    if (mode != Mode::constant && !same_size(kept.count, 0)) {
+      // Padding the positions themselves tells which one each element repeats.
+      const Pad line{.pads = {before, after}, .mode = mode};
+      gradient = detail::ungather(gradient, g.add(line, detail::counting(g, {size})), axis, size);
+      continue;
     }
-    if (kept.count < x[axis])
-      gradient = g.add(Unslice{{x[axis]}, {kept.start}, {axis}, {1}}, gradient);
+    gradient = detail::part_of(gradient, axis, std::max<std::int64_t>(before, 0), kept.count);
+    if (same_size(kept.count, size)) continue;
+    gradient = detail::add_with_sizes(g, Pad{.axes = {axis}}, {gradient, {}},
+                                      {{"pads", {kept.start, size - kept.start - kept.count}}});
   }
   std::vector<AnyValue> gradients(node.input_count());
   gradients[0] = gradient;

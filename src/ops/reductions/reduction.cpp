@@ -88,14 +88,20 @@ void lower_reduction(Lowering& node, const Ints& axes, Reduction kind) {
 
 AnyValue reduction_gradient(const Backward& node, const Ints& axes, Reduction kind) {
   const AnyValue x = node.input();
-  Ints kept = x.shape().sizes();
-  double count = 1;
+  Shape kept = x.shape();
+  Size count = 1;
   for (const std::int64_t axis : resolve_axes(kept, axes)) {
-    count *= static_cast<double>(std::exchange(kept[axis], 1));
+    count = count * std::exchange(kept[axis], 1).extent();
   }
   AnyValue gradient = reshape(node.gradient(), kept);
   if (kind == Reduction::sum) return gradient;
-  if (kind == Reduction::mean) return formula([&](auto g) { return g / count; }, gradient);
+  if (kind == Reduction::mean) {
+    if (!count.is_constant()) {
+      const AnyValue divisor = cast(size_value(node.graph(), count), compute_type(x.dtype()));
+      return formula(std::divides{}, gradient, divisor);
+    }
+    return formula([&](auto g) { return g / static_cast<double>(count.value()); }, gradient);
+  }
   if (kind == Reduction::product) {
     const auto scaled = [](auto g, auto others) { return g * math::conj(others); };
     // The whole product may be out of range where those of the others are not.

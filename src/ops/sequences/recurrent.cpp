@@ -1,3 +1,6 @@
+/// A recurrent layer is one product for the inputs of all steps, and then a loop whose body has the
+/// product for the state and the gates.
+
 #include <tenon/ops/activation.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>
@@ -5,9 +8,10 @@
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/shaping.hpp>
 
-#include "core/limits.hpp"
+#include "ops/control/control.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/cell_activations.hpp"
 #include "ops/sequences/heads.hpp"
 
@@ -19,9 +23,6 @@ namespace ops {
 namespace {
 
 using Values = std::vector<AnyValue>;
-
-/// This lets a sequence that is too long to unroll be refused before any work is done.
-constexpr int least_nodes_per_step = 4;
 
 int gate_count(Cell cell) { return std::array{1, 1, 4, 3}[static_cast<int>(cell)]; }
 
@@ -127,27 +128,65 @@ class Pass {
   Values peepholes_;
 };
 
-/// Returns every step's state, then the last states. `projected` is the input's part of the gates,
-/// which one product has made for all steps. `lengths` is [batch, 1], if it is given.
-Values unroll(const Pass& pass, bool reverse, AnyValue projected, AnyValue lengths, States now) {
-  Graph& g = projected.graph();
-  const std::int64_t steps = projected.shape()[0].size();
-  detail::check_limit(g.registry().limits(), &Limits::nodes,
-                      g.size() + least_nodes_per_step * steps);
-  Values sequence(steps);
-  for (std::int64_t i = 0; i < steps; ++i) {
-    const std::int64_t t = reverse ? steps - 1 - i : i;
-    const States next = pass.step(range(projected, t, 1), now);
-    const AnyValue goes_on = lengths ? lengths > t : AnyValue();
-    const auto unless_ended = [&](const AnyValue& x, const AnyValue& otherwise) -> AnyValue {
-      return goes_on && x ? g.add(Where{}, goes_on, x, otherwise) : x;
+/// What the steps of one direction read, in f32 if the layer has a half type.
+struct StepInputs {
+  /// The input's part of the gates, which one product has made for all steps.
+  AnyValue projected;
+  /// Whether a step is beyond its sequence's length, if lengths are given.
+  AnyValue has_ended;
+  Projection recur;
+  AnyValue peepholes;
+};
+
+/// Returns the next state, any next memory, and the output. `inputs` are those of this step alone.
+Values one_step(const Recurrent& op, int direction, const StepInputs& inputs, Values states) {
+  const Pass pass(op, detail::cell_activations(op, direction), inputs.recur, inputs.peepholes);
+  const States next =
+      pass.step(inputs.projected, {states[0], op.cell == Cell::lstm ? states[1] : AnyValue()});
+  const auto unless_ended = [&](const AnyValue& x, const AnyValue& otherwise) -> AnyValue {
+    return inputs.has_ended ? x.graph().add(Where{}, inputs.has_ended, otherwise, x) : x;
+  };
+  states[0] = unless_ended(next.state, states[0]);
+  if (next.memory) states[1] = unless_ended(next.memory, states[1]);
+  states.push_back(inputs.has_ended ? detail::masked_fill(next.state, inputs.has_ended, 0)
+                                    : next.state);
+  return states;
+}
+
+/// Returns the last states and then every step's output. The states are [1, batch, units].
+Values all_steps(const Recurrent& op, int direction, const StepInputs& inputs, Values states) {
+  const Size steps = inputs.projected.shape()[0].extent();
+  // A model that is given one step at a time should not pay for slicing and stacking.
+  if (same_size(steps, 1)) return one_step(op, direction, inputs, std::move(states));
+
+  const bool reverses = op.direction == Recurrent::Direction::reverse || direction == 1;
+  const auto iterate = [&](const AnyValue& step, const Values& before, const Values& given) {
+    const AnyValue position = reverses ? detail::from_end(step) : step;
+    const auto slice = [&](const AnyValue& x) -> AnyValue {
+      return x ? x.graph().add(Gather{}, x, position) : x;
     };
-    sequence[t] = unless_ended(next.state, detail::as_value(0, next.state));
-    now = {unless_ended(next.state, now.state), unless_ended(next.memory, now.memory)};
+    return one_step(op, direction,
+                    {slice(given[0]), slice(given[1]), {given[2], given[3]}, given[4]}, before);
+  };
+  const auto& [projected, has_ended, recur, peepholes] = inputs;
+  for (AnyValue& state : states) state = item(state, 0);
+  Values results = detail::add_counted_loop(
+      projected.graph(), steps, states,
+      {projected, has_ended, recur.weights, recur.bias, peepholes}, iterate);
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    results[i] = projected.graph().add(Unsqueeze{{0}}, results[i]);
   }
-  Values results{steps > 0 ? joined(sequence, 0) : range(now.state, 0, 0), now.state};
-  if (now.memory) results.push_back(now.memory);
+  if (reverses) results.back() = detail::reversed_stack(results.back());
   return results;
+}
+
+AnyValue in_compute_type(const AnyValue& x) { return x ? detail::widened(x) : x; }
+
+/// Unlike `widened`, this is folded however large the weights are, so that the loop gets a constant
+/// and packs it only once.
+AnyValue as_step_weights(const AnyValue& weights) {
+  return detail::is_half(weights.type()) ? AnyValue(weights.graph().add<float>(Cast{}, weights))
+                                         : weights;
 }
 
 /// Where each part of a RecurrentStack's parameters lies.
@@ -188,35 +227,48 @@ Values Recurrent::compose(AnyValue x, AnyValue input_weights, AnyValue state_wei
                           AnyValue state, AnyValue memory, AnyValue lengths,
                           AnyValue peepholes) const {
   Graph& g = x.graph();
-  const std::int64_t steps = x.shape()[0].size();
-  const Ints state_shape{1, x.shape()[1].size(), state_weights.shape()[2].size()};
-  if (steps == 0) lengths = {};
-  if (lengths) {
+  const DType dtype = x.dtype();
+  const Size steps = x.shape()[0].extent();
+  const Shape state_shape{1, x.shape()[1].extent(), state_weights.shape()[2].size()};
+  // A loop rounds what it carries to its type, so half types are widened here.
+  x = detail::widened(x);
+  AnyValue has_ended;
+  AnyValue is_empty;
+  if (lengths && !same_size(steps, 0)) {
     lengths = g.add(Unsqueeze{{1}}, detail::checked_up_to(lengths, steps));
+    has_ended = detail::counting(g, {steps, 1, 1}) >= lengths;
     // The steps beyond a length are computed and then dropped. A NaN in them would still reach the
     // weights' gradients, since 0 * NaN is NaN.
-    x = detail::masked_fill(x, detail::counting(g, {steps, 1, 1}) >= lengths, 0);
+    x = detail::masked_fill(x, has_ended, 0);
+    if (zero_if_empty) is_empty = lengths <= 0;
+  } else if (zero_if_empty && (state || memory) && !(steps.is_constant() && steps > 0)) {
+    is_empty = detail::size_value(g, steps) <= 0;
   }
   std::vector<Values> runs;
   Values sequences;
   for (int d = 0; d < state_weights.shape()[0].size(); ++d) {
-    const Values biases{item(item(bias, d), 0), item(item(bias, d), 1)};
     const auto initial = [&](AnyValue given) {
-      if (!given || (zero_if_empty && steps == 0)) {
-        return detail::full(g, {x.dtype(), state_shape}, 0);
-      }
-      given = range(given, d, 1);
-      return zero_if_empty && lengths ? detail::masked_fill(given, lengths <= 0, 0) : given;
+      if (!given) return detail::full(g, {x.dtype(), state_shape}, 0);
+      given = detail::widened(range(given, d, 1));
+      return is_empty ? detail::masked_fill(given, is_empty, 0) : given;
     };
-    const AnyValue projected = Projection{item(input_weights, d), biases[0]}(x);
-    const Projection recur{item(state_weights, d), biases[1]};
-    const Pass pass(*this, detail::cell_activations(*this, d), recur, item(peepholes, d));
-    runs.push_back(unroll(pass, direction == Direction::reverse || d == 1, projected, lengths,
-                          {initial(state), cell == Cell::lstm ? initial(memory) : AnyValue()}));
-    sequences.push_back(runs.back()[0]);
+    const AnyValue biases = in_compute_type(item(bias, d));
+    Projection project{detail::widened(item(input_weights, d)), item(biases, 0)};
+    Projection recur{as_step_weights(item(state_weights, d)), item(biases, 1)};
+    // Only a GRU does anything to the state's part before it is added to the input's.
+    if (biases && cell != Cell::gru) project.bias = project.bias + std::exchange(recur.bias, {});
+
+    Values states{initial(state)};
+    if (cell == Cell::lstm) states.push_back(initial(memory));
+    Values run = all_steps(
+        *this, d, {project(x), has_ended, recur, in_compute_type(item(peepholes, d))}, states);
+    for (AnyValue& result : run) result = detail::cast(result, dtype);
+    sequences.push_back(run.back());
+    run.pop_back();
+    runs.push_back(std::move(run));
   }
   Values results{joined(sequences, 2)};
-  append_joined(results, runs, 1);
+  append_joined(results, runs, 0);
   return results;
 }
 

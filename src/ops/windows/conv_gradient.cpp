@@ -4,16 +4,40 @@
 #include <tenon/graph/backward.hpp>
 #include <tenon/ops/convolution.hpp>
 
+#include "ops/movement/open_sizes.hpp"
 #include "ops/windows/window.hpp"
 
 namespace tenon::ops {
 namespace {
 
-/// The operator that takes the output's gradient and the weights to the gradient of `x`.
+/// The gradient of an input of shape `x`, from the output's gradient and the weights.
 template <class D>
-ConvTranspose transposed(const D& op, const Ints& kernel, const Ints& x) {
-  const detail::SlidingWindow window(op, x.size(), kernel);
-  return {op.strides, op.dilations, window.pads(x), window.beyond_reach(x), op.channels, op.groups};
+AnyValue transposed(const D& op, const Ints& kernel, const Shape& x, const AnyValue& gradient,
+                    const AnyValue& weights) {
+  const auto stride = [&](int i) { return op.strides.empty() ? 1 : op.strides[i]; };
+  // The window is measured on numbers. A large multiple of the stride stands for an open size,
+  // which changes nothing but the positions left over after the last window.
+  Ints measured = Ints::filled(x.rank(), 1);
+  for (int i = 0; i < kernel.size(); ++i) {
+    const int axis = detail::spatial_axis(op.channels, i);
+    const bool is_needed = x[axis].known() || (op.auto_pad != AutoPad::none && stride(i) > 1);
+    measured[axis] = is_needed ? x[axis].size() : stride(i) << 31;
+  }
+  const detail::SlidingWindow window(op, x.rank(), kernel);
+  detail::SizeAttribute left_over{"output_padding", {}};
+  for (int i = 0; const std::int64_t count : window.beyond_reach(measured)) {
+    const int axis = detail::spatial_axis(op.channels, i);
+    const Size size = x[axis].extent();
+    left_over.values.push_back(
+        size.is_constant() && size == measured[axis] ? count : (size + count) % stride(i));
+    ++i;
+  }
+  const ConvTranspose adjoint{op.strides, op.dilations, window.pads(measured),
+                              {},         op.channels,  op.groups};
+  Graph& g = gradient.graph();
+  const AnyValue result = detail::add_with_sizes(g, adjoint, {gradient, weights, {}}, {left_over});
+  g.refine(result.entry(), {{}, x});
+  return result;
 }
 
 }  // namespace
@@ -25,7 +49,7 @@ std::vector<AnyValue> Conv::gradient(const Backward& node) const {
   const Ints taps = detail::spatial_sizes(channels, weights.shape()).sizes();
   std::vector<AnyValue> gradients(node.input_count());
   if (node.wants(0)) {
-    gradients[0] = g.add(transposed(*this, taps, x.shape().sizes()), node.gradient(), weights);
+    gradients[0] = transposed(*this, taps, x.shape(), node.gradient(), weights);
   }
   if (node.wants(1)) {
     const ConvWeightsGradient op{taps, strides, dilations, pads, auto_pad, channels, groups};
@@ -94,8 +118,7 @@ std::vector<AnyValue> ConvWeightsGradient::gradient(const Backward& node) const 
   const AnyValue x = node.input(0);
   std::vector<AnyValue> gradients(2);
   if (node.wants(0)) {
-    gradients[0] =
-        g.add(transposed(*this, kernel, x.shape().sizes()), node.input(1), node.gradient());
+    gradients[0] = transposed(*this, kernel, x.shape(), node.input(1), node.gradient());
   }
   if (node.wants(1)) {
     const Conv conv{kernel, strides, dilations, pads, auto_pad, channels, groups};

@@ -30,8 +30,7 @@ Spread spread_of(const ConvTranspose& op, const Shape& x, const Shape& weights, 
     spread.start = at(op.pads, i, 0);
     spread.size = uncut - spread.start - at(op.pads, x.rank() - 2 + i, 0);
   } else {
-    spread.size =
-        op.sizes.empty() ? x[axis].extent() * at(op.strides, i, 1) : op.sizes[i];
+    spread.size = op.sizes.empty() ? x[axis].extent() * at(op.strides, i, 1) : op.sizes[i];
     const Size excess = max(uncut - spread.size, 0);
     spread.start = op.auto_pad == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
   }
@@ -136,14 +135,15 @@ std::vector<AnyValue> ConvTranspose::gradient(const Backward& node) const {
   Graph& g = node.graph();
   const AnyValue x = node.input(0);
   const Conv conv = adjoint_of(*this, x.shape(), node.input(1).shape());
-  const Ints sizes = x.shape().sizes();
-  const Ints windows = detail::SlidingWindow(conv, sizes.size(), conv.kernel)
-                           .output(node.output().shape(), x.shape()[detail::channel_axis(channels)])
-                           .sizes();
-  const auto resized = [&](AnyValue value, const Ints& from, const Ints& to) -> AnyValue {
-    if (from == to) return value;
-    Pad pad{decltype(Pad::pads)::filled(to.size(), 0)};
-    for (int axis = 0; axis < to.size(); ++axis) pad.pads.push_back(to[axis] - from[axis]);
+  const Shape& sizes = x.shape();
+  const Shape windows = detail::SlidingWindow(conv, sizes.rank(), conv.kernel)
+                            .output(node.output().shape(), sizes[detail::channel_axis(channels)]);
+  const auto resized = [&](AnyValue value, const Shape& from, const Shape& to) -> AnyValue {
+    if (same_sizes(from, to)) return value;
+    Pad pad{decltype(Pad::pads)::filled(to.rank(), 0)};
+    for (int axis = 0; axis < to.rank(); ++axis) {
+      pad.pads.push_back((to[axis].extent() - from[axis].extent()).value());
+    }
     return g.add(pad, value);
   };
 

@@ -6,6 +6,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/windows/window.hpp"
 
 namespace tenon::ops {
@@ -83,8 +84,12 @@ std::vector<AnyValue> MaxPoolGradient::gradient(const Backward& node) const {
 std::vector<AnyValue> AveragePool::gradient(const Backward& node) const {
   auto op = detail::with_window<AveragePoolGradient>(*this);
   op.count_padding = count_padding;
-  op.sizes = detail::spatial_sizes(channels, node.input(0).shape()).sizes();
-  return {node.graph().add(op, node.gradient())};
+  const Shape& x = node.input(0).shape();
+  detail::SizeAttribute sizes{"sizes", {}};
+  for (const Dim& dim : detail::spatial_sizes(channels, x)) sizes.values.push_back(dim.extent());
+  const AnyValue spread = detail::add_with_sizes(node.graph(), op, {node.gradient()}, {sizes});
+  node.graph().refine(spread.entry(), {{}, x});
+  return {spread};
 }
 
 void AveragePoolGradient::infer(Inference& types) const {
