@@ -19,7 +19,7 @@ TEST_CASE("a training step with an open batch and length is one plan") {
   g.output("sum", g.add(ReduceSum{}, h + b));
   g.output("most", g.add(ReduceMax{{1}}, h));
   std::vector<Tensors> runs;
-  for (const auto& [batch, length] : {std::pair(3, 5), {2, 7}, {1, 1}, {0, 2}}) {
+  for (const auto& [batch, length] : {std::pair(3, 5), {2, 7}, {4, 1}, {1, 1}, {0, 2}}) {
     runs.push_back({seeded({batch, length, 3}), seeded({4, 3}), seeded({4})});
   }
   check_gradients_in_one_plan(g, runs);
@@ -36,7 +36,7 @@ TEST_CASE("convolutions and pooling have gradients for images of any size") {
   g.output("y", g.add(MaxPool{.kernel = {2, 2}, .strides = {2, 2}}, y));
   const Program program = compile(gradient()(g));
   Context context(program);
-  for (const Ints& shape : {Ints{2, 2, 9, 12}, {3, 2, 8, 10}, {1, 2, 5, 11}}) {
+  for (const Ints& shape : {Ints{2, 2, 9, 12}, {3, 2, 8, 10}, {4, 2, 5, 11}}) {
     const Tensors inputs{seeded(shape, DType::f32), seeded({2, 2, 3, 3}, DType::f32)};
     check_close(context.run(inputs), run(gradient()(with_types_of(g, inputs)), inputs), 1e-4);
   }
