@@ -6,6 +6,7 @@
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "op/derivative.hpp"
+#include "ops/control/control.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "pass/widen_halves.hpp"
@@ -119,6 +120,22 @@ Values from_parts(const Graph& parts, const Backward& node, bool saves_memory) {
   Values gradients(node.input_count());
   for (std::size_t i = 0; i < xs.size(); ++i) gradients[ports[i]] = found[i];
   return gradients;
+}
+
+/// The body of a Fused node for these inputs, whichever sizes it was made for.
+Graph typed_parts(const Graph& body, const Ports& ports) {
+  const std::vector<TensorType> types = part_types(body, ports);
+  Graph parts = blank_like(body);
+  Values values;
+  for (NodeId id = 0; id < body.size(); ++id) {
+    Node part = body[id];
+    part.outputs = {types[id]};
+    Values inputs;
+    for (const Entry input : part.inputs) inputs.push_back(input ? values[input.node] : AnyValue());
+    values.push_back(parts.value({parts.copy_node(part, inputs)}));
+  }
+  parts.output("", values[body.outputs()[0].entry.node]);
+  return parts;
 }
 
 /// For a node that holds graphs: a node of the same kind that holds their backward graphs. Its
@@ -257,7 +274,7 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
   if (record.gradient == nullptr && can_repeat && op.deferred_count() == 0) {
     if (record.trace != nullptr) return from_formula(op, node);
     if (const auto* fused = op.as<ops::Fused>()) {
-      return from_parts(specialise(fused->body, ports_of(node)), node, saves_memory);
+      return from_parts(typed_parts(*fused->body, ports_of(node)), node, saves_memory);
     }
     if (const auto* loop = op.as<ops::Loop>()) return loop_gradients(*loop, node, saves_memory);
     if (record.compose != nullptr) {

@@ -32,7 +32,7 @@ Graph scanning(const Dim& length) {
   Graph g;
   const Values inputs{g.input<double>("state", {3}), g.input<double>("a", {length, 3}),
                       g.input<double>("b", {3, length}), g.input<double>("w", {3, 3})};
-  output_all(g, g.add_node(Scan{step, 1, {0, 1}, {}, {0, 1}}, inputs));
+  output_all(g, g.add_node(ops::Scan{step, 1, {0, 1}, {}, {0, 1}}, inputs));
   return g;
 }
 
@@ -71,7 +71,7 @@ TEST_CASE("a loop keeps about the square root of its steps once they are large")
   const auto summing = [&](const Dim& length) {
     Graph g;
     const Values inputs{g.input<double>("state", {1024}), g.input<double>("x", {length})};
-    output_all(g, g.add_node(Scan{step, 1}, inputs));
+    output_all(g, g.add_node(ops::Scan{step, 1}, inputs));
     return gradient()(g);
   };
   // All the steps would take 8 KiB each.
