@@ -29,9 +29,10 @@ class Activation {
   /// Takes the extents of all inputs, if the plan's guards admit them. It changes nothing otherwise.
   bool accepts(std::span<const Tensor> inputs);
 
-  /// Binds what can be bound before the run, unless the inputs have the extents that they had.
+  /// Binds what can be bound before the run, unless the inputs have the extents that they had. A body
+  /// may also use sizes of the plan around it that none of its inputs has.
   void bind() {
-    if (!is_bound_) bind_ahead();
+    if (!is_bound_ || (&sizes_ != &own_sizes_ && sizes_ != own_sizes_)) bind_ahead();
   }
   bool is_bound() const { return is_bound_; }
   const Extent& input_extent(std::size_t i) const { return input_extents_[i]; }
@@ -86,6 +87,7 @@ class Activation {
 
   std::shared_ptr<const Plan> plan_;
   Machine& machine_;
+  /// In a body, a copy of the sizes that it was last bound for.
   SizeValues own_sizes_;
   SizeValues& sizes_;
   /// Where `accepts` works them out.

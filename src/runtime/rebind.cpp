@@ -77,6 +77,7 @@ Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeV
 Activation::~Activation() = default;
 
 void Activation::bind_ahead() {
+  is_bound_ = false;
   for (std::size_t i = 0; i < output_extents_.size(); ++i) {
     const Place& place = plan_->outputs[i].place;
     if (!place.is_open() || !place.is_sized_ahead) continue;
@@ -89,6 +90,7 @@ void Activation::bind_ahead() {
     within([&]() -> const std::string& { return instruction.label; }, [&] { bind_instruction(i); });
   }
   find_sole_device();
+  if (&sizes_ != &own_sizes_) own_sizes_ = sizes_;
   is_bound_ = true;
 }
 

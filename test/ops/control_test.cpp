@@ -80,6 +80,27 @@ TEST_CASE("a loop of known length is unrolled if it is short, and gives the same
   }
 }
 
+TEST_CASE("a body follows a size of the graph around it that none of its own inputs has") {
+  const Subgraph adding = subgraph(3, [](Graph& g, const Values& in) {
+    return Values{yes(g), in[1] + g.add<float>(Cast{}, in[2])};
+  });
+  Graph g;
+  const AnyValue length = g.add(ShapeOf{}, g.input<float>("x", {"n"}));
+  const AnyValue most = g.input<std::int64_t>("limit", {});
+  g.output("", g.value({g.add_node(Loop{adding, 1}, {yes(g), most, g.constant(floats({1}, {0})), length})}));
+  Context context(compile(g));
+  for (const std::int64_t n : {3, 5, 0, 3}) {
+    const Tensors inputs{Tensor(DType::f32, {n}), integer(4)};
+    CHECK(context.run(inputs)[0] == floats({1}, {4 * static_cast<float>(n)}));
+  }
+}
+
+TEST_CASE("a loop past the limit on trips is refused, and its context goes on working") {
+  Context context(compile(looping(accumulating(), {"n"})));
+  CHECK_ERROR(context.run({floats({1}, {5}), integer(1LL << 40)}), "loop_trips");
+  CHECK(context.run({floats({1}, {5}), integer(3)})[0] == floats({1}, {8}));
+}
+
 TEST_CASE("carried values may swap places") {
   const Loop swap{
       subgraph(3, [](Graph& g, const Values& in) { return Values{yes(g), in[2], in[1]}; }), 2};
