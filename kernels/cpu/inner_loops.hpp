@@ -67,6 +67,9 @@ struct ProductBlock {
   bool is_cold = false;
   Upcoming upcoming;
   Output<T> output;
+  /// The next slice of the same rows and panel, or null. A tile takes every slice of this chain
+  /// before the next tile starts. Only the first slice's `upcoming` is used.
+  const ProductBlock* next = nullptr;
 };
 
 /// Offsets, in floats, of what a tap reads for the first pixel and channel.

@@ -1,8 +1,9 @@
 #pragma once
 
-/// A product is computed in slices of its depth, which is the axis that it sums over. A slice of
-/// the weights stays in cache while the rows pass over it, and its sums are short enough to be
-/// accurate.
+/// A product is computed in slices of its depth, which is the axis that it sums over, so that its
+/// sums are short enough to be accurate. A *chain* is a few slices whose weights stay in the L2
+/// cache while the rows pass over them. Each tile of rows takes a whole chain at once, so that it
+/// reads long runs of its input, and finds its partial sums still in cache.
 
 #include <vector>
 
@@ -40,6 +41,13 @@ class SliceTotals {
     block.carry(totals_.at(frame, worker), (done - 1) / period, ceil_div(count, period));
   }
 
+  /// The most slices that may be in the block when `after` is next called, or `count + 1` if it
+  /// has nothing more to do.
+  static std::int64_t next_stop(std::int64_t done, std::int64_t count) {
+    if (count <= 2 * period || done == count) return count + 1;
+    return std::min((done / period + 1) * period, count);
+  }
+
  private:
   static constexpr std::int64_t period = 16;
 
@@ -55,45 +63,31 @@ class SlicedProduct {
                 const Workers& workers, Scratch& scratch);
 
   /// `block` lacks only what a slice says. Its panel is `width` elements wide, and holds the slices
-  /// in their order. Each slice prefetches the weights that follow it, as far as `weights_end`, and
+  /// in their order. Each chain prefetches the weights that follow it, as far as `weights_end`, and
   /// one that reaches that point prefetches the block's `upcoming`.
   ///
   /// It is inlined, since a call would copy the block in vectors just after its fields were stored
   /// one by one. That stalls the processor for as long as a small product takes.
   [[gnu::always_inline]] void run(ProductBlock<T>&& block, std::int64_t width, const T* weights_end,
                                   const Frame& frame, int worker) const {
-    const T* const* starts = block.starts;
-    const auto [later_address, later_bytes] = block.upcoming;
-    const T* residual = block.output.residual;
-    const bool clamps = block.output.clamps;
-    const bool is_cold = block.is_cold;
-    const std::int64_t last = std::ssize(slices_) - 1;
-    for (std::int64_t i = 0;; ++i) {
-      const Slice& slice = slices_[i];
-      const std::int64_t size = slice.segments * slice.length * width;
-      const T* next = block.panel + size;
-      block.starts = starts + slice.first_segment * block.indirection.rows;
-      block.skip = slice.skip;
-      block.segments = slice.segments;
-      block.segment_length = slice.length;
-      block.resumes = i > 0;
-      block.is_cold = is_cold && (i == 0 || i == last);
-      block.upcoming = next >= weights_end
-                           ? Upcoming{later_address, later_bytes}
-                           : Upcoming{reinterpret_cast<std::uintptr_t>(next),
-                                      std::min(size, weights_end - next) * std::int64_t{sizeof(T)}};
-      block.output.residual = i == last ? residual : nullptr;
-      block.output.clamps = i == last && clamps;
-      multiply_(block);
-      if (i == last) return;
-      block.panel = next;
-      // The last slice applies the epilogue, so the totals must be back in the output before it.
-      const SumBlock<T> sums{block.output.y, block.rows, block.columns, block.output.stride};
-      totals_.after(i + 1, last, sums, frame, worker);
-    }
+    if (slices_.size() > 1) return run_chains(block, width, weights_end, frame, worker);
+    block.segments = slices_[0].segments;
+    block.segment_length = slices_[0].length;
+    const T* end = block.panel + block.segments * block.segment_length * width;
+    if (end < weights_end) block.upcoming = weights_after(block.panel, end, weights_end);
+    multiply_(block);
   }
 
  private:
+  /// As many weights again as lie from `begin` to `end`, if there are so many.
+  static Upcoming weights_after(const T* begin, const T* end, const T* weights_end) {
+    return {reinterpret_cast<std::uintptr_t>(end),
+            std::min(end - begin, weights_end - end) * std::int64_t{sizeof(T)}};
+  }
+
+  void run_chains(ProductBlock<T>& block, std::int64_t width, const T* weights_end,
+                  const Frame& frame, int worker) const;
+
   std::vector<Slice> slices_;
   void (*multiply_)(const ProductBlock<T>&);
   SliceTotals totals_;

@@ -88,22 +88,6 @@ TENON_INLINE void prefetch_tile(const T* corner, std::int64_t stride) {
   }
 }
 
-/// Fetches the start of a tile's rows, if they are long and evenly spaced. A slice of each row lies
-/// apart from that of the next, so the processor's own prefetcher would find it only after misses.
-template <int Rows, class T>
-TENON_INLINE void prefetch_rows(const ProductBlock<T>& block, std::int64_t first) {
-  constexpr std::int64_t long_row = 128;
-  constexpr int lines = 2;
-  const std::int64_t stride = block.indirection.stride;
-  if (Rows < 4 || block.segment_length < long_row || stride == 0 || first + Rows > block.rows)
-    return;
-  for (std::int64_t r = first; r < first + Rows; ++r) {
-    const T* row = block.starts[0] + block.skip * block.step + r * stride;
-    TENON_UNROLL
-    for (int i = 0; i < lines; ++i) __builtin_prefetch(row + i * line_bytes / sizeof(T));
-  }
-}
-
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
 template <int Rows, int Vectors, class T>
 TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBlock<T>& block,
@@ -174,6 +158,23 @@ TENON_INLINE void multiply_outer(const ProductBlock<T>& block, std::int64_t firs
   }
 }
 
+template <int Rows, int Vectors, class T>
+TENON_INLINE void multiply_tile(const ProductBlock<T>& block, std::int64_t first,
+                                std::int64_t last_count, std::uintptr_t& ahead, std::int64_t pace) {
+  const std::int64_t at = first * block.output.stride;
+  Vector<T> sums[Rows][Vectors];
+  start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
+  if (block.is_cold) {
+    prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
+    if (block.output.residual != nullptr) {
+      prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
+    }
+  }
+  add_products(sums, block, first, ahead, pace);
+  if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
+  finish(sums, block.output, at, last_count);
+}
+
 /// The rows from `first` up to `last`, in tiles of `Rows`.
 template <int Rows, int Vectors, class T>
 [[gnu::noinline]] void multiply_tiles(const ProductBlock<T>& block, std::int64_t first,
@@ -185,19 +186,9 @@ template <int Rows, int Vectors, class T>
   }
   const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
   for (; first < last; first += Rows) {
-    const std::int64_t at = first * block.output.stride;
-    Vector<T> sums[Rows][Vectors];
-    start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
-    if (block.is_cold) {
-      prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
-      if (block.output.residual != nullptr) {
-        prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
-      }
+    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
+      multiply_tile<Rows, Vectors>(*slice, first, last_count, ahead, pace);
     }
-    prefetch_rows<Rows>(block, first + Rows);
-    add_products(sums, block, first, ahead, pace);
-    if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
-    finish(sums, block.output, at, last_count);
   }
 }
 
@@ -211,7 +202,10 @@ template <class T>
 void multiply(const ProductBlock<T>& block) {
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
-    const std::int64_t depth = block.segments * block.segment_length;
+    std::int64_t depth = 0;
+    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
+      depth += slice->segments * slice->segment_length;
+    }
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
     const std::int64_t bytes = block.upcoming.bytes;
     const std::int64_t pace = bytes > 0 ? (bytes + tiles * depth - 1) / (tiles * depth) : 0;
