@@ -120,6 +120,7 @@ TEST_CASE("chains of slices end wherever the sums move into totals") {
   for (const std::int64_t slices : {2, 8, 9, 33, 34, 49, 50}) {
     CAPTURE(slices);
     check_matmul(random, DType::f32, {}, 13, slices * 256 - 3, 19);
+    check_matmul(random, DType::f32, {}, 11, slices * 256, 16);
   }
 }
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-FUNCTION = re.compile(r"^\w+ <(.*::multiply_tiles<.*?>).*>:\n((?:.+\n)+)", re.MULTILINE)
+FUNCTION = re.compile(r"^\w+ <(.*::multiply_(?:tiles|plain)<.*?>).*>:\n((?:.+\n)+)", re.MULTILINE)
 INSTRUCTION = re.compile(r"^ *(\w+):\t(.*)", re.MULTILINE)
 JUMP = re.compile(r"j\w+ +(\w+) ")
 SPILL = re.compile(r"%[yz]mm\d+,\S*\(%r[sb]p\)")

@@ -73,6 +73,27 @@ TEST_CASE("rounding does not depend on the number of threads") {
                         {.taps = {1, 3, 3}}});
 }
 
+// Threads share out rows in blocks of different heights, which take different loops.
+TEST_CASE("a row of a deep product rounds alike in a short tile and in a tall one") {
+  constexpr std::int64_t columns = 64;
+  for (const std::int64_t depth : {128, 768, 3072, 34 * 256}) {
+    CAPTURE(depth);
+    Memory memory;
+    const Operand a = memory.variable(Tensor::random(DType::f32, {17, depth}, 1));
+    const Operand b = Memory::constant(Tensor::random(DType::f32, {depth, columns}, 2));
+    Operand top = a;
+    top.shape[0] = 4;
+    const MatMulCall all{a, b, memory.output(DType::f32, {17, columns})};
+    const MatMulCall few{top, b, memory.output(DType::f32, {4, columns})};
+    for (const Isa isa : supported_isas()) {
+      memory.run(*cpu_engines(isa, 1), all);
+      memory.run(*cpu_engines(isa, 1), few);
+      CHECK(std::ranges::equal(memory[few.y].values<float>(),
+                               memory[all.y].values<float>().first(4 * columns)));
+    }
+  }
+}
+
 TEST_CASE("a back end describes itself, and refuses what cannot run") {
   CHECK(cpu_engines(Isa::portable, 2)->description() == "cpu, portable, 2 threads");
   CHECK(available_cores() >= 1);

@@ -88,6 +88,12 @@ TENON_INLINE void prefetch_tile(const T* corner, std::int64_t stride) {
   }
 }
 
+template <int Rows, int Vectors, class T>
+TENON_INLINE void prefetch_output(const Output<T>& output, std::int64_t at) {
+  prefetch_tile<Rows, Vectors>(output.y + at, output.stride);
+  if (output.residual != nullptr) prefetch_tile<Rows, Vectors>(output.residual + at, output.stride);
+}
+
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
 template <int Rows, int Vectors, class T>
 TENON_INLINE void add_products(Vector<T> (&sums)[Rows][Vectors], const ProductBlock<T>& block,
@@ -164,15 +170,73 @@ TENON_INLINE void multiply_tile(const ProductBlock<T>& block, std::int64_t first
   const std::int64_t at = first * block.output.stride;
   Vector<T> sums[Rows][Vectors];
   start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
-  if (block.is_cold) {
-    prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
-    if (block.output.residual != nullptr) {
-      prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
-    }
-  }
+  if (block.is_cold) prefetch_output<Rows, Vectors>(block.output, at);
   add_products(sums, block, first, ahead, pace);
   if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
   finish(sums, block.output, at, last_count);
+}
+
+inline constexpr int plain_unroll = 4;
+
+/// A chain is *plain* if its slices are parts of one contiguous segment, and leave no remainder of
+/// columns or of unrolled steps. Returns its last slice if so, and otherwise null.
+template <class T>
+TENON_INLINE const ProductBlock<T>* end_of_plain_chain(const ProductBlock<T>& block) {
+  if (block.step != 1 || block.columns % width_of<T> != 0) return nullptr;
+  for (const ProductBlock<T>* slice = &block;; slice = slice->next) {
+    if (slice->segments != 1 || slice->starts != block.starts) return nullptr;
+    if (slice->segment_length == 0 || slice->segment_length % plain_unroll != 0) return nullptr;
+    if (slice->next == nullptr) return slice;
+  }
+}
+
+/// Gives the same bits as `multiply_tile` on each slice of a plain chain, but sets a tile up only
+/// once, and keeps its partial sums on the stack. Large products spend nearly all their time here.
+template <int Rows, int Vectors, class T>
+[[gnu::noinline]] void multiply_plain(const ProductBlock<T>& block, const Output<T>& output,
+                                      std::int64_t first, std::int64_t last, std::uintptr_t ahead,
+                                      std::int64_t pace) {
+  constexpr std::int64_t panel_width = Vectors * width_of<T>;
+  alignas(line_bytes) T partial[Rows * panel_width];
+  for (; first < last; first += Rows) {
+    const std::int64_t at = first * output.stride;
+    Vector<T> sums[Rows][Vectors];
+    start_sums(sums, block.resumes ? nullptr : output.bias, width_of<T>);
+    if (block.is_cold) prefetch_output<Rows, Vectors>(output, at);
+    const T* const* starts = block.starts + (block.indirection.rows < block.rows ? 0 : first);
+    const T* rows[Rows];
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) rows[r] = starts[r];
+    std::int64_t k = block.skip + first * block.indirection.stride;
+    const T* panel = block.panel;
+    for (const ProductBlock<T>* slice = &block;; slice = slice->next) {
+      const std::int64_t end = k + slice->segment_length;
+      // The processor's own prefetcher would find the next tile's rows only after some misses.
+      if (slice != &block && slice->next == nullptr && first + Rows + Rows <= block.rows) {
+        const std::int64_t stride = block.indirection.stride;
+        prefetch_tile<Rows, 2 * Vectors>(rows[0] + block.skip + (first + Rows) * stride, stride);
+      }
+      do {
+        prefetch(ahead);
+        TENON_UNROLL
+        for (int u = 0; u < plain_unroll; ++u) {
+          add_outer_product(sums, rows, k + u, panel + u * panel_width);
+        }
+        ahead += plain_unroll * pace;
+        panel += plain_unroll * panel_width;
+        k += plain_unroll;
+      } while (k != end);
+      if (slice != &block) {
+        add_tile(sums, partial, panel_width, width_of<T>);
+      } else if (block.resumes) {
+        add_tile(sums, output.y + at, output.stride, width_of<T>);
+      }
+      if (slice->next == nullptr) break;
+      finish(sums, Output<T>{partial, panel_width}, 0, width_of<T>);
+      start_sums<Rows, Vectors, T>(sums, nullptr, width_of<T>);
+    }
+    finish(sums, output, at, width_of<T>);
+  }
 }
 
 /// The rows from `first` up to `last`, in tiles of `Rows`.
@@ -183,6 +247,14 @@ template <int Rows, int Vectors, class T>
     const bool is_outer = block.segments * block.segment_length == 1 && !block.resumes;
     if (is_outer && block.indirection.rows < block.rows)
       return multiply_outer<Rows>(block, first, last);
+  }
+  // A second copy of the loop repays its size only for the commonest tiles. Where a panel is wider
+  // than a cache line, a tile has more arithmetic to hide its set-up behind.
+  if constexpr (sizeof(T) == 4 && Vectors == panel_vectors && Rows + 1 >= tallest_tile<Vectors> &&
+                Vectors * sizeof(Floats) == line_bytes) {
+    if (const ProductBlock<T>* end = end_of_plain_chain(block)) {
+      return multiply_plain<Rows, Vectors>(block, end->output, first, last, ahead, pace);
+    }
   }
   const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
   for (; first < last; first += Rows) {
