@@ -1,7 +1,7 @@
 #include "cpu/slices.hpp"
 
 #include <array>
-#include <optional>
+#include <memory>
 
 namespace tenon::detail::kernels::simd {
 namespace {
@@ -9,6 +9,13 @@ namespace {
 constexpr std::int64_t longest_chain = 8;
 /// The weights of one chain and of the next, which it prefetches, share the L2 cache with the rows.
 constexpr std::int64_t chain_bytes = 128 << 10;
+
+/// Room for a block, left uninitialised: clearing a chain of them would slow small products.
+template <class T>
+union BlockRoom {
+  BlockRoom() {}  // NOLINT(*-use-equals-default,*-member-init)
+  ProductBlock<T> block;
+};
 
 /// The number of slices in each chain, where a step of the depth has `row_bytes` of weights.
 std::int64_t chain_length(std::int64_t slices, std::int64_t rows, std::int64_t row_bytes) {
@@ -54,15 +61,15 @@ void SlicedProduct<T>::run_chains(ProductBlock<T>& block, std::int64_t width, co
   const std::int64_t last = std::ssize(slices_) - 1;
   const std::int64_t length = chain_length(last + 1, block.rows, width * std::int64_t{sizeof(T)});
   // `block` itself is the first link of each chain.
-  std::array<std::optional<ProductBlock<T>>, longest_chain - 1> links;
+  std::array<BlockRoom<T>, longest_chain - 1> links;
   for (std::int64_t first = 0;;) {
     const std::int64_t end = std::min(first + length, SliceTotals::next_stop(first, last));
     ProductBlock<T>* link = &block;
     for (std::int64_t i = first; i < end; ++i) {
       if (i > first) {
-        ProductBlock<T>& added = links[i - first - 1].emplace(block);
-        link->next = &added;
-        link = &added;
+        ProductBlock<T>* added = std::construct_at(&links[i - first - 1].block, block);
+        link->next = added;
+        link = added;
       }
       const Slice& slice = slices_[i];
       link->starts = starts + slice.first_segment * block.indirection.rows;

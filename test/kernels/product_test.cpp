@@ -115,15 +115,6 @@ TEST_CASE("matrix products that are cut along rows, depth and columns") {
   }
 }
 
-TEST_CASE("chains of slices end wherever the sums move into totals") {
-  Random random(31);
-  for (const std::int64_t slices : {2, 8, 9, 33, 34, 49, 50}) {
-    CAPTURE(slices);
-    check_matmul(random, DType::f32, {}, 13, slices * 256 - 3, 19);
-    check_matmul(random, DType::f32, {}, 11, slices * 256, 16);
-  }
-}
-
 TEST_CASE("convolutions equal the definition") {
   Random random(3);
   for (int i = 0; i < 200; ++i) {
@@ -157,6 +148,15 @@ TEST_CASE("convolutions that are cut along their depth") {
   for (int i = 0; i < 4; ++i) {
     check_conv(random, DType::f32, 1, 200, 67);
     check_conv(random, DType::f32, 1, 2100, 16);
+  }
+}
+
+TEST_CASE("chains of slices end wherever the sums move into totals") {
+  Random random(31);
+  for (const std::int64_t slices : {2, 8, 9, 33, 34, 49, 50}) {
+    CAPTURE(slices);
+    check_matmul(random, DType::f32, {}, 13, slices * 256 - 3, 19);
+    check_matmul(random, DType::f32, {}, 11, slices * 256, 16);
   }
 }
 

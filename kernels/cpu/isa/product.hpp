@@ -164,18 +164,6 @@ TENON_INLINE void multiply_outer(const ProductBlock<T>& block, std::int64_t firs
   }
 }
 
-template <int Rows, int Vectors, class T>
-TENON_INLINE void multiply_tile(const ProductBlock<T>& block, std::int64_t first,
-                                std::int64_t last_count, std::uintptr_t& ahead, std::int64_t pace) {
-  const std::int64_t at = first * block.output.stride;
-  Vector<T> sums[Rows][Vectors];
-  start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
-  if (block.is_cold) prefetch_output<Rows, Vectors>(block.output, at);
-  add_products(sums, block, first, ahead, pace);
-  if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
-  finish(sums, block.output, at, last_count);
-}
-
 inline constexpr int plain_unroll = 4;
 
 /// A chain is *plain* if its slices are parts of one contiguous segment, and leave no remainder of
@@ -190,7 +178,7 @@ TENON_INLINE const ProductBlock<T>* end_of_plain_chain(const ProductBlock<T>& bl
   }
 }
 
-/// Gives the same bits as `multiply_tile` on each slice of a plain chain, but sets a tile up only
+/// Gives the same bits as `multiply_tiles` on each slice of a plain chain, but sets a tile up only
 /// once, and keeps its partial sums on the stack. Large products spend nearly all their time here.
 template <int Rows, int Vectors, class T>
 [[gnu::noinline]] void multiply_plain(const ProductBlock<T>& block, const Output<T>& output,
@@ -239,7 +227,7 @@ template <int Rows, int Vectors, class T>
   }
 }
 
-/// The rows from `first` up to `last`, in tiles of `Rows`.
+/// One slice of the rows from `first` up to `last`, in tiles of `Rows`.
 template <int Rows, int Vectors, class T>
 [[gnu::noinline]] void multiply_tiles(const ProductBlock<T>& block, std::int64_t first,
                                       std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
@@ -248,19 +236,15 @@ template <int Rows, int Vectors, class T>
     if (is_outer && block.indirection.rows < block.rows)
       return multiply_outer<Rows>(block, first, last);
   }
-  // A second copy of the loop repays its size only for the commonest tiles. Where a panel is wider
-  // than a cache line, a tile has more arithmetic to hide its set-up behind.
-  if constexpr (sizeof(T) == 4 && Vectors == panel_vectors && Rows + 1 >= tallest_tile<Vectors> &&
-                Vectors * sizeof(Floats) == line_bytes) {
-    if (const ProductBlock<T>* end = end_of_plain_chain(block)) {
-      return multiply_plain<Rows, Vectors>(block, end->output, first, last, ahead, pace);
-    }
-  }
   const std::int64_t last_count = block.columns - (Vectors - 1) * width_of<T>;
   for (; first < last; first += Rows) {
-    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
-      multiply_tile<Rows, Vectors>(*slice, first, last_count, ahead, pace);
-    }
+    const std::int64_t at = first * block.output.stride;
+    Vector<T> sums[Rows][Vectors];
+    start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
+    if (block.is_cold) prefetch_output<Rows, Vectors>(block.output, at);
+    add_products(sums, block, first, ahead, pace);
+    if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
+    finish(sums, block.output, at, last_count);
   }
 }
 
@@ -269,13 +253,43 @@ template <class T>
 inline constexpr bool has_every_height =
     sizeof(T) == 4 && (sizeof(Floats) > 16 || register_count > 16);
 
+/// Takes each tile of `height` rows through every slice of a chain. This loop is kept out of
+/// `multiply_tiles`, where it would slow the short tiles of shallow products.
+template <class T>
+[[gnu::noinline]] void multiply_in_turn(const ProductBlock<T>& block, std::int64_t first,
+                                        std::int64_t last, std::uintptr_t ahead, std::int64_t pace,
+                                        decltype(&multiply_tiles<1, 1, T>) tiles,
+                                        std::int64_t height) {
+  for (; first < last; first += height) {
+    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
+      tiles(*slice, first, first + height, ahead, pace);
+      ahead += slice->segments * slice->segment_length * pace;
+    }
+  }
+}
+
+template <int Rows, int Vectors, class T>
+TENON_INLINE void multiply_chain(const ProductBlock<T>& block, std::int64_t first,
+                                 std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
+  // A second copy of the loop repays its size only for the commonest tiles. Where a panel is wider
+  // than a cache line, a tile has more arithmetic to hide its set-up behind.
+  if constexpr (sizeof(T) == 4 && Vectors == panel_vectors && Rows + 1 >= tallest_tile<Vectors> &&
+                Vectors * sizeof(Floats) == line_bytes) {
+    if (const ProductBlock<T>* end = end_of_plain_chain(block)) {
+      return multiply_plain<Rows, Vectors>(block, end->output, first, last, ahead, pace);
+    }
+  }
+  if (block.next == nullptr) return multiply_tiles<Rows, Vectors>(block, first, last, ahead, pace);
+  multiply_in_turn(block, first, last, ahead, pace, &multiply_tiles<Rows, Vectors, T>, Rows);
+}
+
 /// Where it can, it balances heights, as `for_each_tile` does.
 template <class T>
 void multiply(const ProductBlock<T>& block) {
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
-    std::int64_t depth = 0;
-    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
+    std::int64_t depth = block.segments * block.segment_length;
+    for (const ProductBlock<T>* slice = block.next; slice != nullptr; slice = slice->next) {
       depth += slice->segments * slice->segment_length;
     }
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
@@ -284,7 +298,7 @@ void multiply(const ProductBlock<T>& block) {
     const auto run = [&]<int Most>(std::int64_t rows, std::int64_t first, std::int64_t last,
                                    std::int64_t tiles_before) {
       with_constant<Most>(rows, [&]<int Rows>() {
-        multiply_tiles<Rows, Vectors>(block, first, last,
+        multiply_chain<Rows, Vectors>(block, first, last,
                                       block.upcoming.address + tiles_before * depth * pace, pace);
       });
     };
@@ -297,7 +311,7 @@ void multiply(const ProductBlock<T>& block) {
     } else {
       const std::int64_t whole = block.rows / tallest * tallest;
       const std::int64_t paired = block.rows - (block.rows - whole) % 2;
-      multiply_tiles<tallest, Vectors>(block, 0, whole, block.upcoming.address, pace);
+      multiply_chain<tallest, Vectors>(block, 0, whole, block.upcoming.address, pace);
       run.template operator()<2>(2, whole, paired, whole / tallest);
       run.template operator()<2>(1, paired, block.rows, whole / tallest);
     }
