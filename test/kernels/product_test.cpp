@@ -160,6 +160,15 @@ TEST_CASE("convolutions that are cut along their depth") {
   }
 }
 
+TEST_CASE("chains of slices end wherever the sums move into totals") {
+  Random random(31);
+  for (const std::int64_t slices : {2, 8, 9, 33, 34, 49, 50}) {
+    CAPTURE(slices);
+    check_matmul(random, DType::f32, {}, 13, slices * 256 - 3, 19);
+    check_matmul(random, DType::f32, {}, 11, slices * 256, 16);
+  }
+}
+
 TEST_CASE("depthwise convolutions equal the definition") {
   Random random(5);
   for (int i = 0; i < 100; ++i) {

@@ -88,20 +88,10 @@ TENON_INLINE void prefetch_tile(const T* corner, std::int64_t stride) {
   }
 }
 
-/// Fetches the start of a tile's rows, if they are long and evenly spaced. A slice of each row lies
-/// apart from that of the next, so the processor's own prefetcher would find it only after misses.
-template <int Rows, class T>
-TENON_INLINE void prefetch_rows(const ProductBlock<T>& block, std::int64_t first) {
-  constexpr std::int64_t long_row = 128;
-  constexpr int lines = 2;
-  const std::int64_t stride = block.indirection.stride;
-  if (Rows < 4 || block.segment_length < long_row || stride == 0 || first + Rows > block.rows)
-    return;
-  for (std::int64_t r = first; r < first + Rows; ++r) {
-    const T* row = block.starts[0] + block.skip * block.step + r * stride;
-    TENON_UNROLL
-    for (int i = 0; i < lines; ++i) __builtin_prefetch(row + i * line_bytes / sizeof(T));
-  }
+template <int Rows, int Vectors, class T>
+TENON_INLINE void prefetch_output(const Output<T>& output, std::int64_t at) {
+  prefetch_tile<Rows, Vectors>(output.y + at, output.stride);
+  if (output.residual != nullptr) prefetch_tile<Rows, Vectors>(output.residual + at, output.stride);
 }
 
 /// `ahead` is the next address to prefetch, and moves on by `pace` bytes for each row of the panel.
@@ -174,7 +164,70 @@ TENON_INLINE void multiply_outer(const ProductBlock<T>& block, std::int64_t firs
   }
 }
 
-/// The rows from `first` up to `last`, in tiles of `Rows`.
+inline constexpr int plain_unroll = 4;
+
+/// A chain is *plain* if its slices are parts of one contiguous segment, and leave no remainder of
+/// columns or of unrolled steps. Returns its last slice if so, and otherwise null.
+template <class T>
+TENON_INLINE const ProductBlock<T>* end_of_plain_chain(const ProductBlock<T>& block) {
+  if (block.step != 1 || block.columns % width_of<T> != 0) return nullptr;
+  for (const ProductBlock<T>* slice = &block;; slice = slice->next) {
+    if (slice->segments != 1 || slice->starts != block.starts) return nullptr;
+    if (slice->segment_length == 0 || slice->segment_length % plain_unroll != 0) return nullptr;
+    if (slice->next == nullptr) return slice;
+  }
+}
+
+/// Gives the same bits as `multiply_tiles` on each slice of a plain chain, but sets a tile up only
+/// once, and keeps its partial sums on the stack. Large products spend nearly all their time here.
+template <int Rows, int Vectors, class T>
+[[gnu::noinline]] void multiply_plain(const ProductBlock<T>& block, const Output<T>& output,
+                                      std::int64_t first, std::int64_t last, std::uintptr_t ahead,
+                                      std::int64_t pace) {
+  constexpr std::int64_t panel_width = Vectors * width_of<T>;
+  alignas(line_bytes) T partial[Rows * panel_width];
+  for (; first < last; first += Rows) {
+    const std::int64_t at = first * output.stride;
+    Vector<T> sums[Rows][Vectors];
+    start_sums(sums, block.resumes ? nullptr : output.bias, width_of<T>);
+    if (block.is_cold) prefetch_output<Rows, Vectors>(output, at);
+    const T* const* starts = block.starts + (block.indirection.rows < block.rows ? 0 : first);
+    const T* rows[Rows];
+    TENON_UNROLL
+    for (int r = 0; r < Rows; ++r) rows[r] = starts[r];
+    std::int64_t k = block.skip + first * block.indirection.stride;
+    const T* panel = block.panel;
+    for (const ProductBlock<T>* slice = &block;; slice = slice->next) {
+      const std::int64_t end = k + slice->segment_length;
+      // The processor's own prefetcher would find the next tile's rows only after some misses.
+      if (slice != &block && slice->next == nullptr && first + Rows + Rows <= block.rows) {
+        const std::int64_t stride = block.indirection.stride;
+        prefetch_tile<Rows, 2 * Vectors>(rows[0] + block.skip + (first + Rows) * stride, stride);
+      }
+      do {
+        prefetch(ahead);
+        TENON_UNROLL
+        for (int u = 0; u < plain_unroll; ++u) {
+          add_outer_product(sums, rows, k + u, panel + u * panel_width);
+        }
+        ahead += plain_unroll * pace;
+        panel += plain_unroll * panel_width;
+        k += plain_unroll;
+      } while (k != end);
+      if (slice != &block) {
+        add_tile(sums, partial, panel_width, width_of<T>);
+      } else if (block.resumes) {
+        add_tile(sums, output.y + at, output.stride, width_of<T>);
+      }
+      if (slice->next == nullptr) break;
+      finish(sums, Output<T>{partial, panel_width}, 0, width_of<T>);
+      start_sums<Rows, Vectors, T>(sums, nullptr, width_of<T>);
+    }
+    finish(sums, output, at, width_of<T>);
+  }
+}
+
+/// One slice of the rows from `first` up to `last`, in tiles of `Rows`.
 template <int Rows, int Vectors, class T>
 [[gnu::noinline]] void multiply_tiles(const ProductBlock<T>& block, std::int64_t first,
                                       std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
@@ -188,13 +241,7 @@ template <int Rows, int Vectors, class T>
     const std::int64_t at = first * block.output.stride;
     Vector<T> sums[Rows][Vectors];
     start_sums(sums, block.resumes ? nullptr : block.output.bias, last_count);
-    if (block.is_cold) {
-      prefetch_tile<Rows, Vectors>(block.output.y + at, block.output.stride);
-      if (block.output.residual != nullptr) {
-        prefetch_tile<Rows, Vectors>(block.output.residual + at, block.output.stride);
-      }
-    }
-    prefetch_rows<Rows>(block, first + Rows);
+    if (block.is_cold) prefetch_output<Rows, Vectors>(block.output, at);
     add_products(sums, block, first, ahead, pace);
     if (block.resumes) add_tile(sums, block.output.y + at, block.output.stride, last_count);
     finish(sums, block.output, at, last_count);
@@ -231,20 +278,53 @@ template <class T>
 inline constexpr bool has_every_height =
     sizeof(T) == 4 && (sizeof(Floats) > 16 || register_count > 16);
 
+/// Takes each tile of `height` rows through every slice of a chain. This loop is kept out of
+/// `multiply_tiles`, where it would slow the short tiles of shallow products.
+template <class T>
+[[gnu::noinline]] void multiply_in_turn(const ProductBlock<T>& block, std::int64_t first,
+                                        std::int64_t last, std::uintptr_t ahead, std::int64_t pace,
+                                        decltype(&multiply_tiles<1, 1, T>) tiles,
+                                        std::int64_t height) {
+  for (; first < last; first += height) {
+    for (const ProductBlock<T>* slice = &block; slice != nullptr; slice = slice->next) {
+      tiles(*slice, first, first + height, ahead, pace);
+      ahead += slice->segments * slice->segment_length * pace;
+    }
+  }
+}
+
+template <int Rows, int Vectors, class T>
+TENON_INLINE void multiply_chain(const ProductBlock<T>& block, std::int64_t first,
+                                 std::int64_t last, std::uintptr_t ahead, std::int64_t pace) {
+  // A second copy of the loop repays its size only for the commonest tiles. Where a panel is wider
+  // than a cache line, a tile has more arithmetic to hide its set-up behind.
+  if constexpr (sizeof(T) == 4 && Vectors == panel_vectors && Rows + 1 >= tallest_tile<Vectors> &&
+                Vectors * sizeof(Floats) == line_bytes) {
+    if (const ProductBlock<T>* end = end_of_plain_chain(block)) {
+      return multiply_plain<Rows, Vectors>(block, end->output, first, last, ahead, pace);
+    }
+  }
+  if (block.next == nullptr) return multiply_tiles<Rows, Vectors>(block, first, last, ahead, pace);
+  multiply_in_turn(block, first, last, ahead, pace, &multiply_tiles<Rows, Vectors, T>, Rows);
+}
+
 /// Where it can, it balances heights, as `for_each_tile` does.
 template <class T>
 void multiply(const ProductBlock<T>& block) {
   if (block.panel_stride != 0) return multiply_row(block);
   with_constant<panel_vectors>((block.columns + width_of<T> - 1) / width_of<T>, [&]<int Vectors>() {
     constexpr int tallest = tallest_tile<Vectors>;
-    const std::int64_t depth = block.segments * block.segment_length;
+    std::int64_t depth = block.segments * block.segment_length;
+    for (const ProductBlock<T>* slice = block.next; slice != nullptr; slice = slice->next) {
+      depth += slice->segments * slice->segment_length;
+    }
     const std::int64_t tiles = (block.rows + tallest - 1) / tallest;
     const std::int64_t bytes = block.upcoming.bytes;
     const std::int64_t pace = bytes > 0 ? (bytes + tiles * depth - 1) / (tiles * depth) : 0;
     const auto run = [&]<int Most>(std::int64_t rows, std::int64_t first, std::int64_t last,
                                    std::int64_t tiles_before) {
       with_constant<Most>(rows, [&]<int Rows>() {
-        multiply_tiles<Rows, Vectors>(block, first, last,
+        multiply_chain<Rows, Vectors>(block, first, last,
                                       block.upcoming.address + tiles_before * depth * pace, pace);
       });
     };
@@ -257,7 +337,7 @@ void multiply(const ProductBlock<T>& block) {
     } else {
       const std::int64_t whole = block.rows / tallest * tallest;
       const std::int64_t paired = block.rows - (block.rows - whole) % 2;
-      multiply_tiles<tallest, Vectors>(block, 0, whole, block.upcoming.address, pace);
+      multiply_chain<tallest, Vectors>(block, 0, whole, block.upcoming.address, pace);
       run.template operator()<2>(2, whole, paired, whole / tallest);
       run.template operator()<2>(1, paired, block.rows, whole / tallest);
     }
