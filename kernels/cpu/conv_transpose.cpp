@@ -102,13 +102,13 @@ bool is_tuned(const ConvTransposeCall& call) {
          product(Ints::from(phase_counts(call))) <= most_phases;
 }
 
-Step prepare(const ConvTransposeCall& given, const Target& target, Scratch& scratch) {
-  const ConvTransposeCall call = with_width_in_channels(given);
-  std::vector<Phase> phases = phases_of(call);
+Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch) {
+  const ConvTransposeCall merged = with_width_in_channels(call);
+  std::vector<Phase> phases = phases_of(merged);
   const bool has_gaps =
       std::erase_if(phases, [](const Phase& p) { return p.taps.size() == 0; }) > 0;
   if (phases.size() == 1 && !has_gaps) {
-    return convolve(call, phases[0], call.y, call.epilogue, target, scratch);
+    return convolve(merged, phases[0], merged.y, call.epilogue, target, scratch);
   }
 
   std::vector<Step> steps;
@@ -118,7 +118,7 @@ Step prepare(const ConvTransposeCall& given, const Target& target, Scratch& scra
   const Address stage = scratch.allocate(largest * size_of(call.y.dtype));
   for (const Phase& phase : phases) {
     const Operand dense{stage, call.y.dtype, phase.y.shape};
-    steps.push_back(convolve(call, phase, dense, std::nullopt, target, scratch));
+    steps.push_back(convolve(merged, phase, dense, std::nullopt, target, scratch));
     steps.push_back(prepare_copy({dense, phase.y}, target.workers));
   }
   if (call.epilogue) {

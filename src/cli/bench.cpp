@@ -91,7 +91,7 @@ class Timer {
     const double planning_ms = milliseconds([&] { program_for(inputs).plans().for_inputs(inputs); });
     std::vector<Tensor> outputs;
     first_run_ms = milliseconds([&] { outputs = context_for(inputs).run(inputs); });
-    Context& own = context.value();
+    Context& own = *context;
     // The outputs can be used again unless their sizes depend on data.
     const auto is_ahead = [](const detail::NamedPlace& each) { return each.place.is_sized_ahead; };
     const bool reuses = std::ranges::all_of(own.program().plans().kept().at(0)->outputs, is_ahead);
@@ -137,7 +137,7 @@ class Timer {
 
   double first_run_ms = 0;
   std::vector<double> times;
-  std::optional<Context> context;
+  std::unique_ptr<Context> context;
 
  private:
   /// A variable whose sizes follow the inputs' needs a program for just those.
@@ -150,7 +150,8 @@ class Timer {
     return has_open_variables() ? model_.program(inputs) : model_.program();
   }
   Context& context_for(const std::vector<Tensor>& inputs) {
-    return context && !has_open_variables() ? *context : context.emplace(program_for(inputs));
+    if (!context || has_open_variables()) context = std::make_unique<Context>(program_for(inputs));
+    return *context;
   }
   double time(const std::vector<Tensor>& inputs) {
     return milliseconds([&] { context_for(inputs).run(inputs); });
@@ -178,12 +179,12 @@ int bench(const Arguments& arguments) {
   double load_ms = milliseconds([&] { graph = load_model(arguments); });
   std::vector<GivenInput> given = read_inputs(arguments, graph);
   std::vector<Tensor> inputs = fit_inputs(std::move(given), detail::input_types(graph));
-  std::optional<Model> loaded;
+  std::unique_ptr<const Model> loaded;
   load_ms += milliseconds([&] {
     if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
-    loaded.emplace(std::move(graph), options);
+    loaded = std::make_unique<const Model>(std::move(graph), options);
   });
-  const Model& model = loaded.value();
+  const Model& model = *loaded;
 
   Timer timer(arguments, model);
   if (arguments.sweep) {
@@ -196,7 +197,7 @@ int bench(const Arguments& arguments) {
   }
 
   const std::vector<double>& times = timer.times;
-  Context& context = timer.context.value();
+  Context& context = *timer.context;
   const bool is_fixed = context.program().plans().has_fixed_inputs();
   Json report{{"median_ms", median(times)},
               {"min_ms", std::ranges::min(times)},

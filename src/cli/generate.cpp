@@ -47,17 +47,17 @@ int generate(const Arguments& arguments) {
   const CompileOptions compilation = compile_options(arguments);
   const GeneratorOptions options{std::ssize(arguments.ids) + arguments.tokens, arguments.sampling,
                                  compilation.backend, compilation.optimise};
-  std::optional<Generator> decoder;
+  std::unique_ptr<Generator> decoder;
   std::optional<Model> encoder;
   const double load_ms = milliseconds([&] {
-    decoder.emplace(load_model(arguments), options);
+    decoder = std::make_unique<Generator>(load_model(arguments), options);
     if (arguments.encoder.empty()) return;
     Arguments own;
     own.registry = arguments.registry;
     own.model = arguments.encoder;
     encoder.emplace(load_model(own), compilation);
   });
-  Generator& generator = decoder.value();
+  Generator& generator = *decoder;
 
   std::vector<NamedType> takers = encoder ? encoder->inputs() : std::vector<NamedType>();
   for (const NamedType& input : generator.other_inputs()) {

@@ -12,8 +12,10 @@ Machine::Machine(std::shared_ptr<const Target> target) : target_(std::move(targe
   }
 }
 
-void Machine::check_room(std::int64_t bytes) const {
+void Machine::check_room(std::int64_t bytes) {
+  has_run_short_ = true;
   check_limit(target_->registry.limits(), &Limits::memory_bytes, checked_add(allocated_, bytes));
+  has_run_short_ = false;
 }
 
 std::shared_ptr<std::byte> Machine::allocate(int memory, std::int64_t bytes) {

@@ -2,6 +2,8 @@
 
 /// The queues and the growing memory of one context.
 
+#include <utility>
+
 #include "runtime/target.hpp"
 
 namespace tenon::detail {
@@ -21,7 +23,9 @@ class Machine {
   std::shared_ptr<std::byte> allocate(int memory, std::int64_t bytes);
   std::int64_t allocated() const { return allocated_; }
   /// Throws if this much more would be past that limit.
-  void check_room(std::int64_t bytes) const;
+  void check_room(std::int64_t bytes);
+  /// Whether that has thrown since the last call of this.
+  bool take_shortage() { return std::exchange(has_run_short_, false); }
   /// For a device, either side may be on the host.
   void copy(int memory, std::byte* to, const std::byte* from, std::int64_t bytes) const;
   /// Returns when all devices are idle. Throws if any of their work failed.
@@ -32,6 +36,7 @@ class Machine {
  private:
   std::shared_ptr<const Target> target_;
   std::int64_t allocated_ = 0;
+  bool has_run_short_ = false;
   std::vector<std::unique_ptr<Queue>> queues_;
 };
 

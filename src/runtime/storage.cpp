@@ -74,12 +74,29 @@ void Storage::bind(std::span<const Tensor> inputs) {
   const Plans& plans = program_.plans();
   plans.check(inputs);
   if (plans.has_fixed_inputs()) return;
+  // What other sizes have left in the slots must not count against the limit on memory.
+  const auto release_if_short = [&] {
+    if (!machine_.take_shortage()) return false;
+    wait();
+    running_.clear();
+    return true;
+  };
+  release_if_short();
+  try {
+    bind_plan(inputs);
+  } catch (const Error&) {
+    if (!release_if_short()) throw;
+    bind_plan(inputs);
+  }
+}
+
+void Storage::bind_plan(std::span<const Tensor> inputs) {
   choose_plan(inputs);
   if (are_ports_bound_ && activation().is_bound()) return;
   try {
     bind_ports();
   } catch (const Error& error) {
-    rethrow_blaming(plans.inputs(), inputs, error);
+    rethrow_blaming(program_.inputs(), inputs, error);
   }
 }
 

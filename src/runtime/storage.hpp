@@ -67,6 +67,7 @@ class Storage {
   void add_variables(const Storage* sibling);
   void activate(std::shared_ptr<const Plan> plan, std::byte* arena = nullptr);
   void choose_plan(std::span<const Tensor> inputs);
+  void bind_plan(std::span<const Tensor> inputs);
   void bind_ports();
   void check_overlap();
 

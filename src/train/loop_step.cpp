@@ -112,9 +112,10 @@ BackwardStep backward_step(const Graph& body, int carried, const Backward& node,
     add_head(i, {xs.back().dtype(), is_kept ? shape : Shape::of_rank(shape.rank())});
   }
   for (int i = carried; i < node.output_count(); ++i) {
-    if (!slices[i]) continue;
+    const std::optional<TensorType>& slice = slices[i];
+    if (!slice) continue;
     step.stacked.push_back(i);
-    add_head(i, slices[i].value());
+    add_head(i, *slice);
   }
   std::vector<int> wanted;
   for (int i = carried; loop_controls + i < node.input_count(); ++i) {

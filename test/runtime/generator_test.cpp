@@ -140,6 +140,33 @@ TEST_CASE("a refused token leaves the sequence as it was") {
   CHECK_ERROR(Generator(plain), "the model has no cache");
 }
 
+/// Its logits are the sums of the embeddings in a cache that keeps the last `kept` steps.
+Graph summing_decoder(const Dim& tokens, std::int64_t kept) {
+  Graph g;
+  const AnyValue ids = g.input<std::int64_t>("input_ids", {1, tokens});
+  const AnyValue past = g.input<float>("past", {1, "steps", vocabulary});
+  const AnyValue all = g.add(Concat{1}, past, g.add(Gather{}, weights(g, {vocabulary, vocabulary}), ids));
+  g.output("logits", g.add(ReduceSum{{1}}, all));
+  g.output("present", g.add(Slice{{-kept}, {1000}, {1}}, all));
+  return g;
+}
+
+TEST_CASE("a decoder that takes one token at a time gets its prompt that way") {
+  Generator whole(summing_decoder("new", 100), {.capacity = 20});
+  Generator single(summing_decoder(1, 100), {.capacity = 20});
+  const Tokens tokens{3, 1, 4, 1};
+  whole.prompt(tokens);
+  single.prompt(tokens);
+  check_logits(single, Tensor::borrow(whole.logits(), {vocabulary}));
+}
+
+TEST_CASE("a cache that drops its old steps is refused when it first does") {
+  Generator generator(summing_decoder("new", 10), {.capacity = 20});
+  generator.prompt(Tokens(10, 1));
+  CHECK_ERROR(generator.step(1), "one step for each token, but this has 10 for 11");
+  CHECK(generator.length() == 10);
+}
+
 TEST_CASE("a decoder takes an encoder's results") {
   const Graph g = decoder(Spelling::concat, true);
   Generator generator(g);

@@ -204,6 +204,16 @@ TEST_CASE("serving ever more sizes takes no more memory") {
   CHECK(live_after(2900, 900) == early);
 }
 
+TEST_CASE("the memory of earlier sizes does not count against the limit") {
+  Graph g(Registry().with_limits({.memory_bytes = 30'000}));
+  const AnyValue x = g.input<float>("x", {"n"});
+  g.output("y", g.add(ReduceSum{}, g.add(Concat{}, x, x, x, x, x)));
+  Context context(compile(g, {cpu({1})}));
+  for (const std::int64_t n : {900, 1000}) CHECK_NOTHROW(context.run({ramp({n})}));
+  CHECK_ERROR(context.run({ramp({1400})}), "memory_bytes");
+  CHECK_NOTHROW(context.run({ramp({1001})}));
+}
+
 TEST_CASE("a value that would be huge is still tiled") {
   Graph g;
   const AnyValue x = g.input<float>("x", {"n"});

@@ -54,7 +54,7 @@ class Generator {
   /// Appends tokens to the sequence, and returns the one that is chosen to follow them.
   std::int64_t prompt(std::span<const std::int64_t> ids);
   std::int64_t step(std::int64_t id) { return prompt({&id, 1}); }
-  /// Those that the last token was chosen from.
+  /// Those that the last token was chosen from. After `rewind` or a failed run there are none.
   std::span<const float> logits() const;
 
   /// The number of tokens that have been appended.

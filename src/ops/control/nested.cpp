@@ -81,6 +81,25 @@ void lower_links(const Graph& body, detail::Lowering& node) {
   }
 }
 
+/// Returns where its result is. `stored` has the operand for each input of the body, by its node.
+detail::Operand lower_contraction(const Node& part, DType dtype, std::span<const detail::Operand* const> stored,
+                                  const Registry& registry, detail::Lowering& node) {
+  std::vector<std::optional<detail::Operand>> arguments(part.inputs.size());
+  std::vector<std::optional<TensorType>> types(part.inputs.size());
+  for (std::size_t i = 0; i < part.inputs.size(); ++i) {
+    if (!part.inputs[i]) continue;
+    const detail::Operand* argument = stored[part.inputs[i].node];
+    if (argument == nullptr) fail(part, " must read the arguments themselves");
+    arguments[i] = *argument;
+    types[i] = {argument->dtype, argument->shape};
+  }
+  const Ints shape = detail::infer_node(part, {std::move(types), {{dtype}}}, registry).output(0).sizes();
+  const detail::Operand& y = node.output(0);
+  const detail::Operand result = dtype == y.dtype && shape == y.shape ? y : node.temporary(dtype, shape);
+  node.lower(part.op, std::move(arguments), {result});
+  return result;
+}
+
 }  // namespace
 
 int If::output_count() const {
@@ -162,18 +181,7 @@ void Fused::lower(detail::Lowering& node) const {
     }
     require(part.op.record().lower != nullptr, part, " cannot be fused");
     has_contraction = true;
-    std::vector<std::optional<Operand>> arguments;
-    std::vector<std::optional<TensorType>> types;
-    for (const Entry input : part.inputs) {
-      require(!input || stored[input.node] != nullptr, part, " must read the arguments themselves");
-      const Operand* argument = input ? stored[input.node] : nullptr;
-      arguments.push_back(input ? std::optional(*argument) : std::nullopt);
-      types.push_back(input ? std::optional(TensorType{argument->dtype, argument->shape}) : std::nullopt);
-    }
-    const Ints shape =
-        detail::infer_node(part, {std::move(types), {{dtype}}}, graph.registry()).output(0).sizes();
-    if (dtype != y.dtype || shape != y.shape) operands[0] = node.temporary(dtype, shape);
-    node.lower(part.op, std::move(arguments), {operands[0]});
+    operands[0] = lower_contraction(part, dtype, stored, graph.registry(), node);
     values[id] = Traced::input(0, dtype);
   }
 

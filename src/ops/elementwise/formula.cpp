@@ -37,7 +37,7 @@ AnyValue add_formula(Graph& graph, DType dtype, const Traced& result,
 
 namespace {
 
-const Shape& with_extents(const Shape& shape) {
+Shape with_extents(const Shape& shape) {
   if (!shape.has_extents()) throw NotKnown("shape " + to_string(shape) + " is not fully known");
   return shape;
 }

@@ -242,7 +242,7 @@ AnyValue repeated(const Resize& op, AnyValue x) {
     if (!scale || (*scale > 1 && x.shape()[named[i]].extent() * *scale > most_exact)) return {};
   }
   for (int i = named.size() - 1; i >= 0; --i) {
-    const std::int64_t scale = whole_scale(op, i).value();
+    const std::int64_t scale = whole_scale(op, i).value_or(1);
     if (scale == 1) continue;
     const AnyValue outputs = detail::counting(x.graph(), {x.shape()[named[i]].extent() * scale});
     x = x.graph().add(Gather{named[i]}, x, detail::formula([=](Traced out) { return out / scale; }, outputs));

@@ -46,9 +46,10 @@ struct ReadSteps {
 struct WriteSteps {
   static constexpr auto sig = signature({.name = "WriteSteps",
                                          .types = {"T: any"},
-                                         .inputs = {"mutable cache: T", "steps: T", "unread past?: u8"}});
+                                         .inputs = {"mutable cache: T", "steps: T", "unread past: u8"}});
   std::int64_t axis = 0;
-  static constexpr auto attrs = fields(field("axis", &WriteSteps::axis));
+  bool appends = false;
+  static constexpr auto attrs = fields(field("axis", &WriteSteps::axis), field("appends", &WriteSteps::appends));
 
   void infer(Inference& types) const {
     Shape steps = types.input(0);
@@ -56,8 +57,10 @@ struct WriteSteps {
     types.refine_input(1, steps);
   }
   void lower(Lowering& node) const {
-    const std::int64_t start = node.has_input(2) ? node.input(2).shape[1] : 0;
+    const std::int64_t start = appends ? node.input(2).shape[1] : 0;
     const std::int64_t count = node.input(1).shape[axis];
+    const std::int64_t tokens = node.input(2).shape[1] + node.input(2).shape[2];
+    require(start + count == tokens, "a cache must keep one step for each token, but this has ", start + count, " for ", tokens);
     require(start + count <= node.input(0).shape[axis], "the cache has no room for ", start + count, " steps");
     node.copy(node.input(1), sliced(node.input(0), axis, start, count));
   }
@@ -106,6 +109,7 @@ std::pair<TensorType, int> cache_type(const Node& input, std::int64_t capacity) 
   }
   require(type.dtype && !open.empty() && open.size() <= 2, input, " is ", type,
           ", but a cache must leave only its steps and its batch open");
+  require(open.back() > 0 || type.shape.rank() == 1, input, " is ", type, ", but a cache must have an open axis of steps after its first");
   for (const std::int64_t axis : open) type.shape[axis] = axis == open.back() ? capacity : 1;
   return {type, static_cast<int>(open.back())};
 }
@@ -144,7 +148,7 @@ Values as_plain_attention(const ops::GroupQueryAttention& op, Values inputs) {
 /// If a node writes all of `Concat(ReadSteps(cache), new)` back to that cache, this is the Concat.
 std::optional<NodeId> appended_by(const Graph& graph, const Node& write) {
   const auto* op = write.op.as<WriteSteps>();
-  if (op == nullptr || write.inputs.size() != 2 || graph.version(write.inputs[0].node) != 1) return std::nullopt;
+  if (op == nullptr || op->appends || graph.version(write.inputs[0].node) != 1) return std::nullopt;
   const NodeId id = copied_from(graph, write.inputs[1]).node;
   const auto* concat = graph[id].op.as<ops::Concat>();
   if (concat == nullptr || graph[id].inputs.size() != 2 || graph.type({id}).shape.axis(concat->axis) != op->axis) {
@@ -187,7 +191,7 @@ Graph with_cache_variables(const Graph& decoder, std::int64_t capacity) {
     if (!caches.contains(id)) kept[id] = target.value({target.copy_node(decoder[id], {})});
   }
   const std::string name(cached_steps_input);
-  const AnyValue past = target.input(name, {DType::u8, {0, Dim(name)}});
+  const AnyValue past = target.input(name, {DType::u8, {0, Dim(name), Dim()}});
 
   Values inputs;
   // By the position of the output that each is written from.
@@ -211,7 +215,7 @@ Graph with_cache_variables(const Graph& decoder, std::int64_t capacity) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& output = decoder.outputs()[i].name;
     if (const auto found = variables.find(i); found != variables.end()) {
-      target.add_node(WriteSteps{found->second.second}, {found->second.first, outputs[i]}, output);
+      target.add_node(WriteSteps{found->second.second}, {found->second.first, outputs[i], past}, output);
     } else {
       target.output(output, outputs[i]);
     }
@@ -235,7 +239,7 @@ Graph append_in_place(Graph graph) {
       const Node& past = target[copied_from(target, inputs[0].entry()).node];
       const std::int64_t axis = past.op.as<ReadSteps>()->axis;
       const Values operands{target.value(past.inputs[0]), inputs[1], target.value(past.inputs[1])};
-      target.add_node(WriteSteps{axis}, operands, graph[write->second].name);
+      target.add_node(WriteSteps{axis, true}, operands, graph[write->second].name);
       return target.values(target.add_node(ReadSteps{axis}, {operands[0], operands[2], operands[1]}, node.name));
     }
     if (node.op.is<ops::Attention>()) {

@@ -16,8 +16,8 @@
 
 namespace tenon::detail {
 
-/// The name of the input that says how many steps the caches hold. It has the shape [0, steps], so
-/// the number is an open size like any other, and needs no memory.
+/// The name of the input that says how many steps the caches hold, and how many a run adds. It has
+/// the shape [0, held, added], so those are open sizes like any other, and need no memory.
 inline constexpr std::string_view cached_steps_input = "cached steps";
 
 /// For one sequence. The result has no output that was a cache, and that input is its last.

@@ -79,6 +79,7 @@ class GeneratorState {
       if (role == InputRole::mask) std::ranges::fill(numbers, 1);
       buffers_.push_back(room > 0 ? buffer.cast(input.type.element()) : buffer);
       if (role == InputRole::other) others.push_back(input);
+      if (role == InputRole::ids && input.type.shape[-1].is(1)) piece_ = 1;
     }
     require(std::ranges::count(roles_, InputRole::ids) == 1, "the model needs one input named \"input_ids\"");
     storage_.reset_variables();
@@ -106,8 +107,8 @@ class GeneratorState {
     }
     if (!is_prepared_) prepare();
     // What a run writes beyond the length does not count until the length says so.
-    for (std::int64_t done = 0; done < std::ssize(ids); done += longest_piece) {
-      run(ids.subspan(done, std::min(longest_piece, std::ssize(ids) - done)), length + done);
+    for (std::int64_t done = 0; done < std::ssize(ids); done += piece_) {
+      run(ids.subspan(done, std::min(piece_, std::ssize(ids) - done)), length + done);
     }
     const std::int64_t chosen = sampler.choose(logits);
     length += std::ssize(ids);
@@ -124,7 +125,7 @@ class GeneratorState {
   /// and packs the weights.
   void prepare() {
     constexpr std::int64_t past = 5;
-    constexpr std::int64_t count = 3;
+    const std::int64_t count = std::min<std::int64_t>(3, piece_);
     if (past + count <= capacity_) bind(past, count);
     is_prepared_ = true;
   }
@@ -140,7 +141,7 @@ class GeneratorState {
         case InputRole::ids: inputs_[i] = line(0, count); break;
         case InputRole::mask: inputs_[i] = line(0, past + count); break;
         case InputRole::positions: inputs_[i] = line(past, count); break;
-        case InputRole::cached_steps: inputs_[i] = Tensor::borrow(DType::u8, {0, past}, buffer.data()); break;
+        case InputRole::cached_steps: inputs_[i] = Tensor::borrow(DType::u8, {0, past, count}, buffer.data()); break;
         case InputRole::other:
           if (!inputs_[i]) fail("input ", in_quotes(program().inputs()[i].name), " of the decoder has not been given");
       }
@@ -177,6 +178,8 @@ class GeneratorState {
   }
 
   std::int64_t capacity_;
+  /// Some decoders take only one token at a time.
+  std::int64_t piece_ = longest_piece;
   Storage storage_;
   bool is_prepared_ = false;
   // By input of the program.

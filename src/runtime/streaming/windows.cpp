@@ -72,7 +72,9 @@ std::optional<StridedReach> strided_reach(const Node& node, const Ports& ports, 
   const std::int64_t stride = op->strides[i];
   D dense = *op;
   dense.strides[i] = 1;
-  Reach reach = node.op.record().reach(&dense, ports, x.axis).value();
+  const std::optional<Reach> dense_reach = node.op.record().reach(&dense, ports, x.axis);
+  if (!dense_reach) return std::nullopt;
+  Reach reach = *dense_reach;
   const std::int64_t span = checked_multiply(reach.taps - 1, reach.dilation);
 
   if (op->auto_pad != ops::AutoPad::none) {
@@ -124,7 +126,7 @@ Signal slid(BlockBuilder& block, const Node& node, const Signals& inputs,
   if (x.rate % stride != 0) throw FrameTooShort{stride / std::gcd(x.rate, stride)};
   const std::optional<Tensor> fill = fill_of(reach, inputs);
   if (reach.before > 0) {
-    require(fill.has_value(), "it pads with what a stream cannot know");
+    if (!fill) fail("it pads with what a stream cannot know");
     x = with_filled_start(block, x, *fill);
   }
   // What the padded input holds before the stream begins, if that is one value.
