@@ -45,6 +45,14 @@ Graph with_logits_alone(const Graph& graph) {
   return target;
 }
 
+/// A tensor without elements for one sequence, whose other open sizes are nothing special.
+Tensor stand_in(const TensorType& type) {
+  constexpr std::int64_t any_size = 7;
+  Ints sizes;
+  for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : sizes.empty() ? 1 : any_size);
+  return Tensor::borrow(type.element(), sizes, nullptr);
+}
+
 Program compile_decoder(Graph decoder, const GeneratorOptions& options) {
   require(options.capacity > 0, "the capacity must be positive, got ", options.capacity);
   decoder = with_logits_alone(with_cache_variables(decoder, options.capacity));
@@ -83,7 +91,7 @@ class GeneratorState {
     }
     require(std::ranges::count(roles_, InputRole::ids) == 1, "the model needs one input named \"input_ids\"");
     storage_.reset_variables();
-    if (others.empty()) prepare();
+    prepare();
   }
 
   const Program& program() const { return storage_.program(); }
@@ -105,7 +113,6 @@ class GeneratorState {
     if (const std::int64_t total = length + std::ssize(ids); total > capacity_) {
       fail("the cache has a capacity of ", capacity_, " tokens, but input \"input_ids\" would bring it to ", total);
     }
-    if (!is_prepared_) prepare();
     // What a run writes beyond the length does not count until the length says so.
     for (std::int64_t done = 0; done < std::ssize(ids); done += piece_) {
       run(ids.subspan(done, std::min(piece_, std::ssize(ids) - done)), length + done);
@@ -126,8 +133,18 @@ class GeneratorState {
   void prepare() {
     constexpr std::int64_t past = 5;
     const std::int64_t count = std::min<std::int64_t>(3, piece_);
-    if (past + count <= capacity_) bind(past, count);
-    is_prepared_ = true;
+    if (past + count > capacity_) return;
+    const std::vector<Tensor> missing = inputs_;
+    try {
+      for (std::size_t i = 0; i < inputs_.size(); ++i) {
+        if (roles_[i] == InputRole::other) inputs_[i] = stand_in(program().inputs()[i].type);
+      }
+      bind(past, count);
+    } catch (const Error&) {
+      // The sizes of the other inputs were only guesses.
+      if (others.empty()) throw;
+    }
+    inputs_ = missing;
   }
 
   void bind(std::int64_t past, std::int64_t count) {
@@ -181,7 +198,6 @@ class GeneratorState {
   /// Some decoders take only one token at a time.
   std::int64_t piece_ = longest_piece;
   Storage storage_;
-  bool is_prepared_ = false;
   // By input of the program.
   std::vector<InputRole> roles_;
   std::vector<Tensor> buffers_;
