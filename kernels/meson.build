@@ -53,6 +53,22 @@ sanitised = is_sanitised ? ['-DTENON_INSTRUMENTED'] : []
 is_gcc = cxx.get_id() == 'gcc'
 # These save bytes. Loops stay aligned.
 compact = is_gcc ? ['-falign-functions=1', '-falign-jumps=1', '-fno-reorder-blocks-and-partition'] : []
+
+# Most functions cannot throw, and then only a debugger or a profiler reads their unwind tables. g++
+# leaves those out if it writes the tables itself, and the assembler packs these only if they are in
+# the format of DWARF 2. A build with debug information keeps them all.
+is_debugged = get_option('debug') or is_sanitised or get_option('optimization') not in ['2', '3', 's']
+foreach flag : get_option('cpp_args')
+  is_debugged = is_debugged or flag.startswith('-g')
+endforeach
+fewer_unwind_tables = []
+if is_gcc and host_machine.cpu_family() == 'x86_64' and not is_debugged
+  fewer_unwind_tables = [
+    ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables', '-fno-dwarf2-cfi-asm'],
+    ['-gdwarf-2', '-g0'],
+  ]
+endif
+
 # Otherwise g++ vectorises plain loops only at -O3, which doubles their size.
 driver_flags = compact + (is_gcc ? ['-fvect-cost-model=dynamic', '--param=vect-epilogues-nomask=0'] : [])
 loop_flags = compact + [
@@ -71,7 +87,7 @@ foreach name, sources : kernel_sources
     sources,
     include_directories: [public_headers, private_headers],
     dependencies: [threads, xtensor],
-    cpp_args: driver_flags + counted,
+    cpp_args: driver_flags + fewer_unwind_tables + counted,
     override_options: as_one_unit,
   ).extract_all_objects(recursive: false)
 endforeach

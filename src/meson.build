@@ -215,6 +215,10 @@ hot_sources = files(
 )
 
 small = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+planning_flags = cxx.get_supported_arguments(
+  # Otherwise g++ copies each shape with an instruction that is slow to start.
+  '-mstringop-strategy=libcall',
+)
 library_setting = {
   'include_directories': [public_headers, private_headers],
   'dependencies': [boost, json, protozero, threads, xtensor],
@@ -228,8 +232,7 @@ foreach folder, names : planning_sources
   planning_objects += static_library(
     folder.underscorify(),
     sources,
-    # Otherwise g++ copies each shape with an instruction that is slow to start.
-    cpp_args: cxx.get_supported_arguments('-mstringop-strategy=libcall') + fuzzed,
+    cpp_args: planning_flags + fewer_unwind_tables + fuzzed,
     override_options: small + as_one_unit,
     kwargs: library_setting,
   ).extract_all_objects(recursive: false)
@@ -237,7 +240,7 @@ endforeach
 libtenon = static_library(
   'tenon',
   hot_sources,
-  cpp_args: compact + fuzzed,
+  cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
   objects: [kernel_objects, planning_objects],
   install: not meson.is_subproject(),
