@@ -218,6 +218,9 @@ small = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
 planning_flags = cxx.get_supported_arguments(
   # Otherwise g++ copies each shape with an instruction that is slow to start.
   '-mstringop-strategy=libcall',
+  # Otherwise each unit has private variants of the standard library's functions, which the linker
+  # cannot merge.
+  '-fno-ipa-sra',
 )
 library_setting = {
   'include_directories': [public_headers, private_headers],
