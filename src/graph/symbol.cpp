@@ -38,7 +38,8 @@ std::vector<AnyValue> arrange_arguments(const Op& op, std::vector<AnyValue> inpu
   const int ports = op.input_count().value_or(sig.inputs.size());
   require(std::ssize(inputs) <= ports, "it takes ", ports, " inputs, got ", inputs.size());
   inputs.resize(ports);
-  const auto candidates = sig.inputs.slice(0, ports);
+  const auto candidates = std::ranges::subrange(
+      sig.inputs.begin(), sig.inputs.begin() + std::min(ports, sig.inputs.size()));
   for (const auto& [keyword, value] : keywords) {
     const auto* port = std::ranges::find(candidates, keyword, &Port::name);
     require(port != candidates.end(), "it has no input ", in_quotes(keyword), ", only ",

@@ -78,7 +78,7 @@ constexpr auto mine = operators<Shrink, Total> | ops::activation | with<Shrink>(
                       with<Shrink>(Cost{3}, priority<5>) | total_kernel;
 
 TEST_CASE("a signature is parsed at compile time") {
-  constexpr const Signature& sig = Project::sig;
+  constexpr const ParsedSignature& sig = Project::sig;
   static_assert(sig.inputs.size() == 3 && sig.required_inputs() == 2);
   static_assert(sig.types[0].allowed.members() ==
                 decltype(sig.types[0].allowed.members()){DType::f32, DType::f64});

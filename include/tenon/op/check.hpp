@@ -121,7 +121,7 @@ constexpr Mistake attribute_mistake() {
 template <class D>
 constexpr Mistake body_mistake() {
   using enum Mistake;
-  constexpr const Signature& sig = D::sig;
+  constexpr const ParsedSignature& sig = D::sig;
   constexpr std::make_index_sequence<sig.inputs.size()> inputs;
   constexpr bool fixed = sig.required_inputs() == sig.inputs.size() && sig.outputs.size() == 1 &&
                          !sig.has_variadic_output();

@@ -70,9 +70,10 @@ struct KernelDispatch {
 
   template <class Body>
   static void run(Tensors inputs, Tensors outputs, const Body& body) {
+    const Signature& sig = signature_of<D>;
     bool done = false;
     boost::hana::for_each(type_combinations<D>(), [&]<class Types>(const Types& types) {
-      if (done || !match(D::sig.inputs, inputs, types) || !match(D::sig.outputs, outputs, types)) {
+      if (done || !match(sig.inputs, inputs, types) || !match(sig.outputs, outputs, types)) {
         return;
       }
       call<Types>(body, inputs, outputs, std::make_index_sequence<D::sig.inputs.size()>{},

@@ -47,7 +47,7 @@ struct AcceptedLayouts {
 
 /// A type that describes an operator.
 template <class D>
-concept Descriptor = std::is_same_v<decltype(D::sig), const Signature>;
+concept Descriptor = std::is_same_v<decltype(D::sig), const ParsedSignature>;
 
 namespace detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 /// The compile-time parser behind `signature(...)`. It never fails itself: it records the first
-/// mistake in the `Signature`, to be reported where the operator is first used.
+/// mistake in its result, to be reported where the operator is first used.
 
 #include <tenon/op/signature.hpp>
 
@@ -119,7 +119,7 @@ constexpr Mistake parse_type(std::string_view text, TypeVariable& variable) {
   return in.done() ? Mistake::none : Mistake::type_syntax;
 }
 
-constexpr Mistake parse_port(std::string_view text, const Signature& sig, Port& port) {
+constexpr Mistake parse_port(std::string_view text, const ParsedSignature& sig, Port& port) {
   const std::size_t comment = std::min(text.find("//"), text.size());
   if (comment < text.size()) port.doc = Scanner(text.substr(comment + 2)).rest();
   Scanner in(text.substr(0, comment));
@@ -183,7 +183,7 @@ constexpr bool in_arity_order(const Ports& ports) {
   return true;
 }
 
-constexpr Mistake parse_signature(const SignatureText& text, Signature& sig) {
+constexpr Mistake parse_signature(const SignatureText& text, ParsedSignature& sig) {
   using enum Mistake;
   if (text.name.empty() || Scanner(text.name).word() != text.name) return name;
   const auto port = [&](std::string_view line, Port& out) { return parse_port(line, sig, out); };
@@ -207,8 +207,8 @@ constexpr Mistake parse_signature(const SignatureText& text, Signature& sig) {
 }  // namespace detail
 
 /// Parses a descriptor's signature. `signature.hpp` has an example.
-consteval Signature signature(const SignatureText& text) {
-  Signature sig;
+consteval ParsedSignature signature(const SignatureText& text) {
+  ParsedSignature sig;
   sig.name = text.name;
   sig.doc = text.doc;
   sig.traits = text.traits;

@@ -191,7 +191,7 @@ constexpr OpRecord make_record() {
   OpRecord record;
   explain<descriptor_mistake<D>()>();
   if constexpr (descriptor_mistake<D>() == Mistake::none) {
-    record.sig = &D::sig;
+    record.sig = &signature_of<D>;
     record.tag = &type_tag<D>;
     record.is_builtin = is_builtin<D>;
     record.attributes = attribute_table<D>;

@@ -57,7 +57,7 @@ struct OpSet {
   static constexpr std::array<Listing, size> listings = [] {
     std::array<Listing, size> lines{};
     auto next = lines.begin();
-    const auto list = [&](const Signature& sig, std::string_view type, bool builtin) {
+    const auto list = [&](const ParsedSignature& sig, std::string_view type, bool builtin) {
       *next++ = {sig.name, type, builtin};
       for (const std::string_view alias : sig.aliases) *next++ = {alias, type, builtin};
     };

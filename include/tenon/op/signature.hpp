@@ -106,20 +106,42 @@ struct Port {
   std::int16_t reuses = -1;
 };
 
-/// A parsed signature.
-struct Signature {
+namespace detail {
+
+/// Reads like a constant `List`, but only points to the items.
+template <class T, int Capacity>
+class ListView {
+ public:
+  constexpr ListView() = default;
+  template <int Room>
+  constexpr ListView(const List<T, Room>& list) : items_(list.items), count_(list.count) {}
+
+  static constexpr int capacity() { return Capacity; }
+  constexpr int size() const { return count_; }
+  constexpr bool empty() const { return count_ == 0; }
+  constexpr const T* begin() const { return items_; }
+  constexpr const T* end() const { return items_ + count_; }
+  constexpr const T& operator[](std::int64_t i) const { return items_[i]; }
+  constexpr const T& back() const { return items_[count_ - 1]; }
+
+ private:
+  const T* items_ = nullptr;
+  int count_ = 0;
+};
+
+/// The members of a signature, which either holds its lists or points to them.
+template <template <class, int> class ListOf>
+struct BasicSignature {
   static constexpr int max_types = 4;
 
   std::string_view name;
   std::string_view doc;
-  List<TypeVariable, max_types> types;
-  List<Port, 10> inputs;
-  List<Port, 4> outputs;
+  ListOf<TypeVariable, max_types> types;
+  ListOf<Port, 10> inputs;
+  ListOf<Port, 4> outputs;
+  ListOf<std::string_view, 4> aliases;
   Traits traits;
-  List<std::string_view, 4> aliases;
   int support_level = 0;
-  /// Internal. The first mistake in the text, which is reported where the operator is first used.
-  detail::Mistake mistake = detail::Mistake::none;
 
   /// Returns the port of a node's input or output `i`. A variadic port takes all that are left.
   constexpr const Port& input(int i) const {
@@ -160,6 +182,51 @@ struct Signature {
     return free;
   }
 };
+
+}  // namespace detail
+
+/// An operator's signature, as `Op::sig` returns it.
+struct Signature : detail::BasicSignature<detail::ListView> {};
+
+/// What `signature(...)` returns, and so the type of a descriptor's `sig`. It has the members of a
+/// `Signature`, and converts to one.
+struct ParsedSignature : detail::BasicSignature<List> {
+  /// Internal. The first mistake in the text, which is reported where the operator is first used.
+  detail::Mistake mistake = detail::Mistake::none;
+
+  constexpr operator Signature() const& { return with_lists(*this); }
+  operator Signature() const&& = delete;
+
+  /// Internal. Returns this signature, pointing to the four lists that `lists` holds.
+  template <class Lists>
+  constexpr Signature with_lists(const Lists& lists) const {
+    return {{name, doc, lists.types, lists.inputs, lists.outputs, lists.aliases, traits,
+             support_level}};
+  }
+};
+
+namespace detail {
+
+/// A `ParsedSignature` has room for the longest lists, and takes over a kilobyte. So it is left to
+/// the compiler, and a program holds these copies, which are only as long as they need be.
+template <class D>
+struct TrimmedLists {
+  template <class T, int Size>
+  using Trimmed = List<T, std::max(Size, 1)>;
+
+  Trimmed<TypeVariable, D::sig.types.size()> types = decltype(types)::from(D::sig.types);
+  Trimmed<Port, D::sig.inputs.size()> inputs = decltype(inputs)::from(D::sig.inputs);
+  Trimmed<Port, D::sig.outputs.size()> outputs = decltype(outputs)::from(D::sig.outputs);
+  Trimmed<std::string_view, D::sig.aliases.size()> aliases =
+      decltype(aliases)::from(D::sig.aliases);
+};
+
+template <class D>
+inline constexpr TrimmedLists<D> trimmed_lists{};
+template <class D>
+inline constexpr Signature signature_of = D::sig.with_lists(trimmed_lists<D>);
+
+}  // namespace detail
 
 /// Returns a text such as `Conv(x: T, weights: T, bias?: T) -> y: T`.
 std::string to_string(const Signature& sig);
