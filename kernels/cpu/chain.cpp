@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "cpu/host_kernels.hpp"
 #include "cpu/simd.hpp"
 
 namespace tenon::detail::kernels::simd {
@@ -20,6 +21,13 @@ Result with_link(const Call& call, Result fallback, const F& f) {
   if (const auto* conv = std::get_if<ConvCall>(&call)) return f(*conv);
   if (const auto* pool = std::get_if<PoolCall>(&call)) return f(*pool);
   return fallback;
+}
+
+SharedKernel link_kernel(const ConvCall& call, const Target& target, Scratch& scratch) {
+  return row_kernel(call, target, scratch);
+}
+SharedKernel link_kernel(const PoolCall& call, const Target& target, Scratch& scratch) {
+  return call.host->link(call, target, scratch);
 }
 
 struct Rows {
@@ -116,7 +124,7 @@ class Chain {
         }
       }
     }
-    links_.push_back({row_kernel(call, target, scratch), call.window, call.x.shape[2],
+    links_.push_back({link_kernel(call, target, scratch), call.window, call.x.shape[2],
                       call.y.shape[2], call.y.strides[2] * size_of(call.y.dtype)});
     return own;
   }

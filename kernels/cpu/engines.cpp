@@ -1,5 +1,6 @@
 #include "cpu/engines.hpp"
 
+#include "cpu/host_kernels.hpp"
 #include "cpu/simd.hpp"
 #include "portable/copy.hpp"
 #include "portable/map.hpp"
@@ -20,6 +21,15 @@ const simd::InnerLoops* inner_loops(Isa isa) {
     case Isa::neon: return &simd::baseline_loops;
 #endif
     default: return nullptr;
+  }
+}
+
+template <class Arithmetic>
+HostKernels<Arithmetic> kernels_for(const Arithmetic& call) {
+  if constexpr (requires { call.host; }) {
+    return *call.host;
+  } else {
+    return {portable::prepare, simd::prepare};
   }
 }
 
@@ -75,12 +85,11 @@ class CpuEngines final : public Engines, Shortcuts {
 
   template <class Arithmetic>
   Step step(const Arithmetic& call, Scratch& scratch) const {
-    if constexpr (requires { simd::prepare(call, target(), scratch); }) {
-      if (inner_ != nullptr && simd::is_tuned(call)) {
-        return simd::prepare(call, target(), scratch);
-      }
+    const HostKernels<Arithmetic> host = kernels_for(call);
+    if (inner_ != nullptr && host.tuned != nullptr && simd::is_tuned(call)) {
+      return host.tuned(call, target(), scratch);
     }
-    Step kernel = portable::prepare(call, workers_, scratch);
+    Step kernel = host.portable(call, workers_, scratch);
     if constexpr (requires { call.epilogue; }) {
       if (call.epilogue) return in_sequence({std::move(kernel), step(*call.epilogue, scratch)});
     }
@@ -97,6 +106,19 @@ class CpuEngines final : public Engines, Shortcuts {
 
 }  // namespace
 }  // namespace kernels
+
+constinit const HostKernels<ScatterCall> ScatterCall::host_kernels{kernels::portable::prepare};
+constinit const HostKernels<ScanCall> ScanCall::host_kernels{kernels::portable::prepare};
+constinit const HostKernels<MatMulCall> MatMulCall::host_kernels{kernels::portable::prepare,
+                                                                 kernels::simd::prepare};
+constinit const HostKernels<ConvTransposeCall> ConvTransposeCall::host_kernels{
+    kernels::portable::prepare, kernels::simd::prepare};
+constinit const HostKernels<ConvWeightsCall> ConvWeightsCall::host_kernels{
+    kernels::portable::prepare, kernels::simd::prepare};
+constinit const HostKernels<PoolCall> PoolCall::host_kernels{
+    kernels::portable::prepare, kernels::simd::prepare, kernels::simd::row_kernel};
+constinit const HostKernels<UnpoolCall> UnpoolCall::host_kernels{kernels::portable::prepare,
+                                                                 kernels::simd::prepare};
 
 std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
                                            const ThreadPool& pool) {

@@ -17,6 +17,11 @@
 
 namespace tenon::detail {
 
+/// Many programs never make certain calls. So the host's engines do not name the kernels for those:
+/// the call itself points to them, and they are linked only with code that makes such a call.
+template <class Call>
+struct HostKernels;
+
 /// Runs a formula at every index. All operands have the same shape, any strides and any real type.
 /// An output may be exactly the same elements as an input.
 struct MapCall {
@@ -45,10 +50,13 @@ struct ScatterCall {
   Operand x;
   Operand indices;
   Operand y;
+  const HostKernels<ScatterCall>* host = &host_kernels;
 
   /// Whether sums in a wider type are worth their memory. They are not where a few rows go into a
   /// large table, as in the gradient of an embedding.
   bool has_long_sums() const { return x.shape[1] > longest_run && x.shape[1] >= y.shape[1]; }
+
+  static const HostKernels<ScatterCall> host_kernels;
 };
 
 /// Combines the middle axis of `x[outer, n, inner]` into `y[outer, inner]`. `min` and `max` pass
@@ -74,6 +82,9 @@ struct ScanCall {
   bool exclusive = false;
   /// It runs from the end of the axis.
   bool reverse = false;
+  const HostKernels<ScanCall>* host = &host_kernels;
+
+  static const HostKernels<ScanCall> host_kernels;
 };
 
 /// `y[..., m, n] = a[..., m, k] b[..., k, n]`. The leading axes have equal sizes, and in `a` and
@@ -86,6 +97,9 @@ struct MatMulCall {
   /// To be run after the product. Its input 0 and its one output are both the elements of `y`,
   /// perhaps under another shape; its other inputs overlap neither.
   std::optional<MapCall> epilogue{};
+  const HostKernels<MatMulCall>* host = &host_kernels;
+
+  static const HostKernels<MatMulCall> host_kernels;
 };
 
 /// A sliding window over depth, height and width. Along each, output `o` and tap `t` read input
@@ -126,6 +140,9 @@ struct ConvTransposeCall {
   std::int64_t groups = 1;
   /// As in MatMulCall.
   std::optional<MapCall> epilogue{};
+  const HostKernels<ConvTransposeCall>* host = &host_kernels;
+
+  static const HostKernels<ConvTransposeCall> host_kernels;
 };
 
 /// The gradient `y` of a ConvCall's weights, from its input `x` and its output's `gradient`.
@@ -135,6 +152,9 @@ struct ConvWeightsCall {
   Operand y;
   Window window;
   std::int64_t groups = 1;
+  const HostKernels<ConvWeightsCall>* host = &host_kernels;
+
+  static const HostKernels<ConvWeightsCall> host_kernels;
 };
 
 /// `x` and `y` are laid out as in ConvCall, in any real compute type.
@@ -152,6 +172,9 @@ struct PoolCall {
   Operand x;
   Operand y;
   Window window;
+  const HostKernels<PoolCall>* host = &host_kernels;
+
+  static const HostKernels<PoolCall> host_kernels;
 };
 
 /// The gradient `y` of a PoolCall's input `x`, from its output's `gradient`, in f32 or f64. With
@@ -163,6 +186,9 @@ struct UnpoolCall {
   Operand gradient;
   Operand y;
   Window window;
+  const HostKernels<UnpoolCall>* host = &host_kernels;
+
+  static const HostKernels<UnpoolCall> host_kernels;
 };
 
 using Call =
