@@ -176,6 +176,7 @@ planning_sources = {
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
+    'backward',
     'checkpoint',
     'deferred_rules',
     'gradient',

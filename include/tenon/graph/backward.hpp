@@ -31,8 +31,7 @@ class Backward {
     bool has_gradient;
   };
 
-  Backward(std::vector<Input> inputs, std::vector<Output> outputs)
-      : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
+  Backward(std::vector<Input> inputs, std::vector<Output> outputs);
 
   Graph& graph() const { return output().graph(); }
   int input_count() const { return static_cast<int>(inputs_.size()); }
@@ -49,9 +48,13 @@ class Backward {
   /// False if no gradient reaches output `i`. `gradient(i)` is then all zeros.
   bool has_gradient(int i) const { return outputs_.at(i).has_gradient; }
 
+  // Internal. The gradients of `detail::CoreOperators`, in their order.
+  const decltype(detail::OpRecord::gradient)* core_rules() const { return core_rules_; }
+
  private:
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+  const decltype(detail::OpRecord::gradient)* core_rules_;
 };
 
 /// Lets an operator such as dropout draw random numbers that differ between nodes and between runs,

@@ -10,8 +10,11 @@
 #include <tenon/op/check.hpp>
 
 namespace tenon::ops {
+struct Gather;
 struct Identity;
-}
+struct Pad;
+struct Slice;
+}  // namespace tenon::ops
 
 namespace tenon::detail {
 
@@ -30,6 +33,18 @@ inline constexpr std::string_view builtin_prefix =
 /// specialise it.
 template <class D>
 inline constexpr bool is_builtin = type_name<D>().starts_with(builtin_prefix);
+
+template <class... Ds>
+struct OperatorList {
+  /// It is -1 if `D` is not listed.
+  template <class D>
+  static constexpr int position = List<bool, sizeof...(Ds)>{std::is_same_v<D, Ds>...}.find(true);
+};
+
+/// Passes and compositions bring these operators into most programs, and their gradients take much
+/// code. So their records reach those only through a `Backward`, which only training makes.
+using CoreOperators = OperatorList<ops::Gather, ops::Pad, ops::Slice>;
+std::vector<AnyValue> core_gradient(int position, const void* descriptor, const Backward& node);
 
 /// Defined in `kernel.hpp`, which keeps xtensor away from all other descriptors.
 template <class D, class Body = void>
@@ -154,7 +169,11 @@ constexpr void record_rules(OpRecord& record) {
   if constexpr (requires(const D& op) { op.first_output_alone(); }) {
     record.first_output_alone = [](const void* op) { return self<D>(op).first_output_alone(); };
   }
-  if constexpr (HasGradient<D>) {
+  if constexpr (CoreOperators::position<D> >= 0) {
+    record.gradient = [](const void* op, const Backward& node) {
+      return core_gradient(CoreOperators::position<D>, op, node);
+    };
+  } else if constexpr (HasGradient<D>) {
     record.gradient = [](const void* op, const Backward& node) {
       return self<D>(op).gradient(node);
     };
