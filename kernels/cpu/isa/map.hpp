@@ -13,6 +13,21 @@ TENON_INLINE Vector<T> with_sign_of(Vector<T> x, Vector<T> magnitude) {
   return magnitude | (x & Vector<T>(T{-0.0}));
 }
 
+/// Returns `fast`, with the result of the portable `evaluate` wherever `kept` is zero.
+template <class T>
+[[gnu::noinline]] Vector<T> patched(Primitive primitive, Vector<T> kept, Vector<T> fast,
+                                    Vector<T> a, Vector<T> b) {
+  T keep[Vector<T>::size], y[Vector<T>::size], first[Vector<T>::size], second[Vector<T>::size];
+  store(keep, kept);
+  store(y, fast);
+  store(first, a);
+  store(second, b);
+  for (std::size_t i = 0; i < Vector<T>::size; ++i) {
+    if (keep[i] == 0) y[i] = evaluate_exactly(primitive, first[i], second[i]);
+  }
+  return load(y);
+}
+
 /// Takes `fast` in the lanes that are `trusted`, and asks the portable `evaluate` about the rest.
 /// xsimd's functions go wrong near overflow, on subnormals and on non-finite values, which are all
 /// rare. A lane's result never depends on its neighbours.
@@ -21,15 +36,7 @@ TENON_INLINE Vector<T> or_exactly(Primitive primitive, xsimd::batch_bool<T> trus
                                   Vector<T> a, Vector<T> b) {
   if (xsimd::all(trusted)) [[likely]]
     return fast;
-  T keep[Vector<T>::size], y[Vector<T>::size], first[Vector<T>::size], second[Vector<T>::size];
-  store(keep, xsimd::select(trusted, Vector<T>(1), Vector<T>(0)));
-  store(y, fast);
-  store(first, a);
-  store(second, b);
-  for (std::size_t i = 0; i < Vector<T>::size; ++i) {
-    if (keep[i] == 0) y[i] = evaluate_exactly(primitive, first[i], second[i]);
-  }
-  return load(y);
+  return patched(primitive, xsimd::select(trusted, Vector<T>(1), Vector<T>(0)), fast, a, b);
 }
 
 /// A function of one argument that xsimd computes well between `low` and `high`.

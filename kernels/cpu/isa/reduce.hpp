@@ -36,19 +36,15 @@ TENON_INLINE Vector<Total> load_as(const T* from, std::int64_t count) {
   }
 }
 
+template <Primitive P, class T, class Source>
+[[gnu::noinline]] void reduce_halves(Vector<T>* totals, const Source* x, std::int64_t n,
+                                     std::int64_t stride, std::int64_t last_count, int vectors);
+
 /// Combines `n` rows, of which the last vector has `last_count` elements.
 template <Primitive P, int Vectors, class T, class Source>
 [[gnu::noinline]] void reduce_rows(Vector<T>* totals, const Source* x, std::int64_t n,
                                    std::int64_t stride, std::int64_t last_count) {
-  // Halving makes the rounding error of a sum grow with the logarithm of `n`.
-  if (n > 64) {
-    const std::int64_t half = n / 2;
-    Vector<T> rest[Vectors];
-    reduce_rows<P, Vectors>(totals, x, half, stride, last_count);
-    reduce_rows<P, Vectors>(rest, x + half * stride, n - half, stride, last_count);
-    for (int v = 0; v < Vectors; ++v) totals[v] = combine<P>(totals[v], rest[v]);
-    return;
-  }
+  if (n > 64) return reduce_halves<P>(totals, x, n, stride, last_count, Vectors);
   Vector<T> sums[Vectors];
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) sums[v] = Vector<T>(identity<P>);
@@ -61,6 +57,20 @@ template <Primitive P, int Vectors, class T, class Source>
   }
   TENON_UNROLL
   for (int v = 0; v < Vectors; ++v) totals[v] = sums[v];
+}
+
+/// Halving makes the rounding error of a sum grow with the logarithm of `n`.
+template <Primitive P, class T, class Source>
+[[gnu::noinline]] void reduce_halves(Vector<T>* totals, const Source* x, std::int64_t n,
+                                     std::int64_t stride, std::int64_t last_count, int vectors) {
+  auto* reduce_half = reduce_rows<P, 1, T, Source>;
+  with_constant<strip_vectors>(
+      vectors, [&]<int Vectors>() { reduce_half = reduce_rows<P, Vectors, T, Source>; });
+  const std::int64_t half = n / 2;
+  Vector<T> rest[strip_vectors];
+  reduce_half(totals, x, half, stride, last_count);
+  reduce_half(rest, x + half * stride, n - half, stride, last_count);
+  for (int v = 0; v < vectors; ++v) totals[v] = combine<P>(totals[v], rest[v]);
 }
 
 template <Primitive P, int Distance, class T, int... Lane>

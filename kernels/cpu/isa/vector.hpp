@@ -69,9 +69,10 @@ TENON_INLINE __m256i first_lanes(std::int64_t count) {
 }
 #endif
 
-// Without masks, a part of a vector takes too much code to be inlined.
+// Without masks, a part of a vector takes too much code to be inlined. These are static so that
+// callers know which registers they leave alone, and need not save a whole tile around each call.
 template <class T>
-[[gnu::noinline]] Vector<T> load_part(const T* from, std::int64_t count) {
+[[gnu::noinline]] static Vector<T> load_part(const T* from, std::int64_t count) {
   T lanes[Vector<T>::size]{};
   TENON_UNROLL
   for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
@@ -80,7 +81,7 @@ template <class T>
   return Vector<T>::load_unaligned(lanes);
 }
 template <class T>
-[[gnu::noinline]] void store_part(T* to, Vector<T> value, std::int64_t count) {
+[[gnu::noinline]] static void store_part(T* to, Vector<T> value, std::int64_t count) {
   TENON_UNROLL
   for (std::int64_t i = 0; i < width_of<T> - 1; ++i) {
     if (i < count) to[i] = value.data[i];
