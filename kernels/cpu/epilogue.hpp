@@ -13,8 +13,9 @@ namespace tenon::detail::kernels::simd {
 template <class T>
 class Epilogue {
  public:
-  Epilogue(const Operand& y, const std::optional<Operand>& bias, const std::optional<MapCall>& map,
-           const BlockLoops& loops, const Workers& workers, Scratch& scratch);
+  [[gnu::cold]] Epilogue(const Operand& y, const std::optional<Operand>& bias,
+                         const std::optional<MapCall>& map, const BlockLoops& loops,
+                         const Workers& workers, Scratch& scratch);
 
   /// For the block with this corner.
   Output<T> output(const Frame& frame, std::int64_t row, std::int64_t column) const;
@@ -25,9 +26,9 @@ class Epilogue {
 
  private:
   /// Returns the instruction whose value the kernel will store, or -1 if none holds the sums alone.
-  int peel(const MapCall& map);
-  bool absorb(const MapCall& map, const Instruction& instruction, int value);
-  bool absorb_addend(const Operand& addend);
+  [[gnu::cold]] int peel(const MapCall& map);
+  [[gnu::cold]] bool absorb(const MapCall& map, const Instruction& instruction, int value);
+  [[gnu::cold]] bool absorb_addend(const Operand& addend);
 
   Address y_;
   std::int64_t rows_;

@@ -12,8 +12,9 @@ namespace tenon::detail::kernels::simd {
 class OneBlock final : public RowKernel {
  public:
   /// `line` rows make one row of an image.
-  OneBlock(Address x, const EvenRows& rows, std::int64_t count, std::int64_t line,
-           const PackedWeights& weights, Epilogue<float> epilogue, const InnerLoops& inner)
+  [[gnu::cold]] OneBlock(Address x, const EvenRows& rows, std::int64_t count, std::int64_t line,
+                         const PackedWeights& weights, Epilogue<float> epilogue,
+                         const InnerLoops& inner)
       : x_(std::move(x)),
         rows_(rows),
         count_(count),

@@ -81,8 +81,8 @@ class PackingCache {
   using Make = std::function<Tensor(const std::byte*)>;
 
   /// Calls `make`, unless some step still holds what it made before.
-  std::shared_ptr<std::byte> shared(const Address& constant, const Packing& packing,
-                                    PackedForm form, const Make& make);
+  [[gnu::cold]] std::shared_ptr<std::byte> shared(const Address& constant, const Packing& packing,
+                                                  PackedForm form, const Make& make);
   std::shared_ptr<std::byte> panels(const Address& constant, const Packing& packing,
                                     const Workers& workers);
 
@@ -103,8 +103,8 @@ class PackingCache {
 /// Weights in panels: packed once if they are constant, and otherwise into scratch at each run.
 class PackedWeights {
  public:
-  PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
-                const Workers& workers, Scratch& scratch);
+  [[gnu::cold]] PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
+                              const Workers& workers, Scratch& scratch);
 
   const Packing& packing() const { return packing_; }
   /// Null unless they are constant.

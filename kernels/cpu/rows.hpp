@@ -126,7 +126,7 @@ class WindowRows {
  public:
   using Element = float;
 
-  explicit WindowRows(const ConvCall& call);
+  [[gnu::cold]] explicit WindowRows(const ConvCall& call);
 
   static std::int64_t step() { return 1; }
   std::int64_t segments() const { return std::ssize(segments_); }

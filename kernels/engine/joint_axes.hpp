@@ -16,7 +16,7 @@ struct JointAxis {
 };
 
 /// The same walk over as few axes as describe it, and at least one. The outermost comes first.
-inline std::vector<JointAxis> merged(const std::vector<JointAxis>& axes) {
+[[gnu::cold]] inline std::vector<JointAxis> merged(const std::vector<JointAxis>& axes) {
   std::vector<JointAxis> result(1);
   for (const JointAxis& axis : axes) {
     if (axis.size == 1) continue;
@@ -32,7 +32,7 @@ inline std::vector<JointAxis> merged(const std::vector<JointAxis>& axes) {
 }
 
 /// From the source to the target, in bytes, and in the order that writes memory forwards.
-inline std::vector<JointAxis> copy_axes(const CopyCall& call) {
+[[gnu::cold]] inline std::vector<JointAxis> copy_axes(const CopyCall& call) {
   const int bytes = size_of(call.to.dtype);
   std::vector<JointAxis> axes;
   for (int i = 0; i < call.to.shape.size(); ++i) {

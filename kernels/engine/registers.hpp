@@ -30,7 +30,7 @@ struct Registers {
   std::vector<int> of;
   int count = 0;
 
-  explicit Registers(const Formula& formula) : of(formula.code.size(), dead) {
+  [[gnu::cold]] explicit Registers(const Formula& formula) : of(formula.code.size(), dead) {
     std::vector<int> readers = count_readers(formula);
     std::vector<int> unused;
     for (std::size_t i = 0; i < of.size(); ++i) {

@@ -15,6 +15,8 @@ template <class T>
 concept Stored = !Complex<T> && !is_compact_element<T>;
 template <class T>
 concept Lane = compute_type(dtype_of<T>) == dtype_of<T> && !Complex<T>;
+template <class T>
+concept Wrapping = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 
 /// Out of line, so that the conversions to a type share it.
 template <class T>
@@ -39,16 +41,35 @@ void convert_run(const std::byte* from, std::int64_t from_stride, std::byte* to,
   }
 }
 
+/// Null unless one of the types is a lane and the other is stored as real numbers.
+template <class From, class To>
+constexpr Conversion conversion() {
+  if constexpr (!(Lane<From> && Stored<To>) && !(Lane<To> && Stored<From>)) {
+    return nullptr;
+  } else if constexpr (Wrapping<To> && sizeof(To) < sizeof(std::int64_t)) {
+    // The low bits are the same whether either type is signed or not, so those share a loop.
+    return convert_run<std::conditional_t<Wrapping<From>, std::int64_t, From>,
+                       std::make_unsigned_t<To>>;
+  } else if constexpr (Wrapping<To> && std::is_integral_v<From>) {
+    return convert_run<std::conditional_t<sizeof(From) == sizeof(To), std::int64_t, From>,
+                       std::int64_t>;
+  } else {
+    return convert_run<From, To>;
+  }
+}
+
 Conversion find_conversion(DType from, DType to) {
-  return visit(from, [&]<class From>(std::type_identity<From>) {
-    return visit(to, [&]<class To>(std::type_identity<To>) -> Conversion {
-      if constexpr ((Lane<From> && Stored<To>) || (Lane<To> && Stored<From>)) {
-        return convert_run<From, To>;
-      } else {
-        fail("a formula cannot convert ", from, " to ", to);
-      }
-    });
-  });
+  // The types that a formula can load and store come first.
+  constexpr std::size_t types = static_cast<int>(DType::f64) + 1;
+  static constexpr auto table = []<std::size_t... I>(std::index_sequence<I...>) {
+    return std::array{conversion<element_t<static_cast<DType>(I / types)>,
+                                 element_t<static_cast<DType>(I % types)>>()...};
+  }(std::make_index_sequence<types * types>{});
+  const auto row = static_cast<std::size_t>(from);
+  const auto column = static_cast<std::size_t>(to);
+  const Conversion found = row < types && column < types ? table[row * types + column] : nullptr;
+  require(found != nullptr, "a formula cannot convert ", from, " to ", to);
+  return found;
 }
 
 LaneLoops loops_for(const BlockLoops& loops, DType lane) {

@@ -29,7 +29,7 @@ class MapInterpreter {
     /// The elements repeat after this many, as those of a value for each channel do.
     std::int64_t cycle;
 
-    explicit View(const Operand& operand);
+    [[gnu::cold]] explicit View(const Operand& operand);
     bool is_dense() const { return phases.size() == 1 && walk.is_dense(); }
     /// Calls `f(offset, done, length)` for runs that make up `count` elements from `first`. Within
     /// a block, a run starts at `done` and has the period as its stride.
@@ -68,18 +68,19 @@ class MapInterpreter {
     std::vector<Prefetch> ahead{};
   };
 
-  Place add_view(const Operand& operand);
-  Place add_literal(const Instruction& instruction);
+  [[gnu::cold]] Place add_view(const Operand& operand);
+  [[gnu::cold]] Place add_literal(const Instruction& instruction);
   /// Makes `next` a link of the last operation, and says whether it could. It alone reads that
   /// one's result, on this side.
-  bool add_link(const Operation& next, Link::Side side);
-  Place add_conversion(const Place& from, const Place& to);
-  void add_stores(const std::vector<Operand>& outputs, const std::vector<Place>& results);
+  [[gnu::cold]] bool add_link(const Operation& next, Link::Side side);
+  [[gnu::cold]] Place add_conversion(const Place& from, const Place& to);
+  [[gnu::cold]] void add_stores(const std::vector<Operand>& outputs,
+                                const std::vector<Place>& results);
   /// If the outputs are the parts of one dense complex array, stores both at once and says so.
-  bool add_complex_store(const std::vector<Operand>& outputs, const Place& real,
-                         const Place& imaginary);
+  [[gnu::cold]] bool add_complex_store(const std::vector<Operand>& outputs, const Place& real,
+                                       const Place& imaginary);
   /// Only the first and last operations touch memory, which would otherwise idle during the rest.
-  void spread_prefetches();
+  [[gnu::cold]] void spread_prefetches();
   void run_block(const Frame& frame, std::int64_t first, std::int64_t count,
                  std::byte* registers) const;
 

@@ -44,7 +44,7 @@ template <class Sum, class T>
 
 /// A copy of the call for a step to keep. The steps of all element types share this one function.
 template <class Call>
-[[gnu::noinline]] std::shared_ptr<const Call> kept(const Call& call) {
+[[gnu::noinline, gnu::cold]] std::shared_ptr<const Call> kept(const Call& call) {
   return std::make_shared<const Call>(call);
 }
 

@@ -121,8 +121,21 @@ constexpr decltype(auto) visit(DType dtype, const F& f) {
 }
 
 constexpr int size_of(DType dtype) {
-  return visit(dtype, []<class T>(std::type_identity<T>) { return int{sizeof(T)}; });
+  // Compilers make a table of this, but a long chain of branches of a `visit`.
+  // clang-format off
+  switch (dtype) {
+    case DType::i16: case DType::u16: case DType::f16: case DType::bf16: return 2;
+    case DType::i32: case DType::u32: case DType::f32: return 4;
+    case DType::i64: case DType::u64: case DType::f64: case DType::c64: return 8;
+    case DType::c128: return 16;
+    default: return 1;
+  }
+  // clang-format on
 }
+static_assert([]<class... All>(std::tuple<All...>* /*all*/) {
+  return ((size_of(dtype_of<All>) == sizeof(All)) && ...);
+}(static_cast<detail::Elements*>(nullptr)));
+
 constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
 constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
