@@ -96,10 +96,8 @@ class Graph {
     using Call = detail::TypedCall<D, detail::chosen<Chosen...>, Args...>;
     detail::explain<Call::mistake()>();
     if constexpr (Call::mistake() == detail::Mistake::none) {
-      std::vector<AnyValue> inputs;
-      (detail::collect(inputs, args), ...);
-      const NodeId id =
-          add_descriptor(detail::record_of<D>(), &op, detail::chosen<Chosen...>, inputs);
+      const NodeId id = add_descriptor(detail::record_of<D>(), &op, detail::chosen<Chosen...>,
+                                       detail::collected(args...));
       return Call::results(id, values(id));
     } else {
       return detail::InvalidValue{};

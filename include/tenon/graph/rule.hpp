@@ -23,10 +23,7 @@ struct Pattern {
   /// Matches a `D` whose first inputs match `inputs`, in either order if it is commutative.
   template <Descriptor D, class... Inputs>
   static Pattern of(const Inputs&... inputs) {
-    Pattern pattern("");
-    pattern.op = &detail::type_tag<D>;
-    pattern.inputs = {Pattern(inputs)...};
-    return pattern;
+    return {&detail::type_tag<D>, {Pattern(inputs)...}};
   }
   /// Matches a value that is computed from constants alone.
   static Pattern constant(const char* name) {
@@ -54,6 +51,11 @@ struct Pattern {
   std::vector<Pattern> inputs;
   bool must_be_constant = false;
   bool may_be_shared = false;
+
+ private:
+  /// Out of line, so that each `of` is only a call.
+  [[gnu::noinline]] Pattern(const void* op, std::initializer_list<Pattern> inputs)
+      : op(op), inputs(inputs) {}
 };
 
 /// The values that a pattern's names stand for.
@@ -75,7 +77,7 @@ class Match {
   template <Descriptor D>
   const D& op(std::string_view name) const {
     const D* descriptor = (*this)[name].node().op.as<D>();
-    require(descriptor != nullptr, "\"", name, "\" is not a ", D::sig.name);
+    require(descriptor != nullptr, "\"", name, "\" is not a ", detail::signature_of<D>.name);
     return *descriptor;
   }
 

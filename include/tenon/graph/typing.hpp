@@ -122,4 +122,12 @@ void collect(std::vector<AnyValue>& all, const std::vector<V>& several) {
   all.insert(all.end(), several.begin(), several.end());
 }
 
+/// Out of line, so that all operators with such arguments share it.
+template <class... Args>
+[[gnu::noinline]] std::vector<AnyValue> collected(const Args&... args) {
+  std::vector<AnyValue> all;
+  (collect(all, args), ...);
+  return all;
+}
+
 }  // namespace tenon::detail
