@@ -64,7 +64,8 @@ Plans::Plans(Graph graph, CompileOptions options, int capacity)
     : target_(std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise)),
       inputs_(input_types(graph)),
       outputs_(output_types(graph)),
-      source_(std::make_unique<const Source>(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})) {
+      source_(std::make_unique<const Source>(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})),
+      find_or_make_(&Plans::find_or_make) {
   const Graph& source = source_->graph;
   for (const NodeId id : source.variables()) variables_.push_back({source[id].name, source.type({id})});
   find_bounds();
@@ -182,7 +183,10 @@ std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) c
 }
 
 std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, bool fixes_sizes) {
-  if (only_) return only_;
+  return only_ ? only_ : (this->*find_or_make_)(tensors, fixes_sizes);
+}
+
+std::shared_ptr<const Plan> Plans::find_or_make(std::span<const Tensor> tensors, bool fixes_sizes) {
   SizeValues values;
   const auto serves = [&](const Kept& kept) {
     const bool is_suitable = fixes_sizes ? fixes_inputs(*kept.plan) : !kept.was_fixed_on_request;

@@ -56,6 +56,7 @@ class Plans {
   bool is_unbounded_batch(std::size_t input, int axis, int rank) const;
   std::shared_ptr<const Plan> open_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> fixed_plan(std::span<const Tensor> tensors) const;
+  std::shared_ptr<const Plan> find_or_make(std::span<const Tensor> tensors, bool fixes_sizes);
 
   std::shared_ptr<const Target> target_;
   std::vector<NamedType> inputs_;
@@ -70,6 +71,8 @@ class Plans {
     std::size_t capacity;
   };
   std::unique_ptr<const Source> source_;
+  /// Set along with `source_`, so that a program whose plans are all fixed does not link it.
+  decltype(&Plans::find_or_make) find_or_make_ = nullptr;
   std::vector<Bound> bounds_;
   mutable Guarded<std::list<Kept>> recent_;
   std::atomic<int> compiled_ = 0;
