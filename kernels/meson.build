@@ -92,7 +92,12 @@ foreach name, sources : kernel_sources
   ).extract_all_objects(recursive: false)
 endforeach
 foreach isa, flags : instruction_sets
-  names = ['-DTENON_ISA=' + isa, '-DTENON_LOOPS=' + isa + '_loops', '-Dxsimd=xsimd_' + isa]
+  names = [
+    '-DTENON_ISA=' + isa,
+    '-DTENON_LOOPS=' + isa + '_loops',
+    '-DTENON_POOLING=' + isa + '_pooling',
+    '-Dxsimd=xsimd_' + isa,
+  ]
   inner_loops = static_library(
     'tenon_' + isa,
     'cpu/isa/inner_loops.cpp',

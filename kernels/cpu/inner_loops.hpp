@@ -300,10 +300,6 @@ struct InnerLoops {
   /// Optional: for sides of 3 and 5, and strides of 1 and 2.
   void (*stencils[2][2])(const StencilRow&);
   void (*depthwise)(const WindowRun&);
-  void (*max_pool)(const WindowRun&);
-  void (*mean_pool)(const WindowRun&);
-  void (*max_unpool)(const UnpoolRun&);
-  void (*mean_unpool)(const UnpoolRun&);
 };
 
 extern const InnerLoops baseline_loops;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu/epilogue.hpp"
+#include "cpu/pooling_loops.hpp"
 #include "cpu/simd.hpp"
 #include "engine/long_sums.hpp"
 #include "portable/sliding.hpp"
@@ -67,6 +68,18 @@ class Runs {
   PerWorker<Tap> taps_;
 };
 
+const PoolingLoops& pooling_loops([[maybe_unused]] const Target& target) {
+#if defined(__x86_64__)
+  if (&target.inner == &avx512_loops) return avx512_pooling;
+  if (&target.inner == &avx2_loops) return avx2_pooling;
+#endif
+#if defined(__x86_64__) || defined(__aarch64__)
+  return baseline_pooling;
+#else
+  fail("this processor has no tuned kernels");
+#endif
+}
+
 using Stencil = void (*)(const StencilRow&);
 
 /// Null unless there is a loop for this very window.
@@ -96,10 +109,10 @@ class ChannelFilter final : public RowKernel {
   }
 
   ChannelFilter(const PoolCall& call, const Target& target, Scratch& scratch)
-      : ChannelFilter(
-            call, std::nullopt, std::nullopt,
-            call.kind == PoolCall::Kind::max ? target.inner.max_pool : target.inner.mean_pool,
-            target, scratch) {
+      : ChannelFilter(call, std::nullopt, std::nullopt,
+                      call.kind == PoolCall::Kind::max ? pooling_loops(target).max
+                                                       : pooling_loops(target).mean,
+                      target, scratch) {
     pooling_ = call.kind;
   }
 
@@ -246,8 +259,8 @@ Step prepare(const PoolCall& call, const Target& target, Scratch& scratch) {
 }
 
 Step prepare(const UnpoolCall& call, const Target& target, Scratch& scratch) {
-  const auto loop =
-      call.kind == PoolCall::Kind::max ? target.inner.max_unpool : target.inner.mean_unpool;
+  const auto loop = call.kind == PoolCall::Kind::max ? pooling_loops(target).max_gradient
+                                                     : pooling_loops(target).mean_gradient;
   return [call, loop, runs = Runs(call.window, call.y.shape, call.gradient.shape, target, scratch)](
              const Frame& frame) {
     const std::int64_t images = runs.sliding.images;

@@ -1,5 +1,6 @@
 /// Compiled once for each instruction set. The build names the set's own namespace in TENON_ISA,
-/// its table in TENON_LOOPS, and renames xsimd's namespace, so that no two sets share a symbol.
+/// its tables in TENON_LOOPS and TENON_POOLING, and renames xsimd's namespace, so that no two sets
+/// share a symbol.
 
 #include "cpu/isa/activations.hpp"
 #include "cpu/isa/attention.hpp"
@@ -11,6 +12,7 @@
 #include "cpu/isa/stencil.hpp"
 #include "cpu/isa/window.hpp"
 #include "cpu/isa/winograd.hpp"
+#include "cpu/pooling_loops.hpp"
 
 namespace tenon::detail::kernels::simd {
 
@@ -46,14 +48,14 @@ constexpr InnerLoops loops{
     .winograd = {transform_input, all_reach, transform_filters, pair_tiles, multiply_taps,
                  transform_output, register_count == 32 ? 32'768 : 65'536},
     .stencils = TENON_OPTIONAL({{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}}),
-    .depthwise = filter<Filter::weighted>,
-    .max_pool = filter<Filter::max>,
-    .mean_pool = filter<Filter::mean>,
-    .max_unpool = unpool<Filter::max>,
-    .mean_unpool = unpool<Filter::mean>};
+    .depthwise = filter<Filter::weighted>};
+
+constexpr PoolingLoops pooling{filter<Filter::max>, filter<Filter::mean>, unpool<Filter::max>,
+                               unpool<Filter::mean>};
 
 }  // namespace TENON_ISA
 
 constinit const InnerLoops TENON_LOOPS = TENON_ISA::loops;
+constinit const PoolingLoops TENON_POOLING = TENON_ISA::pooling;
 
 }  // namespace tenon::detail::kernels::simd
