@@ -11,7 +11,8 @@ struct HostKernels {
   /// Null if there is none.
   Step (*tuned)(const Call&, const kernels::simd::Target&, Scratch&) = nullptr;
   /// The tuned kernel as a link of a chain, or null if it cannot be one.
-  kernels::simd::SharedKernel (*link)(const Call&, const kernels::simd::Target&, Scratch&) = nullptr;
+  kernels::simd::SharedKernel (*link)(const Call&, const kernels::simd::Target&,
+                                      Scratch&) = nullptr;
 };
 
 }  // namespace tenon::detail

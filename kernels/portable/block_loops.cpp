@@ -30,7 +30,8 @@ void loop_for_each(Primitive primitive, void* y, const void* a, const void* b, c
                    std::int64_t count) {
   const auto run = [&]<Primitive P>(std::integral_constant<Primitive, P>) __attribute__((flatten)) {
     const auto at = [](const void* data, std::int64_t i) { return static_cast<const T*>(data)[i]; };
-    for (std::int64_t i = 0; i < count; ++i) static_cast<T*>(y)[i] = evaluate(P, at(a, i), at(b, i), at(c, i));
+    for (std::int64_t i = 0; i < count; ++i)
+      static_cast<T*>(y)[i] = evaluate(P, at(a, i), at(b, i), at(c, i));
     return true;
   };
   if (!(... || (primitive == Common && run(std::integral_constant<Primitive, Common>{})))) {

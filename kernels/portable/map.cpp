@@ -84,13 +84,15 @@ LaneLoops loops_for(const BlockLoops& loops, DType lane) {
 
 /// Fills `bytes` with copies of the `filled` at their start.
 void repeat(std::byte* data, std::int64_t filled, std::int64_t bytes) {
-  for (; filled < bytes; filled *= 2) std::memcpy(data + filled, data, std::min(filled, bytes - filled));
+  for (; filled < bytes; filled *= 2)
+    std::memcpy(data + filled, data, std::min(filled, bytes - filled));
 }
 
 /// A single value is filled in at once, so it counts as having no cycle.
 std::int64_t cycle_of(const Operand& operand) {
   int axis = 0;
-  while (axis < operand.shape.size() && (operand.strides[axis] == 0 || operand.shape[axis] == 1)) ++axis;
+  while (axis < operand.shape.size() && (operand.strides[axis] == 0 || operand.shape[axis] == 1))
+    ++axis;
   const std::int64_t cycle = product(operand.shape.slice(axis, operand.shape.size()));
   return cycle > 1 ? cycle : operand.size();
 }

@@ -20,7 +20,8 @@ namespace {
 
 using SizesByName = std::map<std::string_view, std::int64_t>;
 
-Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed, bool explains) {
+Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed,
+                    bool explains) {
   const auto& [name, type] = input;
   require(type.dtype && type.shape.has_rank(), "input ", detail::in_quotes(name), " is ", type,
           ", so give it a file or a --shape");
@@ -37,7 +38,8 @@ Tensor random_input(const NamedType& input, const SizesByName& named, std::uint6
 }
 
 /// Fills the gaps. An open size is that in `named`, or of its namesake in another input, or else 1.
-std::vector<Tensor> with_random_inputs(std::vector<Tensor> tensors, const std::vector<NamedType>& inputs,
+std::vector<Tensor> with_random_inputs(std::vector<Tensor> tensors,
+                                       const std::vector<NamedType>& inputs,
                                        SizesByName named = {}) {
   const bool explains = named.empty();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -88,7 +90,8 @@ class Timer {
 
   /// Runs the same inputs again and again. Returns how long it took to make their plan.
   double repeat(const std::vector<Tensor>& inputs) {
-    const double planning_ms = milliseconds([&] { program_for(inputs).plans().for_inputs(inputs); });
+    const double planning_ms =
+        milliseconds([&] { program_for(inputs).plans().for_inputs(inputs); });
     std::vector<Tensor> outputs;
     first_run_ms = milliseconds([&] { outputs = context_for(inputs).run(inputs); });
     Context& own = *context;
@@ -101,7 +104,8 @@ class Timer {
     // A GPU records the second run, and replays it from then on.
     if (arguments_.device == "cuda") run();
     const double estimate = run();
-    times.resize(arguments_.runs > 0 ? arguments_.runs : static_cast<int>(std::clamp(1e3 / estimate, 3.0, 1e4)));
+    times.resize(arguments_.runs > 0 ? arguments_.runs
+                                     : static_cast<int>(std::clamp(1e3 / estimate, 3.0, 1e4)));
     std::ranges::generate(times, run);
     return planning_ms;
   }
@@ -112,11 +116,12 @@ class Timer {
     bool is_found = false;
     for (std::size_t i = 0; i < types.size(); ++i) {
       const bool has_it = std::ranges::any_of(types[i].type.shape, is_swept);
-      require(!has_it || !given[i], "--sweep changes the shape of input ", detail::in_quotes(types[i].name),
-              ", so that cannot come from a file");
+      require(!has_it || !given[i], "--sweep changes the shape of input ",
+              detail::in_quotes(types[i].name), ", so that cannot come from a file");
       is_found = is_found || has_it;
     }
-    require(is_found, "--sweep: no input has an open dimension named ", detail::in_quotes(range.name));
+    require(is_found, "--sweep: no input has an open dimension named ",
+            detail::in_quotes(range.name));
     for (const std::int64_t size : swept_sizes(range)) {
       times.push_back(time(with_random_inputs(given, types, {{range.name, size}})));
     }
@@ -163,10 +168,11 @@ class Timer {
 
 void print_report(const Json& report) {
   if (report.contains("profile")) print_profile(report);
-  fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n", report["median_ms"].get<double>(),
-             report["min_ms"].get<double>(), report["runs"].get<int>(),
-             report["backend"].get<std::string>());
-  fmt::print("{:.4g} ms in all, on {} plan(s)\n", report["total_ms"].get<double>(), report["plans"].get<int>());
+  fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n",
+             report["median_ms"].get<double>(), report["min_ms"].get<double>(),
+             report["runs"].get<int>(), report["backend"].get<std::string>());
+  fmt::print("{:.4g} ms in all, on {} plan(s)\n", report["total_ms"].get<double>(),
+             report["plans"].get<int>());
   fmt::print("loaded in {:.1f} ms, with an arena of {} bytes\n", report["load_ms"].get<double>(),
              report["arena_bytes"].get<std::int64_t>());
 }
@@ -199,17 +205,19 @@ int bench(const Arguments& arguments) {
   const std::vector<double>& times = timer.times;
   Context& context = *timer.context;
   const bool is_fixed = context.program().plans().has_fixed_inputs();
-  Json report{{"median_ms", median(times)},
-              {"min_ms", std::ranges::min(times)},
-              {"total_ms", std::accumulate(times.begin(), times.end(), 0.0)},
-              {"runs", times.size()},
-              {"load_ms", load_ms},
-              {"first_run_ms", timer.first_run_ms},
-              {"plans", model.program().plan_count()},
-              {"arena_bytes", is_fixed ? context.program().arena_bytes() : context.allocated_bytes()},
-              {"peak_bytes", peak_resident_bytes()},
-              {"backend", to_string(options.backend)}};
-  if (arguments.profile || !arguments.trace.empty()) add_profile(report, context, inputs, options.backend);
+  Json report{
+      {"median_ms", median(times)},
+      {"min_ms", std::ranges::min(times)},
+      {"total_ms", std::accumulate(times.begin(), times.end(), 0.0)},
+      {"runs", times.size()},
+      {"load_ms", load_ms},
+      {"first_run_ms", timer.first_run_ms},
+      {"plans", model.program().plan_count()},
+      {"arena_bytes", is_fixed ? context.program().arena_bytes() : context.allocated_bytes()},
+      {"peak_bytes", peak_resident_bytes()},
+      {"backend", to_string(options.backend)}};
+  if (arguments.profile || !arguments.trace.empty())
+    add_profile(report, context, inputs, options.backend);
   if (!arguments.trace.empty()) write_trace(arguments.trace, report);
   if (arguments.json) {
     print_json(report);

@@ -115,39 +115,54 @@ Sweep parse_sweep(const std::string& text) {
     ++count;
   }
   if (count < 2 || next != end || sweep.from < 0 || sweep.to < sweep.from || sweep.step < 1 ||
-      sweep.to >= std::numeric_limits<std::int32_t>::max() || (sweep.to - sweep.from) / sweep.step >= most_sizes) {
-    throw CLI::ValidationError("--sweep", "expected a dimension and rising sizes, as in length=4:256:4");
+      sweep.to >= std::numeric_limits<std::int32_t>::max() ||
+      (sweep.to - sweep.from) / sweep.step >= most_sizes) {
+    throw CLI::ValidationError("--sweep",
+                               "expected a dimension and rising sizes, as in length=4:256:4");
   }
   return sweep;
 }
 
 void add_timing(CLI::App& command, Arguments& arguments) {
-  CLI::Option* runs = command.add_option("--runs", arguments.runs, "By default, about a second's worth")
-      ->check(CLI::Range(1, 100'000'000));
-  CLI::Option* profile = command.add_flag("--profile", arguments.profile, "Time each step and each operator too");
-  CLI::Option* trace = command.add_option("--trace", arguments.trace, "Write those times for Perfetto")->type_name("FILE");
+  CLI::Option* runs =
+      command.add_option("--runs", arguments.runs, "By default, about a second's worth")
+          ->check(CLI::Range(1, 100'000'000));
+  CLI::Option* profile =
+      command.add_flag("--profile", arguments.profile, "Time each step and each operator too");
+  CLI::Option* trace =
+      command.add_option("--trace", arguments.trace, "Write those times for Perfetto")
+          ->type_name("FILE");
   CLI::Option* sweep =
       command
           .add_option_function<std::string>(
-              "--sweep", [&arguments](const std::string& text) { arguments.sweep = parse_sweep(text); },
+              "--sweep",
+              [&arguments](const std::string& text) { arguments.sweep = parse_sweep(text); },
               "Run each of these sizes of a dimension once")
           ->type_name("NAME=FROM:TO[:STEP]");
   CLI::Option* each = command.add_option("--each", arguments.each, "Run each of these inputs once")
                           ->type_name("FILE")
                           ->excludes(sweep);
-  for (CLI::Option* other : {runs, profile, trace, command.get_option("--stream")}) other->excludes(sweep, each);
+  for (CLI::Option* other : {runs, profile, trace, command.get_option("--stream")})
+    other->excludes(sweep, each);
   command.add_flag("--json", arguments.json);
 }
 
 void add_generation(CLI::App& command, Arguments& arguments) {
   const auto add_ids = [&](const char* name, std::vector<std::int64_t>& ids, const char* summary) {
-    return command.add_option(name, ids, summary)->type_name("1,2,3")->allow_extra_args(false)->delimiter(',');
+    return command.add_option(name, ids, summary)
+        ->type_name("1,2,3")
+        ->allow_extra_args(false)
+        ->delimiter(',');
   };
   add_ids("--ids", arguments.ids, "The tokens of the prompt")->required();
   add_ids("--stop", arguments.stops, "Tokens that end the text");
-  command.add_option("--tokens", arguments.tokens, "How many to generate")->required()->check(CLI::Range(1, 1 << 24));
-  command.add_option("--encoder", arguments.encoder, "A model whose results the decoder takes")->type_name("MODEL");
-  command.add_option("--temperature", arguments.sampling.temperature, "By default 0, which is greedy");
+  command.add_option("--tokens", arguments.tokens, "How many to generate")
+      ->required()
+      ->check(CLI::Range(1, 1 << 24));
+  command.add_option("--encoder", arguments.encoder, "A model whose results the decoder takes")
+      ->type_name("MODEL");
+  command.add_option("--temperature", arguments.sampling.temperature,
+                     "By default 0, which is greedy");
   command.add_option("--top-k", arguments.sampling.top_k, "Draw from this many tokens");
   command.add_option("--top-p", arguments.sampling.top_p, "Draw from this much of the probability");
   command.add_option("--seed", arguments.sampling.seed);
@@ -202,7 +217,8 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       ->type_name("A,B")
       ->allow_extra_args(false)
       ->delimiter(',');
-  CLI::Option* dot = inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
+  CLI::Option* dot =
+      inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
   inspector.add_flag("--plan", arguments.plan, "Print only the plan that a run follows")
       ->excludes(dot, inspector.get_option("--passes"));
 

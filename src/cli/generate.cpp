@@ -33,11 +33,14 @@ NamedTensors picked(NamedTensors tensors, const std::vector<NamedType>& wanted) 
 }
 
 /// Runs the encoder, and returns its results under the names of the decoder's inputs.
-NamedTensors encoded(const Model& encoder, const NamedTensors& inputs, const std::vector<NamedType>& wanted) {
+NamedTensors encoded(const Model& encoder, const NamedTensors& inputs,
+                     const std::vector<NamedType>& wanted) {
   NamedTensors results = encoder.run_named(picked(inputs, encoder.inputs()));
   // These two are the names of Hugging Face's exports.
-  if (results.contains("last_hidden_state")) results.emplace("encoder_hidden_states", results["last_hidden_state"]);
-  if (inputs.contains("attention_mask")) results.emplace("encoder_attention_mask", inputs.at("attention_mask"));
+  if (results.contains("last_hidden_state"))
+    results.emplace("encoder_hidden_states", results["last_hidden_state"]);
+  if (inputs.contains("attention_mask"))
+    results.emplace("encoder_attention_mask", inputs.at("attention_mask"));
   return picked(std::move(results), wanted);
 }
 
@@ -74,15 +77,18 @@ int generate(const Arguments& arguments) {
   const double prompt_ms = milliseconds([&] { ids.push_back(generator.prompt(arguments.ids)); });
   double steps_ms = 0;
   double last_ms = 0;
-  while (std::ssize(ids) < arguments.tokens && std::ranges::count(arguments.stops, ids.back()) == 0) {
+  while (std::ssize(ids) < arguments.tokens &&
+         std::ranges::count(arguments.stops, ids.back()) == 0) {
     steps_ms += last_ms = milliseconds([&] { ids.push_back(generator.step(ids.back())); });
   }
 
   const double prompt_rate = 1e3 * static_cast<double>(arguments.ids.size()) / prompt_ms;
-  const double step_rate = ids.size() > 1 ? 1e3 * static_cast<double>(ids.size() - 1) / steps_ms : 0;
+  const double step_rate =
+      ids.size() > 1 ? 1e3 * static_cast<double>(ids.size() - 1) / steps_ms : 0;
   if (!arguments.json) {
     fmt::print("{}\n", fmt::join(ids, ","));
-    fmt::print(stderr, "{:.4g} tokens/s in the prompt, and {:.4g} after it\n", prompt_rate, step_rate);
+    fmt::print(stderr, "{:.4g} tokens/s in the prompt, and {:.4g} after it\n", prompt_rate,
+               step_rate);
     return 0;
   }
   print_json({{"ids", ids},
@@ -92,7 +98,8 @@ int generate(const Arguments& arguments) {
               {"load_ms", load_ms},
               {"encoder_ms", encoder_ms},
               {"total_ms", encoder_ms + prompt_ms + steps_ms},
-              {"plans", generator.program().plan_count() + (encoder ? encoder->program().plan_count() : 0)},
+              {"plans",
+               generator.program().plan_count() + (encoder ? encoder->program().plan_count() : 0)},
               {"peak_bytes", peak_resident_bytes()},
               {"backend", to_string(options.backend)}});
   return 0;

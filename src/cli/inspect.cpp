@@ -82,8 +82,9 @@ int print_plan(const Program& program) {
     for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : example);
     inputs.push_back(Tensor::borrow(type.element(), sizes, nullptr));
   }
-  detail::within([&] { return detail::concat("with each open size at ", example, ", which --shape changes"); },
-                 [&] { program.plans().for_inputs(inputs); });
+  detail::within(
+      [&] { return detail::concat("with each open size at ", example, ", which --shape changes"); },
+      [&] { program.plans().for_inputs(inputs); });
   fmt::print("{}", to_string(program));
   return 0;
 }

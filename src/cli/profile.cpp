@@ -33,7 +33,8 @@ Json totals_by_operator(const Json& steps) {
 
 }  // namespace
 
-void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs, const Backend& backend) {
+void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs,
+                 const Backend& backend) {
   using Step = Context::StepTime;
   std::vector<std::vector<Step>> samples(std::min(report["runs"].get<int>(), 100));
   for (std::vector<Step>& sample : samples) sample = context.profile(inputs);
@@ -53,7 +54,8 @@ void add_profile(Json& report, Context& context, const std::vector<Tensor>& inpu
     steps.push_back({{"step", step.step},
                      {"median_ms", seconds * 1e3},
                      {"compute_share", step.flops / seconds / limits.peak_flops_per_second},
-                     {"memory_share", static_cast<double>(step.bytes) / seconds / limits.peak_bytes_per_second}});
+                     {"memory_share",
+                      static_cast<double>(step.bytes) / seconds / limits.peak_bytes_per_second}});
   }
   report["operators"] = totals_by_operator(steps);
 }

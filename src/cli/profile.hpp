@@ -10,7 +10,8 @@ namespace tenon::cli {
 
 /// Adds to a report of `bench` each step's median time and its share of the back end's peak.
 /// Each operator gets a total.
-void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs, const Backend& backend);
+void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs,
+                 const Backend& backend);
 
 void print_profile(const Json& report);
 

@@ -106,7 +106,9 @@ Ints Shape::sizes() const {
   return sizes;
 }
 
-bool Shape::has_extents() const { return has_rank_ && std::ranges::all_of(dims_, &Dim::has_extent); }
+bool Shape::has_extents() const {
+  return has_rank_ && std::ranges::all_of(dims_, &Dim::has_extent);
+}
 
 Size Shape::volume() const {
   Size product = 1;

@@ -69,7 +69,8 @@ void SizeTable::pin(const std::vector<Size>& sizes) {
 
 bool SizeTable::is_result_of(std::string_view function, const Polynomial& result,
                              const Polynomial& argument) const {
-  if (result.size() != 1 || result[0].symbols.size() != 1 || result[0].coefficient != 1) return false;
+  if (result.size() != 1 || result[0].symbols.size() != 1 || result[0].coefficient != 1)
+    return false;
   const Symbol& symbol = symbols_[result[0].symbols[0]];
   return symbol.function == function && std::ranges::any_of(symbol.arguments, [&](const auto& own) {
            return own == argument || is_result_of(function, own, argument);
@@ -88,7 +89,9 @@ Size SizeTable::size_of(Polynomial p) {
 
 std::optional<Polynomial> SizeTable::rewritten(const Polynomial& p) const {
   const auto is_replaced = [&](int i) { return symbols_[i].replacement.has_value(); };
-  const auto changes = [&](const Monomial& m) { return std::ranges::any_of(m.symbols, is_replaced); };
+  const auto changes = [&](const Monomial& m) {
+    return std::ranges::any_of(m.symbols, is_replaced);
+  };
   if (std::ranges::none_of(p, changes)) return std::nullopt;
   Polynomial result;
   for (const Monomial& term : p) {
@@ -154,7 +157,8 @@ std::optional<std::int64_t> SizeTable::example(const Polynomial& p) const {
 std::int64_t SizeTable::compute(const Symbol& symbol, const SizeValues& values) const {
   // Most functions have two arguments, and then allocate nothing.
   std::array<std::int64_t, 2> few{};
-  std::vector<std::int64_t> many(symbol.arguments.size() > few.size() ? symbol.arguments.size() : 0);
+  std::vector<std::int64_t> many(symbol.arguments.size() > few.size() ? symbol.arguments.size()
+                                                                      : 0);
   const std::span arguments(many.empty() ? few.data() : many.data(), symbol.arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     arguments[i] = evaluate(symbol.arguments[i], values);
@@ -182,12 +186,14 @@ bool SizeTable::test(const Polynomial& p, Relation relation, const SizeValues& v
   return relation == Relation::zero ? value == 0 : value >= 0;
 }
 
-bool SizeTable::admits(const std::function<std::int64_t(int)>& input_size, SizeValues& values) const try {
+bool SizeTable::admits(const std::function<std::int64_t(int)>& input_size, SizeValues& values) const
+    try {
   values.resize(symbols_.size());
   int given = 0;
   for (std::size_t i = 0; i < symbols_.size(); ++i) {
     const Symbol& symbol = symbols_[i];
-    if (symbol.has_example) values[i] = symbol.compute ? compute(symbol, values) : input_size(given++);
+    if (symbol.has_example)
+      values[i] = symbol.compute ? compute(symbol, values) : input_size(given++);
   }
   return std::ranges::all_of(guards_, [&](const Guard& guard) {
     return test(guard.p, guard.relation, values) == guard.holds;

@@ -42,8 +42,8 @@ class SizeTable : public std::enable_shared_from_this<SizeTable> {
 
   Size input_size(std::string_view name, std::int64_t example);
   Size read_size();
-  /// `compute(arguments)`. Equal names must mean equal functions. `is_size` promises that the result
-  /// is never negative. If it throws for the examples, those are pinned.
+  /// `compute(arguments)`. Equal names must mean equal functions. `is_size` promises that the
+  /// result is never negative. If it throws for the examples, those are pinned.
   Size function(const std::string& name, const std::vector<Size>& arguments, SizeFunction compute,
                 bool is_size);
   /// True if `result` is that function of `argument` and others, directly or by way of itself.
@@ -51,8 +51,8 @@ class SizeTable : public std::enable_shared_from_this<SizeTable> {
                     const Polynomial& argument) const;
   /// Returns nothing if it depends on data.
   std::optional<bool> decide(Relation relation, const Polynomial& p);
-  /// Ties the plan to the examples of these sizes. An error on those may be survived, as in a branch
-  /// that is not taken, and other sizes need not meet it.
+  /// Ties the plan to the examples of these sizes. An error on those may be survived, as in a
+  /// branch that is not taken, and other sizes need not meet it.
   void pin(const std::vector<Size>& sizes);
   /// True if algebra shows that `p` is never negative.
   bool is_never_negative(const Polynomial& p) const;

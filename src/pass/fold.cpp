@@ -126,7 +126,8 @@ class ConstantFolder {
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
     if (body == detail::Body::composition && !is_kept(node.op, types)) {
-      if (std::optional<Graph> parts = detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
+      if (std::optional<Graph> parts =
+              detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
         return inline_graph(detail::expand_and_widen(*std::move(parts), shared_.keeps), node,
                             inputs);
@@ -193,7 +194,8 @@ class ConstantFolder {
 
   std::optional<Size> trips_of(const ops::Loop& loop, const FoldedList& inputs) const {
     const Tensor& starts = inputs[0]->constant;
-    if (const auto trips = detail::trip_count(*loop.body, starts, inputs[1]->constant)) return *trips;
+    if (const auto trips = detail::trip_count(*loop.body, starts, inputs[1]->constant))
+      return *trips;
     if (!starts || !detail::never_breaks(*loop.body) || !inputs[1]->value) return std::nullopt;
     const auto* limit = inputs[1]->value.node().op.as<detail::Sizes>();
     return limit != nullptr ? std::optional(max(limit->values.at(0), 0)) : std::nullopt;
@@ -280,7 +282,8 @@ class ConstantFolder {
     return results;
   }
 
-  /// What can stand for a node that only computes with sizes, or only reshapes or broadcasts to them.
+  /// What can stand for a node that only computes with sizes, or only reshapes or broadcasts to
+  /// them.
   Folded in_open_sizes(NodeId id) {
     const Node& node = target_[id];
     if (node.is_leaf() || node.outputs.size() != 1 || node.op.is<detail::Sizes>()) return nullptr;
@@ -299,7 +302,8 @@ class ConstantFolder {
     }
     const void* tag = node.op.record().tag;
     const bool expands = tag == &detail::type_tag<ops::Expand>;
-    if (node.op.deferred_count() == 0 || (!expands && tag != &detail::type_tag<ops::Reshape>)) return nullptr;
+    if (node.op.deferred_count() == 0 || (!expands && tag != &detail::type_tag<ops::Reshape>))
+      return nullptr;
     // The node's own type may have sizes that only running it can tell.
     Node bare = node;
     bare.outputs = {{type.dtype}};
@@ -346,7 +350,8 @@ class ConstantFolder {
 
 /// False only if folding would copy the node unchanged.
 bool may_fold(const Graph& graph, const Node& node) {
-  if (node.is_leaf() || detail::has_open_attribute(node.op) || node.op.is<detail::ReadSizes>()) return false;
+  if (node.is_leaf() || detail::has_open_attribute(node.op) || node.op.is<detail::ReadSizes>())
+    return false;
   if (node.op.deferred_count() > 0 || node.op.record().compose != nullptr ||
       detail::is_control_flow(node.op)) {
     return true;
@@ -364,7 +369,8 @@ Graph detail::fold_with(const Evaluator& evaluate, Graph graph, detail::Keeps ke
   const std::shared_ptr<SizeTable> sizes = size_table_of(graph);
   const auto has_work = [&](NodeId id) {
     const auto has_extents = [](const TensorType& type) { return type.shape.has_extents(); };
-    return may_fold(graph, graph[id]) || (sizes && !std::ranges::all_of(graph[id].outputs, has_extents));
+    return may_fold(graph, graph[id]) ||
+           (sizes && !std::ranges::all_of(graph[id].outputs, has_extents));
   };
   if (!any_node(graph, has_work)) {
     return prune(std::move(graph));

@@ -22,7 +22,8 @@ class NumericRule {
       rule.inputs_.emplace_back();
       if (type == nullptr) continue;
       if (!type->dtype || !type->shape.has_extents()) return std::nullopt;
-      rule.inputs_.back() = {type->dtype, type->shape.is_static() ? type->shape : Shape::of_rank(type->shape.rank())};
+      rule.inputs_.back() = {
+          type->dtype, type->shape.is_static() ? type->shape : Shape::of_rank(type->shape.rank())};
       if (i >= node.port_count()) {
         const std::optional<std::vector<Size>> elements = all_elements(graph, input);
         if (!elements) return std::nullopt;
@@ -40,7 +41,8 @@ class NumericRule {
       numbers = numbers.subspan(count);
       return taken;
     };
-    std::vector<std::optional<TensorType>> ports(inputs_.begin(), inputs_.end() - op_.deferred_count());
+    std::vector<std::optional<TensorType>> ports(inputs_.begin(),
+                                                 inputs_.end() - op_.deferred_count());
     for (std::optional<TensorType>& port : ports) {
       if (port && !port->is_static()) port->shape = Ints::from(take(port->shape.rank()));
     }
@@ -51,7 +53,8 @@ class NumericRule {
       const Sizes list{{values.begin(), values.end()}, type->shape.sizes()};
       attributes.push_back(list.tensor(type->element(), {}));
     }
-    return infer_types(op_.resolved(attributes), {std::move(ports), outputs_}, registry_).take_outputs();
+    return infer_types(op_.resolved(attributes), {std::move(ports), outputs_}, registry_)
+        .take_outputs();
   }
 
   std::vector<Size> arguments;
@@ -127,7 +130,8 @@ void name_by_reading(Graph& graph, Entry entry, SizeTable& table) {
   }
   graph.refine(entry, {{}, symbols});
   const Node& node = graph[entry.node];
-  graph.copy_node({.op = ReadSizes{symbols}, .name = node.name, .device = node.device}, {graph.value(entry)});
+  graph.copy_node({.op = ReadSizes{symbols}, .name = node.name, .device = node.device},
+                  {graph.value(entry)});
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #pragma once
 
 /// Gives a symbol to each size that inference cannot express, so that later nodes can reason with
-/// it. If the size follows from other sizes, the symbol is the node's own shape rule, run on numbers
-/// whenever sizes are bound. So an operator needs to know nothing of open sizes:
+/// it. If the size follows from other sizes, the symbol is the node's own shape rule, run on
+/// numbers whenever sizes are bound. So an operator needs to know nothing of open sizes:
 ///
 ///     %y = Mine(%x) : f32[s1]        s1 = Mine(length)
 ///

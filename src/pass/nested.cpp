@@ -64,9 +64,11 @@ bool has_fixed_sizes(const Graph& graph) {
         !std::ranges::all_of(node.outputs, &TensorType::is_static)) {
       return true;
     }
-    return is_control_flow(node.op) && std::ranges::any_of(subgraphs(node.op), [&](const auto& held) {
-      return !has_fixed_sizes(*held.second) && typed_for(node.op, held.second, graph.ports(id));
-    });
+    return is_control_flow(node.op) &&
+           std::ranges::any_of(subgraphs(node.op), [&](const auto& held) {
+             return !has_fixed_sizes(*held.second) &&
+                    typed_for(node.op, held.second, graph.ports(id));
+           });
   });
 }
 

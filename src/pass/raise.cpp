@@ -18,13 +18,15 @@
 namespace tenon {
 namespace {
 
-void add_raising_rules(const Graph& graph, std::set<const detail::OpRecord*>& seen, std::vector<Rule>& rules) {
+void add_raising_rules(const Graph& graph, std::set<const detail::OpRecord*>& seen,
+                       std::vector<Rule>& rules) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Op& op = graph[id].op;
     if (op.record().raising_rules != nullptr && seen.insert(&op.record()).second) {
       std::ranges::move(op.record().raising_rules(), std::back_inserter(rules));
     }
-    for (const auto& [name, nested] : detail::subgraphs(op)) add_raising_rules(*nested, seen, rules);
+    for (const auto& [name, nested] : detail::subgraphs(op))
+      add_raising_rules(*nested, seen, rules);
   }
 }
 

@@ -308,7 +308,9 @@ bool needs_fixed_sizes_to_tile(const Graph& graph, const passes::Tile& limits) {
     };
     if (std::ranges::any_of(node.inputs, is_as_large)) continue;
     if (*bytes <= limits.above) continue;
-    const auto is_small = [&](Entry input) { return !input || 2 * bytes_of(graph.type(input)).value_or(0) < *bytes; };
+    const auto is_small = [&](Entry input) {
+      return !input || 2 * bytes_of(graph.type(input)).value_or(0) < *bytes;
+    };
     if (std::ranges::all_of(node.inputs, is_small)) return true;
   }
   return false;

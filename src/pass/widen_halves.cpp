@@ -65,7 +65,8 @@ class HalfWidener {
     // An operator that gives even storage types does no arithmetic. Either it only moves elements,
     // as Gather does, or it depends on their representation, as BitCast does.
     if (node.op.sig().output(0).allowed.contains(DType::u2)) {
-      return !node.inputs.empty() && is_moved(node, 0) ? moved(node, inputs) : unchanged(node, inputs);
+      return !node.inputs.empty() && is_moved(node, 0) ? moved(node, inputs)
+                                                       : unchanged(node, inputs);
     }
     return takes_f32(node) ? computed(node, inputs) : unchanged(node, inputs);
   }
@@ -113,7 +114,8 @@ class HalfWidener {
   /// Whether the input holds the elements that the output gets, as opposed to indices.
   static bool is_moved(const Node& node, int input) {
     const int variable = node.op.sig().output(0).variable;
-    return input < node.port_count() && node.inputs[input] && variable >= 0 && node.op.sig().input(input).variable == variable;
+    return input < node.port_count() && node.inputs[input] && variable >= 0 &&
+           node.op.sig().input(input).variable == variable;
   }
 
   Operands unchanged(const Node& node, const Operands& inputs) {

@@ -2,9 +2,10 @@
 
 /// A plan: a graph as a list of instructions on places in memory.
 ///
-/// It is data. Its sizes may be open, and then it serves all inputs that pass its guards. To run, an
-/// instruction needs a *binding*: the kernels' steps for particular sizes. One whose sizes are all
-/// constants is bound once, with the plan. The others are bound by each context as sizes change.
+/// It is data. Its sizes may be open, and then it serves all inputs that pass its guards. To run,
+/// an instruction needs a *binding*: the kernels' steps for particular sizes. One whose sizes are
+/// all constants is bound once, with the plan. The others are bound by each context as sizes
+/// change.
 
 #include <tenon/op/op.hpp>
 
@@ -133,8 +134,12 @@ struct Plan {
   mutable Guarded<std::vector<std::shared_ptr<const Binding>>> first_bindings;
 
   int first_output_buffer() const { return first_input_buffer + static_cast<int>(inputs.size()); }
-  int first_variable_buffer() const { return first_output_buffer() + static_cast<int>(outputs.size()); }
-  int first_slot_buffer() const { return first_variable_buffer() + static_cast<int>(variables.size()); }
+  int first_variable_buffer() const {
+    return first_output_buffer() + static_cast<int>(outputs.size());
+  }
+  int first_slot_buffer() const {
+    return first_variable_buffer() + static_cast<int>(variables.size());
+  }
 
   /// Whether the plan serves these inputs. If so, `values` has what follows from their sizes.
   bool admits(std::span<const Tensor> tensors, SizeValues& values) const;

@@ -8,8 +8,8 @@
 ///     %e = Reshape(%d)          offset 0       a view
 ///
 /// One walk over the schedule groups the tensors into buffers, and notes the lifetime of each.
-/// `lay_out_arena` then finds their offsets. A buffer whose size is open gets a slot instead: one of
-/// a few separate buffers that grow as runs need.
+/// `lay_out_arena` then finds their offsets. A buffer whose size is open gets a slot instead: one
+/// of a few separate buffers that grow as runs need.
 
 #include <algorithm>
 #include <map>
@@ -92,7 +92,8 @@ class Planner {
       Buffer& held = buffer(output);
       if (!is_intermediate(held)) continue;
       held.life.last = step;
-      if (held.whole < 0 && !held.has_parts && held.is_sized_ahead && is_sized_ahead(graph_.type(output))) {
+      if (held.whole < 0 && !held.has_parts && held.is_sized_ahead &&
+          is_sized_ahead(graph_.type(output))) {
         held.place = {Space::output, i};
       }
     }
@@ -142,7 +143,9 @@ class Planner {
         const Slot done = busy_until.extract(busy_until.begin()).mapped();
         free.emplace(std::pair(done.device, done.estimate), done.number);
       }
-      const auto is_usable = [&](auto slot) { return slot != free.end() && slot->first.first == each.device; };
+      const auto is_usable = [&](auto slot) {
+        return slot != free.end() && slot->first.first == each.device;
+      };
       auto found = free.lower_bound({each.device, each.estimate});
       if (!is_usable(found) && found != free.begin()) --found;
       Slot slot{count, each.device, each.estimate};
@@ -209,7 +212,8 @@ class Planner {
         buffers_.push_back(
             {place, {type.is_static() ? type.byte_size() : 0, step, step}, node.device});
         if (!type.is_static()) {
-          buffers_.back().estimate = detail::estimated_volume(type.shape) * size_of(type.dtype.value_or(DType::f32));
+          buffers_.back().estimate =
+              detail::estimated_volume(type.shape) * size_of(type.dtype.value_or(DType::f32));
           buffers_.back().is_sized_ahead = is_sized_ahead(type);
         }
       }
@@ -303,8 +307,9 @@ class Planner {
     const Buffer& held = buffer(node.inputs[input]);
     const TensorType& from = graph_.type(node.inputs[input]);
     const TensorType& to = node.outputs[output];
-    return is_dead(held) && held.device == node.device && node.access(input) == Port::Access::read &&
-           to.dtype && from.dtype == to.dtype && from.shape.has_extents() && to.shape.has_extents() &&
+    return is_dead(held) && held.device == node.device &&
+           node.access(input) == Port::Access::read && to.dtype && from.dtype == to.dtype &&
+           from.shape.has_extents() && to.shape.has_extents() &&
            same_size(from.shape.volume(), to.shape.volume());
   }
 

@@ -70,7 +70,8 @@ class PlanPrinter {
       operands.push_back(sizes ? to_string(sizes->attribute("values")) : place(source));
     }
     line(join(each.outputs, ", ", [&](const Place& output) { return place(output); }),
-         each.outputs.empty() ? "" : " = ", each.label, " (", join(operands, ", "), ")", note_(each));
+         each.outputs.empty() ? "" : " = ", each.label, " (", join(operands, ", "), ")",
+         note_(each));
     for (const std::shared_ptr<const Plan>& body : each.bodies) {
       line("{");
       text_ += PlanPrinter(*body, note_, indent_ + "  ").text();

@@ -8,7 +8,9 @@ namespace tenon::detail {
 
 std::vector<Call> probe_calls(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  const auto has_example = [](const TensorType& type) { return type.dtype && example_of(type.shape); };
+  const auto has_example = [](const TensorType& type) {
+    return type.dtype && example_of(type.shape);
+  };
   const auto is_known = [&](Entry input) { return !input || has_example(graph.type(input)); };
   if (body_of(node.op, graph.registry()) != Body::engine ||
       !std::ranges::all_of(node.inputs, is_known) ||

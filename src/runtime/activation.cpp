@@ -29,7 +29,8 @@ bool Activation::accepts(std::span<const Tensor> inputs) {
   if (is_bound_ && std::ranges::equal(input_extents_, inputs, is_same)) return true;
   if (!plan_->admits(inputs, proposed_sizes_)) return false;
   sizes_.swap(proposed_sizes_);
-  for (std::size_t i = 0; i < inputs.size(); ++i) set_extent(i, inputs[i].dtype(), inputs[i].shape());
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    set_extent(i, inputs[i].dtype(), inputs[i].shape());
   return true;
 }
 

@@ -26,11 +26,12 @@ class Activation {
   std::byte*& address(const Place& place) { return tables_[place.memory][place.address.buffer]; }
   /// Throws if the plan has other fixed sizes for it.
   void set_extent(std::size_t input, DType dtype, const Ints& shape);
-  /// Takes the extents of all inputs, if the plan's guards admit them. It changes nothing otherwise.
+  /// Takes the extents of all inputs, if the plan's guards admit them. It changes nothing
+  /// otherwise.
   bool accepts(std::span<const Tensor> inputs);
 
-  /// Binds what can be bound before the run, unless the inputs have the extents that they had. A body
-  /// may also use sizes of the plan around it that none of its inputs has.
+  /// Binds what can be bound before the run, unless the inputs have the extents that they had. A
+  /// body may also use sizes of the plan around it that none of its inputs has.
   void bind() {
     if (!is_bound_ || (&sizes_ != &own_sizes_ && sizes_ != own_sizes_)) bind_ahead();
   }
@@ -78,7 +79,8 @@ class Activation {
   std::shared_ptr<const Binding> new_binding(std::size_t i);
   void adopt(State& state, const Binding& binding);
   Extent extent_of(const Place& place) const;
-  std::optional<Extent> stated_extent(const PlanInstruction& instruction, const Place& output) const;
+  std::optional<Extent> stated_extent(const PlanInstruction& instruction,
+                                      const Place& output) const;
   /// Notes the extent of an open tensor, and makes room for it.
   std::byte* produce(const Place& place, const Extent& extent, std::int64_t kept = 0);
   void read(const Address& address, int memory, void* to, std::int64_t bytes) const;
@@ -151,7 +153,9 @@ class Invocation {
   const Extent& produced(std::size_t output) const {
     return caller_.extents_[instruction_.outputs[output].extent];
   }
-  std::int64_t evaluate(const Dim& dim) const { return detail::evaluate(Shape{dim}, caller_.sizes_)[0]; }
+  std::int64_t evaluate(const Dim& dim) const {
+    return detail::evaluate(Shape{dim}, caller_.sizes_)[0];
+  }
   /// Returns where to write an output. If it has to move, its first `kept` bytes move with it.
   /// Throws if another extent is expected.
   std::byte* output(std::size_t i, const Extent& extent, std::int64_t kept = 0) const;

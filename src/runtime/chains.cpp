@@ -97,7 +97,8 @@ std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shor
     const std::size_t count = chain.links.size();
     Lowering({}, {}, unused, chain.links).lower(body[id].op, inputs, {values[id]});
     if (chain.links.size() != count + 1 || unused.end() > 0) return std::nullopt;
-    if (count > 0 && !shortcuts.chains(chain.links[count - 1], chain.links[count])) return std::nullopt;
+    if (count > 0 && !shortcuts.chains(chain.links[count - 1], chain.links[count]))
+      return std::nullopt;
   }
   return chain;
 }

@@ -66,7 +66,8 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcu
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
-  if (detail::needs_fixed_sizes_to_tile(graph, in_parts)) throw NotKnown("tiling needs fixed sizes");
+  if (detail::needs_fixed_sizes_to_tile(graph, in_parts))
+    throw NotKnown("tiling needs fixed sizes");
   graph = in_parts(std::move(graph));
   // A new layout may have brought the axis of a softmax or a norm to the end.
   if (shortcuts != nullptr) graph = raised(std::move(graph));
@@ -105,7 +106,8 @@ std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOpti
     set_size_table(graph, std::make_shared<SizeTable>());
     graph = folded_forwards(std::move(graph), options);
   }
-  graph = optimise_kernels(optimise_weights(std::move(graph), options), options, shortcuts_of(options));
+  graph =
+      optimise_kernels(optimise_weights(std::move(graph), options), options, shortcuts_of(options));
   return plan_of(plan_memory(std::move(graph)), target, device);
 }
 

@@ -56,8 +56,8 @@ std::vector<Tensor> new_outputs(const Storage& storage) {
 void check_output(const Storage& storage, std::size_t i, const Tensor& tensor) {
   const detail::Extent& extent = storage.activation().output_extent(i);
   if (extent.dtype == tensor.dtype() && extent.shape == tensor.shape()) return;
-  fail("output ", detail::in_quotes(storage.program().outputs()[i].name), " must be ", extent.type(),
-       " for these inputs, got ", tensor.type());
+  fail("output ", detail::in_quotes(storage.program().outputs()[i].name), " must be ",
+       extent.type(), " for these inputs, got ", tensor.type());
 }
 
 /// `storage` has been bound to the inputs.
@@ -72,7 +72,9 @@ void run_on(Storage& storage, std::span<const Tensor> inputs, std::span<const Te
 
 }  // namespace
 
-Context::Context(Program program) : storage_(std::make_unique<Storage>(std::move(program))) { reset(); }
+Context::Context(Program program) : storage_(std::make_unique<Storage>(std::move(program))) {
+  reset();
+}
 
 Context::Context(Program program, std::span<std::byte> arena) {
   const detail::Plans& plans = program.plans();
@@ -133,7 +135,8 @@ std::vector<Context::StepTime> Context::profile(const std::vector<Tensor>& input
   std::vector<StepTime> times;
   run_on(*storage_, inputs, new_outputs(*storage_), [&] {
     wait();
-    for (std::size_t i = 0; const detail::PlanInstruction& instruction : activation.plan().instructions) {
+    for (std::size_t i = 0;
+         const detail::PlanInstruction& instruction : activation.plan().instructions) {
       const auto start = Clock::now();
       activation.run_instruction(i);
       wait();

@@ -41,7 +41,8 @@ bool needs_data(const PlanInstruction& instruction) {
     return !each.sizes && !each.place.is_constant;
   };
   // Without a table no type has an expression, but shape rules tell the sizes of plain calls.
-  const bool holds_plans = !instruction.bodies.empty() || instruction.op->record().compose != nullptr;
+  const bool holds_plans =
+      !instruction.bodies.empty() || instruction.op->record().compose != nullptr;
   return instruction.kind == PlanInstruction::Kind::read_sizes ||
          std::ranges::any_of(instruction.attributes, is_read) ||
          (holds_plans && !std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead));
@@ -73,9 +74,9 @@ class PlanBuilder {
     }
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
 
-    const auto first_late = std::ranges::find_if(plan_->instructions, [](const PlanInstruction& each) {
-      return each.is_open() && needs_data(each);
-    });
+    const auto first_late = std::ranges::find_if(
+        plan_->instructions,
+        [](const PlanInstruction& each) { return each.is_open() && needs_data(each); });
     plan_->bound_ahead = first_late - plan_->instructions.begin();
     check_memory();
     return std::move(plan_);
@@ -111,10 +112,13 @@ class PlanBuilder {
       case arena: place.address = {arena_buffer, where - arena_starts_[place.memory]}; break;
       case output: place.address = {plan_->first_output_buffer() + number}; break;
       case variable: place.address = {plan_->first_variable_buffer() + number}; break;
-      case constant: place.address.constant = graph_[number].op.as<Constant>()->value.storage(); break;
+      case constant:
+        place.address.constant = graph_[number].op.as<Constant>()->value.storage();
+        break;
       case input:
         place.address = {first_input_buffer + number};
-        if (number < std::ssize(constants_) && constants_[number].constant) place.address = constants_[number];
+        if (number < std::ssize(constants_) && constants_[number].constant)
+          place.address = constants_[number];
         break;
       case unplanned:
         place.address = {plan_->first_slot_buffer() + number};
@@ -172,14 +176,16 @@ class PlanBuilder {
         if (input && graph_[input.node].op.is<Sizes>()) is_needed[input.node] = true;
       }
     }
-    for (const auto& [name, entry] : graph_.outputs()) is_needed[entry.node] = !graph_[entry.node].is_leaf();
+    for (const auto& [name, entry] : graph_.outputs())
+      is_needed[entry.node] = !graph_[entry.node].is_leaf();
     return is_needed;
   }
 
   void add_node(NodeId id) {
     const Node& node = graph_[id];
-    PlanInstruction instruction{kind_of(node.op), concat(operators_of(node.op), " ", in_quotes(node.name)),
-                            device_of(node), memory_of(id)};
+    PlanInstruction instruction{kind_of(node.op),
+                                concat(operators_of(node.op), " ", in_quotes(node.name)),
+                                device_of(node), memory_of(id)};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Entry input = node.inputs[i];
       if (i < node.port_count()) {
@@ -190,7 +196,8 @@ class PlanBuilder {
       instruction.attributes.push_back(
           {place_of(input), source.is<Sizes>() ? std::optional(source) : std::nullopt});
     }
-    for (int i = 0; i < std::ssize(node.outputs); ++i) instruction.outputs.push_back(place_of({id, i}));
+    for (int i = 0; i < std::ssize(node.outputs); ++i)
+      instruction.outputs.push_back(place_of({id, i}));
     within([&] { return to_string(node); },
            [&] {
              add_bodies(id, instruction);
@@ -219,7 +226,9 @@ class PlanBuilder {
     if (instruction.memory != host_memory && needs_host(op, target_.registry)) {
       plan_->fallbacks.push_back(instruction.label);
     }
-    const auto is_open = [](const std::optional<Place>& place) { return place && place->is_open(); };
+    const auto is_open = [](const std::optional<Place>& place) {
+      return place && place->is_open();
+    };
     if (std::ranges::any_of(instruction.inputs, is_open) ||
         std::ranges::any_of(instruction.outputs, &Place::is_open) || op.deferred_count() > 0 ||
         has_open_attribute(op) || instruction.kind == PlanInstruction::Kind::read_sizes) {
@@ -233,7 +242,8 @@ class PlanBuilder {
   /// Returns whether the instruction has anything to do.
   bool bind_once(PlanInstruction& instruction, const Op& op) {
     const auto extent_of = [](const std::optional<Place>& place) {
-      return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()}) : std::nullopt;
+      return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()})
+                   : std::nullopt;
     };
     std::vector<std::optional<Extent>> inputs(instruction.inputs.size());
     std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
@@ -263,7 +273,8 @@ class PlanBuilder {
         const std::optional<Place>& input = instruction.inputs[first + i];
         if (input && is_given_whole(i)) constants[i] = input->address;
       }
-      instruction.bodies.push_back(PlanBuilder(body, target_, instruction.device, constants).build());
+      instruction.bodies.push_back(
+          PlanBuilder(body, target_, instruction.device, constants).build());
       const std::vector<std::string>& inner = instruction.bodies.back()->fallbacks;
       plan_->fallbacks.insert(plan_->fallbacks.end(), inner.begin(), inner.end());
     };
@@ -276,7 +287,9 @@ class PlanBuilder {
         }
       }
     } else if (const auto* loop = op.as<ops::Loop>()) {
-      add_body(*loop->body, [&](std::size_t i) { return std::cmp_greater_equal(i, body_controls + loop->carried); });
+      add_body(*loop->body, [&](std::size_t i) {
+        return std::cmp_greater_equal(i, body_controls + loop->carried);
+      });
     } else if (const auto* tiled = op.as<ops::Tiled>()) {
       const auto is_whole = [&](std::size_t i) { return tiled->input_axes[i] < 0; };
       add_body(*tiled->body, is_whole);

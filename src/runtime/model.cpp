@@ -20,7 +20,8 @@ Program Model::program(const std::vector<Tensor>& inputs) const {
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs) const {
   const auto is_fixed = [](const NamedType& each) { return each.type.is_static(); };
-  if (!std::ranges::all_of(program_.variables(), is_fixed)) return Context(program(inputs)).run(inputs);
+  if (!std::ranges::all_of(program_.variables(), is_fixed))
+    return Context(program(inputs)).run(inputs);
 
   std::optional<Context> context;
   if (const auto idle = idle_->lock(); !idle->empty()) {

@@ -42,7 +42,8 @@ Graph with_shared_weights(Graph graph, const CompileOptions& options) {
 }
 
 bool fixes_inputs(const Plan& plan) {
-  return std::ranges::none_of(plan.inputs, [](const NamedPlace& each) { return each.place.is_open(); });
+  return std::ranges::none_of(plan.inputs,
+                              [](const NamedPlace& each) { return each.place.is_open(); });
 }
 
 bool are_static(const std::vector<NamedType>& types) {
@@ -61,13 +62,16 @@ Plans::Plans(std::shared_ptr<const Plan> plan, std::shared_ptr<const Target> tar
       compiled_(1) {}
 
 Plans::Plans(Graph graph, CompileOptions options, int capacity)
-    : target_(std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise)),
+    : target_(std::make_shared<const Target>(std::vector{options.backend}, graph.registry(),
+                                             options.optimise)),
       inputs_(input_types(graph)),
       outputs_(output_types(graph)),
-      source_(std::make_unique<const Source>(Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})),
+      source_(std::make_unique<const Source>(
+          Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})),
       find_or_make_(&Plans::find_or_make) {
   const Graph& source = source_->graph;
-  for (const NodeId id : source.variables()) variables_.push_back({source[id].name, source.type({id})});
+  for (const NodeId id : source.variables())
+    variables_.push_back({source[id].name, source.type({id})});
   find_bounds();
 }
 
@@ -122,15 +126,16 @@ void Plans::check(std::span<const Tensor> tensors) const {
   }
 }
 
-/// A batch of one is worth a plan of its own, unless a bound asks for one plan that is made at once.
+/// A batch of one is worth a plan of its own, unless a bound asks for one plan that is made at
+/// once.
 bool Plans::is_unbounded_batch(std::size_t input, int axis, int rank) const {
   const auto is_its = [&](const Bound& bound) { return bound.input == input && bound.axis == 0; };
   return axis == 0 && rank > 1 && std::ranges::none_of(bounds_, is_its);
 }
 
 /// Each open size becomes a symbol, and those of one name share it if these inputs agree on them.
-/// Every choice is guarded whichever way it goes. So no inputs suit two plans, and the bits of their
-/// results do not depend on which inputs came before.
+/// Every choice is guarded whichever way it goes. So no inputs suit two plans, and the bits of
+/// their results do not depend on which inputs came before.
 std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) const {
   Graph graph = source_->graph;
   const auto table = std::make_shared<SizeTable>();
@@ -147,7 +152,8 @@ std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) co
     }
     if (!namesakes.contains(example)) {
       axes.emplace_back(input, axis);
-      const Size symbol = table->input_size(name.empty() ? concat(inputs_[input].name, "_", axis) : name, example);
+      const Size symbol =
+          table->input_size(name.empty() ? concat(inputs_[input].name, "_", axis) : name, example);
       for (const auto& [value, other] : namesakes) is_equal(symbol, other);
       namesakes.emplace(example, symbol);
     }
@@ -176,7 +182,8 @@ std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) co
 std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) const try {
   const auto& [source, options, capacity] = *source_;
   Graph graph = source;
-  for (std::size_t i = 0; i < tensors.size(); ++i) graph.refine({graph.inputs()[i]}, tensors[i].type());
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    graph.refine({graph.inputs()[i]}, tensors[i].type());
   return plan_folded(folded(std::move(graph), options), options, *target_);
 } catch (const Error& error) {
   rethrow_blaming(inputs_, tensors, error);
@@ -221,7 +228,8 @@ Program compile_keeping(Graph graph, const CompileOptions& options, int capacity
     const auto has_it = [&name = name](const NamedType& input) {
       return !name.empty() && std::ranges::count(input.type.shape, name, &Dim::name) > 0;
     };
-    require(std::ranges::any_of(declared, has_it), "no input has a dimension ", in_quotes(name), " to bound");
+    require(std::ranges::any_of(declared, has_it), "no input has a dimension ", in_quotes(name),
+            " to bound");
     require(most >= 0, "the bound on ", in_quotes(name), " cannot be ", most);
   }
   try {
@@ -234,13 +242,15 @@ Program compile_keeping(Graph graph, const CompileOptions& options, int capacity
 
 Program compile_folded(Graph graph, const CompileOptions& options, int capacity) {
   if (!are_static(input_types(graph))) {
-    return Program(std::make_shared<Plans>(with_shared_weights(std::move(graph), options), options, capacity));
+    return Program(
+        std::make_shared<Plans>(with_shared_weights(std::move(graph), options), options, capacity));
   }
   return compile_once(std::move(graph), options);
 }
 
 Program compile_once(Graph graph, const CompileOptions& options) {
-  const auto target = std::make_shared<const Target>(std::vector{options.backend}, graph.registry(), options.optimise);
+  const auto target = std::make_shared<const Target>(std::vector{options.backend}, graph.registry(),
+                                                     options.optimise);
   return Program(std::make_shared<Plans>(plan_folded(std::move(graph), options, *target), target));
 }
 

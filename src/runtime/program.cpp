@@ -9,13 +9,16 @@ namespace {
 
 /// `TensorType::admits`, without building a type, which would allocate.
 bool fits(const TensorType& type, const Tensor& tensor) {
-  const auto admits = [](const Dim& dim, std::int64_t size) { return !dim.known() || dim.size() == size; };
+  const auto admits = [](const Dim& dim, std::int64_t size) {
+    return !dim.known() || dim.size() == size;
+  };
   return tensor && type.dtype.value_or(tensor.dtype()) == tensor.dtype() &&
          (!type.shape.has_rank() || std::ranges::equal(type.shape, tensor.shape(), admits));
 }
 
 std::string names_of(const std::vector<NamedType>& types) {
-  return detail::join(types, ", ", [](const NamedType& each) { return detail::in_quotes(each.name); });
+  return detail::join(types, ", ",
+                      [](const NamedType& each) { return detail::in_quotes(each.name); });
 }
 
 std::string note_on(const detail::PlanInstruction& instruction) {
@@ -64,7 +67,8 @@ NamedTensors by_name(const std::vector<NamedType>& outputs, const std::vector<Te
   NamedTensors named;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const bool is_new = named.emplace(outputs[i].name, tensors[i]).second;
-    if (!is_new) fail("two outputs are named ", in_quotes(outputs[i].name), ", so take them in order");
+    if (!is_new)
+      fail("two outputs are named ", in_quotes(outputs[i].name), ", so take them in order");
   }
   return named;
 }
@@ -89,7 +93,8 @@ std::int64_t Program::arena_bytes() const {
 }
 
 std::string to_string(const Program& program) {
-  return detail::join(program.plans().kept(), "\n", [](const auto& plan) { return to_string(*plan, note_on); });
+  return detail::join(program.plans().kept(), "\n",
+                      [](const auto& plan) { return to_string(*plan, note_on); });
 }
 
 }  // namespace tenon

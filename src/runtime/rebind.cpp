@@ -27,8 +27,11 @@ Extent first_extent(const Place& place) {
 /// Whether the guards say all that the operator's shape rule would. That holds of broadcasting and
 /// of views, where the sizes follow from the inputs'. Other rules may pass over an open size.
 bool needs_no_check(const PlanInstruction& instruction, const Op& op) {
-  const auto is_ahead = [](const std::optional<Place>& place) { return !place || place->is_sized_ahead; };
-  const bool is_plain = op.record().trace != nullptr || op.is<ops::Fused>() || has_open_attribute(op);
+  const auto is_ahead = [](const std::optional<Place>& place) {
+    return !place || place->is_sized_ahead;
+  };
+  const bool is_plain =
+      op.record().trace != nullptr || op.is<ops::Fused>() || has_open_attribute(op);
   return is_plain && std::ranges::all_of(instruction.inputs, is_ahead) &&
          std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead);
 }
@@ -52,7 +55,8 @@ Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeV
       scratch_(plan_->memories.size()),
       frames_(plan_->memories.size()) {
   // The last entry is for `signature`.
-  tables_.assign(frames_.size(), std::vector<std::byte*>(plan_->first_slot_buffer() + slots_.size() + 1));
+  tables_.assign(frames_.size(),
+                 std::vector<std::byte*>(plan_->first_slot_buffer() + slots_.size() + 1));
   for (int memory = 0; memory < std::ssize(frames_); ++memory) {
     frames_[memory] = {tables_[memory].data(), machine.queue(memory), frames_.data()};
   }
@@ -69,7 +73,8 @@ Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeV
     }
     if (!instruction.is_open()) adopt(states_[i], *instruction.binding);
   }
-  if (plan_->extent_count == 0 && std::ranges::none_of(plan_->instructions, &PlanInstruction::is_open)) {
+  if (plan_->extent_count == 0 &&
+      std::ranges::none_of(plan_->instructions, &PlanInstruction::is_open)) {
     bind_ahead();
   }
 }
@@ -114,7 +119,8 @@ void Activation::bind_instruction(std::size_t i) {
   const Binding& binding = *state.recent.front().binding;
   adopt(state, binding);
   for (std::size_t k = 0; k < binding.outputs.size(); ++k) {
-    if (const std::optional<Extent>& extent = binding.outputs[k]) produce(instruction.outputs[k], *extent);
+    if (const std::optional<Extent>& extent = binding.outputs[k])
+      produce(instruction.outputs[k], *extent);
   }
   for (int memory = 0; memory < std::ssize(scratch_); ++memory) {
     tables_[memory][scratch_buffer] =
@@ -124,7 +130,8 @@ void Activation::bind_instruction(std::size_t i) {
 
 void Activation::adopt(State& state, const Binding& binding) {
   state.binding = &binding;
-  if (!binding.expansion || (!state.bodies.empty() && state.bodies[0]->plan_ == binding.expansion)) return;
+  if (!binding.expansion || (!state.bodies.empty() && state.bodies[0]->plan_ == binding.expansion))
+    return;
   if (!state.bodies.empty()) machine_.wait();
   state.bodies.clear();
   state.bodies.push_back(std::make_unique<Activation>(binding.expansion, machine_));
@@ -133,7 +140,8 @@ void Activation::adopt(State& state, const Binding& binding) {
 void Activation::read_sizes(const PlanInstruction& instruction) {
   const Ints shape = extent_of(instruction.inputs[0].value_or(Place{})).shape;
   for (int axis = 0; const Dim& dim : instruction.op->as<ReadSizes>()->shape) {
-    if (const Expression* symbol = dim.expression()) sizes_[symbol->terms[0].symbols[0]] = shape[axis];
+    if (const Expression* symbol = dim.expression())
+      sizes_[symbol->terms[0].symbols[0]] = shape[axis];
     ++axis;
   }
 }
@@ -205,7 +213,8 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
   for (const std::optional<Place>& input : instruction.inputs) {
     inputs.push_back(input ? std::optional(extent_of(*input)) : std::nullopt);
   }
-  const bool infers = instruction.kind == PlanInstruction::Kind::call && !needs_no_check(instruction, open);
+  const bool infers =
+      instruction.kind == PlanInstruction::Kind::call && !needs_no_check(instruction, open);
   std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
   if (infers) outputs = infer_extents(instruction, op, inputs, target.registry);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
@@ -219,7 +228,8 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
     outputs[k] = stated;
   }
 
-  std::shared_ptr<const Binding> binding = make_binding(target, instruction, op, inputs, std::move(outputs));
+  std::shared_ptr<const Binding> binding =
+      make_binding(target, instruction, op, inputs, std::move(outputs));
   if (states_[i].recent.empty()) {
     const auto first = plan_->first_bindings.lock();
     first->resize(states_.size());

@@ -37,6 +37,7 @@ std::shared_ptr<Plan> plan_folded(Graph graph, const CompileOptions& options, co
 /// All of `compile`, for the parts of a composite operator that runs on this device.
 std::shared_ptr<Plan> plan_parts(Graph graph, const Target& target, int device);
 /// The last stage, on a graph whose memory is planned.
-std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target, std::optional<int> device = {});
+std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target,
+                              std::optional<int> device = {});
 
 }  // namespace tenon::detail

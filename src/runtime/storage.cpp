@@ -112,7 +112,9 @@ void Storage::bind_ports() {
     const std::size_t output = i - plan.inputs.size();
     port.place = &(is_input ? plan.inputs[i] : plan.outputs[output]).place;
     if (!is_input && !port.place->is_sized_ahead) port.place = nullptr;
-    port.bytes = port.place == nullptr ? 0 : (is_input ? run.input_extent(i) : run.output_extent(output)).bytes();
+    port.bytes = port.place == nullptr
+                     ? 0
+                     : (is_input ? run.input_extent(i) : run.output_extent(output)).bytes();
     total = checked_add(total, port.bytes);
   }
   machine_.check_room(total);
@@ -136,7 +138,8 @@ void Storage::check_overlap() {
     const bool is_output = i >= inputs;
     if (is_output) output = i - inputs;
     if (start(i) < (is_output ? end_of_all : end_of_output)) {
-      fail("output ", in_quotes(program_.outputs()[output].name), " overlaps another input or output");
+      fail("output ", in_quotes(program_.outputs()[output].name),
+           " overlaps another input or output");
     }
     if (is_output) end_of_output = end;
     end_of_all = std::max(end_of_all, end);
@@ -158,7 +161,8 @@ void Storage::run_from_host(const Queue::Work& work) {
     work();
     for (std::size_t i = inputs; i < ports_.size(); ++i) {
       const auto& [place, bytes, staged] = ports_[i];
-      if (staged.data() != nullptr && place != nullptr) machine_.copy(place->memory, given_[i], staged.data(), bytes);
+      if (staged.data() != nullptr && place != nullptr)
+        machine_.copy(place->memory, given_[i], staged.data(), bytes);
     }
   } catch (...) {
     // The caller may free its tensors. An error from here is the earlier one, so it wins.
@@ -175,7 +179,8 @@ void Storage::enqueue(void* stream) {
   require(memory != host_memory && std::ranges::all_of(ports_, is_there),
           "only a program whose inputs and outputs are all on one GPU can be enqueued");
   check_overlap();
-  for (std::size_t i = 0; i < given_.size(); ++i) activation().address(*ports_[i].place) = given_[i];
+  for (std::size_t i = 0; i < given_.size(); ++i)
+    activation().address(*ports_[i].place) = given_[i];
   machine_.queue(memory)->splice_into(stream, [this] { run_plan(); });
 }
 
@@ -219,7 +224,8 @@ void Storage::reset_variables() const {
 }
 
 void Storage::copy_variables(const Storage& from) const {
-  for (std::size_t i = 0; i < variables_.size(); ++i) write_variable(i, from.variables_[i].data.get());
+  for (std::size_t i = 0; i < variables_.size(); ++i)
+    write_variable(i, from.variables_[i].data.get());
 }
 
 }  // namespace tenon::detail

@@ -53,7 +53,8 @@ Graph adding_decoder() {
   return g;
 }
 
-TEST_CASE_FIXTURE(Shell, "generate continues a prompt, with an encoder or without, until it stops") {
+TEST_CASE_FIXTURE(Shell,
+                  "generate continues a prompt, with an encoder or without, until it stops") {
   save_onnx(adding_decoder(), folder / "decoder.onnx");
   save_tensor(folder / "zero.npy", floats({1, 1, 1}, {0}));
   const std::string command = "generate decoder.onnx zero.npy --ids 1,2 --tokens 5";

@@ -70,10 +70,13 @@ TEST_CASE("an expression equals its arithmetic wherever the guards hold") {
         const Size a = all[first % all.size()];
         const Size b = all[second % all.size()];
         const Size divisor = kind % 16 < 8 ? Size(kind % 5 + 1) : b * b + 1;
-        const std::array<std::function<Size()>, 7> results{
-            [&] { return a + b; },       [&] { return a - b; },     [&] { return a * all[second % 4]; },
-            [&] { return a / divisor; }, [&] { return a % divisor; }, [&] { return min(a, b); },
-            [&] { return Size(a == b ? 1 : 5); }};
+        const std::array<std::function<Size()>, 7> results{[&] { return a + b; },
+                                                           [&] { return a - b; },
+                                                           [&] { return a * all[second % 4]; },
+                                                           [&] { return a / divisor; },
+                                                           [&] { return a % divisor; },
+                                                           [&] { return min(a, b); },
+                                                           [&] { return Size(a == b ? 1 : 5); }};
         all.push_back(results[kind % results.size()]());
       }
       return all;

@@ -87,7 +87,9 @@ TEST_CASE("a body follows a size of the graph around it that none of its own inp
   Graph g;
   const AnyValue length = g.add(ShapeOf{}, g.input<float>("x", {"n"}));
   const AnyValue most = g.input<std::int64_t>("limit", {});
-  g.output("", g.value({g.add_node(Loop{adding, 1}, {yes(g), most, g.constant(floats({1}, {0})), length})}));
+  g.output(
+      "",
+      g.value({g.add_node(Loop{adding, 1}, {yes(g), most, g.constant(floats({1}, {0})), length})}));
   Context context(compile(g));
   for (const std::int64_t n : {3, 5, 0, 3}) {
     const Tensors inputs{Tensor(DType::f32, {n}), integer(4)};

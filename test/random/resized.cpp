@@ -15,7 +15,8 @@ Tensor with_size(const Tensor& tensor, std::int64_t from, std::int64_t to) {
   std::ranges::replace(shape, from, to);
   const Tensor result(tensor.dtype(), shape);
   for (std::int64_t done = 0; done < result.byte_size(); done += tensor.byte_size()) {
-    std::memcpy(result.data() + done, tensor.data(), std::min(tensor.byte_size(), result.byte_size() - done));
+    std::memcpy(result.data() + done, tensor.data(),
+                std::min(tensor.byte_size(), result.byte_size() - done));
   }
   return result;
 }
@@ -51,7 +52,8 @@ void check_other_sizes(const Case& subject, std::uint64_t seed, const Backend& b
                        Resizings& tally) {
   std::vector<std::int64_t> sizes;
   for (const Tensor& input : subject.inputs) {
-    std::ranges::copy_if(input.shape(), std::back_inserter(sizes), [](std::int64_t size) { return size > 1; });
+    std::ranges::copy_if(input.shape(), std::back_inserter(sizes),
+                         [](std::int64_t size) { return size > 1; });
   }
   if (sizes.empty()) return;
   const std::int64_t from = sizes[seed % sizes.size()];

@@ -2,9 +2,9 @@
 
 /// Runs one program on a random graph's inputs, and then on inputs of other sizes.
 
-#include "draft.hpp"
-
 #include <tenon/runtime/backend.hpp>
+
+#include "draft.hpp"
 
 namespace tenon::test {
 
@@ -19,8 +19,8 @@ struct Resizings {
   std::int64_t on_first_plan = 0;
 };
 
-/// Picks one size of the inputs, and changes it wherever they have it: to more, to 1 and to 0. Throws
-/// if the oracle rejects a result.
+/// Picks one size of the inputs, and changes it wherever they have it: to more, to 1 and to 0.
+/// Throws if the oracle rejects a result.
 void check_other_sizes(const Case& subject, std::uint64_t seed, const Backend& backend,
                        Resizings& tally);
 

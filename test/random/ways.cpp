@@ -62,7 +62,7 @@ std::vector<Way> ways_on_cpu() {
   return ways;
 }
 
-std::vector<Way> ways_on_cuda() { 
+std::vector<Way> ways_on_cuda() {
   const Backend gpu = cuda();
   return {way_of("cuda", run_optimised, gpu), way_of("with open sizes", run_with_open_sizes, gpu)};
 }

@@ -26,7 +26,9 @@ Graph decoder(Spelling spelling, bool has_encoder = false) {
   const AnyValue positions = g.input<std::int64_t>("position_ids", {"batch", "new"});
   AnyValue x = g.add(Gather{}, weights(g, {vocabulary, 16}), ids);
   x = x + g.add(Gather{}, weights(g, {400, 16}), positions);
-  if (has_encoder) x = x + g.add(ReduceMean{{1}}, g.input<float>("encoder_hidden_states", {"batch", "frames", 16}));
+  if (has_encoder)
+    x = x +
+        g.add(ReduceMean{{1}}, g.input<float>("encoder_hidden_states", {"batch", "frames", 16}));
   std::vector<std::pair<std::string, AnyValue>> presents;
   for (const std::string layer : {".0.", ".1."}) {
     const auto heads = [&](std::int64_t count) -> AnyValue {
@@ -40,27 +42,38 @@ Graph decoder(Spelling spelling, bool has_encoder = false) {
 
     std::vector<AnyValue> y;
     if (spelling == Spelling::attention) {
-      y = g.values(g.add_node(Attention{.ahead = 0}, {added[0], added[1], added[2], {}, past[0], past[1]}));
+      y = g.values(
+          g.add_node(Attention{.ahead = 0}, {added[0], added[1], added[2], {}, past[0], past[1]}));
     } else if (spelling == Spelling::grouped) {
-      const AnyValue pads = g.add(Concat{}, g.constant(Tensor(DType::i64, {1})), g.add(ShapeOf{1, 2}, ids));
+      const AnyValue pads =
+          g.add(Concat{}, g.constant(Tensor(DType::i64, {1})), g.add(ShapeOf{1, 2}, ids));
       const auto padded = [&](const AnyValue& cache) {
         return g.value({g.add_node(Op(Pad{.axes = {2}}).deferring("pads"), {cache, {}, pads})});
       };
       const AnyValue lengths = g.add(ReduceSum{{1}, false}, mask);
       const AnyValue angles = weights(g, {400, 2});
-      y = g.values(g.add_node(GroupQueryAttention{}, {added[0], added[1], added[2], padded(past[0]), padded(past[1]),
-                                                      lengths, {}, g.add(Cos{}, angles), g.add(Sin{}, angles)}));
+      y = g.values(g.add_node(GroupQueryAttention{}, {added[0],
+                                                      added[1],
+                                                      added[2],
+                                                      padded(past[0]),
+                                                      padded(past[1]),
+                                                      lengths,
+                                                      {},
+                                                      g.add(Cos{}, angles),
+                                                      g.add(Sin{}, angles)}));
     } else {
       const auto joined = [&](int i) -> AnyValue {
         if (spelling == Spelling::concat) return g.add(Concat{-2}, past[i], added[i + 1]);
         return -g.add(Concat{2}, -past[i], -added[i + 1]);
       };
       y = {{}, joined(0), joined(1)};
-      y[0] = g.value({g.add_node(Attention{.ahead = 0},
-                                 {added[0], y[1], y[2], {}, {}, {}, {}, g.add(ShapeOf{2, 3}, past[0])})});
+      y[0] = g.value(
+          {g.add_node(Attention{.ahead = 0},
+                      {added[0], y[1], y[2], {}, {}, {}, {}, g.add(ShapeOf{2, 3}, past[0])})});
     }
     x = g.add(Tanh{}, x + g.add(Reshape{{0, 0, 16}, true}, g.add(SwapAxes{1, 2}, y[0])));
-    presents.insert(presents.end(), {{"present" + layer + "key", y[1]}, {"present" + layer + "value", y[2]}});
+    presents.insert(presents.end(),
+                    {{"present" + layer + "key", y[1]}, {"present" + layer + "value", y[2]}});
   }
   g.output("logits", g.add(MatMul{}, x, weights(g, {16, vocabulary})));
   for (const auto& [name, value] : presents) g.output(name, value);
@@ -85,8 +98,10 @@ void check_logits(const Generator& generator, const Tensor& expected) {
   check_close({Tensor::borrow(generator.logits(), {vocabulary})}, {expected}, 1e-4);
 }
 
-TEST_CASE("each step gives the logits of a run on the whole sequence, however the cache is spelled") {
-  for (const Spelling spelling : {Spelling::concat, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
+TEST_CASE(
+    "each step gives the logits of a run on the whole sequence, however the cache is spelled") {
+  for (const Spelling spelling :
+       {Spelling::concat, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
     INFO(static_cast<int>(spelling));
     const Graph g = decoder(spelling);
     Generator generator(g, {.capacity = 12});
@@ -110,7 +125,8 @@ TEST_CASE("a long prompt runs in pieces, and a sequence can be rewound") {
   const Graph g = decoder(Spelling::concat);
   Generator generator(g, {.capacity = 300});
   Tokens tokens(290);
-  for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<std::int64_t>(i * i % vocabulary);
+  for (std::size_t i = 0; i < tokens.size(); ++i)
+    tokens[i] = static_cast<std::int64_t>(i * i % vocabulary);
   generator.prompt(tokens);
   check_logits(generator, logits_after(g, tokens));
 
@@ -128,7 +144,8 @@ TEST_CASE("a refused token leaves the sequence as it was") {
   const Graph g = decoder(Spelling::attention);
   Generator generator(g, {.capacity = 4});
   generator.prompt(Tokens{1, 2});
-  CHECK_ERROR(generator.prompt(Tokens{1, 2, 3}), "capacity of 4 tokens, but input \"input_ids\" would bring it to 5");
+  CHECK_ERROR(generator.prompt(Tokens{1, 2, 3}),
+              "capacity of 4 tokens, but input \"input_ids\" would bring it to 5");
   CHECK_ERROR(generator.prompt(Tokens{3, vocabulary}), "out of range");
   CHECK_ERROR(generator.step(-1), "a token cannot be -1");
   CHECK_ERROR(generator.prompt({}), "at least one token");
@@ -145,7 +162,8 @@ Graph summing_decoder(const Dim& tokens, std::int64_t kept) {
   Graph g;
   const AnyValue ids = g.input<std::int64_t>("input_ids", {1, tokens});
   const AnyValue past = g.input<float>("past", {1, "steps", vocabulary});
-  const AnyValue all = g.add(Concat{1}, past, g.add(Gather{}, weights(g, {vocabulary, vocabulary}), ids));
+  const AnyValue all =
+      g.add(Concat{1}, past, g.add(Gather{}, weights(g, {vocabulary, vocabulary}), ids));
   g.output("logits", g.add(ReduceSum{{1}}, all));
   g.output("present", g.add(Slice{{-kept}, {1000}, {1}}, all));
   return g;
@@ -171,9 +189,11 @@ TEST_CASE("a decoder takes an encoder's results") {
   const Graph g = decoder(Spelling::concat, true);
   Generator generator(g);
   REQUIRE(generator.other_inputs().size() == 1);
-  CHECK_ERROR(generator.step(1), "input \"encoder_hidden_states\" of the decoder has not been given");
+  CHECK_ERROR(generator.step(1),
+              "input \"encoder_hidden_states\" of the decoder has not been given");
   for (const std::int64_t frames : {5, 9}) {
-    const NamedTensors encoded{{"encoder_hidden_states", Tensor::random(DType::f32, {1, frames, 16}, frames)}};
+    const NamedTensors encoded{
+        {"encoder_hidden_states", Tensor::random(DType::f32, {1, frames, 16}, frames)}};
     generator.reset();
     generator.set_inputs(encoded);
     generator.prompt(Tokens{1, 2});
@@ -181,17 +201,20 @@ TEST_CASE("a decoder takes an encoder's results") {
     check_logits(generator, logits_after(g, {1, 2, 6}, encoded));
   }
   CHECK(generator.program().plan_count() == 1);
-  CHECK_ERROR(generator.set_inputs({{"input_ids", Tensor()}}), "no input \"input_ids\" that is left");
+  CHECK_ERROR(generator.set_inputs({{"input_ids", Tensor()}}),
+              "no input \"input_ids\" that is left");
 }
 
 TEST_CASE("tokens are drawn in proportion to their probabilities, within top-k and top-p") {
-  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), -INFINITY, std::log(0.2F), std::log(0.3F)};
+  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), -INFINITY, std::log(0.2F),
+                                  std::log(0.3F)};
   const auto check_shares = [&](const Sampling& settings, const std::vector<double>& expected) {
     constexpr int draws = 20'000;
     detail::Sampler sampler(settings);
     std::vector<double> shares(logits.size());
     for (int i = 0; i < draws; ++i) shares.at(sampler.choose(logits)) += 1.0 / draws;
-    for (std::size_t i = 0; i < shares.size(); ++i) CHECK(std::abs(shares[i] - expected[i]) <= (expected[i] > 0 ? 0.015 : 0));
+    for (std::size_t i = 0; i < shares.size(); ++i)
+      CHECK(std::abs(shares[i] - expected[i]) <= (expected[i] > 0 ? 0.015 : 0));
   };
   check_shares({}, {0, 1, 0, 0, 0});
   check_shares({.temperature = 1}, {0.1, 0.4, 0, 0.2, 0.3});

@@ -16,7 +16,8 @@ AnyValue size_list(Graph& g, const std::vector<std::int64_t>& values) {
   return g.constant(Tensor::of({std::ssize(values)}, values));
 }
 
-AnyValue deferred_to(const AnyValue& list, const Op& op, std::string_view attribute, const AnyValue& x) {
+AnyValue deferred_to(const AnyValue& list, const Op& op, std::string_view attribute,
+                     const AnyValue& x) {
   return x.graph().value({x.graph().add_node(op.deferring(attribute), {x, list})});
 }
 
@@ -38,7 +39,8 @@ int plans_for(const Graph& g, const std::vector<std::vector<Ints>>& runs) {
 Graph exported_layer() {
   Graph g;
   const AnyValue x = g.input<float>("x", {"batch", "length", 8});
-  const AnyValue table = deferred_to(g.add(ShapeOf{1, 2}, x), Slice{.starts = {0}}, "ends", weights(g, {40, 8}));
+  const AnyValue table =
+      deferred_to(g.add(ShapeOf{1, 2}, x), Slice{.starts = {0}}, "ends", weights(g, {40, 8}));
   const AnyValue h = g.add(Tanh{}, g.add(MatMul{}, x + table, weights(g, {8, 8})));
   const AnyValue heads = g.add(Concat{}, g.add(ShapeOf{0, 2}, h), size_list(g, {2, 4}));
   const AnyValue q = g.add(Transpose{{0, 2, 1, 3}}, deferred_to(heads, Reshape{}, "shape", h));
@@ -49,18 +51,21 @@ Graph exported_layer() {
 }
 
 TEST_CASE("one plan serves every size, down to 1 and 0") {
-  CHECK(plans_for(exported_layer(),
-                  {{{2, 5, 8}}, {{3, 40, 8}}, {{2, 1, 8}}, {{2, 0, 8}}, {{0, 3, 8}}, {{2, 5, 8}}}) == 1);
+  CHECK(plans_for(
+            exported_layer(),
+            {{{2, 5, 8}}, {{3, 40, 8}}, {{2, 1, 8}}, {{2, 0, 8}}, {{0, 3, 8}}, {{2, 5, 8}}}) == 1);
 }
 
 TEST_CASE("a batch of one has a plan of its own, whether it comes first or later") {
-  CHECK(plans_for(exported_layer(), {{{1, 1, 8}}, {{1, 9, 8}}, {{2, 0, 8}}, {{4, 7, 8}}, {{1, 2, 8}}}) == 2);
+  CHECK(plans_for(exported_layer(),
+                  {{{1, 1, 8}}, {{1, 9, 8}}, {{2, 0, 8}}, {{4, 7, 8}}, {{1, 2, 8}}}) == 2);
   CHECK(plans_for(exported_layer(), {{{4, 7, 8}}, {{1, 9, 8}}}) == 2);
 }
 
 TEST_CASE("results do not depend on the sizes that came before") {
   const Model used(exported_layer());
-  for (const Ints& shape : {Ints{3, 7, 8}, Ints{1, 7, 8}, Ints{1, 1, 8}, Ints{2, 1, 8}, Ints{2, 33, 8}}) {
+  for (const Ints& shape :
+       {Ints{3, 7, 8}, Ints{1, 7, 8}, Ints{1, 1, 8}, Ints{2, 1, 8}, Ints{2, 33, 8}}) {
     const Tensors inputs{ramp(shape)};
     used.program(inputs);
     CHECK(used.run(inputs) == Model(exported_layer()).run(inputs));
@@ -83,8 +88,8 @@ TEST_CASE("resizing takes the same pixels whether its sizes are open or fixed") 
   using enum Resize::Coordinates;
   using Rounding = Resize::Rounding;
   for (const auto coordinates : {half_pixel, pytorch_half_pixel, asymmetric, align_corners}) {
-    for (const auto rounding : {Rounding::round_prefer_floor, Rounding::round_prefer_ceil, Rounding::floor,
-                                Rounding::ceil, Rounding::ceil_if_shrinking}) {
+    for (const auto rounding : {Rounding::round_prefer_floor, Rounding::round_prefer_ceil,
+                                Rounding::floor, Rounding::ceil, Rounding::ceil_if_shrinking}) {
       Resize resize{.scales = {7, 3}};
       resize.coordinates = coordinates;
       resize.rounding = rounding;
@@ -112,14 +117,16 @@ TEST_CASE("sizes that were equal may broadcast later") {
   const AnyValue a = g.input<float>("a", {"m", 3});
   const AnyValue b = g.input<float>("b", {"n", 3});
   g.output("y", g.add(Exp{}, a * 2) + b);
-  CHECK(plans_for(g, {{{4, 3}, {4, 3}}, {{1, 3}, {5, 3}}, {{5, 3}, {1, 3}}, {{2, 3}, {2, 3}}}) == 3);
+  CHECK(plans_for(g, {{{4, 3}, {4, 3}}, {{1, 3}, {5, 3}}, {{5, 3}, {1, 3}}, {{2, 3}, {2, 3}}}) ==
+        3);
 }
 
 TEST_CASE("sizes that are computed in floats, and branches on sizes, follow the inputs") {
   Graph g;
   const AnyValue x = g.input<float>("x", {"n"});
   const AnyValue n = g.add(ShapeOf{}, x);
-  const AnyValue third = g.add<std::int64_t>(Cast{}, g.add(Floor{}, g.add<float>(Cast{}, n) * 0.3F));
+  const AnyValue third =
+      g.add<std::int64_t>(Cast{}, g.add(Floor{}, g.add<float>(Cast{}, n) * 0.3F));
   const auto branch = [](float factor) {
     Graph body;
     body.output("", body.input("x", {DType::f32}) * factor);
@@ -165,7 +172,8 @@ TEST_CASE("a refusal names the input and the dimension, and leaves the state who
   };
   CHECK(run({2, 3}, {3, 4}) == Ints{2, 4});
   CHECK_ERROR(run({2, 6}, {6, 4}), "dimension \"depth\" of input \"a\" is 6, but its bound is 5");
-  CHECK_ERROR(run({2, 3}, {4, 4}), "\"depth\" of input \"a\" is 3 and \"inner\" of input \"b\" is 4");
+  CHECK_ERROR(run({2, 3}, {4, 4}),
+              "\"depth\" of input \"a\" is 3 and \"inner\" of input \"b\" is 4");
   CHECK_ERROR(run({1LL << 40, 0}, {0, 1LL << 40}), "\"rows\" of input \"a\" is 1099511627776");
   const Tensors inputs{ramp({2, 3}), ramp({3, 4})};
   const Tensors wrong{ramp({2, 5})};
@@ -176,7 +184,8 @@ TEST_CASE("a refusal names the input and the dimension, and leaves the state who
 }
 
 TEST_CASE("bounds set the memory aside at once, and a repeated size allocates nothing") {
-  Context context(compile(exported_layer(), {.backend = cpu({1}), .bounds = {{"batch", 4}, {"length", 40}}}));
+  Context context(
+      compile(exported_layer(), {.backend = cpu({1}), .bounds = {{"batch", 4}, {"length", 40}}}));
   const std::int64_t reserved = context.allocated_bytes();
   CHECK(reserved > 4 * 40 * 8 * 4);
   for (const Ints& shape : {Ints{2, 9, 8}, Ints{4, 40, 8}, Ints{1, 1, 8}}) {
@@ -197,7 +206,8 @@ TEST_CASE("serving ever more sizes takes no more memory") {
   Context context(compile(g, {cpu({1})}));
   std::vector<float> elements(3000);
   const auto live_after = [&](std::int64_t from, std::int64_t to) {
-    for (std::int64_t n = from; n > to; --n) context.run({Tensor::borrow(std::span(elements).first(n), {n})});
+    for (std::int64_t n = from; n > to; --n)
+      context.run({Tensor::borrow(std::span(elements).first(n), {n})});
     return std::pair(live_allocations(), context.allocated_bytes());
   };
   const auto early = live_after(3000, 2900);
@@ -231,9 +241,11 @@ TEST_CASE("inputs and outputs go by name") {
   g.output("difference", a - g.input<float>("b", {"n"}));
   const Model model(g);
   const Tensor one = floats({1}, {1});
-  CHECK(model.run_named({{"b", one}, {"a", floats({1}, {5})}}) == NamedTensors{{"difference", floats({1}, {4})}});
+  CHECK(model.run_named({{"b", one}, {"a", floats({1}, {5})}}) ==
+        NamedTensors{{"difference", floats({1}, {4})}});
   CHECK_ERROR(model.run_named({{"a", one}}), "input \"b\" is missing");
-  CHECK_ERROR(model.run_named({{"a", one}, {"b", one}, {"c", one}}), "there is no input named \"c\"");
+  CHECK_ERROR(model.run_named({{"a", one}, {"b", one}, {"c", one}}),
+              "there is no input named \"c\"");
 }
 
 TEST_CASE("a plan prints its guards and its instructions") {

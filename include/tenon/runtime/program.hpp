@@ -67,7 +67,8 @@ class Context {
     /// The node, as in `Conv+Relu "stem"`.
     std::string step;
     double seconds;
-    /// Its arithmetic and its memory traffic. Those of a user's kernel or a subgraph are not counted.
+    /// Its arithmetic and its memory traffic. Those of a user's kernel or a subgraph are not
+    /// counted.
     double flops = 0;
     std::int64_t bytes = 0;
   };

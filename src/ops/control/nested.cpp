@@ -47,14 +47,16 @@ std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports
     for (const Entry input : part.inputs) {
       inputs.push_back(input ? std::optional(types[input.node]) : std::nullopt);
     }
-    types[id] = infer_node(part, {std::move(inputs), {{part.outputs[0].dtype}}}, body.registry()).output_type(0);
+    types[id] = infer_node(part, {std::move(inputs), {{part.outputs[0].dtype}}}, body.registry())
+                    .output_type(0);
   }
   return types;
 }
 
 std::vector<TensorType> detail::part_types(const Graph& body, const Lowering& node) {
   std::vector<std::optional<TensorType>> types;
-  for (const Operand& input : node.inputs()) types.emplace_back(TensorType{input.dtype, input.shape});
+  for (const Operand& input : node.inputs())
+    types.emplace_back(TensorType{input.dtype, input.shape});
   return part_types(body, Ports(std::move(types), {}));
 }
 
@@ -70,19 +72,23 @@ void lower_links(const Graph& body, detail::Lowering& node) {
   for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
   for (NodeId id = 0; id < body.size(); ++id) {
     if (body[id].op.is<Input>()) continue;
-    require(body[id].op.record().lower != nullptr || is_formula(body[id]), body[id], " cannot be fused");
+    require(body[id].op.record().lower != nullptr || is_formula(body[id]), body[id],
+            " cannot be fused");
     std::vector<std::optional<detail::Operand>> inputs;
-    for (const Entry input : body[id].inputs) inputs.push_back(input ? values[input.node] : std::nullopt);
-    const detail::Operand output = id == body.outputs()[0].entry.node
-                                       ? node.output(0)
-                                       : node.temporary(types[id].element(), types[id].shape.sizes());
+    for (const Entry input : body[id].inputs)
+      inputs.push_back(input ? values[input.node] : std::nullopt);
+    const detail::Operand output =
+        id == body.outputs()[0].entry.node
+            ? node.output(0)
+            : node.temporary(types[id].element(), types[id].shape.sizes());
     values[id] = output;
     node.lower(body[id].op, std::move(inputs), {output});
   }
 }
 
 /// Returns where its result is. `stored` has the operand for each input of the body, by its node.
-detail::Operand lower_contraction(const Node& part, DType dtype, std::span<const detail::Operand* const> stored,
+detail::Operand lower_contraction(const Node& part, DType dtype,
+                                  std::span<const detail::Operand* const> stored,
                                   const Registry& registry, detail::Lowering& node) {
   std::vector<std::optional<detail::Operand>> arguments(part.inputs.size());
   std::vector<std::optional<TensorType>> types(part.inputs.size());
@@ -93,9 +99,11 @@ detail::Operand lower_contraction(const Node& part, DType dtype, std::span<const
     arguments[i] = *argument;
     types[i] = {argument->dtype, argument->shape};
   }
-  const Ints shape = detail::infer_node(part, {std::move(types), {{dtype}}}, registry).output(0).sizes();
+  const Ints shape =
+      detail::infer_node(part, {std::move(types), {{dtype}}}, registry).output(0).sizes();
   const detail::Operand& y = node.output(0);
-  const detail::Operand result = dtype == y.dtype && shape == y.shape ? y : node.temporary(dtype, shape);
+  const detail::Operand result =
+      dtype == y.dtype && shape == y.shape ? y : node.temporary(dtype, shape);
   node.lower(part.op, std::move(arguments), {result});
   return result;
 }
@@ -165,8 +173,9 @@ void Fused::lower(detail::Lowering& node) const {
   }
   // This runs for each new size, so it infers no more than it must.
   const auto lacks_dtype = [&](NodeId id) { return !graph.type({id}).dtype; };
-  const std::vector<TensorType> inferred =
-      detail::any_node(graph, lacks_dtype) ? detail::part_types(graph, node) : std::vector<TensorType>();
+  const std::vector<TensorType> inferred = detail::any_node(graph, lacks_dtype)
+                                               ? detail::part_types(graph, node)
+                                               : std::vector<TensorType>();
   bool has_contraction = false;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& part = graph[id];

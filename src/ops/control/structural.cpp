@@ -17,9 +17,7 @@ namespace {
 
 AnyValue unchanged(const Match& m) { return m["x"]; }
 
-AnyValue reshaped_to_root(const Match& m) {
-  return detail::add_view(m["x"], m.root().shape());
-}
+AnyValue reshaped_to_root(const Match& m) { return detail::add_view(m["x"], m.root().shape()); }
 
 }  // namespace
 
@@ -64,15 +62,14 @@ void Reshape::infer(Inference& types) const {
 }
 
 std::vector<Rule> Reshape::rules() {
-  return {
-      {.name = "drop-reshape-to-same-shape",
-       .pattern = Pattern::of<Reshape>("x"),
-       .when = [](const Match& m) { return same_sizes(m["x"].shape(), m.root().shape()); },
-       .replace = unchanged},
-      {.name = "merge-reshapes",
-       .pattern = Pattern::of<Reshape>(Pattern::of<Reshape>("x").shared()),
-       .when = [](const Match& m) { return m.root().shape().has_extents(); },
-       .replace = reshaped_to_root}};
+  return {{.name = "drop-reshape-to-same-shape",
+           .pattern = Pattern::of<Reshape>("x"),
+           .when = [](const Match& m) { return same_sizes(m["x"].shape(), m.root().shape()); },
+           .replace = unchanged},
+          {.name = "merge-reshapes",
+           .pattern = Pattern::of<Reshape>(Pattern::of<Reshape>("x").shared()),
+           .when = [](const Match& m) { return m.root().shape().has_extents(); },
+           .replace = reshaped_to_root}};
 }
 
 void Unsqueeze::infer(Inference& types) const {
@@ -140,7 +137,8 @@ std::vector<Rule> Transpose::rules() {
   const auto moves_no_data = [](const Match& m) {
     const Shape& x = m["x"].shape();
     Ints moved;
-    for (const std::int64_t axis : m.op<Transpose>("transpose").permutation(x.rank()).axes(x.rank())) {
+    for (const std::int64_t axis :
+         m.op<Transpose>("transpose").permutation(x.rank()).axes(x.rank())) {
       if (!x[axis].is(1)) moved.push_back(axis);
     }
     return std::ranges::is_sorted(moved);

@@ -100,7 +100,8 @@ AnyValue counting(Graph& graph, const Shape& shape, const Size& step) {
     return graph.constant(counting(graph.registry().limits(), shape.sizes(), step.value()));
   }
   const Op range = Op(ops::Range{}).with_types({DType::i64});
-  const AnyValue counts = reshape(add_with_sizes(graph, range, {}, {{"limit", {shape.volume()}}}), shape);
+  const AnyValue counts =
+      reshape(add_with_sizes(graph, range, {}, {{"limit", {shape.volume()}}}), shape);
   return same_size(step, 1) ? counts : formula(std::multiplies{}, counts, size_value(graph, step));
 }
 

@@ -21,7 +21,9 @@ using detail::reshape;
 using detail::Traced;
 
 /// The distance between two positions of an axis, in elements.
-Size stride_of(const Shape& shape, int axis) { return shape.slice(axis + 1, shape.rank()).volume(); }
+Size stride_of(const Shape& shape, int axis) {
+  return shape.slice(axis + 1, shape.rank()).volume();
+}
 
 /// The offset of each index along an axis of `shape`. Looking that up checks the index.
 AnyValue offsets_of(const AnyValue& indices, const Shape& shape, int axis) {
@@ -69,9 +71,11 @@ struct Selection {
     const Shape by_batch = indices.shape().merged({batch_dims, indices.shape().rank() - 1});
     const AnyValue tuples = reshape(indices, by_batch);
     const Shape selected = x.slice(0, axes);
-    AnyValue numbers = positions_along(indices.graph(), by_batch, 0, stride_of(selected, batch_dims - 1));
+    AnyValue numbers =
+        positions_along(indices.graph(), by_batch, 0, stride_of(selected, batch_dims - 1));
     for (int i = batch_dims; i < axes; ++i) {
-      numbers = formula(std::plus{}, numbers, offsets_of(part_of(tuples, 2, i - batch_dims, 1), selected, i));
+      numbers = formula(std::plus{}, numbers,
+                        offsets_of(part_of(tuples, 2, i - batch_dims, 1), selected, i));
     }
     const Shape all{by_batch[0], by_batch[1], 1};
     return reshape(detail::expand_to(numbers, all), {all.volume()});
@@ -91,7 +95,8 @@ AnyValue scattered(const AnyValue& table, const AnyValue& updates, const AnyValu
     return cast(g.add(ScatterRows{reduction}, x, news, numbers), table.dtype());
   }
 
-  const AnyValue sums = formula(std::plus{}, x, detail::ungather(news, numbers, 0, shape[0].extent()));
+  const AnyValue sums =
+      formula(std::plus{}, x, detail::ungather(news, numbers, 0, shape[0].extent()));
   if (reduction == ScatterReduction::add) return cast(sums, table.dtype());
   const auto mean = [&](Traced sum, Traced hits) {
     const Traced quotient = sum / (hits + 1);

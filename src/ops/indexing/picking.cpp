@@ -47,7 +47,8 @@ Shape without_first(const Shape& shape) { return shape.slice(1, shape.rank()); }
 AnyValue unpick(const AnyValue& x, const AnyValue& indices, const Size& size, const Ints& summed) {
   Shape shape = x.shape();
   for (const std::int64_t axis : summed) shape[axis] = 1;
-  const AnyValue y = detail::add_with_sizes(x.graph(), ops::Unpick{.summed = summed}, {x, indices}, {{"size", {size}}});
+  const AnyValue y = detail::add_with_sizes(x.graph(), ops::Unpick{.summed = summed}, {x, indices},
+                                            {{"size", {size}}});
   x.graph().refine(y.entry(), {{}, Shape{size} + shape});
   return y;
 }

@@ -52,7 +52,8 @@ struct DeferredNode {
     const std::int64_t length = type.shape.element_count();
     require(length <= std::int64_t{2} * max_rank, attribute, " has ", length,
             " values, which is too many");
-    KnownElements elements = is_integer(type.element()) ? known_elements(graph, entry) : KnownElements();
+    KnownElements elements =
+        is_integer(type.element()) ? known_elements(graph, entry) : KnownElements();
     elements.resize(length);
     return elements;
   }
@@ -127,8 +128,9 @@ void reshapes(Deferred n) {
   Ints copied;
   for (int i = 0; const KnownElement& code : codes) {
     // A size that depends on data may be 0, which is harmless if it then copies itself.
-    const bool is_copy = code && copies && i < x.rank() && !y[i].has_extent() &&
-                         (is_equal(*code, 0).value_or(false) || (!code->is_constant() && x[i] == *code));
+    const bool is_copy =
+        code && copies && i < x.rank() && !y[i].has_extent() &&
+        (is_equal(*code, 0).value_or(false) || (!code->is_constant() && x[i] == *code));
     if (is_copy) {
       y[i] = x[i];
       copied.push_back(i);

@@ -150,7 +150,8 @@ std::vector<AnyValue> Slice::gradient(const Backward& node) const {
     firsts.values.push_back(taken.start);
     adjoint.steps.push_back(taken.step);
   }
-  const AnyValue spread = detail::add_with_sizes(node.graph(), adjoint, {node.gradient()}, {sizes, firsts});
+  const AnyValue spread =
+      detail::add_with_sizes(node.graph(), adjoint, {node.gradient()}, {sizes, firsts});
   node.graph().refine(spread.entry(), {{}, x});
   return {spread};
 }

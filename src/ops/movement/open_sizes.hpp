@@ -47,15 +47,17 @@ struct Broadcast {
 
 /// A small tensor whose elements follow from sizes. Those of a float type are the bits of a double.
 struct Sizes {
-  static constexpr auto sig = signature(
-      {.name = "Sizes", .types = {"T: {bool, i32, i64, f32, f64}"}, .outputs = {"y: T"}});
+  static constexpr auto sig =
+      signature({.name = "Sizes", .types = {"T: {bool, i32, i64, f32, f64}"}, .outputs = {"y: T"}});
   std::vector<Size> values;
   Ints shape;
   std::string text = concat("[", join(values, ","), "]");
-  static constexpr auto attrs = fields(field("values", &Sizes::text), field("shape", &Sizes::shape));
+  static constexpr auto attrs =
+      fields(field("values", &Sizes::text), field("shape", &Sizes::shape));
 
   Sizes() = default;
-  Sizes(std::vector<Size> elements, const Ints& sizes) : values(std::move(elements)), shape(sizes) {}
+  Sizes(std::vector<Size> elements, const Ints& sizes)
+      : values(std::move(elements)), shape(sizes) {}
   void infer(Inference& types) const;
   Tensor tensor(DType dtype, const SizeValues& sizes) const;
 };
@@ -72,7 +74,8 @@ struct ReadSizes {
   explicit ReadSizes(Shape sizes = {}) : shape(std::move(sizes)) {}
 };
 
-/// The ordinary operator for one of the first three, at these sizes. Any other is returned as it is.
+/// The ordinary operator for one of the first three, at these sizes. Any other is returned as it
+/// is.
 Op at_sizes(const Op& op, const SizeValues& sizes);
 /// The same, if guards have made all its sizes constants.
 Op with_constant_sizes(const Op& op);
@@ -80,7 +83,9 @@ Op with_constant_sizes(const Op& op);
 /// A constant, if all the values are.
 AnyValue sizes_value(Graph& graph, std::vector<Size> values, const Ints& shape,
                      DType dtype = DType::i64);
-inline AnyValue size_value(Graph& graph, const Size& size) { return sizes_value(graph, {size}, {}); }
+inline AnyValue size_value(Graph& graph, const Size& size) {
+  return sizes_value(graph, {size}, {});
+}
 
 struct SizeAttribute {
   std::string_view name;

@@ -81,7 +81,8 @@ class PartialEvaluator {
   /// What is known of the elements of the node's output. Unknown ones at the end may be left off.
   KnownElements result(const Node& node) {
     if (const auto* constant = node.op.as<Constant>()) return of_constant(constant->value);
-    if (const auto* sizes = node.op.as<Sizes>()) return {sizes->values.begin(), sizes->values.end()};
+    if (const auto* sizes = node.op.as<Sizes>())
+      return {sizes->values.begin(), sizes->values.end()};
     if (node.op.sig().traits.view) return elements(node.inputs[0]);
     if (node.op.record().trace != nullptr) return of_formula(node);
 
@@ -127,7 +128,9 @@ class PartialEvaluator {
   }
 
   /// An operand whose elements are bytes, so that its offset is the position of its first.
-  Operand positions_in(Entry entry) const { return {{}, DType::u8, graph_.type(entry).shape.sizes()}; }
+  Operand positions_in(Entry entry) const {
+    return {{}, DType::u8, graph_.type(entry).shape.sizes()};
+  }
 
   /// For an operator whose first input is a list too.
   KnownElements of_list(const Op& op, const Node& node) {
@@ -149,7 +152,8 @@ class PartialEvaluator {
     } else if (op.is<ops::ReduceProd>() && node.outputs[0].dtype == DType::i64) {
       const Traced times = Traced::input(0, DType::i64) * Traced::input(1, DType::i64);
       y.emplace_back(1);
-      for (const KnownElement& factor : x) y[0] = evaluate_on_sizes(times, std::array{y[0], factor});
+      for (const KnownElement& factor : x)
+        y[0] = evaluate_on_sizes(times, std::array{y[0], factor});
     }
     return y;
   }
@@ -162,7 +166,8 @@ class PartialEvaluator {
     for (const Entry input : node.inputs) {
       if (!input || !is_size_list(graph_.type(input))) return {};
       loads.push_back(Traced::input(static_cast<int>(loads.size()), graph_.type(input).element()));
-      inputs.push_back(viewed(elements(input), broadcast_to(positions_in(input), type.shape.sizes())));
+      inputs.push_back(
+          viewed(elements(input), broadcast_to(positions_in(input), type.shape.sizes())));
       if (std::ranges::none_of(inputs.back(), &KnownElement::has_value)) return {};
     }
     const Traced body =

@@ -1,5 +1,6 @@
-/// Evaluates a formula on sizes. Integer arithmetic stays algebra, and a comparison becomes a guard.
-/// Exporters also compute sizes in floats, as in floor(size * 0.5), and each such step is a symbol.
+/// Evaluates a formula on sizes. Integer arithmetic stays algebra, and a comparison becomes a
+/// guard. Exporters also compute sizes in floats, as in floor(size * 0.5), and each such step is a
+/// symbol.
 
 #include <bit>
 
@@ -27,7 +28,8 @@ std::int64_t converted(std::int64_t value, DType from, DType to) {
   if (to == DType::boolean) return (is_real(from) ? real != 0 : value != 0) ? 1 : 0;
   if (to == DType::f32 && !is_real(from)) return bits_of(static_cast<float>(value), to);
   if (is_real(to)) return bits_of(is_real(from) ? real : static_cast<double>(value), to);
-  if (to == DType::i32) return is_real(from) ? convert<std::int32_t>(real) : static_cast<int>(value);
+  if (to == DType::i32)
+    return is_real(from) ? convert<std::int32_t>(real) : static_cast<int>(value);
   return is_real(from) ? convert<std::int64_t>(real) : value;
 }
 
@@ -84,8 +86,9 @@ Size integer_step(Primitive primitive, const Size& a, const Size& b) {
       break;
     default: break;
   }
-  return applied(concat("primitive_", static_cast<int>(primitive)), {a, b},
-                 [=](std::span<const std::int64_t> in) { return evaluate(primitive, in[0], in[1]); });
+  return applied(
+      concat("primitive_", static_cast<int>(primitive)), {a, b},
+      [=](std::span<const std::int64_t> in) { return evaluate(primitive, in[0], in[1]); });
 }
 
 class SizeFormula {

@@ -218,7 +218,8 @@ bool is_untouched(const Resize& op, int i) {
 
 /// The scale of the `i`th axis that the operator names, if that is given and is a whole number.
 std::optional<std::int64_t> whole_scale(const Resize& op, int i) {
-  const bool is_whole = op.sizes.empty() && op.scales[i] >= 1 && op.scales[i] == std::floor(op.scales[i]);
+  const bool is_whole =
+      op.sizes.empty() && op.scales[i] >= 1 && op.scales[i] == std::floor(op.scales[i]);
   return is_whole ? std::optional(detail::convert<std::int64_t>(op.scales[i])) : std::nullopt;
 }
 
@@ -227,9 +228,11 @@ bool repeats_elements(const Resize& op) {
   using enum Resize::Coordinates;
   using Rounding = Resize::Rounding;
   const bool is_centred = op.coordinates == half_pixel || op.coordinates == pytorch_half_pixel;
-  const bool rounds = op.rounding == Rounding::round_prefer_floor || op.rounding == Rounding::round_prefer_ceil;
+  const bool rounds =
+      op.rounding == Rounding::round_prefer_floor || op.rounding == Rounding::round_prefer_ceil;
   const bool floors = op.rounding == Rounding::floor || op.rounding == Rounding::ceil_if_shrinking;
-  return op.mode == Resize::Mode::nearest && (is_centred ? rounds : op.coordinates == asymmetric && floors);
+  return op.mode == Resize::Mode::nearest &&
+         (is_centred ? rounds : op.coordinates == asymmetric && floors);
 }
 
 /// The usual upsampling needs no table, so it takes open sizes. Returns null for any other.
@@ -245,7 +248,8 @@ AnyValue repeated(const Resize& op, AnyValue x) {
     const std::int64_t scale = whole_scale(op, i).value_or(1);
     if (scale == 1) continue;
     const AnyValue outputs = detail::counting(x.graph(), {x.shape()[named[i]].extent() * scale});
-    x = x.graph().add(Gather{named[i]}, x, detail::formula([=](Traced out) { return out / scale; }, outputs));
+    x = x.graph().add(Gather{named[i]}, x,
+                      detail::formula([=](Traced out) { return out / scale; }, outputs));
   }
   return x;
 }
@@ -278,7 +282,8 @@ void Resize::infer(Inference& types) const {
     if (is_untouched(*this, i)) continue;
     if (dim.known()) {
       dim = Resampling(*this, types.input(0), i).count();
-    } else if (const std::optional<std::int64_t> scale = whole_scale(*this, i); scale && dim.has_extent()) {
+    } else if (const std::optional<std::int64_t> scale = whole_scale(*this, i);
+               scale && dim.has_extent()) {
       dim = dim.extent() * *scale;
     } else {
       dim = sizes.empty() || keeps_aspect(*this) ? Dim() : Dim(sizes[i]);

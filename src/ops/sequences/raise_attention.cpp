@@ -15,8 +15,8 @@
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
-#include "ops/sequences/heads.hpp"
 #include "ops/reductions/raising.hpp"
+#include "ops/sequences/heads.hpp"
 
 namespace tenon::detail::raising {
 namespace {

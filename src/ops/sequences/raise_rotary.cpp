@@ -11,8 +11,8 @@
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
-#include "ops/sequences/heads.hpp"
 #include "ops/reductions/raising.hpp"
+#include "ops/sequences/heads.hpp"
 
 namespace tenon::detail::raising {
 namespace {

@@ -7,18 +7,18 @@
 #include "engine/work.hpp"
 #include "graph/infer.hpp"
 #include "op/body.hpp"
-#include "runtime/chains.hpp"
 #include "runtime/binding/control.hpp"
 #include "runtime/binding/kernel_step.hpp"
+#include "runtime/chains.hpp"
 #include "runtime/named_calls.hpp"
 
 namespace tenon::detail {
 namespace {
 
 /// In the order of `Call`.
-constexpr std::string_view call_names[] = {
-    "map",  "copy",           "gather",       "scatter", "reduce", "matmul",
-    "conv", "conv_transpose", "conv_weights", "pool",    "unpool", "scan"};
+constexpr std::string_view call_names[] = {"map",          "copy",   "gather", "scatter",
+                                           "reduce",       "matmul", "conv",   "conv_transpose",
+                                           "conv_weights", "pool",   "unpool", "scan"};
 static_assert(std::size(call_names) == std::variant_size_v<Call>);
 
 Located located(const Place& place, const Extent& extent) {
@@ -93,7 +93,9 @@ class Binder {
 
   /// Whether running it would change nothing.
   bool is_idle() const {
-    const auto is_empty = [](const std::optional<Extent>& each) { return each && each->bytes() == 0; };
+    const auto is_empty = [](const std::optional<Extent>& each) {
+      return each && each->bytes() == 0;
+    };
     const auto writes = [](const Port& port) { return port.access == Port::Access::mutated; };
     return !binding_.outputs.empty() && std::ranges::all_of(binding_.outputs, is_empty) &&
            std::ranges::none_of(op_.sig().inputs, writes) && !Node{op_, ""}.has_effects();
@@ -117,7 +119,8 @@ class Binder {
     std::vector<Call> calls;
     Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits());
     const Shortcuts* shortcuts = engines_.shortcuts();
-    if (shortcuts != nullptr && std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
+    if (shortcuts != nullptr &&
+        std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
       std::optional<Shortcut> call = chain_for(op_, node, *shortcuts);
       if (!call) call = named_call_for(op_, node);
       if (call) {
@@ -192,9 +195,10 @@ std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruct
   return extents;
 }
 
-std::shared_ptr<const Binding> make_binding(const Target& target, const PlanInstruction& instruction,
-                                    const Op& op, std::span<const std::optional<Extent>> inputs,
-                                    std::vector<std::optional<Extent>> outputs) {
+std::shared_ptr<const Binding> make_binding(const Target& target,
+                                            const PlanInstruction& instruction, const Op& op,
+                                            std::span<const std::optional<Extent>> inputs,
+                                            std::vector<std::optional<Extent>> outputs) {
   const auto binding = std::make_shared<Binding>();
   binding->outputs = std::move(outputs);
   const bool holds_plans = instruction.kind != PlanInstruction::Kind::call ||

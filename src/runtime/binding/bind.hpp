@@ -46,8 +46,9 @@ std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruct
                                                  const Registry& registry);
 
 /// `op` is the instruction's operator, with no attribute left open.
-std::shared_ptr<const Binding> make_binding(const Target& target, const PlanInstruction& instruction,
-                                    const Op& op, std::span<const std::optional<Extent>> inputs,
-                                    std::vector<std::optional<Extent>> outputs);
+std::shared_ptr<const Binding> make_binding(const Target& target,
+                                            const PlanInstruction& instruction, const Op& op,
+                                            std::span<const std::optional<Extent>> inputs,
+                                            std::vector<std::optional<Extent>> outputs);
 
 }  // namespace tenon::detail

@@ -14,7 +14,8 @@ namespace {
 void call_body(const Invocation& caller, Activation& body, std::span<const Operand> arguments) {
   const std::size_t count = body.plan().inputs.size();
   for (std::size_t i = 0; i < count; ++i) give(body, i, caller.frame(), arguments.last(count)[i]);
-  run_body(caller, body, [&](std::size_t i, const Extent& extent) { return caller.output(i, extent); });
+  run_body(caller, body,
+           [&](std::size_t i, const Extent& extent) { return caller.output(i, extent); });
 }
 
 Control bind_branch(const ControlNode& node, Binding& binding) {
@@ -43,7 +44,8 @@ Graph parts_of(const ControlNode& node) {
     types[i] = {dtype, shape};
     arguments.push_back(
         address.constant
-            ? graph.constant(Tensor::borrow(dtype, shape, address.constant.get() + address.offset, address.constant))
+            ? graph.constant(Tensor::borrow(dtype, shape, address.constant.get() + address.offset,
+                                            address.constant))
             : graph.input(concat("input_", i), {dtype, shape}));
   }
   std::vector<TensorType> results;
@@ -95,7 +97,8 @@ void give(Activation& body, std::size_t input, std::byte* data, DType dtype, con
 
 Step StepBuilder::take() {
   std::vector<Step> steps;
-  for (const Call& call : std::exchange(calls_, {})) steps.push_back(engines_.prepare(call, scratch_));
+  for (const Call& call : std::exchange(calls_, {}))
+    steps.push_back(engines_.prepare(call, scratch_));
   return in_sequence(std::move(steps));
 }
 

@@ -40,7 +40,8 @@ void run_body(const Invocation& caller, Activation& body, const PlaceOutput& pla
   const std::vector<NamedPlace>& outputs = body.plan().outputs;
   body.bind();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].place.is_sized_ahead) body.address(outputs[i].place) = place(i, body.output_extent(i));
+    if (outputs[i].place.is_sized_ahead)
+      body.address(outputs[i].place) = place(i, body.output_extent(i));
   }
   body.run();
   for (std::size_t i = 0; i < outputs.size(); ++i) {

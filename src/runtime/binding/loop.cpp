@@ -1,6 +1,6 @@
-/// A loop. Its body reads the carried values where the last iteration left them, and writes the next
-/// ones to the other of two slots, so nothing is copied between iterations. On the host it writes
-/// each row of a stack in place too.
+/// A loop. Its body reads the carried values where the last iteration left them, and writes the
+/// next ones to the other of two slots, so nothing is copied between iterations. On the host it
+/// writes each row of a stack in place too.
 
 #include "core/limits.hpp"
 #include "ops/control/control.hpp"
@@ -59,7 +59,8 @@ class BoundLoop {
       caller.slot(i).lend(frame.at(rooms_[i].address), rooms_[i].bytes);
     }
     give(body, 0, frame, trip_);
-    for (std::size_t i = 0; i < arguments_.size(); ++i) give(body, body_controls + i, frame, arguments_[i]);
+    for (std::size_t i = 0; i < arguments_.size(); ++i)
+      give(body, body_controls + i, frame, arguments_[i]);
 
     const auto most = caller.read<std::int64_t>(limit_);
     if (!is_on_host_) reset_trip_(frame);
@@ -100,7 +101,8 @@ class BoundLoop {
     if (whole == nullptr && trip > 0) {
       const Ints& earlier = caller.produced(output).shape;
       if (earlier.slice(1, earlier.size()) != slice.shape) {
-        fail("it cannot stack ", TensorType{slice.dtype, earlier.slice(1, earlier.size())}, " and ", slice.type());
+        fail("it cannot stack ", TensorType{slice.dtype, earlier.slice(1, earlier.size())}, " and ",
+             slice.type());
       }
     }
     return caller.output(output, stack, trip * slice.bytes()) + trip * slice.bytes();
@@ -128,8 +130,8 @@ class BoundLoop {
     for (std::size_t i = body_controls; i < plan.outputs.size(); ++i) {
       const std::size_t output = i - body_controls;
       if (!is_stacked(i)) {
-        const Extent last =
-            trips > 0 ? body.output_extent(i) : Extent{arguments_[output].dtype, arguments_[output].shape};
+        const Extent last = trips > 0 ? body.output_extent(i)
+                                      : Extent{arguments_[output].dtype, arguments_[output].shape};
         caller.copy(caller.output(output, last), body.address(plan.inputs[i].place), last.bytes());
       } else if (const Extent* whole = caller.expected(output)) {
         require(trips == whole->shape[0], "it ran ", trips, " iterations, not ", whole->shape[0]);

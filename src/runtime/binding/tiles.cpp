@@ -23,7 +23,8 @@ struct TilePart {
     const Frame& frame = caller.frame();
     for (const PartStep& load : loads) load(frame, start);
     for (std::size_t i = 0; i < arguments.size(); ++i) give(body, i, frame, arguments[i]);
-    run_body(caller, body, [&](std::size_t i, const Extent& /*extent*/) { return frame.at(results[i]); });
+    run_body(caller, body,
+             [&](std::size_t i, const Extent& /*extent*/) { return frame.at(results[i]); });
     for (const PartStep& store : stores) store(frame, start);
   }
 };
@@ -51,7 +52,8 @@ class TileBuilder {
       if (op_.output_axes[i] < 0) work_->copy(sums[i], operands_.output(i));
     }
     const Step end = work_.take();
-    return [=, workspace = node_.workspace_for(bodies), size = op_.size, step = op_.step](Invocation& caller) {
+    return [=, workspace = node_.workspace_for(bodies), size = op_.size,
+            step = op_.step](Invocation& caller) {
       begin(caller.frame());
       for (std::int64_t start = 0; start < size; start += step) {
         const std::size_t which = start + step <= size ? 0 : 1;
@@ -111,7 +113,8 @@ class TileBuilder {
       } else {
         const Traced sum = Traced::input(0, sums[i].dtype) + Traced::input(1, result.dtype);
         work_->map(sum, std::array{sums[i], result}, sums[i]);
-        part.stores.emplace_back([add = work_.take()](const Frame& frame, std::int64_t) { add(frame); });
+        part.stores.emplace_back(
+            [add = work_.take()](const Frame& frame, std::int64_t) { add(frame); });
       }
     }
     return part;

@@ -21,10 +21,11 @@ using Values = std::vector<AnyValue>;
 
 /// The steps that a cache holds: those of the past, and perhaps as many more as `added` has.
 struct ReadSteps {
-  static constexpr auto sig = signature({.name = "ReadSteps",
-                                         .types = {"T: any"},
-                                         .inputs = {"cache: T", "unread past: u8", "unread added?: T"},
-                                         .outputs = {"steps: T"}});
+  static constexpr auto sig =
+      signature({.name = "ReadSteps",
+                 .types = {"T: any"},
+                 .inputs = {"cache: T", "unread past: u8", "unread added?: T"},
+                 .outputs = {"steps: T"}});
   std::int64_t axis = 0;
   static constexpr auto attrs = fields(field("axis", &ReadSteps::axis));
 
@@ -32,7 +33,8 @@ struct ReadSteps {
     Shape steps = types.input(0);
     steps[axis] = Dim();
     types.refine_output(0, steps);
-    steps[axis] = types.input(1)[1].extent() + (types.has_input(2) ? types.input(2)[axis].extent() : 0);
+    steps[axis] =
+        types.input(1)[1].extent() + (types.has_input(2) ? types.input(2)[axis].extent() : 0);
     require(is_at_least(types.input(0)[axis].extent(), steps[axis].extent()).value_or(true),
             "the cache has no room for ", steps[axis], " steps");
     types.refine_output(0, steps);
@@ -44,12 +46,14 @@ struct ReadSteps {
 
 /// Writes steps to a cache, after the past or else from its start.
 struct WriteSteps {
-  static constexpr auto sig = signature({.name = "WriteSteps",
-                                         .types = {"T: any"},
-                                         .inputs = {"mutable cache: T", "steps: T", "unread past: u8"}});
+  static constexpr auto sig =
+      signature({.name = "WriteSteps",
+                 .types = {"T: any"},
+                 .inputs = {"mutable cache: T", "steps: T", "unread past: u8"}});
   std::int64_t axis = 0;
   bool appends = false;
-  static constexpr auto attrs = fields(field("axis", &WriteSteps::axis), field("appends", &WriteSteps::appends));
+  static constexpr auto attrs =
+      fields(field("axis", &WriteSteps::axis), field("appends", &WriteSteps::appends));
 
   void infer(Inference& types) const {
     Shape steps = types.input(0);
@@ -60,8 +64,10 @@ struct WriteSteps {
     const std::int64_t start = appends ? node.input(2).shape[1] : 0;
     const std::int64_t count = node.input(1).shape[axis];
     const std::int64_t tokens = node.input(2).shape[1] + node.input(2).shape[2];
-    require(start + count == tokens, "a cache must keep one step for each token, but this has ", start + count, " for ", tokens);
-    require(start + count <= node.input(0).shape[axis], "the cache has no room for ", start + count, " steps");
+    require(start + count == tokens, "a cache must keep one step for each token, but this has ",
+            start + count, " for ", tokens);
+    require(start + count <= node.input(0).shape[axis], "the cache has no room for ", start + count,
+            " steps");
     node.copy(node.input(1), sliced(node.input(0), axis, start, count));
   }
 };
@@ -70,7 +76,8 @@ struct WriteSteps {
 Entry copied_from(const Graph& graph, Entry entry) {
   for (;;) {
     const Node& node = graph[entry.node];
-    const bool is_copy = node.op.is<ops::Identity>() || (node.op.is<ops::Concat>() && node.inputs.size() == 1);
+    const bool is_copy =
+        node.op.is<ops::Identity>() || (node.op.is<ops::Concat>() && node.inputs.size() == 1);
     if (!is_copy) return entry;
     entry = node.inputs[0];
   }
@@ -81,20 +88,23 @@ std::map<NodeId, std::size_t> find_caches(const Graph& graph) {
   constexpr std::pair<std::string_view, std::string_view> spellings[] = {
       {"past_key_values", "present"}, {"past", "present"}};
   std::map<std::string_view, std::size_t> outputs;
-  for (const Graph::Output& output : graph.outputs()) outputs.emplace(output.name, &output - graph.outputs().data());
+  for (const Graph::Output& output : graph.outputs())
+    outputs.emplace(output.name, &output - graph.outputs().data());
   std::map<NodeId, std::size_t> caches;
   for (const NodeId id : graph.inputs()) {
     for (const auto& [past, present] : spellings) {
       if (!graph[id].name.starts_with(past)) continue;
       const auto found = outputs.find(concat(present, graph[id].name.substr(past.size())));
       // One that comes back as it went in, as an encoder's keys may, does not grow.
-      if (found != outputs.end() && copied_from(graph, graph.outputs()[found->second].entry).node != id) {
+      if (found != outputs.end() &&
+          copied_from(graph, graph.outputs()[found->second].entry).node != id) {
         caches.emplace(id, found->second);
       }
     }
   }
-  require(!caches.empty(), "the model has no cache: no input such as \"past_key_values.0.key\" with an "
-                           "output such as \"present.0.key\"");
+  require(!caches.empty(),
+          "the model has no cache: no input such as \"past_key_values.0.key\" with an "
+          "output such as \"present.0.key\"");
   return caches;
 }
 
@@ -109,21 +119,35 @@ std::pair<TensorType, int> cache_type(const Node& input, std::int64_t capacity) 
   }
   require(type.dtype && !open.empty() && open.size() <= 2, input, " is ", type,
           ", but a cache must leave only its steps and its batch open");
-  require(open.back() > 0 || type.shape.rank() == 1, input, " is ", type, ", but a cache must have an open axis of steps after its first");
+  require(open.back() > 0 || type.shape.rank() == 1, input, " is ", type,
+          ", but a cache must have an open axis of steps after its first");
   for (const std::int64_t axis : open) type.shape[axis] = axis == open.back() ? capacity : 1;
   return {type, static_cast<int>(open.back())};
 }
 
 /// GroupQueryAttention pads its past, and then writes into the padding at positions that are data.
-/// For one sequence whose past is exactly full, that is a concatenation. Returns no values for a form
-/// that is not.
+/// For one sequence whose past is exactly full, that is a concatenation. Returns no values for a
+/// form that is not.
 Values as_plain_attention(const ops::GroupQueryAttention& op, Values inputs) {
-  enum Port : std::uint8_t { query, key, value, past_keys, past_values, lengths, bias, cosines, sines, positions };
+  enum Port : std::uint8_t {
+    query,
+    key,
+    value,
+    past_keys,
+    past_values,
+    lengths,
+    bias,
+    cosines,
+    sines,
+    positions
+  };
   inputs.resize(positions + 1);
   Graph& g = inputs[query].graph();
   for (const Port past : {past_keys, past_values}) {
     const Node& padded = inputs[past].node();
-    if (padded.op.record().tag != &type_tag<ops::Pad> || !g[padded.inputs[0].node].op.is<ReadSteps>()) return {};
+    if (padded.op.record().tag != &type_tag<ops::Pad> ||
+        !g[padded.inputs[0].node].op.is<ReadSteps>())
+      return {};
     inputs[past] = g.value(padded.inputs[0]);
   }
   if (op.window == 0 || (inputs[key].shape().has_rank() && inputs[key].shape()[2].is(0))) return {};
@@ -131,16 +155,18 @@ Values as_plain_attention(const ops::GroupQueryAttention& op, Values inputs) {
     if (!inputs[positions]) inputs[positions] = g.add(ops::ShapeOf{2, 3}, inputs[past_keys]);
     const DType dtype = inputs[query].dtype();
     for (const Port each : {query, key}) {
-      inputs[each] = g.add(ops::RotaryEmbedding{.interleaved = op.interleaved}, inputs[each],
-                           cast(inputs[cosines], dtype), cast(inputs[sines], dtype), inputs[positions]);
+      inputs[each] =
+          g.add(ops::RotaryEmbedding{.interleaved = op.interleaved}, inputs[each],
+                cast(inputs[cosines], dtype), cast(inputs[sines], dtype), inputs[positions]);
     }
   }
   const ops::Attention attention{.scale = op.scale,
                                  .behind = op.window > 0 ? op.window - 1 : -1,
                                  .ahead = op.causal ? 0 : -1,
                                  .cap = op.cap};
-  Values results = g.values(g.add_node(attention, {inputs[query], inputs[key], inputs[value], inputs[bias],
-                                                   inputs[past_keys], inputs[past_values]}));
+  Values results =
+      g.values(g.add_node(attention, {inputs[query], inputs[key], inputs[value], inputs[bias],
+                                      inputs[past_keys], inputs[past_values]}));
   results.pop_back();
   return results;
 }
@@ -151,11 +177,13 @@ std::optional<NodeId> appended_by(const Graph& graph, const Node& write) {
   if (op == nullptr || op->appends || graph.version(write.inputs[0].node) != 1) return std::nullopt;
   const NodeId id = copied_from(graph, write.inputs[1]).node;
   const auto* concat = graph[id].op.as<ops::Concat>();
-  if (concat == nullptr || graph[id].inputs.size() != 2 || graph.type({id}).shape.axis(concat->axis) != op->axis) {
+  if (concat == nullptr || graph[id].inputs.size() != 2 ||
+      graph.type({id}).shape.axis(concat->axis) != op->axis) {
     return std::nullopt;
   }
   const Node& past = graph[copied_from(graph, graph[id].inputs[0]).node];
-  const bool is_own = past.op.is<ReadSteps>() && past.inputs.size() == 2 && past.inputs[0].node == write.inputs[0].node;
+  const bool is_own = past.op.is<ReadSteps>() && past.inputs.size() == 2 &&
+                      past.inputs[0].node == write.inputs[0].node;
   return is_own ? std::optional(id) : std::nullopt;
 }
 
@@ -170,8 +198,8 @@ AnyValue attend_in_place(const Node& node, Values inputs) {
     const Node& read = inputs[each].node();
     const auto* op = read.op.as<ReadSteps>();
     const Shape& shape = inputs[each].shape();
-    if (op == nullptr || op->axis != 2 || shape.rank() != 4 || !shape[2].has_extent() || !shape[0].is(1) ||
-        read.inputs[0].version != g.version(read.inputs[0].node)) {
+    if (op == nullptr || op->axis != 2 || shape.rank() != 4 || !shape[2].has_extent() ||
+        !shape[0].is(1) || read.inputs[0].version != g.version(read.inputs[0].node)) {
       return {};
     }
     total = shape[2].extent();
@@ -215,7 +243,8 @@ Graph with_cache_variables(const Graph& decoder, std::int64_t capacity) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& output = decoder.outputs()[i].name;
     if (const auto found = variables.find(i); found != variables.end()) {
-      target.add_node(WriteSteps{found->second.second}, {found->second.first, outputs[i], past}, output);
+      target.add_node(WriteSteps{found->second.second}, {found->second.first, outputs[i], past},
+                      output);
     } else {
       target.output(output, outputs[i]);
     }
@@ -240,10 +269,12 @@ Graph append_in_place(Graph graph) {
       const std::int64_t axis = past.op.as<ReadSteps>()->axis;
       const Values operands{target.value(past.inputs[0]), inputs[1], target.value(past.inputs[1])};
       target.add_node(WriteSteps{axis, true}, operands, graph[write->second].name);
-      return target.values(target.add_node(ReadSteps{axis}, {operands[0], operands[2], operands[1]}, node.name));
+      return target.values(
+          target.add_node(ReadSteps{axis}, {operands[0], operands[2], operands[1]}, node.name));
     }
     if (node.op.is<ops::Attention>()) {
-      const auto others = std::span(uses).subspan(graph.entry_index({id}) + 1, node.outputs.size() - 1);
+      const auto others =
+          std::span(uses).subspan(graph.entry_index({id}) + 1, node.outputs.size() - 1);
       Values results(node.outputs.size());
       if (std::ranges::max(others) == 0) results[0] = attend_in_place(node, inputs);
       if (results[0]) return results;

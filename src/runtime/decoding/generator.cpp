@@ -37,10 +37,12 @@ Graph with_logits_alone(const Graph& graph) {
   const auto position = named != graph.outputs().end() ? named - graph.outputs().begin() : 0;
   Graph target = blank_like(graph);
   std::vector<AnyValue> inputs;
-  for (const NodeId id : graph.inputs()) inputs.push_back(target.value({target.copy_node(graph[id], {})}));
-  const AnyValue logits = replay(graph, target, inputs, [&](NodeId id, const std::vector<AnyValue>& given) {
-    return target.values(target.copy_node(graph[id], given));
-  })[position];
+  for (const NodeId id : graph.inputs())
+    inputs.push_back(target.value({target.copy_node(graph[id], {})}));
+  const AnyValue logits =
+      replay(graph, target, inputs, [&](NodeId id, const std::vector<AnyValue>& given) {
+        return target.values(target.copy_node(graph[id], given));
+      })[position];
   target.output("logits", target.add<float>(ops::Cast{}, logits));
   return target;
 }
@@ -49,7 +51,8 @@ Graph with_logits_alone(const Graph& graph) {
 Tensor stand_in(const TensorType& type) {
   constexpr std::int64_t any_size = 7;
   Ints sizes;
-  for (const Dim& dim : type.shape) sizes.push_back(dim.known() ? dim.size() : sizes.empty() ? 1 : any_size);
+  for (const Dim& dim : type.shape)
+    sizes.push_back(dim.known() ? dim.size() : sizes.empty() ? 1 : any_size);
   return Tensor::borrow(type.element(), sizes, nullptr);
 }
 
@@ -75,12 +78,16 @@ Program compile_decoder(Graph decoder, const GeneratorOptions& options) {
 class GeneratorState {
  public:
   GeneratorState(Graph decoder, const GeneratorOptions& options)
-      : sampler(options.sampling), capacity_(options.capacity), storage_(compile_decoder(std::move(decoder), options)) {
+      : sampler(options.sampling),
+        capacity_(options.capacity),
+        storage_(compile_decoder(std::move(decoder), options)) {
     for (const NamedType& input : program().inputs()) {
       const InputRole role = role_of(input.name);
       roles_.push_back(role);
       inputs_.emplace_back();
-      const std::int64_t room = role == InputRole::ids ? longest_piece : role < InputRole::cached_steps ? capacity_ : 0;
+      const std::int64_t room = role == InputRole::ids           ? longest_piece
+                                : role < InputRole::cached_steps ? capacity_
+                                                                 : 0;
       Tensor buffer(DType::i64, {room});
       const std::span numbers = buffer.values<std::int64_t>();
       std::iota(numbers.begin(), numbers.end(), 0);
@@ -89,7 +96,8 @@ class GeneratorState {
       if (role == InputRole::other) others.push_back(input);
       if (role == InputRole::ids && input.type.shape[-1].is(1)) piece_ = 1;
     }
-    require(std::ranges::count(roles_, InputRole::ids) == 1, "the model needs one input named \"input_ids\"");
+    require(std::ranges::count(roles_, InputRole::ids) == 1,
+            "the model needs one input named \"input_ids\"");
     storage_.reset_variables();
     prepare();
   }
@@ -100,8 +108,8 @@ class GeneratorState {
     std::vector<Tensor> inputs = inputs_;
     for (const auto& [name, tensor] : given) {
       const auto found = std::ranges::find(program().inputs(), name, &NamedType::name);
-      require(found != program().inputs().end() && role_of(name) == InputRole::other, "the decoder has no input ",
-              in_quotes(name), " that is left to its caller");
+      require(found != program().inputs().end() && role_of(name) == InputRole::other,
+              "the decoder has no input ", in_quotes(name), " that is left to its caller");
       check_tensors("input", {*found}, {&tensor, 1});
       inputs[found - program().inputs().begin()] = tensor;
     }
@@ -111,7 +119,8 @@ class GeneratorState {
   std::int64_t append(std::span<const std::int64_t> ids) {
     require(!ids.empty(), "a prompt needs at least one token");
     if (const std::int64_t total = length + std::ssize(ids); total > capacity_) {
-      fail("the cache has a capacity of ", capacity_, " tokens, but input \"input_ids\" would bring it to ", total);
+      fail("the cache has a capacity of ", capacity_,
+           " tokens, but input \"input_ids\" would bring it to ", total);
     }
     // What a run writes beyond the length does not count until the length says so.
     for (std::int64_t done = 0; done < std::ssize(ids); done += piece_) {
@@ -151,16 +160,22 @@ class GeneratorState {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const Tensor& buffer = buffers_[i];
       const auto line = [&](std::int64_t first, std::int64_t size) {
-        const Ints shape = program().inputs()[i].type.shape.rank() == 1 ? Ints{size} : Ints{1, size};
-        return Tensor::borrow(buffer.dtype(), shape, buffer.data() + first * size_of(buffer.dtype()));
+        const Ints shape =
+            program().inputs()[i].type.shape.rank() == 1 ? Ints{size} : Ints{1, size};
+        return Tensor::borrow(buffer.dtype(), shape,
+                              buffer.data() + first * size_of(buffer.dtype()));
       };
       switch (roles_[i]) {
         case InputRole::ids: inputs_[i] = line(0, count); break;
         case InputRole::mask: inputs_[i] = line(0, past + count); break;
         case InputRole::positions: inputs_[i] = line(past, count); break;
-        case InputRole::cached_steps: inputs_[i] = Tensor::borrow(DType::u8, {0, past, count}, buffer.data()); break;
+        case InputRole::cached_steps:
+          inputs_[i] = Tensor::borrow(DType::u8, {0, past, count}, buffer.data());
+          break;
         case InputRole::other:
-          if (!inputs_[i]) fail("input ", in_quotes(program().inputs()[i].name), " of the decoder has not been given");
+          if (!inputs_[i])
+            fail("input ", in_quotes(program().inputs()[i].name),
+                 " of the decoder has not been given");
       }
     }
     storage_.bind(inputs_);
@@ -168,8 +183,10 @@ class GeneratorState {
 
   void write_ids(std::span<const std::int64_t> ids) const {
     const Tensor& buffer = buffers_[std::ranges::find(roles_, InputRole::ids) - roles_.begin()];
-    if (buffer.dtype() == DType::i64) return void(std::ranges::copy(ids, buffer.values<std::int64_t>().begin()));
-    std::ranges::transform(ids, buffer.values<std::int32_t>().begin(), narrow<std::int32_t, std::int64_t>);
+    if (buffer.dtype() == DType::i64)
+      return void(std::ranges::copy(ids, buffer.values<std::int64_t>().begin()));
+    std::ranges::transform(ids, buffer.values<std::int32_t>().begin(),
+                           narrow<std::int32_t, std::int64_t>);
   }
 
   void run(std::span<const std::int64_t> ids, std::int64_t past) {
@@ -180,7 +197,8 @@ class GeneratorState {
     const Activation& activation = storage_.activation();
     const bool is_sized_ahead = activation.plan().outputs[0].place.is_sized_ahead;
     const auto room_for_output = [&] {
-      output_.resize(std::max<std::size_t>(output_.size(), product(activation.output_extent(0).shape)));
+      output_.resize(
+          std::max<std::size_t>(output_.size(), product(activation.output_extent(0).shape)));
       return reinterpret_cast<std::byte*>(output_.data());
     };
     logits = {};

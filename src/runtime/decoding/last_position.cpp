@@ -1,6 +1,6 @@
-/// A prompt needs the logits of its last position alone. A slice is moved back from the output, past
-/// every node that treats the positions apart and whose result nothing else needs whole. That spares
-/// the product with the vocabulary, and most of the last layer.
+/// A prompt needs the logits of its last position alone. A slice is moved back from the output,
+/// past every node that treats the positions apart and whose result nothing else needs whole. That
+/// spares the product with the vocabulary, and most of the last layer.
 
 #include <algorithm>
 #include <map>
@@ -18,11 +18,12 @@
 namespace tenon::detail {
 namespace {
 
-/// For each input of a node, the axis that becomes `axis` of its result, or -1. Returns nothing if a
-/// position of the result depends on other positions.
+/// For each input of a node, the axis that becomes `axis` of its result, or -1. Returns nothing if
+/// a position of the result depends on other positions.
 std::optional<Ints> axes_feeding(const Graph& graph, NodeId id, std::int64_t axis) {
   const Node& node = graph[id];
-  if (node.is_leaf() || node.outputs.size() != 1 || graph.is_pinned(id) || node.inputs.size() > max_rank) {
+  if (node.is_leaf() || node.outputs.size() != 1 || graph.is_pinned(id) ||
+      node.inputs.size() > max_rank) {
     return std::nullopt;
   }
   // These two stay whole only along their last axis.
@@ -34,7 +35,8 @@ std::optional<Ints> axes_feeding(const Graph& graph, NodeId id, std::int64_t axi
   // Such an operator may take the size of the axis from an attribute.
   if (!map || node.op.is<ops::Expand>()) return std::nullopt;
   const std::int64_t label = map->outputs[0][axis];
-  if (map->roles[label] != AxisRole::mapped && map->roles[label] != AxisRole::broadcast) return std::nullopt;
+  if (map->roles[label] != AxisRole::mapped && map->roles[label] != AxisRole::broadcast)
+    return std::nullopt;
   Ints axes;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (std::ranges::count(map->inputs[i], label) > 1) return std::nullopt;

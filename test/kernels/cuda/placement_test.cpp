@@ -146,7 +146,8 @@ TEST_CASE("a graph may be split between the CPU and GPUs") {
       Context context(lower(devices)(plan_memory(split)));
       for (int turn = 0; turn < 3; ++turn) check_close(context.run(inputs), reference.run(inputs));
       const auto& tasks = context.program().plans().only()->instructions;
-      CHECK(std::ranges::count(tasks, tasks[0].memory, &detail::PlanInstruction::memory) < std::ssize(tasks));
+      CHECK(std::ranges::count(tasks, tasks[0].memory, &detail::PlanInstruction::memory) <
+            std::ssize(tasks));
     }
   }
 }

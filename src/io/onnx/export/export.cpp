@@ -43,8 +43,9 @@ void require_rank(std::string_view role, const std::string& name, const TensorTy
 /// `defaults` are those of some of the graph's inputs.
 GraphMessage write_main_graph(ModelWriter& model, const Graph& source, const Defaults& defaults,
                               const Metadata& metadata) {
-  const Graph graph = fold_with(evaluator_on(cpu({.threads = 1})), infer(source),
-                                [](const Op& op, const Ports&) { return writer_of(op) != nullptr; });
+  const Graph graph =
+      fold_with(evaluator_on(cpu({.threads = 1})), infer(source),
+                [](const Op& op, const Ports&) { return writer_of(op) != nullptr; });
   Dictionary descriptions(metadata.value_doc_strings.begin(), metadata.value_doc_strings.end());
   GraphWriter out(model);
   // These come first, to get the names that they have.
