@@ -1,8 +1,8 @@
 kernel_sources = {
   'cpu': files(
-    'cpu/attention.cpp',
-    'cpu/attention_in_place.cpp',
-    'cpu/attention_packed.cpp',
+    'cpu/attention/attention.cpp',
+    'cpu/attention/in_place.cpp',
+    'cpu/attention/packed.cpp',
     'cpu/chain.cpp',
     'cpu/conv_transpose.cpp',
     'cpu/conv_weights.cpp',

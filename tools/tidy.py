@@ -17,7 +17,7 @@ TIDY = "clang-tidy-19"
 # The commands are g++'s, and Debian 12's xtensor needs the older rule for template arguments.
 OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-fno-relaxed-template-template-args"]
 # Of the flags in the commands, clang does not know these.
-GCC_FLAGS = re.compile(r" (-mstringop|-fvect|--param|-falign|-fno-reorder)\S+")
+GCC_FLAGS = re.compile(r" (-mstringop|-fvect|--param|-falign|-fno-reorder|-fno-ipa)\S+")
 ROOT = Path(__file__).resolve().parent.parent
 
 

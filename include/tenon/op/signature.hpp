@@ -194,15 +194,15 @@ struct ParsedSignature : detail::BasicSignature<List> {
   /// Internal. The first mistake in the text, which is reported where the operator is first used.
   detail::Mistake mistake = detail::Mistake::none;
 
-  constexpr operator Signature() const& { return with_lists(*this); }
-  operator Signature() const&& = delete;
-
   /// Internal. Returns this signature, pointing to the four lists that `lists` holds.
   template <class Lists>
   constexpr Signature with_lists(const Lists& lists) const {
     return {{name, doc, lists.types, lists.inputs, lists.outputs, lists.aliases, traits,
              support_level}};
   }
+
+  constexpr operator Signature() const& { return with_lists(*this); }
+  operator Signature() const&& = delete;
 };
 
 namespace detail {

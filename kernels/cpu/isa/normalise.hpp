@@ -22,6 +22,21 @@ TENON_INLINE Floats padded(Floats x, std::int64_t count, float filler) {
   return xsimd::select(load(numbers) < Floats(static_cast<float>(count)), x, Floats(filler));
 }
 
+/// Writes a row with its scale and its mask, and returns the largest of it.
+TENON_INLINE float write_scores(const SoftmaxBlock& block, std::int64_t row) {
+  const float* x = block.x + row * block.stride;
+  const float* mask = block.mask ? block.mask + row * block.mask_stride : nullptr;
+  float* y = block.y + row * block.stride;
+  Floats peak(-infinity<float>);
+  for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
+    const Floats added = mask ? load(mask + i, count) : Floats(0.0F);
+    const Floats score = multiply_add(load(x + i, count), Floats(block.scale), added);
+    store(y + i, score, count);
+    peak = greater(padded(score, count, -infinity<float>), peak);
+  });
+  return reduce_lanes<Primitive::max, width_of<float> / 2>(peak, float_lanes);
+}
+
 /// Each pass goes over a few rows, so that the reduction of one overlaps the work on the next.
 inline void softmax(const SoftmaxBlock& shared) {
   constexpr std::int64_t together = 4;
@@ -30,19 +45,7 @@ inline void softmax(const SoftmaxBlock& shared) {
     const std::int64_t rows = smaller(together, block.rows - top);
     float largest[together];
     float factors[together];
-    for (std::int64_t r = 0; r < rows; ++r) {
-      const float* x = block.x + (top + r) * block.stride;
-      const float* mask = block.mask ? block.mask + (top + r) * block.mask_stride : nullptr;
-      float* y = block.y + (top + r) * block.stride;
-      Floats peak(-infinity<float>);
-      for_each_vector(block.length, [&](std::int64_t i, std::int64_t count) TENON_LAMBDA {
-        const Floats added = mask ? load(mask + i, count) : Floats(0.0F);
-        const Floats score = multiply_add(load(x + i, count), Floats(block.scale), added);
-        store(y + i, score, count);
-        peak = greater(padded(score, count, -infinity<float>), peak);
-      });
-      largest[r] = reduce_lanes<Primitive::max, width_of<float> / 2>(peak, float_lanes);
-    }
+    for (std::int64_t r = 0; r < rows; ++r) largest[r] = write_scores(block, top + r);
     for (std::int64_t r = 0; r < rows; ++r) {
       float* y = block.y + (top + r) * block.stride;
       const bool is_blind = block.zeroed != ZeroedRows::none && largest[r] == -infinity<float>;

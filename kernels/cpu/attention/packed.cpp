@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "cpu/attention.hpp"
+#include "cpu/attention/attention.hpp"
 #include "cpu/slices.hpp"
 
 namespace tenon::detail::kernels::simd {

@@ -1,4 +1,4 @@
-#include "cpu/attention.hpp"
+#include "cpu/attention/attention.hpp"
 
 #include <cmath>
 

@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "cpu/attention.hpp"
+#include "cpu/attention/attention.hpp"
 #include "engine/long_sums.hpp"
 
 namespace tenon::detail::kernels::simd {
