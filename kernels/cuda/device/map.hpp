@@ -210,7 +210,8 @@ class MapThread {
   /// Calls `f(Stored{}, Lane{})` and returns true, if this pair of types has code of its own.
   template <class F>
   TENON_FN TENON_IN_LINE static bool visit_usual(DType stored, DType lane, const F& f) {
-    if (stored == lane && size_of(lane) == sizeof(Word)) {
+    // Only the f32 lane has 4 bytes. `size_of` would cost the device a table and its registers.
+    if (stored == lane && (lane == DType::f32) == (sizeof(Word) == 4)) {
       f(Word{}, Word{});
     } else if (lane == DType::f32 && stored == DType::f16) {
       f(f16{}, float{});

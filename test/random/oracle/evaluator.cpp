@@ -120,7 +120,7 @@ class IntervalEvaluator {
   Operands run_op(const Op& op, const Ports& ports, Operands inputs) {
     if (const auto* constant = op.as<Constant>()) return {shared(Bounds::of(constant->value))};
     if (const auto* branch = op.as<ops::If>()) return run_if(*branch, inputs);
-    if (const auto* loop = op.as<ops::Loop>()) return run_loop(*loop, inputs);
+    if (const auto* loop = op.as<ops::Loop>()) return run_loop(*loop, ports, inputs);
 
     const detail::Body body = detail::body_of(op, registry_);
     const bool narrows = op.is<ops::Cast>() && ports.output_type(0).element() < DType::f32;
@@ -198,8 +198,13 @@ class IntervalEvaluator {
     return results;
   }
 
-  Operands run_loop(const ops::Loop& op, const Operands& inputs) {
-    require(op.output_count() == op.carried, "the oracle has no loops that stack values");
+  Operands run_loop(const ops::Loop& op, const Ports& ports, const Operands& inputs) {
+    Operands stacks;
+    for (int i = op.carried; i < ports.output_count(); ++i) {
+      const TensorType& type = ports.output_type(i);
+      require(type.is_static(), "the oracle stacks values only in loops of known length");
+      stacks.push_back(shared({type.element(), type.shape.sizes(), {}}));
+    }
     Interval goes_on = inputs[0]->numbers[0];
     const Interval limit = inputs[1]->numbers[0];
     // The body takes the number of the trip in place of the limit.
@@ -211,12 +216,18 @@ class IntervalEvaluator {
         const Operands carried(arguments.begin() + 1, arguments.begin() + 1 + op.carried);
         merge_into(results, perhaps_stored(carried));
       }
-      if (!goes_on.may_be_nonzero() || done >= limit.high) return results;
+      if (!goes_on.may_be_nonzero() || done >= limit.high) break;
       arguments[0] = shared(Bounds::of(Tensor::scalar(trip)));
       const Operands next = run_subgraph(*op.body, arguments);
       goes_on = next[0]->numbers[0];
-      std::copy(next.begin() + 1, next.end(), arguments.begin() + 1);
+      std::copy_n(next.begin() + 1, op.carried, arguments.begin() + 1);
+      for (std::size_t i = 0; i < stacks.size(); ++i) {
+        std::ranges::copy(next[1 + op.carried + i]->numbers,
+                          std::back_inserter(stacks[i]->numbers));
+      }
     }
+    results.insert(results.end(), stacks.begin(), stacks.end());
+    return results;
   }
 
   const Registry& registry_;
