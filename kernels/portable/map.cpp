@@ -10,6 +10,8 @@ namespace {
 constexpr std::int64_t largest_block = 512;
 /// In elements. Smaller operands are likely to be in the L2 cache already.
 constexpr std::int64_t least_streamed = 1 << 18;
+/// Larger operands are likely to come from main memory.
+constexpr std::int64_t least_uncached = 1 << 22;
 
 template <class T>
 concept Stored = !Complex<T> && !is_compact_element<T>;
@@ -149,6 +151,9 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
       loops.activations != nullptr ? recognise_activations(formula) : std::map<int, Activation>();
   const auto& [code, results] = formula;
   const Registers registers(formula);
+  const auto literals = std::ranges::count(code, Primitive::literal, &Instruction::primitive);
+  // With few live blocks, longer ones fit the cache too, and keep more reads of memory in flight.
+  if (size_ >= least_uncached && registers.count <= 6 && literals <= 4) block_ *= 2;
   // One line more than a block, or all registers would compete for the same cache sets.
   const std::int64_t register_bytes = block_ * size_of(DType::f64) + alignment;
   const auto in_register = [&](int number, DType dtype) {
@@ -156,7 +161,6 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   };
   const int spare_register = registers.count;
   registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
-  const auto literals = std::ranges::count(code, Primitive::literal, &Instruction::primitive);
   literals_ = Tensor::uninitialised(DType::f64, {literals, block_});
 
   const std::vector<int> readers = count_readers(formula);

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <thread>
 
 #include <tenon/ops/builtins.hpp>
@@ -145,6 +146,22 @@ TEST_CASE("threads share a model, and all get the same bits") {
     }
   }
   for (const Tensors& result : results) check_close(result, model.run(inputs), 0);
+}
+
+TEST_CASE("a formula on more elements than the caches hold gives each its own result") {
+  constexpr std::int64_t rows = (1 << 22) / 3 + 7;
+  Graph g;
+  const AnyValue x = g.input<float>("x", {rows, 3});
+  g.output("y", g.add(ops::Abs{}, x * 2 - g.constant(floats({3}, {1, 2, 3}))));
+  const Tensor input = Tensor::uninitialised(DType::f32, {rows, 3});
+  const std::span values = input.values<float>();
+  std::iota(values.begin(), values.end(), 0.0F);
+  const Tensor y = Model(g, {cpu({2})}).run({input})[0];
+  auto is_right = [i = 0](float each) mutable {
+    const int at = i++;
+    return each == static_cast<float>(std::abs(2 * at - at % 3 - 1));
+  };
+  CHECK(std::ranges::all_of(y.values<float>(), std::ref(is_right)));
 }
 
 }  // namespace
