@@ -271,5 +271,19 @@ TEST_CASE("a pipeline can equal compile") {
   }
 }
 
+TEST_CASE("an infinite value that a window hides makes NaN, as it does in attention's parts") {
+  for (const std::int64_t queries : {3, 60}) {
+    Graph g;
+    const AnyValue values = g.input<float>("values", {1, 1, 90, 4});
+    const AnyValue q = weights(g, {1, 2, queries, 4});
+    const AnyValue keys = weights(g, {1, 1, 90, 4});
+    g.output("y", g.value({g.add_node(Attention{.behind = 2, .ahead = 0}, {q, keys, values})}));
+    const Tensors inputs{Tensor::full(DType::f32, {1, 1, 90, 4}, 1)};
+    inputs[0].values<float>()[80 * 4 + 1] = INFINITY;
+    const Tensor y = Model(g).run(inputs)[0];
+    for (int i = 0; const float each : y.values<float>()) CHECK(std::isnan(each) == (i++ % 4 == 1));
+  }
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -1,5 +1,6 @@
 #include "cpu/attention/attention.hpp"
 
+#include <bit>
 #include <cmath>
 
 namespace tenon::detail::kernels::simd {
@@ -22,22 +23,57 @@ bool has_contiguous_rows(const Operand& operand) {
   return operand.strides[3] == 1 || operand.shape[3] == 1;
 }
 
+/// No sum of a few numbers of this size can overflow.
+constexpr std::int64_t far = std::int64_t{1} << 61;
+
+std::int64_t number_for(const Frame& frame, const std::optional<Operand>& numbers,
+                        std::int64_t sequence, std::int64_t otherwise) {
+  if (!numbers) return otherwise;
+  const auto* first = frame.at<const std::int64_t>(numbers->address);
+  return std::clamp(first[sequence * numbers->strides[0]], -far, far);
+}
+
+/// It tests the bits, which vectorises.
+bool is_finite_row(const float* row, std::int64_t count, std::int64_t stride) {
+  constexpr std::int32_t exponent = 0x7F800000;
+  std::int32_t found = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    found |= (std::bit_cast<std::int32_t>(row[i * stride]) & exponent) == exponent ? 1 : 0;
+  }
+  return found == 0;
+}
+
 }  // namespace
+
+std::int64_t AttentionTiles::length(const Frame& frame, std::int64_t sequence) const {
+  return std::clamp<std::int64_t>(number_for(frame, call_.lengths, sequence, far), 0, most_keys());
+}
 
 KeyRange AttentionTiles::seen(const Frame& frame, std::int64_t sequence, std::int64_t top,
                               std::int64_t count) const {
-  // No sum below can overflow with numbers of this size.
-  constexpr std::int64_t far = std::int64_t{1} << 61;
-  const auto read = [&](const std::optional<Operand>& numbers, std::int64_t otherwise) {
-    if (!numbers) return otherwise;
-    const auto* first = frame.at<const std::int64_t>(numbers->address);
-    return std::clamp(first[sequence * numbers->strides[0]], -far, far);
-  };
-  const std::int64_t length = std::clamp<std::int64_t>(read(call_.lengths, far), 0, most_keys());
-  const std::int64_t position = read(call_.starts, 0) + top;
+  const std::int64_t keys = length(frame, sequence);
+  const std::int64_t position = number_for(frame, call_.starts, sequence, 0) + top;
   const KeyRange window{call_.behind < 0 ? 0 : position - std::min(call_.behind, far),
-                        call_.ahead < 0 ? length : position + count + std::min(call_.ahead, far)};
-  return window.within({0, length});
+                        call_.ahead < 0 ? keys : position + count + std::min(call_.ahead, far)};
+  return window.within({0, keys});
+}
+
+void AttentionTiles::spread_hidden_values(const Frame& frame, std::int64_t sequence,
+                                          std::int64_t head) const {
+  const KeyRange seen_by_all =
+      seen(frame, sequence, 0, 1).within(seen(frame, sequence, queries() - 1, 1));
+  const std::int64_t stride = call_.values.strides[3];
+  for (std::int64_t key = 0, keys = length(frame, sequence); key < keys; ++key) {
+    if (seen_by_all.contains(key)) continue;
+    const float* value = row_of(call_.values, frame, sequence, head, key);
+    if (is_finite_row(value, width(), stride)) continue;
+    for (std::int64_t row = 0; row < group() * queries(); ++row) {
+      if (seen(frame, sequence, row % queries(), 1).contains(key)) continue;
+      float* y =
+          row_of(call_.y, frame, sequence, head * group() + row / queries(), row % queries());
+      for (std::int64_t i = 0; i < width(); ++i) y[i] += 0 * value[i * stride];
+    }
+  }
 }
 
 void AttentionTiles::weigh(const Frame& frame, const QueryRows& rows, const ScoreTile& tile,
@@ -116,7 +152,16 @@ Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch) 
   const bool can_stay = has_contiguous_rows(call.queries) && has_contiguous_rows(call.keys) &&
                         has_contiguous_rows(call.values);
   const bool stays = can_stay && (rows <= break_even || queries <= 2);
-  return stays ? prepare_in_place(call, target, scratch) : prepare_packed(call, target, scratch);
+  Step attend =
+      stays ? prepare_in_place(call, target, scratch) : prepare_packed(call, target, scratch);
+  if (call.behind < 0 && call.ahead < 0) return attend;
+  return
+      [attend = std::move(attend), tiles = AttentionTiles(call, target.inner)](const Frame& frame) {
+        attend(frame);
+        for (std::int64_t i = 0; i < tiles.sequences() * tiles.key_heads(); ++i) {
+          tiles.spread_hidden_values(frame, i / tiles.key_heads(), i % tiles.key_heads());
+        }
+      };
 }
 
 }  // namespace tenon::detail::kernels::simd

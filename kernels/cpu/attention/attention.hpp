@@ -16,6 +16,7 @@ struct KeyRange {
   std::int64_t last;
 
   std::int64_t size() const { return last - first; }
+  bool contains(std::int64_t key) const { return key >= first && key < last; }
   /// The part that lies in `bounds`. Even an empty result lies in them.
   KeyRange within(const KeyRange& bounds) const {
     const std::int64_t start = std::clamp(first, bounds.first, bounds.last);
@@ -76,7 +77,12 @@ class AttentionTiles {
   /// Writes the outputs of queries for which there is no key to see.
   void write_blind(const Frame& frame, const QueryRows& rows) const;
 
+  /// A weight of 0 times a value that is not finite is NaN, but tiles skip most keys that a window
+  /// hides. This writes those NaNs, for one head of the keys, once its outputs are there.
+  void spread_hidden_values(const Frame& frame, std::int64_t sequence, std::int64_t head) const;
+
  private:
+  std::int64_t length(const Frame& frame, std::int64_t sequence) const;
   /// `weigh`, for queries that see all of the tile's keys.
   void weigh_seen(const Frame& frame, const QueryRows& rows, const ScoreTile& tile,
                   SoftmaxSummary* summaries) const;

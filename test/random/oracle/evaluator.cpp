@@ -121,6 +121,11 @@ class IntervalEvaluator {
     if (const auto* constant = op.as<Constant>()) return {shared(Bounds::of(constant->value))};
     if (const auto* branch = op.as<ops::If>()) return run_if(*branch, inputs);
     if (const auto* loop = op.as<ops::Loop>()) return run_loop(*loop, ports, inputs);
+    // A node with nothing to compute does not run, and so checks no index.
+    if (ports.output_count() == 1 && ports.output_type(0).is_static() &&
+        ports.output(0).element_count() == 0 && !Node{op, ""}.has_effects()) {
+      return {shared(Bounds::filled(ports.output_type(0), {}))};
+    }
 
     const detail::Body body = detail::body_of(op, registry_);
     const bool narrows = op.is<ops::Cast>() && ports.output_type(0).element() < DType::f32;
@@ -135,10 +140,32 @@ class IntervalEvaluator {
       return outputs;
     }
     if (body != detail::Body::composition) return run_calls(op, ports, inputs);
+    const Operands outputs = run_parts(op, ports, inputs);
+    const auto* attention = op.as<ops::Attention>();
+    if (attention != nullptr && attention->zeroed == ops::Attention::Zeroed::blind &&
+        !ports.has_input(4)) {
+      allow_dividing_first(*attention, ports, inputs, *outputs[0]);
+    }
+    return outputs;
+  }
+
+  Operands run_parts(const Op& op, const Ports& ports, Operands inputs) {
     const std::optional<Graph> parts = detail::expand(op, ports, registry_);
     if (!parts) fail("its parts are not known");
     std::erase(inputs, nullptr);
     return run(*parts, inputs, true);
+  }
+
+  /// This composition divides by the softmax's total last. A kernel may divide the weights instead,
+  /// as ONNX's definition does, and as the composition does with any other `zeroed`.
+  void allow_dividing_first(ops::Attention op, const Ports& ports, const Operands& inputs,
+                            Bounds& y) {
+    op.zeroed = ops::Attention::Zeroed::nan;
+    const SharedBounds other = run_parts(op, ports, inputs)[0];
+    const auto either = [](const Interval& a, const Interval& b) {
+      return a.has_non_finite() || b.has_non_finite() ? a : hull(a, b);
+    };
+    std::ranges::transform(y.numbers, other->numbers, y.numbers.begin(), either);
   }
 
   Operands run_calls(const Op& op, const Ports& ports, const Operands& inputs) {
