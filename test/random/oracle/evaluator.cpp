@@ -121,13 +121,13 @@ class IntervalEvaluator {
     if (const auto* constant = op.as<Constant>()) return {shared(Bounds::of(constant->value))};
     if (const auto* branch = op.as<ops::If>()) return run_if(*branch, inputs);
     if (const auto* loop = op.as<ops::Loop>()) return run_loop(*loop, ports, inputs);
-    // A node with nothing to compute does not run, and so checks no index.
-    if (ports.output_count() == 1 && ports.output_type(0).is_static() &&
-        ports.output(0).element_count() == 0 && !Node{op, ""}.has_effects()) {
-      return {shared(Bounds::filled(ports.output_type(0), {}))};
-    }
 
     const detail::Body body = detail::body_of(op, registry_);
+    // A kernel with nothing to compute does not run, and so checks no index.
+    if (body == detail::Body::kernel && ports.output_count() == 1 &&
+        ports.output(0).element_count() == 0) {
+      return {shared(Bounds::filled(ports.output_type(0), {}))};
+    }
     const bool narrows = op.is<ops::Cast>() && ports.output_type(0).element() < DType::f32;
     if (body == detail::Body::kernel || narrows) inputs = perhaps_stored(inputs);
     std::vector<const Bounds*> plain;
