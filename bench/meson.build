@@ -8,6 +8,19 @@ executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])
 
+openmp = dependency('openmp', required: false)
+native = cxx.get_supported_arguments('-march=native', '-mprefer-vector-width=512', '-ffast-math')
+if openmp.found()
+  plain_loops = static_library(
+    'plain_loops',
+    'loop_bodies/plain_loops.cpp',
+    cpp_args: native,
+    dependencies: openmp,
+    override_options: ['optimization=3'],
+  )
+  executable('bodies', 'loop_bodies/bodies.cpp', link_with: plain_loops, dependencies: [tenon_dep, openmp])
+endif
+
 if has_cuda
   shared_module('cuda_bridge', 'cuda_bridge.cpp', dependencies: tenon_dep)
 endif

@@ -103,7 +103,7 @@ Observation misfit(const sky::Sizes& n) {
 
 Context compiled(const Observation& o, int threads, bool with_gradient) {
   Graph g;
-  g.output("chi2", sky::chi_squared<c128>(sky::inputs_for(g, o)));
+  g.output("chi2", sky::chi_squared(sky::inputs_for(g, o)));
   if (with_gradient) g = gradient({.with_respect_to = {"lm", "stokes", "gains"}})(g);
   return Context(compile(g, {cpu({threads})}));
 }

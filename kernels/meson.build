@@ -20,6 +20,19 @@ kernel_sources = {
     'cpu/winograd.cpp',
     'cpu/winograd_guard.cpp',
   ),
+  'loops': files(
+    'loops/blocking.cpp',
+    'loops/codegen.cpp',
+    'loops/gather.cpp',
+    'loops/interpreter.cpp',
+    'loops/lifetimes.cpp',
+    'loops/machine.cpp',
+    'loops/optimise.cpp',
+    'loops/prepare.cpp',
+    'loops/program.cpp',
+    'loops/schedule.cpp',
+    'loops/transfer.cpp',
+  ),
   'portable': files(
     'engine/engines.cpp',
     'engine/work.cpp',
@@ -96,11 +109,13 @@ foreach isa, flags : instruction_sets
     '-DTENON_ISA=' + isa,
     '-DTENON_LOOPS=' + isa + '_loops',
     '-DTENON_POOLING=' + isa + '_pooling',
+    '-DTENON_MACHINES=' + isa + '_machines',
     '-Dxsimd=xsimd_' + isa,
   ]
   inner_loops = static_library(
     'tenon_' + isa,
     'cpu/isa/inner_loops.cpp',
+    'cpu/isa/machine.cpp',
     cpp_args: flags + names + loop_flags + sanitised + counted,
     include_directories: [public_headers, private_headers],
     dependencies: xsimd,

@@ -93,8 +93,9 @@ planning_sources = {
   ],
   'ops/control': ['loop', 'nested', 'scan', 'structural'],
   'ops/elementwise': ['activation', 'complex', 'formula', 'operators', 'quantisation', 'records'],
-  'ops/indexing': ['indexed', 'indexing', 'picking', 'selection'],
+  'ops/indexing': ['indexing', 'picking', 'selection'],
   'ops/linear': ['contraction', 'determinant', 'einsum', 'linear'],
+  'ops/loops': ['adjoint', 'arrays', 'expand', 'fusion', 'indexed', 'inlining', 'loop_program', 'program_text', 'scan', 'terms', 'trace'],
   'ops/movement': [
     'deferred',
     'movement',

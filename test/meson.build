@@ -100,7 +100,8 @@ unit_tests = {
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
-  'op': ['descriptor', 'formula', 'indexed', 'registry', 'shadowing'],
+  'op': ['descriptor', 'formula', 'registry', 'shadowing'],
+  'op/loops': ['bodies', 'fusion', 'indexed', 'random'],
   'ops': [
     'accuracy',
     'control',
@@ -121,7 +122,7 @@ unit_tests = {
   'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
-joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'random/oracle': 'op', 'train': 'pass'}
+joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'op/loops': 'op', 'random/oracle': 'op', 'train': 'pass'}
 # These run in settings of their own, below.
 run_apart = ['large', 'limits']
 # These have cases that need TENON_TEST_DATA.

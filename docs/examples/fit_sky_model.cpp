@@ -12,7 +12,7 @@ template <class FT, class CT>
 double chi_squared_in(const sky::Observation<Tensor>& precise) {
   const sky::Observation<Tensor> observed = sky::converted<FT, CT>(precise);
   Graph g;
-  g.output("chi2", sky::chi_squared<CT>(sky::inputs_for(g, observed)));
+  g.output("chi2", sky::chi_squared(sky::inputs_for(g, observed)));
   const double chi2 = Context(compile(g)).run(observed.all())[0].template to_vector<double>()[0];
   std::cout << to_string(dtype_of<FT>) << " and " << to_string(dtype_of<CT>) << ": chi2 = " << chi2
             << '\n';
@@ -47,7 +47,7 @@ int main() try {
   Graph g;
   sky::Observation<AnyValue> model = sky::inputs_for(g, guess);
   model.stokes = g.variable("fluxes", guess.stokes);
-  g.output("chi2", sky::chi_squared<c128>(model));
+  g.output("chi2", sky::chi_squared(model));
   // The curvature of chi2 along one flux is about the number of data.
   const Sgd descent{.rate = 0.5 / static_cast<double>(truth.data.size()), .momentum = 0.2};
   Context fit(compile(minimise("chi2", descent)(g)));

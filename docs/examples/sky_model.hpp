@@ -10,42 +10,43 @@ namespace sky {
 
 using namespace tenon;
 
-// The delay of each source's signal between two antennas, as a phase. This is its whole definition:
-// vector code, threads, CUDA, gradients and tiling all follow from `element`.
-struct ComplexPhase {
+// Gp (sum over sources of phase times brightness) Gq^H, and its distance from the data. This is its
+// whole definition: vector code, threads, CUDA and gradients all follow from `element`.
+struct MeasurementEquation {
   static constexpr auto sig =
-      signature({.name = "ComplexPhase",
-                 .types = {"FT: {f32, f64}", "CT: {c64, c128}"},
-                 .inputs = {"uvw: FT[ntime, nbl, 3]", "frequency: FT[nchan]", "lm: FT[nsrc, 2]"},
-                 .outputs = {"phase: CT[nsrc, ntime, nbl, nchan]"}});
-  bool casa = false;
-  static constexpr auto attrs =
-      fields(field("casa", &ComplexPhase::casa, {.doc = "The opposite sign, as in CASA."}));
+      signature({.name = "MeasurementEquation",
+                 .types = {"FT: {f32, f64}", "CT: complex", "W: {f32, f64}"},
+                 .inputs = {"lm: FT[s, 2]", "stokes: FT[s, 4]", "gains: CT[t, a, f, 2, 2]",
+                            "uvw: FT[t, b, 3]", "frequency: FT[f]", "p: i32[t, b]", "q: i32[t, b]",
+                            "data: CT[t, b, f, 2, 2]", "weights: W[t, b, f, 2, 2]",
+                            "flags: bool[t, b, f, 2, 2]"},
+                 .outputs = {"chi2: W[t, b, f]", "visibilities: CT[t, b, f, 2, 2]"}});
 
-  auto element(auto index, auto uvw, auto frequency, auto lm) const {
+  auto element(auto index, auto lm, auto stokes, auto gains, auto uvw, auto frequency, auto p,
+               auto q, auto data, auto weights, auto flags) const {
     constexpr double light_speed = 299792458;
-    const auto [s, t, b, f] = index;
-    const auto l = lm(s, 0);
-    const auto m = lm(s, 1);
-    // This is sqrt(1 - l^2 - m^2) - 1, without the cancellation.
-    const auto depth = -(l * l + m * m) / (1 + math::sqrt(1 - l * l - m * m));
-    const auto path = uvw(t, b, 0) * l + uvw(t, b, 1) * m + uvw(t, b, 2) * depth;
-    const auto wavenumber = (casa ? 2 : -2) * std::numbers::pi / light_speed * frequency(f);
-    return math::exp(math::complex(0, wavenumber * path));
-  }
-};
-
-// The gains of the antenna at one end of each baseline.
-struct AntennaGains {
-  static constexpr auto sig =
-      signature({.name = "AntennaGains",
-                 .types = {"CT: complex"},
-                 .inputs = {"gains: CT[ntime, nant, nchan, 2, 2]", "antenna: i32[ntime, nbl]"},
-                 .outputs = {"y: CT[ntime, nbl, nchan, 2, 2]"}});
-
-  auto element(auto index, auto gains, auto antenna) const {
-    const auto [t, b, f, i, j] = index;
-    return gains(t, antenna(t, b), f, i, j);
+    const auto [t, b, f] = index;
+    const auto iquv = math::sum(lm.extent(0), [&](auto s) {
+      const auto offset = math::dot(lm.row(s), lm.row(s));
+      // This is sqrt(1 - l^2 - m^2) - 1, without the cancellation.
+      const auto depth = -offset / (1 + math::sqrt(1 - offset));
+      const auto path = uvw(t, b, 0) * lm(s, 0) + uvw(t, b, 1) * lm(s, 1) + uvw(t, b, 2) * depth;
+      const auto wavenumber = -2 * std::numbers::pi / light_speed * frequency(f);
+      return math::exp(math::complex(0, wavenumber * path)) * stokes.row(s);
+    });
+    const auto iv = math::complex(-math::imag(iquv(3)), math::real(iquv(3)));
+    const auto model = math::array(2, 2, [&](auto i, auto j) {
+      const auto left = gains.row(t, p(t, b), f, i);
+      const auto right = gains.row(t, q(t, b), f, j);
+      return (left(0) * (iquv(0) + iquv(1)) + left(1) * (iquv(2) - iv)) * math::conj(right(0)) +
+             (left(0) * (iquv(2) + iv) + left(1) * (iquv(0) - iquv(1))) * math::conj(right(1));
+    });
+    const auto squares = math::array(2, 2, [&](auto i, auto j) {
+      // Flagged data may be NaN, so they go before anything is multiplied by them.
+      const auto miss = math::where(flags(t, b, f, i, j), 0, model(i, j) - data(t, b, f, i, j));
+      return weights(t, b, f, i, j) * math::real(miss * math::conj(miss));
+    });
+    return std::tuple{math::sum(squares), model};
   }
 };
 
@@ -82,30 +83,12 @@ inline Observation<AnyValue> inputs_for(Graph& g, const Observation<Tensor>& o) 
           g.input("flags", o.flags.type())};
 }
 
-// Gp (sum over sources of phase times brightness) Gq^H.
-template <class CT>
-AnyValue visibilities(const Observation<AnyValue>& o) {
-  Graph& g = o.lm.graph();
-  const CT i(0, 1);
-  const auto pauli =
-      g.constant(Tensor::of<CT>({4, 2, 2}, {1, 0, 0, 1, 1, 0, 0, -1, 0, 1, 1, 0, 0, i, -i, 0}));
-  const auto brightness =
-      g.add(ops::Einsum{"sk,kij->sij"}, g.add<CT>(ops::Cast{}, o.stokes), pauli);
-  const auto phase = g.add<CT>(ComplexPhase{}, o.uvw, o.frequency, o.lm);
-  const auto sky = g.add(ops::Einsum{"stbf,sij->tbfij"}, phase, brightness);
-  const auto left = g.add(ops::Einsum{"...ik,...kj"}, g.add(AntennaGains{}, o.gains, o.p), sky);
-  const auto right = g.add(ops::Conj{}, g.add(AntennaGains{}, o.gains, o.q));
-  return g.add(ops::Einsum{"...ik,...jk"}, left, right);
+inline std::vector<AnyValue> measure(const Observation<AnyValue>& o) {
+  return o.lm.graph().values(o.lm.graph().add_node(MeasurementEquation{}, o.all()));
 }
 
-template <class CT>
-AnyValue chi_squared(const Observation<AnyValue>& o) {
-  Graph& g = o.lm.graph();
-  const AnyValue miss = visibilities<CT>(o) - o.data;
-  // Flagged data may be NaN, so they go before anything is multiplied by them.
-  const AnyValue kept = g.add(ops::Where{}, o.flags, g.constant(Tensor::scalar(CT(0))), miss);
-  return g.add(ops::ReduceSum{.keep_dims = false},
-               o.weights * g.add(ops::SquaredMagnitude{}, kept));
+inline AnyValue chi_squared(const Observation<AnyValue>& o) {
+  return o.lm.graph().add(ops::ReduceSum{.keep_dims = false}, measure(o)[0]);
 }
 
 struct Sizes {
@@ -159,7 +142,9 @@ inline Observation<Tensor> simulate(const Sizes& n) {
   Observation<Tensor> unobserved = o;
   unobserved.data = Tensor(DType::c128, {});
   Graph g;
-  g.output("data", visibilities<c128>(inputs_for(g, unobserved)));
+  Observation<AnyValue> inputs = inputs_for(g, unobserved);
+  inputs.data = g.add(ops::Expand{visible}, inputs.data);
+  g.output("data", measure(inputs)[1]);
   Context(compile(g)).run(unobserved.all(), {&o.data, 1});
   return o;
 }

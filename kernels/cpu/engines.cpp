@@ -1,7 +1,9 @@
 #include "cpu/engines.hpp"
 
 #include "cpu/host_kernels.hpp"
+#include "cpu/machines.hpp"
 #include "cpu/simd.hpp"
+#include "loops/prepare.hpp"
 #include "portable/copy.hpp"
 #include "portable/map.hpp"
 #include "portable/portable.hpp"
@@ -22,6 +24,19 @@ const simd::InnerLoops* inner_loops(Isa isa) {
 #endif
     default: return nullptr;
   }
+}
+
+Step prepare_loops(const LoopsCall& call, const simd::Target& target, Scratch& scratch) {
+  const loops::VectorMachines* machines = &simd::baseline_machines;
+#if defined(__x86_64__)
+  if (&target.inner == &simd::avx2_loops) machines = &simd::avx2_machines;
+  if (&target.inner == &simd::avx512_loops) machines = &simd::avx512_machines;
+#endif
+  return loops::prepare(call, loops::Machines(target.loops, machines), target.workers, scratch);
+}
+
+Step prepare_loops(const LoopsCall& call, const Workers& workers, Scratch& scratch) {
+  return loops::prepare(call, loops::Machines(portable::block_loops(), nullptr), workers, scratch);
 }
 
 template <class Arithmetic>
@@ -109,6 +124,8 @@ class CpuEngines final : public Engines, Shortcuts {
 
 constinit const HostKernels<ScatterCall> ScatterCall::host_kernels{kernels::portable::prepare};
 constinit const HostKernels<ScanCall> ScanCall::host_kernels{kernels::portable::prepare};
+constinit const HostKernels<LoopsCall> LoopsCall::host_kernels{kernels::prepare_loops,
+                                                               kernels::prepare_loops};
 constinit const HostKernels<MatMulCall> MatMulCall::host_kernels{kernels::portable::prepare,
                                                                  kernels::simd::prepare};
 constinit const HostKernels<ConvTransposeCall> ConvTransposeCall::host_kernels{

@@ -53,6 +53,7 @@ inline bool is_tuned(const ReduceCall& call) {
   const bool mixes_parts = is_complex(call.y.dtype) && call.kind == ReduceCall::Kind::product;
   return is_float(real_type(call.y.dtype)) && !mixes_parts && call.x.size() > 0;
 }
+inline bool is_tuned(const LoopsCall& /*call*/) { return true; }
 bool is_tuned(const ConvTransposeCall& call);
 bool is_tuned(const UnpoolCall& call);
 bool is_tuned(const auto& call) {

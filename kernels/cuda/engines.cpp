@@ -1,5 +1,6 @@
 #include "cuda/engines.hpp"
 
+#include "cpu/engines.hpp"
 #include "cuda/steps.hpp"
 
 namespace tenon {
@@ -16,8 +17,7 @@ class CudaEngines final : public Engines {
   }
 
   Step prepare(const Call& call, Scratch& scratch) const override {
-    return std::visit([&](const auto& kind) { return cuda::prepare(kind, resources_, scratch); },
-                      call);
+    return std::visit([&](const auto& kind) { return step(kind, scratch); }, call);
   }
 
   std::int64_t tile_bytes() const override { return std::int64_t{256} << 20; }
@@ -25,6 +25,13 @@ class CudaEngines final : public Engines {
   Address resident(const Operand& operand) const override { return resources_.resident(operand); }
 
  private:
+  Step step(const auto& call, Scratch& scratch) const {
+    return cuda::prepare(call, resources_, scratch);
+  }
+  static Step step(const LoopsCall& call, Scratch& scratch) {
+    return cpu_engines(supported_isas().back(), 1)->prepare(call, scratch);
+  }
+
   mutable Resources resources_;
 };
 

@@ -191,8 +191,24 @@ struct UnpoolCall {
   static const HostKernels<UnpoolCall> host_kernels;
 };
 
+namespace loops {
+class Program;
+}
+
+/// Runs a loop program whose sizes are all literals. Its operands may have any types. It always
+/// runs on the host.
+struct LoopsCall {
+  std::shared_ptr<const loops::Program> program;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  double flops = 0;
+  const HostKernels<LoopsCall>* host = &host_kernels;
+
+  static const HostKernels<LoopsCall> host_kernels;
+};
+
 using Call =
     std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall, ConvCall,
-                 ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall, ScanCall>;
+                 ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall, ScanCall, LoopsCall>;
 
 }  // namespace tenon::detail

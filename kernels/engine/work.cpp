@@ -29,6 +29,7 @@ double flops_of(const ConvTransposeCall& call) { return convolved(call.weights, 
 double flops_of(const ConvWeightsCall& call) { return convolved(call.y, call.gradient); }
 double flops_of(const ReduceCall& call) { return size(call.x); }
 double flops_of(const ScanCall& call) { return size(call.x); }
+double flops_of(const LoopsCall& call) { return call.flops; }
 double flops_of(const ScatterCall& call) { return size(call.x); }
 double flops_of(const PoolCall& call) { return size(call.y) * taps(call.window); }
 double flops_of(const UnpoolCall& call) { return size(call.gradient) * taps(call.window); }

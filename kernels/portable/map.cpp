@@ -60,20 +60,6 @@ constexpr Conversion conversion() {
   }
 }
 
-Conversion find_conversion(DType from, DType to) {
-  // The types that a formula can load and store come first.
-  constexpr std::size_t types = static_cast<int>(DType::f64) + 1;
-  static constexpr auto table = []<std::size_t... I>(std::index_sequence<I...>) {
-    return std::array{conversion<element_t<static_cast<DType>(I / types)>,
-                                 element_t<static_cast<DType>(I % types)>>()...};
-  }(std::make_index_sequence<types * types>{});
-  const auto row = static_cast<std::size_t>(from);
-  const auto column = static_cast<std::size_t>(to);
-  const Conversion found = row < types && column < types ? table[row * types + column] : nullptr;
-  require(found != nullptr, "a formula cannot convert ", from, " to ", to);
-  return found;
-}
-
 LaneLoops loops_for(const BlockLoops& loops, DType lane) {
   switch (lane) {
     case DType::f32: return loops.f32;
@@ -114,6 +100,20 @@ std::optional<Link::Side> sole_reader(const Instruction& instruction, int value,
 }
 
 }  // namespace
+
+Conversion find_conversion(DType from, DType to) {
+  // The types that a formula can load and store come first.
+  constexpr std::size_t types = static_cast<int>(DType::f64) + 1;
+  static constexpr auto table = []<std::size_t... I>(std::index_sequence<I...>) {
+    return std::array{conversion<element_t<static_cast<DType>(I / types)>,
+                                 element_t<static_cast<DType>(I % types)>>()...};
+  }(std::make_index_sequence<types * types>{});
+  const auto row = static_cast<std::size_t>(from);
+  const auto column = static_cast<std::size_t>(to);
+  const Conversion found = row < types && column < types ? table[row * types + column] : nullptr;
+  require(found != nullptr, "a formula cannot convert ", from, " to ", to);
+  return found;
+}
 
 MapInterpreter::View::View(const Operand& operand)
     : address(operand.address), walk(operand), cycle(cycle_of(operand)) {

@@ -94,6 +94,9 @@ class MapInterpreter {
   PerWorker<std::byte> registers_;
 };
 
+/// One of the two types must be a lane, and neither may be complex or compact.
+Conversion find_conversion(DType from, DType to);
+
 [[gnu::cold]] Step prepare_map(const MapCall& call, const BlockLoops& loops, const Workers& workers,
                                Scratch& scratch);
 

@@ -64,6 +64,7 @@ struct Arguments {
 
   std::filesystem::path spec;
   bool kernel = false;
+  bool scatter = false;
   bool force = false;
 };
 

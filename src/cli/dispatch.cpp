@@ -239,6 +239,8 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   scaffolder.add_option("SPEC", arguments.spec, "A YAML file, as for tfopgen")->required();
   scaffolder.add_option("--out", arguments.out, "The folder for <library>/")->type_name("DIR");
   scaffolder.add_flag("--kernel", arguments.kernel, "A kernel-form body, with a .cu file");
+  scaffolder.add_flag("--scatter", arguments.scatter, "A body that adds at computed positions")
+      ->excludes("--kernel");
   scaffolder.add_flag("--force", arguments.force, "Overwrite files that exist");
 
   try {

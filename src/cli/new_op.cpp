@@ -11,7 +11,7 @@ int new_op(const Arguments& arguments) {
   namespace fs = std::filesystem;
   const scaffold::Spec spec = detail::about_file(
       arguments.spec, [&] { return scaffold::read_spec(detail::read_file(arguments.spec)); });
-  const auto files = scaffold::project_files(spec, arguments.kernel);
+  const auto files = scaffold::project_files(spec, arguments.kernel, arguments.scatter);
 
   const fs::path folder = arguments.out / spec.library;
   require(!fs::is_symlink(folder), folder.string(),

@@ -49,9 +49,10 @@ int input_count(const Op& op, const Recipe& recipe) {
 Sample sample_from(const Op& op, const Recipe& recipe) {
   const std::vector<std::string_view> names = dimension_names(op.sig());
   const auto size_of_axis = [&](const DeclaredShape::Axis& axis) {
-    if (axis.name.empty()) return axis.size;
+    if (axis.name.empty()) return axis.offset;
     const auto place = std::ranges::find(names, axis.name) - names.begin();
-    return recipe.size(static_cast<int>(place), static_cast<int>(names.size()));
+    const std::int64_t named = recipe.size(static_cast<int>(place), static_cast<int>(names.size()));
+    return std::max<std::int64_t>(axis.scale * named + axis.offset, 0);
   };
   Sample sample;
   for (int i = 0; i < input_count(op, recipe); ++i) {

@@ -59,7 +59,7 @@ class NamedDims {
     for (int i = 0; i < declared.axes.size(); ++i) {
       const auto& axis = declared.axes[i];
       if (!dim(axis).admits(actual[extra + i])) return false;
-      if (!axis.name.empty()) dims_[axis.name].refine(actual[extra + i]);
+      if (!axis.name.empty() && !solve(axis, actual[extra + i])) return false;
     }
     return true;
   }
@@ -74,7 +74,32 @@ class NamedDims {
 
  private:
   Dim dim(const DeclaredShape::Axis& axis) {
-    return axis.name.empty() ? Dim(axis.size) : dims_[axis.name];
+    if (axis.name.empty()) return axis.offset;
+    const Dim& named = dims_[axis.name];
+    if (is_bare(axis)) return named;
+    if (!named.has_extent()) return {};
+    const Size size = axis.scale * named.extent() + axis.offset;
+    require(is_at_least(size, 0).value_or(true), axis.name, " is ", named.extent(),
+            ", which makes a size of ", size);
+    return size;
+  }
+
+  /// Learns what the size of an axis says of its name, and returns false if no size fits.
+  bool solve(const DeclaredShape::Axis& axis, const Dim& actual) {
+    if (is_bare(axis)) {
+      dims_[axis.name].refine(actual);
+    } else if (actual.has_extent()) {
+      const Size scaled = actual.extent() - axis.offset;
+      if (!is_at_least(scaled, 0).value_or(true) ||
+          !is_equal(scaled % axis.scale, 0).value_or(true))
+        return false;
+      dims_[axis.name].refine(scaled / axis.scale);
+    }
+    return true;
+  }
+
+  static bool is_bare(const DeclaredShape::Axis& axis) {
+    return axis.scale == 1 && axis.offset == 0;
   }
 
   std::map<std::string_view, Dim> dims_;

@@ -1,12 +1,11 @@
 #include "op/formula_text.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
-#include <ranges>
 
 #include <tenon/core/error.hpp>
 
+#include "core/words.hpp"
 #include "op/term.hpp"
 
 namespace tenon::detail {
@@ -55,7 +54,7 @@ class Writer {
     }
     std::string words = term.primitive == Primitive::cast && term.dtype
                             ? to_string(*term.dtype)
-                            : std::string(names[static_cast<int>(term.primitive) - first_named]);
+                            : std::string(name_of(term.primitive));
     for (const auto& argument : term.operands()) words += " " + name(*argument);
     return statement(words);
   }
@@ -71,34 +70,30 @@ class Writer {
   std::map<std::string, std::string> statements_;
 };
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (const auto part : std::views::split(text, separator)) {
-    if (!part.empty()) parts.emplace_back(part.begin(), part.end());
-  }
-  return parts;
-}
-
-template <class Number>
-std::optional<Number> number_in(std::string_view word) {
-  Number value{};
-  const char* end = std::to_address(word.end());
-  const auto [stop, error] = std::from_chars(std::to_address(word.begin()), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
-}
+using words::number_in;
+using words::split;
 
 Traced function_of(std::string_view name, const std::vector<Traced>& arguments) {
   const std::optional<DType> dtype = find_dtype(name);
-  const auto* found = std::ranges::find(names, name);
-  require(found != std::end(names) || (dtype && !is_complex(*dtype)), "there is no function ",
-          name);
-  const auto primitive = dtype ? Primitive::cast : Primitive(first_named + (found - names));
+  const std::optional<Primitive> found = find_primitive(name);
+  require(found || (dtype && !is_complex(*dtype)), "there is no function ", name);
+  const Primitive primitive = found.value_or(Primitive::cast);
   require(std::ssize(arguments) == arity(primitive), name, " takes ", arity(primitive),
           " arguments");
   return replayed({primitive, dtype}, arguments);
 }
 
 }  // namespace
+
+std::string_view name_of(Primitive primitive) {
+  return names[static_cast<int>(primitive) - first_named];
+}
+
+std::optional<Primitive> find_primitive(std::string_view name) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == std::end(names)) return std::nullopt;
+  return Primitive(first_named + (found - names));
+}
 
 FormulaText write_formula(const Traced& result) { return Writer().write(result); }
 

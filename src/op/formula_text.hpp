@@ -7,6 +7,7 @@
 /// parts if it is complex.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ struct FormulaText {
   /// out.
   std::vector<int> inputs;
 };
+
+/// These know the primitives from `neg` on.
+std::string_view name_of(Primitive primitive);
+std::optional<Primitive> find_primitive(std::string_view name);
 
 FormulaText write_formula(const Traced& result);
 Traced read_formula(const std::string& code, const std::function<Traced(int)>& input);

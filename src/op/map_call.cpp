@@ -36,6 +36,14 @@ class Assembler {
     return sources;
   }
 
+  Formula alone(const Term& term, DType lane) && {
+    formula_.results = {emit(term, lane)};
+    for (const auto& [source, loads] : loads_) {
+      for (const int load : loads) formula_.code[load].arguments[0] = source.first;
+    }
+    return std::move(formula_);
+  }
+
  private:
   int emit(const Term& term, DType lane) {
     if (const auto known = emitted_.find({&term, lane}); known != emitted_.end()) {
@@ -135,6 +143,8 @@ Traced trace_operand(int index, const Operand& operand) {
                                                  : Traced(value.to_vector<std::int64_t>()[0]);
   return literal.cast(operand.dtype);
 }
+
+Formula assembled(const Traced& value, DType lane) { return Assembler().alone(value.term(), lane); }
 
 MapCall map_call(std::span<const Store> stores, std::span<const Operand> inputs) {
   MapCall call;

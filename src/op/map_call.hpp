@@ -12,6 +12,9 @@ namespace tenon::detail {
 /// Operand `index` as a traced value. A single constant becomes a literal.
 Traced trace_operand(int index, const Operand& operand);
 
+/// The instructions that compute a real value in `lane`. Each load's argument is its traced input.
+Formula assembled(const Traced& value, DType lane);
+
 struct Store {
   Traced value;
   Operand output;

@@ -17,6 +17,8 @@
 
 #include <algorithm>
 
+#include <tenon/ops/loops.hpp>
+
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
@@ -77,6 +79,7 @@ class ConstantFolder {
   struct Shared {
     const detail::Evaluator& evaluate;
     detail::Keeps keeps;
+    detail::LoopPrograms loop_programs;
     std::int64_t bytes_left;
     /// Null unless open sizes are to become expressions.
     std::shared_ptr<detail::SizeTable> sizes;
@@ -125,7 +128,7 @@ class ConstantFolder {
 
     Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
-    if (body == detail::Body::composition && !is_kept(node.op, types)) {
+    if (is_expanded(node.op, body, types)) {
       if (std::optional<Graph> parts =
               detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
@@ -221,8 +224,10 @@ class ConstantFolder {
     return {std::move(types), node.outputs};
   }
 
-  bool is_kept(const Op& op, const Ports& types) const {
-    return shared_.keeps != nullptr && shared_.keeps(op, types);
+  bool is_expanded(const Op& op, detail::Body body, const Ports& types) const {
+    if (op.is<ops::LoopProgram>()) return shared_.loop_programs == detail::LoopPrograms::expand;
+    return body == detail::Body::composition &&
+           (shared_.keeps == nullptr || !shared_.keeps(op, types));
   }
 
   /// Whether the node's inputs are known and its results fit the budget, which is then charged.
@@ -365,7 +370,8 @@ bool may_fold(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph detail::fold_with(const Evaluator& evaluate, Graph graph, detail::Keeps keeps) {
+Graph detail::fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps,
+                        LoopPrograms loop_programs) {
   const std::shared_ptr<SizeTable> sizes = size_table_of(graph);
   const auto has_work = [&](NodeId id) {
     const auto has_extents = [](const TensorType& type) { return type.shape.has_extents(); };
@@ -375,7 +381,8 @@ Graph detail::fold_with(const Evaluator& evaluate, Graph graph, detail::Keeps ke
   if (!any_node(graph, has_work)) {
     return prune(std::move(graph));
   }
-  ConstantFolder::Shared shared{evaluate, keeps, graph.registry().limits().folded_bytes, sizes};
+  ConstantFolder::Shared shared{evaluate, keeps, loop_programs,
+                                graph.registry().limits().folded_bytes, sizes};
   return prune(ConstantFolder::run(graph, shared));
 }
 

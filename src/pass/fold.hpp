@@ -10,8 +10,12 @@ using Evaluator = std::function<std::vector<Tensor>(Graph)>;
 /// Picks the composite operators that are not to be expanded.
 using Keeps = bool (*)(const Op&, const Ports&);
 
+/// A GPU and ONNX have no loop programs, so they get the plain operators of those that have any.
+enum class LoopPrograms : std::uint8_t { keep, expand };
+
 /// The `fold` pass, for a graph whose types are inferred. With a null evaluator it runs no kernel,
 /// but does the rest.
-Graph fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps = nullptr);
+Graph fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps = nullptr,
+                LoopPrograms loop_programs = LoopPrograms::keep);
 
 }  // namespace tenon::detail

@@ -39,6 +39,9 @@ Graph raised(Graph graph) {
 Graph fold_for(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
                detail::Keeps keeps = detail::stays_whole) {
   const detail::Evaluator evaluate = detail::evaluator_on(options.backend);
+  if (options.backend.engines().device()) {
+    return detail::fold_with(evaluate, std::move(graph), nullptr, detail::LoopPrograms::expand);
+  }
   if (shortcuts == nullptr) return detail::fold_with(evaluate, std::move(graph));
   return detail::fold_around_whole(evaluate, std::move(graph), keeps);
 }

@@ -40,9 +40,10 @@ bool needs_data(const PlanInstruction& instruction) {
   const auto is_read = [](const PlanInstruction::Attribute& each) {
     return !each.sizes && !each.place.is_constant;
   };
+  const OpRecord& record = instruction.op->record();
   // Without a table no type has an expression, but shape rules tell the sizes of plain calls.
   const bool holds_plans =
-      !instruction.bodies.empty() || instruction.op->record().compose != nullptr;
+      !instruction.bodies.empty() || (record.compose != nullptr && record.lower == nullptr);
   return instruction.kind == PlanInstruction::Kind::read_sizes ||
          std::ranges::any_of(instruction.attributes, is_read) ||
          (holds_plans && !std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead));

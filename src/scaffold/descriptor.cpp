@@ -244,36 +244,65 @@ std::string traced_body(const Spec& spec, Form form) {
                     header_name(spec), "return 0;"),
         "  }\n");
   }
+  const std::string reading =
+      concat("Read an input as in ", first, "(i, ...), and ask its sizes with ", first,
+             ".extent(axis).\n");
+  const std::string gap = ",\n" + std::string(15, ' ');
+  if (form == Form::scatter) {
+    const std::string advice =
+        concat("Inside math::for_each(count, [&](auto i) { ... }), add to the outputs, as in\n",
+               variable_name(spec, output), "(position, ...) += value.\n", reading, rules);
+    return concat("\n  void scatter(", parameters, gap, join(spec.outputs, gap, parameter),
+                  ") const {\n", placeholder(spec, "body", advice, header_name(spec), ""), "  }\n");
+  }
+  const std::string advice =
+      concat("Return the element of ",
+             join(spec.outputs, " and of ", [](const PortSpec& port) { return port.name; }),
+             " at index, an array with a position for each axis.\n", reading,
+             "Loop with math::sum, math::scan and the like.\n", rules);
+  const std::string zeros = join(spec.outputs, ", ", [](const PortSpec& /*port*/) { return "0"; });
   return concat(
-      "\n  auto element([[maybe_unused]] auto index,\n", std::string(15, ' '), parameters,
-      ") const {\n",
-      placeholder(
-          spec, "body",
-          concat("Return the element of ", output,
-                 " at index, an array with a position for each axis.\nRead an input as in ", first,
-                 "(index[0], ...), and ask its sizes with ", first, ".size(axis).\n", rules),
-          header_name(spec), "return 0;"),
+      "\n  auto element([[maybe_unused]] auto index", gap, parameters, ") const {\n",
+      placeholder(spec, "body", advice, header_name(spec),
+                  spec.outputs.size() == 1 ? "return 0;" : "return std::tuple{" + zeros + "};"),
       "  }\n");
+}
+
+/// True if each output's shape starts as the shortest does, so that one index serves them all.
+bool share_an_index(const std::vector<PortSpec>& outputs) {
+  const auto is_same = [](const Dimension& a, const Dimension& b) {
+    return !a.is_null() && a.name == b.name && a.size == b.size;
+  };
+  for (const PortSpec& port : outputs) {
+    const auto& first = outputs[0].shape;
+    if (!port.shape || !first) return false;
+    const auto [own, other] = std::ranges::mismatch(*port.shape, *first, is_same);
+    if (&port != outputs.data() && own != port.shape->end() && other != first->end()) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
-Form best_form(const Spec& spec) {
+bool can_be_traced(const Spec& spec) {
   const auto is_plain = [](const PortSpec& port) { return port.count.empty() && !port.is_mutable; };
-  if (spec.inputs.empty() || spec.outputs.size() != 1 || !is_plain(spec.outputs[0]) ||
-      !std::ranges::all_of(spec.inputs, is_plain)) {
-    return Form::kernel;
-  }
-  if (spec.outputs[0].shape) return Form::indexed;
+  return !spec.inputs.empty() && !spec.outputs.empty() &&
+         std::ranges::all_of(spec.inputs, is_plain) && std::ranges::all_of(spec.outputs, is_plain);
+}
+
+Form best_form(const Spec& spec) {
+  if (!can_be_traced(spec)) return Form::kernel;
+  if (share_an_index(spec.outputs)) return Form::indexed;
   const auto has_shape = [](const PortSpec& port) { return port.shape.has_value(); };
-  return std::ranges::any_of(spec.inputs, has_shape) ? Form::kernel : Form::formula;
+  return spec.outputs.size() > 1 || std::ranges::any_of(spec.inputs, has_shape) ? Form::kernel
+                                                                                : Form::formula;
 }
 
 std::string variable_name(const Spec& spec, const std::string& name) {
   static const std::set<std::string_view> needed{
       // Members of descriptors.
-      "sig", "attrs", "element", "compose", "compute", "compute_raw", "trace", "lower", "infer",
-      "gradient", "in_training", "rules", "layouts", "relayout", "axis_map", "axis_roles",
+      "sig", "attrs", "element", "scatter", "compose", "compute", "compute_raw", "trace", "lower",
+      "infer", "gradient", "in_training", "rules", "layouts", "relayout", "axis_map", "axis_roles",
       "input_count", "output_count", "input_annotations",
       // Variables of the generated functions.
       "index", "types", "all", "i", "op", "stream", "count", "blocks", "threads", "block_size",

@@ -7,7 +7,10 @@
 namespace tenon::scaffold {
 
 /// The forms of body that can be generated.
-enum class Form : std::uint8_t { formula, indexed, kernel };
+enum class Form : std::uint8_t { formula, indexed, scatter, kernel };
+
+/// False if only a kernel can serve its ports.
+bool can_be_traced(const Spec& spec);
 
 /// Returns the form from which Tenon derives most, among those that the ports allow.
 Form best_form(const Spec& spec);

@@ -100,8 +100,10 @@ std::string cuda_source(const Spec& spec, Substitutions substitutions) {
 
 }  // namespace
 
-std::map<std::string, std::string> project_files(const Spec& spec, bool with_cuda) {
-  const Form form = with_cuda ? Form::kernel : best_form(spec);
+std::map<std::string, std::string> project_files(const Spec& spec, bool with_cuda, bool scatters) {
+  require(!scatters || can_be_traced(spec),
+          "--scatter needs inputs and outputs, none of them a list or a Ref");
+  const Form form = with_cuda ? Form::kernel : scatters ? Form::scatter : best_form(spec);
   const std::string op = snake_case(spec.name);
   const std::string scope = concat(spec.project, "::", spec.library, "::");
   std::string macro = op + "_has_cuda";

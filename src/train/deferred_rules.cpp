@@ -3,6 +3,7 @@
 
 #include "train/deferred_rules.hpp"
 
+#include <tenon/ops/loops.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/pooling.hpp>
 
@@ -105,6 +106,7 @@ std::vector<AnyValue> deferred_gradients(const Op& op, const Backward& node) {
   // The hooks of these take from the shapes all that the attribute would tell them.
   const std::pair<const void*, std::string_view> unread[] = {
       {&type_tag<ops::Expand>, "shape"},
+      {&type_tag<ops::LoopProgram>, "sizes"},
       {&type_tag<ops::Split>, "sizes"},
       {&type_tag<ops::Unpick>, "size"},
       {&type_tag<ops::AveragePoolGradient>, "sizes"}};

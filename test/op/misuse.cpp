@@ -23,7 +23,7 @@ struct Scale {
 #endif
 #if MISUSE == 4  // a port is written as in
       .inputs = {"x T"},
-#elif MISUSE == 5  // a port's shape is a bracketed list of names and numbers
+#elif MISUSE == 5  // a port's shape is a bracketed list of sizes
       .inputs = {"x: T[n,"},
 #elif MISUSE == 6  // the signature declares one name twice
       .inputs = {"x: T", "x: T"},
@@ -57,7 +57,7 @@ struct Scale {
 struct Shift {
   static constexpr auto sig = signature({.name = "Shift",
                                          .inputs = {"x: f32[n]"},
-#if MISUSE == 25  // and one output whose axes are listed
+#if MISUSE == 25  // and outputs whose axes are listed
                                          .outputs = {"y: f32"}});
 #else
                                          .outputs = {"y: f32[n]"}});
@@ -65,8 +65,39 @@ struct Shift {
 
 #if MISUSE == 26  // element() must be a const template that takes the index
   auto element(auto x) const { return x(0); }
+#elif MISUSE == 60  // element() must return a value for each output
+  auto element(auto index, auto x) const { return std::tuple{x(index[0]), 1}; }
+#elif MISUSE == 61  // (long) declare it as math::Scalar
+  auto element(auto index, auto x) const {
+    double total = 0;
+    total += x(index[0]);
+    return total;
+}
+#elif MISUSE == 62  // (long) or math::sum for a loop
+  auto element(auto index, auto x) const {
+    math::Scalar total = 0;
+    for (int k = 0; k <= index[0]; ++k) total += x(k);
+    return total;
+}
+#elif MISUSE == 63  // (long) a reduction takes a range and a lambda of one `auto` position
+  auto element(auto /*index*/, auto x) const {
+    return math::sum(x.extent(0), [&](int k) {
+    return x(k); });
+}
+#elif MISUSE == 64  // (long) a step must give a carry like the initial one
+  auto element(auto index, auto x) const {
+    return math::scan(index[0], 0, [&](auto h) {
+    return h + x.row(); });
+}
+#elif MISUSE == 65  // scatter() must be a const template that takes one argument for each input
+  void scatter(auto x) const { (void)x;
+}
+#elif MISUSE == 66  // (long) scatter() can only add to an output
+  void scatter(auto x, auto y) const { y(0) = x(0);
+}
 #else
-  auto element(auto index, auto x) const { return x(index[0] - 1); }
+  auto element(auto index, auto x) const { return x(index[0] - 1);
+}
 #endif
 };
 
@@ -94,19 +125,19 @@ void build(Graph& g, Value<float> x, [[maybe_unused]] Value<double> wide,
 #elif MISUSE == 12  // too many inputs for this operator
   x = g.add(Scale{}, x, x);
 #elif MISUSE == 13  // this operator does not take this element type
-    g.add(Scale{}, count);
+  g.add(Scale{}, count);
 #elif MISUSE == 14  // (long) inputs that share a type variable must have the same element type
-    x = x + wide;
+  x = x + wide;
 #elif MISUSE == 15  // an attribute of this operator is outside its declared bounds
-    x = g.add<Scale{.factor = -1}>(x);
+  x = g.add<Scale{.factor = -1}>(x);
 #elif MISUSE == 16  // choose this operator's output type
-    x = g.add(Convert{}, x);
+  x = g.add(Convert{}, x);
 #elif MISUSE == 17  // an operator's inputs must be values of a graph
-    x = g.add(Scale{}, 1.0F);
+  x = g.add(Scale{}, 1.0F);
 #elif MISUSE == 18  // an operator needs `static constexpr auto sig
-    x = g.add(Report{}, x);
+  x = g.add(Report{}, x);
 #elif MISUSE == 19  // (long) two different operators in this registry have the same name
-    const Registry registry = operators<Scale> | operators<Twin>;
+  const Registry registry = operators<Scale> | operators<Twin>;
 #elif MISUSE == 20  // (long) two properties of one type at the same priority
     const Registry registry = with<Scale>(1) | with<Scale>(2, priority<20>) | with<Scale>(3);
 #elif MISUSE == 21  // (long) two properties of one type at the same priority

@@ -23,8 +23,8 @@ class NewOp(unittest.TestCase):
             command, capture_output=True, text=True, errors="replace", check=False
         )
 
-    def header(self, spec: str | bytes) -> str:
-        done = self.new_op(spec, "--force")
+    def header(self, spec: str | bytes, *flags: str) -> str:
+        done = self.new_op(spec, "--force", *flags)
         self.assertEqual(done.returncode, 0, done.stderr)
         return (self.out / "lib/fft_shift.hpp").read_text()
 
@@ -51,6 +51,12 @@ class NewOp(unittest.TestCase):
         for absent in ['"x: float"', '["x: float"]', '["x: float", null]']:
             spec = f'{START}inputs: [{absent}]\noutputs: ["y: float"]\n'
             self.assertIn("auto operator()(", self.header(spec))
+        self.assertIn("void scatter(", self.header(START + PORTS, "--scatter"))
+        for second, is_indexed in [("[n, 3]", True), ("[3]", False)]:
+            several = START + PORTS.replace(
+                '"y: float", [n]]', f'"y: float", [n]], ["z: float", {second}]'
+            )
+            self.assertEqual("std::tuple{0, 0}" in self.header(several), is_indexed)
         open_size = self.header(START + PORTS.replace("[n]", "[null]"))
         self.assertIn('"x: f32[x_0]"', open_size)
         self.assertIn("BEGIN shape rule", open_size)

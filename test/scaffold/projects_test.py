@@ -105,9 +105,8 @@ class Quick(Installed):
         write_part(
             header,
             "body",
-            """auto sum = x(index[0], index[1]);
-            for (int i = 1; i < width; ++i) sum += x(index[0], index[1] + i);
-            return sum * scale / width;""",
+            """const auto term = [&](auto i) { return x(index[0], index[1] + i); };
+            return math::sum(width, term) * scale / width;""",
         )
         self.assertIn("second_gradient (", self.run_tests("window_mean2_d"))
         self.assertIn("GFLOP/s", self.do(self.work / "build/window_mean2_d_bench"))
@@ -138,6 +137,16 @@ class Full(Installed):
     def test_every_kind_of_port_and_attribute(self) -> None:
         self.generate(SPECS / "every_kind.yml", "--kernel")
         self.check_unwritten("every_kind", "body")
+
+    def test_a_scatter(self) -> None:
+        project = self.generate(SPECS / "axpy.yml", "--scatter")
+        self.check_unwritten("axpy", "body")
+        write_part(
+            project / "axpy.hpp",
+            "body",
+            "math::for_each(x.extent(0), [&](auto i) { z(i) += a * x(i) + y(i); });",
+        )
+        self.assertIn("second_gradient (", self.run_tests("axpy"))
 
     def test_a_kernel_with_and_without_nvcc(self) -> None:
         project = self.generate(SPECS / "axpy.yml", "--kernel")

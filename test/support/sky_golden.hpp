@@ -32,17 +32,15 @@ void check_golden_sky(const Backend& backend, double tolerance) {
   const sky::Observation<Tensor> golden = sky::converted<FT, CT>(golden_sky());
   Graph g;
   const auto o = sky::inputs_for(g, golden);
-  g.output("phase", g.add<CT>(sky::ComplexPhase{}, o.uvw, o.frequency, o.lm));
-  g.output("chi2", sky::chi_squared<CT>(o));
+  g.output("chi2", sky::chi_squared(o));
   const Tensors found =
       run(gradient({.with_respect_to = {"lm", "stokes"}})(g), golden.all(), {backend});
   const auto first = [](const Tensor& all) { return Tensor::scalar(all.to_vector<c128>()[0]); };
-  check_close(
-      {first(found[0]), first(found[1]), found[2].cast(DType::f64), first(found[3])},
-      {Tensor::scalar(c128(-0.5261138414, 0.8504141496)), Tensor::scalar(c128(97.1528184139)),
-       Tensor::of<double>({2, 2}, {37798.79434, -43516.92089, -329756.8282, -177243.9164}),
-       Tensor::scalar(c128(17.46652892))},
-      tolerance);
+  check_close({first(found[0]), found[1].cast(DType::f64), first(found[2])},
+              {Tensor::scalar(c128(97.1528184139)),
+               Tensor::of<double>({2, 2}, {37798.79434, -43516.92089, -329756.8282, -177243.9164}),
+               Tensor::scalar(c128(17.46652892))},
+              tolerance);
 }
 
 }  // namespace tenon::test

@@ -98,6 +98,18 @@ std::vector<Subject> loops() {
   return {found_in<Scan>(scanning), open};
 }
 
+/// y[i] is the sum over j of x[j] sin(x[i + j]), on a periodic axis.
+Subject loop_program() {
+  const LoopProgram correlation{
+      "program Correlation; v0 = i64 size 0; input x f64 0 real v0; output y f64 0 real v0; "
+      "v1 = i64 index v0; v2 = i64 index v0; v3 = i64 add v1 v2; v4 = f64 read 0 wrap v3; "
+      "v5 = f64 sin v4; v6 = f64 read 0 checked v2; v7 = f64 mul v5 v6; "
+      "v8 = f64 reduce add plain v2 v7; v9 = f64 read 1 checked v1; stage; set v9 v8 v1",
+      {7}};
+  const auto in_f64 = [](const DTypes& dtypes) { return dtypes[0] == DType::f64; };
+  return {correlation, {.samples = {{{7}}}, .takes = in_f64}};
+}
+
 std::vector<Subject> with_effects() {
   const auto suits_adam = [](const DTypes& dtypes) {
     return detail::compute_type(dtypes[0]) == dtypes[4];
@@ -127,6 +139,7 @@ std::vector<Subject> subjects() {
   const Registry registry = builtins;
   std::vector<Subject> all = holders_of_graphs();
   std::ranges::copy(loops(), std::back_inserter(all));
+  all.push_back(loop_program());
   std::ranges::copy(with_effects(), std::back_inserter(all));
   std::ranges::copy(quantisers(), std::back_inserter(all));
   std::ranges::transform(examples(), std::back_inserter(all), subject_of);

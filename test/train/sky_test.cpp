@@ -1,4 +1,5 @@
 
+#include "pass/fold.hpp"
 #include "support/sky_golden.hpp"
 
 namespace tenon::test {
@@ -11,23 +12,15 @@ TEST_CASE("the sky model gives the golden values in every combination of types")
   check_golden_sky<float, c64>(cpu(), 1e-4);
 }
 
-TEST_CASE("CASA's phase is the conjugate") {
-  const sky::Observation<Tensor> golden = golden_sky();
-  Graph g;
-  const auto o = sky::inputs_for(g, golden);
-  g.output("", g.add<c128>(sky::ComplexPhase{.casa = true}, o.uvw, o.frequency, o.lm));
-  const c128 first = run(g, golden.all())[0].values<c128>()[0];
-  CHECK(std::abs(first - c128(-0.5261138414, -0.8504141496)) < 1e-9);
-}
-
-TEST_CASE("the sky model's gradients are the same in tiles, and ignore what is flagged") {
+TEST_CASE("the sky model's gradients are the same as parts in tiles, and ignore what is flagged") {
   sky::Observation<Tensor> observed = sky::simulate({11, 3, 5, 4});
   observed.data = Tensor::random(DType::c128, observed.data.shape(), 9);
   observed.data.values<c128>()[0] = std::nan("");
   Graph g;
-  g.output("chi2", sky::chi_squared<c128>(sky::inputs_for(g, observed)));
+  g.output("chi2", sky::chi_squared(sky::inputs_for(g, observed)));
   g = gradient({.with_respect_to = {"lm", "stokes", "gains"}})(g);
-  const Graph tiled = passes::Tile{3000, 1500}(merge_duplicates(fold(g)));
+  const Graph parts = detail::fold_with(nullptr, g, nullptr, detail::LoopPrograms::expand);
+  const Graph tiled = passes::Tile{3000, 1500}(merge_duplicates(fold(parts)));
   CHECK(outline(tiled).find("Tiled") != std::string::npos);
   const Tensors expected = run_reference(g, observed.all());
   CHECK(std::isfinite(expected[1].values<double>()[0]));
@@ -45,7 +38,7 @@ TEST_CASE("at full size, the sky model and its gradient need less than one array
           typed(DType::c128, {50, 64, 128, 2, 2}), typed(DType::f64, {50, 2016, 3}),
           typed(DType::f64, {128}), typed(DType::i32, {50, 2016}), typed(DType::i32, {50, 2016}),
           typed(DType::c128, visible), typed(DType::f64, visible), typed(DType::boolean, visible)});
-  g.output("chi2", sky::chi_squared<c128>(o));
+  g.output("chi2", sky::chi_squared(o));
   const Program program = compile(gradient({.with_respect_to = {"lm", "stokes", "gains"}})(g));
   CHECK(program.arena_bytes() < o.data.type().byte_size());
 }

@@ -38,8 +38,8 @@ constexpr bool attributes_in_bounds(const D& descriptor) {
 // exactly if `D` has a member of that name.
 struct HookNames {
   void operator()();
-  int element, compose, compute, input_count, output_count, input_annotations, layouts, infer,
-      axis_map, reach, relayout, rules, gradient, in_training;
+  int element, scatter, compose, compute, input_count, output_count, input_annotations, layouts,
+      infer, axis_map, reach, relayout, rules, gradient, in_training;
 };
 template <class D>
 struct BesideHookNames : D, HookNames {};
@@ -52,6 +52,7 @@ struct BesideHookNames : D, HookNames {};
 
 TENON_HOOK(HasFormula, operator());
 TENON_HOOK(HasElement, element);
+TENON_HOOK(MentionsScatter, scatter);
 TENON_HOOK(HasComposition, compose);
 TENON_HOOK(HasKernel, compute);
 TENON_HOOK(HasInputCount, input_count);
@@ -67,6 +68,11 @@ TENON_HOOK(HasGradient, gradient);
 TENON_HOOK(HasInTraining, in_training);
 
 #undef TENON_HOOK
+
+/// Beside another body, `scatter` is only the name of a helper.
+template <class D>
+concept HasScatter =
+    MentionsScatter<D> && !HasFormula<D> && !HasElement<D> && !HasComposition<D> && !HasKernel<D>;
 
 /// Gives `T` for any index, so that `Repeat<T, I>...` is a pack of as many `T`. It must mention the
 /// index, or nvcc drops that and leaves no pack to expand.
@@ -90,15 +96,61 @@ constexpr bool is_traceable(std::index_sequence<I...> /*inputs*/) {
   return std::is_invocable_r_v<Traced, const D&, Repeat<const Traced&, I>...>;
 }
 
-/// The type of an indexed body's `index`: one traced position for each axis of the output.
+/// How many axes all the outputs list, or -1 if one declares no shape.
 template <class D>
-using IndexOf = std::array<Traced, parse_shape(D::sig.outputs[0].dims).axes.size()>;
+inline constexpr int index_rank = [] {
+  int rank = max_rank;
+  for (const Port& output : D::sig.outputs) {
+    const DeclaredShape shape = parse_shape(output.dims);
+    rank = std::min(rank, shape.valid ? shape.axes.size() : -1);
+  }
+  return rank;
+}();
+
+template <class D>
+using IndexOf = std::array<Traced, index_rank<D>>;
+
+/// `Self` is the descriptor, perhaps const.
+template <class Self, class Index, std::size_t... I>
+constexpr bool takes_inputs(std::index_sequence<I...> /*inputs*/) {
+  return requires(Self& op, const Index& index, const TracedInput& input) {
+    op.element(index, Repeat<const TracedInput&, I>(input)...);
+  };
+}
+
+/// True if `element` has other parameters than it should. A template that cannot be called in any
+/// way has an error inside, which the compiler has reported already.
+template <class D>
+constexpr bool has_other_parameters() {
+  constexpr bool takes_some_inputs = []<std::size_t... N>(std::index_sequence<N...>) {
+    return (takes_inputs<D, IndexOf<D>>(std::make_index_sequence<N>{}) || ...);
+  }(std::make_index_sequence<D::sig.inputs.capacity() + 2>{});
+  return takes_some_inputs || requires { &D::element; };
+}
 
 template <class D, std::size_t... I>
-constexpr bool is_indexable(std::index_sequence<I...> /*inputs*/) {
-  return requires(const D op, const IndexOf<D>& index, const TracedTensor& input) {
-    { op.element(index, Repeat<const TracedTensor&, I>(input)...) } -> std::convertible_to<Traced>;
-  };
+constexpr Mistake element_mistake(std::index_sequence<I...> inputs) {
+  if constexpr (takes_inputs<const D, IndexOf<D>>(inputs)) {
+    using Results = decltype(std::declval<const D&>().element(
+        std::declval<const IndexOf<D>&>(), std::declval<Repeat<const TracedInput&, I>>()...));
+    if constexpr (std::is_void_v<Results>)
+      return Mistake::indexed_results;
+    else
+      return Structure<std::remove_cvref_t<Results>>::size == D::sig.outputs.size()
+                 ? Mistake::none
+                 : Mistake::indexed_results;
+  } else {
+    return has_other_parameters<D>() ? Mistake::indexed_parameters : Mistake::none;
+  }
+}
+
+/// The type of an indexed body's argument for a port. Outputs are numbered after the inputs.
+template <class D, std::size_t I>
+using TracedPortOf = std::conditional_t<(I < D::sig.inputs.size()), TracedInput, TracedOutput>;
+
+template <class D, std::size_t... I>
+constexpr bool takes_ports(std::index_sequence<I...> /*ports*/) {
+  return requires(const D op) { op.scatter(TracedPortOf<D, I>()...); };
 }
 
 template <class D>
@@ -123,22 +175,26 @@ constexpr Mistake body_mistake() {
   using enum Mistake;
   constexpr const ParsedSignature& sig = D::sig;
   constexpr std::make_index_sequence<sig.inputs.size()> inputs;
-  constexpr bool fixed = sig.required_inputs() == sig.inputs.size() && sig.outputs.size() == 1 &&
+  constexpr bool fixed = sig.required_inputs() == sig.inputs.size() && !sig.outputs.empty() &&
                          !sig.has_variadic_output();
   if (sig.has_variadic_output() && !requires(const D op) { op.output_count(); })
     return no_output_count;
-  if ((HasFormula<D> || HasElement<D> || HasComposition<D>) &&
+  if ((HasFormula<D> || HasElement<D> || HasScatter<D> || HasComposition<D>) &&
       std::ranges::count(sig.inputs, Port::Access::mutated, &Port::access) > 0) {
     return traced_write;
   }
   if constexpr (HasElement<D>) {
-    constexpr DeclaredShape output = parse_shape(sig.outputs[0].dims);
-    if constexpr (fixed && !sig.inputs.empty() && output.valid && !output.has_ellipsis) {
-      return is_indexable<D>(inputs) ? none : indexed_parameters;
-    }
+    if constexpr (fixed && !sig.inputs.empty() && index_rank<D> >= 0)
+      return element_mistake<D>(inputs);
     return indexed_ports;
+  } else if constexpr (HasScatter<D>) {
+    constexpr std::make_index_sequence<sig.inputs.size() + sig.outputs.size()> ports;
+    if constexpr (fixed && !sig.inputs.empty())
+      return takes_ports<D>(ports) ? none : scatter_parameters;
+    return scatter_ports;
   } else if constexpr (HasFormula<D>) {
-    if constexpr (fixed) return is_traceable<D>(inputs) ? none : formula_parameters;
+    if constexpr (fixed && sig.outputs.size() == 1)
+      return is_traceable<D>(inputs) ? none : formula_parameters;
     return formula_ports;
   }
   return none;

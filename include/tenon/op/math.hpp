@@ -6,16 +6,26 @@
 ///
 /// Each works both on plain numbers and on the symbolic scalar that Tenon traces formulas with.
 
-#include <tenon/op/traced.hpp>
+#include <tenon/op/traced_array.hpp>
 
 namespace tenon {
 namespace detail {
 
-/// Records the primitive if `T` is the symbolic scalar, and otherwise computes it.
+template <class T>
+concept Symbolic = std::is_same_v<T, Traced> || std::is_same_v<T, TracedArray>;
+
+/// The type that a function of two arguments works in: that of the first, unless the second is
+/// symbolic or the first is an `int` beside a real. So a literal may stand on either side.
+template <class A, class B>
+using Leading =
+    typename std::conditional_t<Symbolic<B> || (std::is_same_v<A, int> && !std::is_integral_v<B>),
+                                std::common_type<A, B>, std::type_identity<A>>::type;
+
+/// Records the primitive if `T` is symbolic, and otherwise computes it.
 template <class T>
 TENON_FN T primitive(Primitive p, const T& a, const T& b = {}) {
-  if constexpr (std::is_same_v<T, Traced>) {
-    return Traced::record(p, a, b);
+  if constexpr (Symbolic<T>) {
+    return T::record(p, a, b);
   } else {
     return evaluate<T>(p, a, b);
   }
@@ -24,6 +34,11 @@ TENON_FN T primitive(Primitive p, const T& a, const T& b = {}) {
 }  // namespace detail
 
 namespace math {
+
+/// The symbolic scalar and array of a body, for a variable that starts as a literal:
+/// `math::Scalar total = 0`.
+using Scalar = detail::Traced;
+using Array = detail::TracedArray;
 
 // clang-format off
 template <class T> TENON_FN T floor(T x) { return detail::primitive(detail::Primitive::floor, x); }
@@ -46,6 +61,12 @@ template <class T> std::complex<T> exp(std::complex<T> z) { return std::exp(z); 
 template <class T> T abs(std::complex<T> z) { return std::abs(z); }
 // clang-format on
 
+/// One over the square root.
+template <class T>
+TENON_FN T rsqrt(T x) {
+  return 1 / math::sqrt(x);
+}
+
 template <class Base, class Exponent>
 TENON_FN auto pow(Base base, Exponent exponent) {
   return detail::primitive<std::common_type_t<Base, Exponent>>(detail::Primitive::pow, base,
@@ -53,33 +74,45 @@ TENON_FN auto pow(Base base, Exponent exponent) {
 }
 
 /// Returns the remainder, with the sign of `a`. For integers, a `b` of 0 gives 0.
-template <class T>
-TENON_FN T fmod(T a, std::type_identity_t<T> b) {
-  return detail::primitive(detail::Primitive::rem, a, b);
+template <class A, class B>
+TENON_FN auto fmod(A a, B b) {
+  return detail::primitive<detail::Leading<A, B>>(detail::Primitive::rem, a, b);
 }
 
 /// `min` and `max` give NaN if either argument is NaN.
-template <class T>
-TENON_FN T min(T a, std::type_identity_t<T> b) {
-  return detail::primitive(detail::Primitive::min, a, b);
+template <class A, class B>
+TENON_FN auto min(A a, B b) {
+  return detail::primitive<detail::Leading<A, B>>(detail::Primitive::min, a, b);
 }
-template <class T>
-TENON_FN T max(T a, std::type_identity_t<T> b) {
-  return detail::primitive(detail::Primitive::max, a, b);
+template <class A, class B>
+TENON_FN auto max(A a, B b) {
+  return detail::primitive<detail::Leading<A, B>>(detail::Primitive::max, a, b);
 }
-template <class T>
-TENON_FN T clamp(T x, std::type_identity_t<T> low, std::type_identity_t<T> high) {
+template <class T, class Low, class High>
+TENON_FN auto clamp(T x, Low low, High high) {
   return math::min(math::max(x, low), high);
 }
 
 /// Selects `a` or `b`, which is the only way for a formula to branch. Both are computed.
 template <class Condition, class A, class B>
 TENON_FN auto where(Condition condition, A a, B b) {
-  if constexpr (std::is_same_v<Condition, detail::Traced>) {
-    return detail::Traced::where(condition, a, b);
+  if constexpr (detail::Symbolic<Condition>) {
+    return detail::Leading<detail::Leading<Condition, A>, B>::where(condition, a, b);
   } else {
     using T = std::common_type_t<A, B>;
     return condition ? T(a) : T(b);
+  }
+}
+
+/// The greatest integer that is not above `x`, which can be a position. NaN gives the least of all,
+/// so that it is out of every range.
+template <class T>
+auto floor_index(T x) {
+  const auto whole = math::where(x <= HUGE_VAL, math::floor(x), -HUGE_VAL);
+  if constexpr (std::is_arithmetic_v<T>) {
+    return detail::convert<std::int64_t>(whole);
+  } else {
+    return whole.cast(DType::i64);
   }
 }
 

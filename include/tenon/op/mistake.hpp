@@ -31,6 +31,9 @@ enum class Mistake : std::uint16_t {  // NOLINT(performance-enum-size)
   traced_write,
   indexed_ports,
   indexed_parameters,
+  indexed_results,
+  scatter_ports,
+  scatter_parameters,
   formula_ports,
   formula_parameters,
 
@@ -61,7 +64,7 @@ constexpr auto explain() {
   static_assert(is_not(M, unknown_type),
                 "the signature uses a type that is neither a dtype nor declared in .types");
   static_assert(is_not(M, dim_syntax),
-                "a port's shape is a bracketed list of names and numbers, as in `x: T[n, 3]`");
+                "a port's shape is a bracketed list of sizes, as in `x: T[n, 3, 2 * m + 1]`");
   static_assert(is_not(M, repeated_name), "the signature declares one name twice");
   static_assert(is_not(M, port_order),
                 "required ports come first, then optional ones, then at most one variadic port; "
@@ -84,11 +87,19 @@ constexpr auto explain() {
                 "an operator with a variadic output needs `int output_count() const`");
   static_assert(is_not(M, traced_write), "only a kernel can write to a mutable input");
   static_assert(is_not(M, indexed_ports),
-                "an indexed body has inputs, none optional or variadic, and one output whose "
+                "an indexed body has inputs, none optional or variadic, and outputs whose "
                 "axes are listed, as in `y: T[n, m]`");
   static_assert(is_not(M, indexed_parameters),
                 "element() must be a const template that takes the index, and then one "
                 "argument for each input");
+  static_assert(is_not(M, indexed_results),
+                "element() must return a value for each output, in a std::tuple if there are "
+                "several");
+  static_assert(is_not(M, scatter_ports),
+                "scatter() needs inputs and outputs, none optional or variadic");
+  static_assert(is_not(M, scatter_parameters),
+                "scatter() must be a const template that takes one argument for each input, and "
+                "then one for each output");
   static_assert(is_not(M, formula_ports),
                 "a formula has one output, and no optional or variadic input");
   static_assert(is_not(M, formula_parameters),

@@ -55,11 +55,13 @@ class Scanner {
   std::string_view rest_;
 };
 
-/// A port's declared shape, such as `[..., n, 3]`.
+/// A port's declared shape, such as `[..., n + 2, 3]`.
 struct DeclaredShape {
+  /// Its size is `scale * name + offset`, or just the offset if it has no name.
   struct Axis {
     std::string_view name;
-    std::int64_t size = -1;
+    std::int64_t scale = 1;
+    std::int64_t offset = 0;
   };
 
   /// True if the shape starts with `...`, which stands for any leading axes. They must be the same
@@ -69,6 +71,19 @@ struct DeclaredShape {
   bool valid = false;
 };
 
+constexpr std::optional<DeclaredShape::Axis> parse_axis(Scanner& in) {
+  const std::int64_t number = in.number();
+  if (number >= 0 && !in.take("*")) return DeclaredShape::Axis{{}, 1, number};
+  DeclaredShape::Axis axis{in.word(), number < 0 ? 1 : number};
+  if (axis.name.empty() || axis.scale == 0) return std::nullopt;
+  const bool subtracts = in.take("-");
+  if (!subtracts && !in.take("+")) return axis;
+  const std::int64_t distance = in.number();
+  if (distance < 0) return std::nullopt;
+  axis.offset = subtracts ? -distance : distance;
+  return axis;
+}
+
 constexpr DeclaredShape parse_shape(std::string_view text) {
   DeclaredShape shape;
   Scanner in(text);
@@ -76,10 +91,9 @@ constexpr DeclaredShape parse_shape(std::string_view text) {
   shape.has_ellipsis = in.take("...");
   while (!in.take("]")) {
     if ((shape.has_ellipsis || !shape.axes.empty()) && !in.take(",")) return shape;
-    DeclaredShape::Axis axis{in.word()};
-    if (axis.name.empty()) axis.size = in.number();
-    if ((axis.name.empty() && axis.size < 0) || shape.axes.size() == max_rank) return shape;
-    shape.axes.push_back(axis);
+    const std::optional<DeclaredShape::Axis> axis = parse_axis(in);
+    if (!axis || shape.axes.size() == max_rank) return shape;
+    shape.axes.push_back(*axis);
   }
   shape.valid = in.done();
   return shape;

@@ -113,18 +113,31 @@ void call_composition(const void* op, const Ports& /*ports*/, const std::vector<
 }
 
 template <class D>
-Traced call_element(const void* op, const Traced* position, const TracedTensor* inputs) {
+Arrays call_element(const void* op, const Traced* position) {
   IndexOf<D> index;
   std::copy_n(position, index.size(), index.begin());
-  return [&]<std::size_t... I>(std::index_sequence<I...>) -> Traced {
-    return self<D>(op).element(std::as_const(index), inputs[I]...);
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    [[maybe_unused]] const std::array inputs{TracedInput(I)...};
+    return flattened(self<D>(op).element(std::as_const(index), inputs[I]...));
   }(std::make_index_sequence<D::sig.inputs.size()>{});
+}
+
+template <class D>
+Arrays call_scatter(const void* op, const Traced* /*position*/) {
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    self<D>(op).scatter(TracedPortOf<D, I>(I)...);
+  }(std::make_index_sequence<D::sig.inputs.size() + D::sig.outputs.size()>{});
+  return {};
 }
 
 template <class D>
 void call_indexed(const void* op, const Ports& ports, const std::vector<AnyValue>& inputs,
                   std::vector<AnyValue>& outputs) {
-  compose_indexed(&call_element<D>, op, ports.output_type(0), inputs, outputs);
+  if constexpr (HasElement<D>) {
+    compose_indexed({signature_of<D>, op, &call_element<D>, index_rank<D>}, ports, inputs, outputs);
+  } else {
+    compose_indexed({signature_of<D>, op, &call_scatter<D>, -1}, ports, inputs, outputs);
+  }
 }
 
 template <class D>
@@ -192,7 +205,7 @@ constexpr void record_body(OpRecord& record) {
   if constexpr (requires(const D op, const Traced* inputs) { op.trace(inputs); }) {
     record.trace = [](const void* op, const Traced* inputs) { return self<D>(op).trace(inputs); };
   }
-  if constexpr (HasElement<D>) record.compose = &call_indexed<D>;
+  if constexpr (HasElement<D> || HasScatter<D>) record.compose = &call_indexed<D>;
   if constexpr (HasComposition<D>) record.compose = &call_composition<D>;
   if constexpr (HasKernel<D>) {
     constexpr bool included = requires { sizeof(KernelAdapter<D>); };

@@ -41,7 +41,8 @@ class Traced {
   template <bool Allowed = false>
   explicit operator bool() const {
     static_assert(Allowed,
-                  "a formula cannot branch on its arguments: use math::where(condition, a, b)");
+                  "a formula cannot branch on its arguments: use math::where(condition, a, b), or "
+                  "math::sum for a loop");
     return false;
   }
 
@@ -51,11 +52,14 @@ class Traced {
   friend Traced operator-(const Traced& a, const Traced& b) { return record(Primitive::sub, a, b); }
   friend Traced operator*(const Traced& a, const Traced& b) { return record(Primitive::mul, a, b); }
   friend Traced operator/(const Traced& a, const Traced& b) { return record(Primitive::div, a, b); }
+  /// As in C++, it has the sign of `a`.
+  friend Traced operator%(const Traced& a, const Traced& b) { return record(Primitive::rem, a, b); }
   // clang-format on
   Traced& operator+=(const Traced& other) { return *this = *this + other; }
   Traced& operator-=(const Traced& other) { return *this = *this - other; }
   Traced& operator*=(const Traced& other) { return *this = *this * other; }
   Traced& operator/=(const Traced& other) { return *this = *this / other; }
+  Traced& operator%=(const Traced& other) { return *this = *this % other; }
 
   friend Traced operator<(const Traced& a, const Traced& b) {
     return record(Primitive::less, a, b);
@@ -88,5 +92,12 @@ class Traced {
   Part re_;
   Part im_;
 };
+
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void operator+=(Number& /*total*/, const Traced& /*term*/) {
+  static_assert(sizeof(Number) == 0,
+                "a plain number cannot hold a traced one: declare it as math::Scalar");
+}
 
 }  // namespace tenon::detail

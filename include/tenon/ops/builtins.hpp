@@ -13,6 +13,7 @@
 #include <tenon/ops/cumulative.hpp>
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/linear.hpp>
+#include <tenon/ops/loops.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
@@ -36,10 +37,10 @@ namespace tenon {
 
 /// A registry of every operator that comes with Tenon.
 inline constexpr auto builtins = detail::joined(
-    ops::structural, ops::control, ops::selection, ops::arithmetic, ops::quantisation, ops::logic,
-    ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
-    ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
-    ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
-    ops::randomness, ops::attention, ops::streaming);
+    ops::structural, ops::control, ops::loops, ops::selection, ops::arithmetic, ops::quantisation,
+    ops::logic, ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation,
+    ops::linear, ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex,
+    ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling,
+    ops::signals, ops::randomness, ops::attention, ops::streaming);
 
 }  // namespace tenon

@@ -9,7 +9,7 @@ namespace tenon::detail::kernels::simd::TENON_ISA {
 /// `numerator / (1 + exp(-x))`.
 TENON_INLINE Floats times_sigmoid(Floats numerator, Floats x) {
   // At the upper bound the scale is infinite, as the power itself would be.
-  const auto [scale, excess] = split_power(greater(Floats(-87), lesser(Floats(89), -x)));
+  const auto [scale, excess, doublings] = split_power(greater(Floats(-87), lesser(Floats(89), -x)));
   return quotient(numerator, multiply_add(scale, Floats(1) + excess, Floats(1)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <tenon/ops/loops.hpp>
 #include <tenon/ops/structural.hpp>
 
 #include "engine/work.hpp"
@@ -16,9 +17,9 @@ namespace tenon::detail {
 namespace {
 
 /// In the order of `Call`.
-constexpr std::string_view call_names[] = {"map",          "copy",   "gather", "scatter",
-                                           "reduce",       "matmul", "conv",   "conv_transpose",
-                                           "conv_weights", "pool",   "unpool", "scan"};
+constexpr std::string_view call_names[] = {
+    "map",          "copy", "gather", "scatter", "reduce", "matmul", "conv", "conv_transpose",
+    "conv_weights", "pool", "unpool", "scan",    "loops"};
 static_assert(std::size(call_names) == std::variant_size_v<Call>);
 
 Located located(const Place& place, const Extent& extent) {
@@ -171,6 +172,7 @@ Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimise
 
 bool needs_host(const Op& op, const Registry& registry) {
   const Op bound(op.record());
+  if (bound.is(&type_tag<ops::LoopProgram>)) return true;
   return body_of(bound, registry) == Body::kernel && op.record().trace == nullptr &&
          op.record().lower == nullptr && !has_device_kernel(bound, registry);
 }

@@ -69,7 +69,7 @@ TEST_CASE("the sky model's gradients equal the CPU's, whole and in tiles") {
   sky::Observation<Tensor> observed = sky::simulate({11, 3, 5, 4});
   observed.data = Tensor::random(DType::c128, observed.data.shape(), 9);
   Graph g;
-  g.output("chi2", sky::chi_squared<c128>(sky::inputs_for(g, observed)));
+  g.output("chi2", sky::chi_squared(sky::inputs_for(g, observed)));
   g = gradient({.with_respect_to = {"lm", "stokes", "gains"}})(g);
   const Graph tiled = passes::Tile{3000, 1500}(merge_duplicates(fold(g)));
   REQUIRE(outline(tiled).find("Tiled") != std::string::npos);

@@ -29,7 +29,7 @@ Names write_node(const NodeExport& n) {
   if (op.deferred_count() > 0)
     throw NotKnown(concat("its ", join(op.deferred(), " and "), " is not known"));
   if (op.record().trace != nullptr) return write_formula_parts(n);
-  if (op.record().compose != nullptr)
+  if (op.record().compose != nullptr && op.record().lower == nullptr)
     throw NotKnown("its parts depend on sizes that are not known");
   if (op.sig().traits.view) return write_view(n);
   throw Unsupported("its operator has no counterpart in ONNX, and no parts");
@@ -43,9 +43,9 @@ void require_rank(std::string_view role, const std::string& name, const TensorTy
 /// `defaults` are those of some of the graph's inputs.
 GraphMessage write_main_graph(ModelWriter& model, const Graph& source, const Defaults& defaults,
                               const Metadata& metadata) {
-  const Graph graph =
-      fold_with(evaluator_on(cpu({.threads = 1})), infer(source),
-                [](const Op& op, const Ports&) { return writer_of(op) != nullptr; });
+  const Graph graph = fold_with(
+      evaluator_on(cpu({.threads = 1})), infer(source),
+      [](const Op& op, const Ports&) { return writer_of(op) != nullptr; }, LoopPrograms::expand);
   Dictionary descriptions(metadata.value_doc_strings.begin(), metadata.value_doc_strings.end());
   GraphWriter out(model);
   // These come first, to get the names that they have.

@@ -124,9 +124,10 @@ struct Misreads {
 TEST_CASE("a read that is out of range is an error") {
   const Tensors three{Tensor(DType::f64, {3})};
   CHECK_ERROR(graph_of(Misreads{0}, three), "which has 1 axes, with 2 indices");
-  CHECK_ERROR(graph_of(Misreads{1}, three), "position 3 of axis 0 of input 0, which has size 3");
+  CHECK_ERROR(graph_of(Misreads{1}, three),
+              "position 3 is out of range for axis 0 of x, which has size 3");
   CHECK_ERROR(graph_of(Misreads{2}, three), "an index must be an integer");
-  CHECK_ERROR(run(graph_of(Misreads{3}, three), three), "out of range");
+  CHECK_ERROR(run(graph_of(Misreads{3}, three), three), "/x\": index 3 is out of range");
   // Together these two would still be inside x.
   const Tensors inputs = inputs_with({0, 0, 7});
   CHECK_ERROR(run(graph_of(Reads{5}, inputs), inputs), "out of range");

@@ -1,0 +1,293 @@
+#include "loops/blocking.hpp"
+
+#include <numeric>
+
+namespace tenon::detail::loops {
+namespace {
+
+constexpr std::int64_t longest_lanes = 1024;
+/// A sum in single precision is carried into a double after each block. See `long_sums.hpp`.
+constexpr std::int64_t longest_rows = 256;
+/// What the blocks that are stored should take in all, in bytes, and what they may take at most.
+constexpr double wanted_footprint = 40 << 10;
+constexpr double largest_footprint = 512 << 10;
+/// Enough to keep many threads busy, and few enough that their copies of an array cost little.
+constexpr std::int64_t most_tasks = 64;
+constexpr std::int64_t most_copies = 16;
+/// In operations on single elements.
+constexpr double least_task = 1 << 18;
+
+class Blocker {
+ public:
+  Blocker(const Program& p, const Stage& stage, std::vector<Placement>& placements)
+      : p_(p), stage_(stage), placements_(placements), values_(p.reached_from(stage.statements)) {
+    for (const Statement& each : stage.statements) written_.insert(p.array_of(each.place));
+    std::ranges::set_intersection(written_, p.arrays_read(stage),
+                                  std::inserter(states_, states_.end()));
+  }
+
+  Blocking run() && {
+    rank_axes();
+    for (const Statement& each : stage_.statements) lay_out(each.place);
+    find_outer_loops();
+    fit_cache();
+    divide();
+    return std::move(b_);
+  }
+
+ private:
+  using Axis = Blocking::Axis;
+
+  /// True if blocks of one position are all that the axis can have.
+  bool is_sequential(Id axis) const {
+    const auto counts_on_it = [&](Id id) {
+      return p_[id].kind == Value::Kind::index && p_.depends_on(p_.count_of(id), axis);
+    };
+    return axis == stage_.time || std::ranges::any_of(values_, counts_on_it);
+  }
+
+  /// True if a block of the access is rows of adjacent elements, should this axis be its lanes.
+  bool is_contiguous(Id access, Id axis) const {
+    const Placement& place = placements_[p_.array_of(access)];
+    if (!place.is_laid_out) return true;
+    std::int64_t stride = 0;
+    for (int i = 0; i < std::ssize(p_[access].arguments); ++i) {
+      Affine line = p_.affine(p_[access].arguments[i]);
+      if (line.rest != none && p_.depends_on(line.rest, axis)) return false;
+      stride += line.coefficients[axis] * place.operand.strides[i];
+    }
+    return stride == 1;
+  }
+
+  /// About what the stage costs with this axis as its lanes. One lane of an operation costs 1.
+  double cost_as_lanes(Id axis) const {
+    constexpr double element_moved = 25;
+    constexpr double lanes_folded = 400;
+    const double count = std::max(p_.volume({axis}), 1.0);
+    const double waste = count >= 64 ? 1 + 8 / count : 2 * std::ceil(count / 16) * 16 / count;
+    const double folding = lanes_folded / std::min<double>(count, longest_lanes);
+    double cost = 0;
+    for (const Id id : values_) {
+      const double volume = p_.volume(p_.axes_of(id));
+      const bool has_it = p_.depends_on(id, axis);
+      cost += volume * (has_it ? waste : 2);
+      if (p_[id].kind == Value::Kind::read && has_it && !is_contiguous(id, axis))
+        cost += volume * element_moved;
+      if (p_[id].kind == Value::Kind::reduce && p_[id].arguments[0] == axis)
+        cost += volume * count * folding;
+    }
+    for (const Statement& each : stage_.statements) {
+      if (contains(each.axes, axis) && !p_.depends_on(each.place, axis))
+        cost += p_.volume(each.axes) * folding;
+    }
+    return cost;
+  }
+
+  void rank_axes() {
+    std::vector<std::pair<double, Id>> ranked;
+    for (const Id id : values_) {
+      if (p_[id].kind != Value::Kind::index) continue;
+      ranked.emplace_back(is_sequential(id) ? HUGE_VAL : cost_as_lanes(id), id);
+    }
+    std::ranges::sort(ranked);
+    for (const auto& [cost, id] : ranked) {
+      const std::optional<std::int64_t> count = p_.integer_of(p_.count_of(id));
+      const std::int64_t extent = count ? std::max<std::int64_t>(*count, 0) : -1;
+      require(extent <= std::int64_t{1} << 40, p_.name, " has a loop of ", extent, " steps");
+      const std::int64_t longest = cost == HUGE_VAL  ? 1
+                                   : b_.axes.empty() ? longest_lanes
+                                                     : longest_rows;
+      b_.axes.push_back(
+          {id, extent, extent < 0 ? longest : std::clamp<std::int64_t>(extent, 1, longest)});
+    }
+  }
+
+  void lay_out(Id place) {
+    Placement& placement = placements_[p_.array_of(place)];
+    if (std::exchange(placement.is_laid_out, true)) return;
+    const Ids& position = p_[place].arguments;
+    Ids order(position.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    std::ranges::stable_sort(order, {}, [&](int i) { return b_.number_of(position[i]); });
+    std::int64_t stride = 1;
+    for (const int i : order) {
+      placement.operand.strides[i] = stride;
+      stride = checked_multiply(stride, placement.operand.shape[i]);
+    }
+  }
+
+  /// True if different positions of the axis never touch the same element of the array.
+  bool separates(Id axis, int array) const {
+    const auto is_access = [&](Id id) {
+      return p_[id].kind == Value::Kind::read && p_.array_of(id) == array;
+    };
+    for (int i = 0; i < std::ssize(p_.arrays[array].shape); ++i) {
+      const auto is_own = [&](Id id) {
+        const bool folds = is_access(id) && p_[id].boundaries[i] > Boundary::zero &&
+                           p_.count_of(axis) != p_.arrays[array].shape[i];
+        return !is_access(id) || (p_[id].arguments[i] == axis && !folds);
+      };
+      if (std::ranges::all_of(values_, is_own)) return true;
+    }
+    return false;
+  }
+
+  void find_outer_loops() {
+    for (const Id axis : stage_.statements[0].axes) {
+      const auto has_it = [&](const Statement& each) { return contains(each.axes, axis); };
+      const auto is_open = [&](Id other) { return other == axis || contains(b_.outer, other); };
+      if (axis != stage_.time && std::ranges::all_of(stage_.statements, has_it) &&
+          std::ranges::all_of(p_.axes_of(axis), is_open) &&
+          std::ranges::all_of(states_, [&](int state) { return separates(axis, state); })) {
+        b_.outer.push_back(axis);
+      }
+    }
+  }
+
+  /// The values whose blocks are likely to be stored, and not just pass through registers.
+  Ids stored_values() const {
+    std::set<Id> stored;
+    const auto is_in_place = [&](Id id) {
+      if (p_[id].kind != Value::Kind::read || written_.contains(p_.array_of(id))) return false;
+      const std::vector<int> axes = b_.blocked(p_.axes_of(id));
+      if (axes.empty()) return false;
+      // Along the other axes, only the first and last blocks reach beyond the array.
+      const Id lanes = b_.axes[axes[0]].id;
+      for (int i = 0; i < std::ssize(p_[id].arguments); ++i) {
+        if (p_.depends_on(p_[id].arguments[i], lanes) && !p_.is_in_range(id, i)) return false;
+      }
+      return is_contiguous(id, lanes);
+    };
+    for (const Id id : values_) {
+      const Value& value = p_[id];
+      if (value.kind != Value::Kind::arithmetic && !is_in_place(id)) stored.insert(id);
+      for (const Id argument : value.arguments) {
+        const bool is_inside =
+            value.kind == Value::Kind::reduce ||
+            (value.kind == Value::Kind::arithmetic && p_.axes_of(argument) == p_.axes_of(id));
+        const bool is_affine = value.kind == Value::Kind::read && p_.affine(argument).rest == none;
+        if (!is_inside && !is_affine && p_[argument].kind == Value::Kind::arithmetic)
+          stored.insert(argument);
+      }
+    }
+    return {stored.begin(), stored.end()};
+  }
+
+  /// A tile of the machine is 4 rows of up to 64 lanes.
+  void halve(Axis& axis) const {
+    const std::int64_t unit = &axis == b_.axes.data() && axis.block > 64 ? 64
+                              : axis.block > 4                           ? 4
+                                                                         : 1;
+    axis.block = round_up(ceil_div(axis.block, 2), unit);
+  }
+
+  void fit_cache() {
+    std::vector<std::pair<std::vector<int>, int>> blocks;
+    for (const Id id : stored_values())
+      blocks.emplace_back(b_.blocked(p_.axes_of(id)), size_of(p_[id].lane));
+    for (;;) {
+      double footprint = 0;
+      std::vector<double> shares(b_.axes.size());
+      for (const auto& [axes, element_bytes] : blocks) {
+        double bytes = element_bytes;
+        for (const int axis : axes) bytes *= static_cast<double>(b_.axes[axis].block);
+        for (const int axis : axes) shares[axis] += bytes;
+        footprint += bytes;
+      }
+      if (footprint <= wanted_footprint) return;
+      for (std::size_t i = 0; i < shares.size(); ++i) {
+        const Axis& axis = b_.axes[i];
+        const double slack = static_cast<double>(axis.block) / (i == 0 ? 128 : 4);
+        // Cutting an inner axis would keep its values from being hoisted.
+        const bool stays =
+            slack <= 1 || (axis.is_whole() && axis.extent <= 128 && !contains(b_.outer, axis.id));
+        const bool is_spared =
+            stays && footprint <= largest_footprint && !(i > 1 && contains(b_.outer, axis.id));
+        shares[i] *= axis.block == 1 || is_spared ? 0 : slack;
+      }
+      const auto most = std::ranges::max_element(shares);
+      if (most == shares.end() || *most == 0) return;
+      halve(b_.axes[most - shares.begin()]);
+    }
+  }
+
+  /// Halves blocks until there are enough of them, as long as they stay efficient.
+  std::int64_t cut(const Ids& axes, std::int64_t wanted) {
+    for (;;) {
+      std::int64_t trips = 1;
+      Axis* longest = nullptr;
+      for (const Id id : axes) {
+        Axis& axis = b_.axes[b_.number_of(id)];
+        trips = std::min(trips * axis.trips(), most_tasks);
+        const bool can_halve = axis.extent > 0 && axis.block > (&axis == b_.axes.data() ? 128 : 1);
+        if (can_halve && longest == nullptr) longest = &axis;
+      }
+      if (trips >= std::min<std::int64_t>(wanted, 8) || longest == nullptr)
+        return std::min(trips, wanted);
+      halve(*longest);
+    }
+  }
+
+  void divide() {
+    const double work = p_.work(stage_.statements);
+    const auto wanted =
+        static_cast<std::int64_t>(std::clamp<double>(work / least_task, 1, most_tasks));
+    Ids axes = b_.outer;
+    std::erase_if(axes, [&](Id axis) {
+      return !std::ranges::all_of(written_, [&](int array) { return separates(axis, array); });
+    });
+    std::int64_t tasks = cut(axes, wanted);
+    if (tasks < std::min<std::int64_t>(wanted, 4)) {
+      double copied = 1;
+      std::set<int> contested;
+      for (const int array : written_) {
+        if (std::ranges::all_of(b_.outer, [&](Id axis) { return separates(axis, array); }))
+          continue;
+        contested.insert(array);
+        copied += p_.elements(array);
+      }
+      // The copies are doubles. They get 16 MB, and a small share of the time.
+      const double affordable = std::min((2 << 20) / copied, work / (256 * copied));
+      const auto adds = [&](const Statement& s) {
+        return s.adds || !contested.contains(p_.array_of(s.place));
+      };
+      if (affordable >= 2 * static_cast<double>(tasks) &&
+          std::ranges::all_of(stage_.statements, adds)) {
+        axes = b_.outer;
+        tasks = cut(axes, std::min({wanted, most_copies, static_cast<std::int64_t>(affordable)}));
+        if (tasks > 1) b_.contested = contested;
+      }
+    }
+    for (const Id id : axes) {
+      Axis& axis = b_.axes[b_.number_of(id)];
+      axis.parts = std::min(axis.trips(), tasks / b_.tasks);
+      b_.tasks *= axis.parts;
+    }
+  }
+
+  const Program& p_;
+  const Stage& stage_;
+  std::vector<Placement>& placements_;
+  Ids values_;
+  std::set<int> written_;
+  /// The arrays that the stage both writes and reads.
+  std::set<int> states_;
+  Blocking b_;
+};
+
+}  // namespace
+
+std::vector<int> Blocking::blocked(const Ids& ids) const {
+  std::vector<int> numbers;
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    if (axes[i].block > 1 && contains(ids, axes[i].id)) numbers.push_back(i);
+  }
+  return numbers;
+}
+
+Blocking block_stage(const Program& program, const Stage& stage,
+                     std::vector<Placement>& placements) {
+  return Blocker(program, stage, placements).run();
+}
+
+}  // namespace tenon::detail::loops
