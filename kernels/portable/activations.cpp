@@ -148,6 +148,28 @@ std::vector<int> near_sources(const Code& code, int t) {
   return found;
 }
 
+/// `where(x < 0, slope * x, x)` is `max(slope * x, x)` to the bit, if the slope is above 0 and at
+/// most 1. The interpreter runs that in registers, where the first takes three passes.
+void simplify_leaky_rectifier(const Code& code, Instruction& choice) {
+  if (choice.primitive != Primitive::where || choice.lane != DType::f32) return;
+  const auto [condition, scaled, x] = choice.arguments;
+  // NaN if it is no literal.
+  const auto number = [&](int value) {
+    return code[value].primitive == Primitive::literal ? code[value].literal<float>() : NAN;
+  };
+  const Instruction& test = code[condition];
+  const Instruction& product = code[scaled];
+  if (test.primitive != Primitive::less || test.arguments[0] != x ||
+      number(test.arguments[1]) != 0 || product.primitive != Primitive::mul) {
+    return;
+  }
+  for (int side = 0; side < 2; ++side) {
+    const float slope = number(product.arguments[side]);
+    if (product.arguments[1 - side] != x || !(slope > 0 && slope <= 1)) continue;
+    choice = {.primitive = Primitive::max, .lane = DType::f32, .arguments = {scaled, x}};
+  }
+}
+
 }  // namespace
 
 std::map<int, Activation> recognise_activations(Formula& formula) {
@@ -156,6 +178,7 @@ std::map<int, Activation> recognise_activations(Formula& formula) {
   const Code code = formula.code;
   std::map<int, Activation> activations;
   for (int t = 0; t < std::ssize(code); ++t) {
+    simplify_leaky_rectifier(code, formula.code[t]);
     const std::optional<Polynomial> inner = inner_part(code[t].primitive);
     if (!inner || code[t].lane != DType::f32) continue;
     for (const int x : near_sources(code, t)) {

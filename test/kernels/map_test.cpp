@@ -187,6 +187,26 @@ TEST_CASE("a long run of cheap primitives is exact, on whichever side each takes
   }
 }
 
+TEST_CASE("a leaky rectifier is exact, whatever its slope") {
+  constexpr float tiny = std::numeric_limits<float>::denorm_min();
+  const std::vector<float> x{-INFINITY, -3, -tiny, -0.0F, 0, tiny, 2, INFINITY, NAN};
+  for (const float slope : {0.1F, 1.0F, 0.0F, 1.5F, -0.5F}) {
+    CAPTURE(slope);
+    FormulaBuilder f;
+    const int value = f.load(0);
+    const int is_negative = f.apply(Primitive::less, value, f.literal(0));
+    const int scaled = f.apply(Primitive::mul, f.literal(slope), value);
+    const Formula formula = f.returning(f.apply(Primitive::where, is_negative, scaled, value));
+    std::vector<float> expected = x;
+    for (float& each : expected) each = each < 0 ? slope * each : each;
+    Memory memory;
+    const Ints shape{std::ssize(x)};
+    const Operand y = memory.output(DType::f32, shape);
+    memory.check_everywhere(MapCall{formula, {memory.variable(Tensor::of(shape, x))}, {y}}, y,
+                            Tensor::of(shape, expected));
+  }
+}
+
 TEST_CASE("a value survives in its register until its last reader") {
   // y = (x + 1) (x + 2) - i8(100 x), where the cast wraps.
   FormulaBuilder f;
