@@ -159,6 +159,23 @@ TEST_CASE("attention is raised with any number of axes, and with keys in any ord
   }
 }
 
+TEST_CASE("attention is raised with a bias and a mask, and with heads that are part of the batch") {
+  for (const bool flattens_first : {false, true}) {
+    for (const Ints& mask_shape : {Ints{5, 7}, Ints{1, 1, 5, 7}, Ints{2, 1, 1, 7}, Ints{3, 5, 7}}) {
+      Graph g;
+      const AnyValue q = g.input<float>("q", {6, 5, 4});
+      AnyValue x = g.add(MatMul{}, q, g.input<float>("k", {6, 4, 7})) * 0.5F;
+      x = g.add(Reshape{{2, 3, 5, 7}}, x + g.input<float>("bias", {6, 1, 7}));
+      x = x + g.input<float>("mask", mask_shape);
+      const Reshape flat{{6, 5, 7}};
+      x = flattens_first ? g.add(Softmax{}, g.add(flat, x)) : g.add(flat, g.add(Softmax{}, x));
+      g.output("y", g.add(MatMul{}, x, g.input<float>("v", {6, 7, 3})));
+      CHECK(count_named((infer | fold | raise_operators)(g), "Attention") == 1);
+      check_tuned(g, random_inputs(g), {});
+    }
+  }
+}
+
 TEST_CASE("a decoder's attention reads its cache straight from the Concats") {
   const Graph g = spelled_decoder(3, 5);
   const Graph raised = (infer | fold | raise_operators)(g);

@@ -113,8 +113,8 @@ AnyValue with_merged_batch(const AnyValue& mask, const Shape& scores) {
   return reshape(expand_to(mask, whole), with_four_axes(whole));
 }
 
-/// The ways in which scores are masked.
-enum class Masking : std::uint8_t { none, added, where_seen, where_hidden };
+/// The ways in which scores are masked. `biased` adds a bias, such as ALiBi's, and then a mask.
+enum class Masking : std::uint8_t { none, added, biased, where_seen, where_hidden };
 
 bool is_attention(const Match& m, double factor, Masking masking) {
   const Shape& scores = m["product"].shape();
@@ -155,6 +155,7 @@ AnyValue as_attention(const Match& m, double scale, Masking masking) {
   }
 
   AnyValue mask = masking == Masking::none ? AnyValue() : m["mask"];
+  if (masking == Masking::biased) mask = m.graph().add(Add{}, m["bias"], mask);
   if (masking == Masking::where_hidden) mask = formula([](auto hidden) { return !hidden; }, mask);
   const Attention op{.heads = queries.heads(),
                      .key_heads = std::max(keys.heads(), values.heads()),
@@ -171,8 +172,8 @@ AnyValue as_attention(const Match& m, double scale, Masking masking) {
 
 /// `scaled` is built on the node named "product". `factor` gives what it multiplies that by.
 Rule attention_rule(const Pattern& scaled, double (*factor)(const Match&), Masking masking) {
-  const std::array scores{scaled, of<Add>(scaled, "mask"), of<Where>("mask", scaled, "unseen"),
-                          of<Where>("mask", "unseen", scaled)};
+  const std::array scores{scaled, of<Add>(scaled, "mask"), of<Add>(of<Add>(scaled, "bias"), "mask"),
+                          of<Where>("mask", scaled, "unseen"), of<Where>("mask", "unseen", scaled)};
   const Pattern weights = of<Softmax>(scores.at(static_cast<int>(masking))).named("weights");
   return {"attention", of<MatMul>(weights, "v").named("mix"),
           [=](const Match& m) { return is_attention(m, factor(m), masking); },
@@ -200,13 +201,48 @@ Rule transpose_between_views() {
               }};
 }
 
+bool only_splits_heads(const Match& m) {
+  const Shape& flat = m["x"].shape();
+  const Shape& split = m["split"].shape();
+  return flat.rank() == 3 && split.rank() == 4 && m["x"].dtype() == DType::f32 &&
+         is_last_axis(m["weights"].shape(), m.op<Softmax>("weights").axis) &&
+         agree(split.slice(2, 4), flat.slice(1, 3)) && agree(m["masked"].shape(), split) &&
+         agree(m.root().shape(), flat);
+}
+
+AnyValue softmax_with_flat_mask(const Match& m) {
+  AnyValue mask = m["mask"];
+  const Shape own = with_four_axes(mask.shape());
+  const bool is_shared = same_size(own[0].extent(), 1) && same_size(own[1].extent(), 1);
+  if (!is_shared) mask = expand_to(mask, m["split"].shape().slice(0, 2) + own.slice(2, 4));
+  mask = reshape(mask, Shape{is_shared ? Dim(1) : m["x"].shape()[0]} + own.slice(2, 4));
+  Softmax softmax = m.op<Softmax>("weights");
+  softmax.axis = -1;
+  return replacement(m, softmax, {m.graph().add(Add{}, m["x"], mask)});
+}
+
+/// Where the products have batch and heads as one axis, the scores get both back for their mask.
+/// They lose one again before the softmax, as in BART, or after it, as in BLOOM.
+template <class Outer, class Inner>
+void add_flattening_rules(std::vector<Rule>& rules) {
+  rules.push_back(transpose_between_views<Outer, Inner>());
+  const Pattern masked = of<Add>(of<Inner>("x").named("split"), "mask").named("masked");
+  for (const Pattern& pattern : {of<Softmax>(of<Outer>(masked)).named("weights"),
+                                 of<Outer>(of<Softmax>(masked).named("weights"))}) {
+    rules.push_back(
+        {"mask-without-splitting-heads", pattern, only_splits_heads, softmax_with_flat_mask});
+  }
+}
+
 std::vector<Rule> attention_rules() {
-  std::vector<Rule> rules{
-      transpose_between_views<Reshape, Reshape>(), transpose_between_views<View, View>(),
-      transpose_between_views<Reshape, View>(), transpose_between_views<View, Reshape>()};
+  std::vector<Rule> rules;
+  add_flattening_rules<Reshape, Reshape>(rules);
+  add_flattening_rules<View, View>(rules);
+  add_flattening_rules<Reshape, View>(rules);
+  add_flattening_rules<View, Reshape>(rules);
   const Pattern product = of<MatMul>("q", "k").named("product");
   using enum Masking;
-  for (const Masking masking : {none, added, where_seen, where_hidden}) {
+  for (const Masking masking : {none, added, biased, where_seen, where_hidden}) {
     rules.push_back(attention_rule(product, [](const Match&) { return 1.0; }, masking));
     rules.push_back(attention_rule(
         of<Mul>(product, "factor"), [](const Match& m) { return number(m["factor"]); }, masking));
