@@ -67,6 +67,7 @@ class CpuEngines final : public Engines, Shortcuts {
   bool chains(const Call& first, const Call& second) const override {
     return simd::chains(first, second, target());
   }
+  Tensor packed(const Operand& matrix) const override { return simd::packed(matrix, target()); }
 
   simd::Target target() const {
     const simd::InnerLoops* narrow = isa_ == Isa::avx512 ? inner_loops(Isa::avx2) : inner_;

@@ -300,6 +300,8 @@ struct InnerLoops {
   /// Optional: for sides of 3 and 5, and strides of 1 and 2.
   void (*stencils[2][2])(const StencilRow&);
   void (*depthwise)(const WindowRun&);
+  /// Has only a product in f32, whose panels are one element wide.
+  const InnerLoops* one_filter;
 };
 
 extern const InnerLoops baseline_loops;

@@ -20,7 +20,11 @@ void pack_block(const T* from, T* __restrict to, const PanelRows block) {
     }
   }
   for (std::int64_t i = 0; i < rows; ++i, from += row_stride, to += width) {
-    for (std::int64_t j = 0; j < columns; ++j) to[j] = from[j * column_stride];
+    if (column_stride == 1) {
+      std::copy_n(from, columns, to);
+    } else {
+      for (std::int64_t j = 0; j < columns; ++j) to[j] = from[j * column_stride];
+    }
   }
 }
 
@@ -88,6 +92,12 @@ void Packing::pack(const std::byte* from, std::byte* packed, const Workers& work
       });
 }
 
+Tensor Packing::packed(const std::byte* from, const Workers& workers) const {
+  Tensor result = Tensor::uninitialised(real_type(source.dtype), {size()});
+  pack(from, result.data(), workers);
+  return result;
+}
+
 std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const Packing& packing,
                                                 PackedForm form, const Make& make) {
   const std::byte* source = constant.constant.get() + constant.offset;
@@ -110,11 +120,8 @@ std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const P
 
 std::shared_ptr<std::byte> PackingCache::panels(const Address& constant, const Packing& packing,
                                                 const Workers& workers) {
-  return shared(constant, packing, PackedForm::panels, [&](const std::byte* source) {
-    const Tensor packed = Tensor::uninitialised(real_type(packing.source.dtype), {packing.size()});
-    packing.pack(source, packed.data(), workers);
-    return packed;
-  });
+  return shared(constant, packing, PackedForm::panels,
+                [&](const std::byte* source) { return packing.packed(source, workers); });
 }
 
 PackedWeights::PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,

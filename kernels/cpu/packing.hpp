@@ -62,6 +62,7 @@ struct Packing {
   std::int64_t bytes() const { return checked_multiply(size(), size_of(real_type(source.dtype))); }
 
   void pack(const std::byte* from, std::byte* packed, const Workers& workers) const;
+  Tensor packed(const std::byte* from, const Workers& workers) const;
   /// From one source row to the next, in packed rows.
   std::int64_t row_step() const { return separates_parts ? 1 : parts_of(source.dtype); }
   /// Packs `count` of a panel's source rows, from row `first`, to `rows`.
@@ -105,6 +106,9 @@ class PackedWeights {
  public:
   [[gnu::cold]] PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
                               const Workers& workers, Scratch& scratch);
+  /// For weights that are packed already.
+  PackedWeights(Packing packing, Address packed)
+      : packing_(std::move(packing)), packed_(std::move(packed)) {}
 
   const Packing& packing() const { return packing_; }
   /// Null unless they are constant.

@@ -276,7 +276,9 @@ Step prepare_as(const MatMulCall& call, const Target& target, Scratch& scratch) 
                         is_transposed && parts > 1};
   const Batch batch{a.rows, StridedOffsets(products, packed_strides), a.rows, 0};
   const Workers team = team_for(target, call.y, packing);
-  PackedWeights weights(call.b.address, packing, target.packings, team, scratch);
+  PackedWeights weights =
+      call.is_b_packed ? PackedWeights(packing, call.b.address)
+                       : PackedWeights(call.b.address, packing, target.packings, team, scratch);
   Epilogue<T> epilogue(call.y, std::nullopt, call.epilogue, target.loops, team, scratch);
   const auto over = [&](auto rows) -> Step {
     return product_kernel(call.a.address, std::move(rows), batch, std::move(weights),
@@ -303,6 +305,16 @@ Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
                                                : prepare_as<double>(call, target, scratch);
 }
 
+Tensor packed(const Operand& matrix, const Target& target) {
+  const Packing packing{
+      {matrix.dtype, StridedOffsets({1}, {0}),
+       StridedOffsets({matrix.shape[0]}, {matrix.strides[0]}), matrix.shape[1], matrix.strides[1]},
+      target.inner.f32.width,
+      target.inner.panel_vectors};
+  return packing.packed(matrix.address.constant.get() + matrix.address.offset,
+                        target.workers.for_cost(packing.size()));
+}
+
 Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
   if (suits_winograd(call, target)) {
     if (Step step = prepare_winograd(call, dense_filters(call), target, scratch)) return step;
@@ -320,7 +332,7 @@ SharedKernel row_kernel(const ConvCall& call, const MatrixLayout& filters, const
   if (channels == 1 && filters.columns == 1)
     return depthwise_kernel(call, filters, target, scratch);
 
-  const InnerLoops& inner = target.for_columns(filters.columns);
+  const InnerLoops& inner = target.for_filters(filters, channels);
   const Packing packing{filters, inner.f32.width, inner.panel_vectors};
   const Batch batch{call.y.size() / call.y.shape.back(), StridedOffsets({call.groups}, {1}), 0,
                     filters.columns, call.y.shape[3]};

@@ -23,6 +23,12 @@ struct Target {
   const InnerLoops& for_columns(std::int64_t floats) const {
     return floats <= narrow.f32.width ? narrow : inner;
   }
+  /// For a convolution with so many input channels in each group. A sum across lanes takes long
+  /// enough that only a deep filter repays it.
+  const InnerLoops& for_filters(const MatrixLayout& filters, std::int64_t channels) const {
+    const bool is_one_column = filters.columns == 1 && channels >= 16 && filters.rows.size() >= 64;
+    return is_one_column ? *inner.one_filter : for_columns(filters.columns);
+  }
 };
 
 /// A kernel that can compute some rows of its output alone, if its weights are constant.
@@ -78,6 +84,7 @@ bool is_tuned(const auto& call) {
 [[gnu::cold]] Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
 [[gnu::cold]] Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
 bool chains(const Call& first, const Call& second, const Target& target);
+Tensor packed(const Operand& matrix, const Target& target);
 
 using SharedKernel = std::shared_ptr<const RowKernel>;
 

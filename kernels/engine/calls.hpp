@@ -97,6 +97,8 @@ struct MatMulCall {
   /// To be run after the product. Its input 0 and its one output are both the elements of `y`,
   /// perhaps under another shape; its other inputs overlap neither.
   std::optional<MapCall> epilogue{};
+  /// If so, `b` is one matrix, and its address holds what `Shortcuts::packed` has made of it.
+  bool is_b_packed = false;
   const HostKernels<MatMulCall>* host = &host_kernels;
 
   static const HostKernels<MatMulCall> host_kernels;

@@ -77,6 +77,8 @@ class Shortcuts {
   virtual Step prepare(const Shortcut& call, Scratch& scratch) const = 0;
   /// Whether two calls can be neighbours in a chain, and would gain by it.
   virtual bool chains(const Call& first, const Call& second) const = 0;
+  /// Returns a constant matrix of f32 in the form in which a product reads its right side.
+  virtual Tensor packed(const Operand& matrix) const = 0;
 
  protected:
   ~Shortcuts() = default;

@@ -135,6 +135,18 @@ TEST_CASE("convolutions equal the definition") {
   }
 }
 
+TEST_CASE("convolutions with one deep filter in each group") {
+  Random random(41);
+  for (int i = 0; i < 40; ++i) {
+    CAPTURE(i);
+    check_conv(random, DType::f32, random.among({1, 1, 3}), random.among({16, 37, 64, 300}), 1);
+  }
+  // Evenly spaced rows, in one slice and in enough to need totals.
+  for (const std::int64_t channels : {32, 3000})
+    check_conv(random, DType::f32, 1, {.taps = {1, 1, 3}}, {1, 1, 1, 42, channels},
+               {1, 1, 1, 40, 1});
+}
+
 TEST_CASE("narrow products of evenly spaced rows") {
   Random random(21);
   for (int i = 0; i < 60; ++i) {

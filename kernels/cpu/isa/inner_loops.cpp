@@ -7,6 +7,7 @@
 #include "cpu/isa/map.hpp"
 #include "cpu/isa/move.hpp"
 #include "cpu/isa/normalise.hpp"
+#include "cpu/isa/one_filter.hpp"
 #include "cpu/isa/product.hpp"
 #include "cpu/isa/reduce.hpp"
 #include "cpu/isa/stencil.hpp"
@@ -34,6 +35,13 @@ constexpr RealLoops<T> real_loops{
     .multiply = multiply<T>,
     .reduce = reduce<T>};
 
+constexpr InnerLoops one_filter_loops = [] {
+  InnerLoops own{};
+  own.panel_vectors = own.f32.width = 1;
+  own.f32.multiply = multiply_column;
+  return own;
+}();
+
 constexpr InnerLoops loops{
     .panel_vectors = panel_vectors,
     .f32 = real_loops<float>,
@@ -48,7 +56,8 @@ constexpr InnerLoops loops{
     .winograd = {transform_input, all_reach, transform_filters, pair_tiles, multiply_taps,
                  transform_output, register_count == 32 ? 32'768 : 65'536},
     .stencils = TENON_OPTIONAL({{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}}),
-    .depthwise = filter<Filter::weighted>};
+    .depthwise = filter<Filter::weighted>,
+    .one_filter = &one_filter_loops};
 
 constexpr PoolingLoops pooling{filter<Filter::max>, filter<Filter::mean>, unpool<Filter::max>,
                                unpool<Filter::mean>};
