@@ -94,7 +94,7 @@ int print_plan(const Program& program) {
 int inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   Graph graph = load_model(arguments);
-  if (arguments.plan) return print_plan(compile(std::move(graph), options));
+  if (arguments.plan) return print_plan(detail::compile_keeping(std::move(graph), options, 1));
   const std::vector<NamedType> declared = detail::input_types(graph);
   std::vector<NamedType> optional;
   for (const NodeId id : optional_inputs(graph))

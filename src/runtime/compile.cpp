@@ -8,6 +8,7 @@
 #include "pass/widen_halves.hpp"
 #include "runtime/chains.hpp"
 #include "runtime/plans.hpp"
+#include "runtime/preparing/packed_weights.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon {
@@ -99,6 +100,13 @@ Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
   return derive_weights(std::move(graph), options, shortcuts_of(options));
 }
 
+Graph detail::with_shared_weights(Graph graph, const CompileOptions& options) {
+  graph = optimise_weights(std::move(graph), options);
+  const Shortcuts* shortcuts = shortcuts_of(options);
+  return shortcuts != nullptr ? with_packed_weights(std::move(graph), *shortcuts)
+                              : std::move(graph);
+}
+
 std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOptions& options,
                                                   const Target& target, std::optional<int> device) {
   if (!size_table_of(graph) && !has_fixed_sizes(graph)) {
@@ -160,7 +168,8 @@ Program passes::Lower::operator()(const Graph& graph) const {
 }
 
 Program compile(Graph graph, const CompileOptions& options) {
-  return detail::compile_keeping(std::move(graph), options, Model::default_max_programs);
+  return detail::prepared_ahead(
+      detail::compile_keeping(std::move(graph), options, Model::default_max_programs));
 }
 
 }  // namespace tenon

@@ -21,8 +21,13 @@ void Machine::check_room(std::int64_t bytes) {
 std::shared_ptr<std::byte> Machine::allocate(int memory, std::int64_t bytes) {
   check_room(bytes);
   const std::shared_ptr<const Device>& device = target_->memories[memory];
-  const std::shared_ptr<std::byte> block =
-      device ? device->allocate(bytes) : Tensor::uninitialised(DType::u8, {bytes}).storage();
+  return counted(
+      device ? device->allocate(bytes) : Tensor::uninitialised(DType::u8, {bytes}).storage(),
+      bytes);
+}
+
+std::shared_ptr<std::byte> Machine::counted(const std::shared_ptr<std::byte>& block,
+                                            std::int64_t bytes) {
   allocated_ += bytes;
   return {block.get(), [this, block, bytes](std::byte* /*data*/) { allocated_ -= bytes; }};
 }
@@ -49,11 +54,29 @@ void Slot::grow(Machine& machine, int memory, std::int64_t bytes, std::int64_t k
   // Growing by half keeps the cost of a size that creeps up linear. Pages that are not touched cost
   // a host nothing.
   const std::int64_t roomy = owner_ ? std::max(bytes, capacity_ + capacity_ / 2) : bytes;
-  const std::shared_ptr<std::byte> larger = machine.allocate(memory, roomy);
+  if (pages_) {
+    // Nothing may fail once the pages have moved, since the tables of a run still point to them.
+    machine.check_room(roomy);
+    const std::shared_ptr<std::byte> counted = machine.counted({pages_, data_}, roomy);
+    machine.wait();
+    pages_->grow(roomy);
+    owner_ = counted;
+    data_ = pages_->data();
+    capacity_ = roomy;
+    return;
+  }
+  std::shared_ptr<Pages> pages;
+  if (machine.queue(memory) == nullptr && roomy >= Pages::least_bytes) {
+    machine.check_room(roomy);
+    pages = std::make_shared<Pages>(roomy);
+  }
+  const std::shared_ptr<std::byte> larger =
+      pages ? machine.counted({pages, pages->data()}, roomy) : machine.allocate(memory, roomy);
   if (kept > 0) machine.copy(memory, larger.get(), data_, kept);
   // Work that uses the old memory may still be queued.
   if (owner_) machine.wait();
   owner_ = larger;
+  pages_ = pages;
   data_ = larger.get();
   capacity_ = roomy;
 }

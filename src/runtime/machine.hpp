@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runtime/pages.hpp"
 #include "runtime/target.hpp"
 
 namespace tenon::detail {
@@ -21,6 +22,8 @@ class Machine {
 
   /// It counts against the limit on memory for as long as it lives, which the machine must outlast.
   std::shared_ptr<std::byte> allocate(int memory, std::int64_t bytes);
+  /// The same for a block that comes from elsewhere, and that there is room for.
+  std::shared_ptr<std::byte> counted(const std::shared_ptr<std::byte>& block, std::int64_t bytes);
   std::int64_t allocated() const { return allocated_; }
   /// Throws if this much more would be past that limit.
   void check_room(std::int64_t bytes);
@@ -64,6 +67,8 @@ class Slot {
   /// Even an empty tensor gets an address.
   std::int64_t capacity_ = -1;
   std::shared_ptr<std::byte> owner_;
+  /// Where a large one of the host's is.
+  std::shared_ptr<Pages> pages_;
 };
 
 }  // namespace tenon::detail

@@ -8,7 +8,9 @@
 #include "op/attributes.hpp"
 #include "runtime/disagreement.hpp"
 #include "runtime/interface.hpp"
+#include "runtime/preparing/likely_inputs.hpp"
 #include "runtime/stages.hpp"
+#include "runtime/storage.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -33,13 +35,9 @@ std::int64_t constant_bytes(const Graph& graph) {
   return bytes;
 }
 
-/// Weights are prepared here so that the plans share them. For small ones that would save less than
-/// the passes cost, since each plan runs them anyway.
-Graph with_shared_weights(Graph graph, const CompileOptions& options) {
-  constexpr std::int64_t least_shared = 2 << 20;
-  if (constant_bytes(graph) < least_shared) return graph;
-  return optimise_weights(std::move(graph), options);
-}
+/// Such weights are prepared once, for all plans. For small ones that would save less than the
+/// passes cost, since each plan runs them anyway.
+bool has_large_weights(const Graph& graph) { return constant_bytes(graph) >= 2 << 20; }
 
 bool fixes_inputs(const Plan& plan) {
   return std::ranges::none_of(plan.inputs,
@@ -214,11 +212,36 @@ std::shared_ptr<const Plan> Plans::find_or_make(std::span<const Tensor> tensors,
     // clearer message than symbols.
   }
   if (!plan) plan = fixed_plan(tensors);
-  ++compiled_;
-  recent = recent_.lock();
-  recent->push_front({plan, fixes_sizes});
-  if (recent->size() > source_->capacity) recent->pop_back();
+  keep({plan, fixes_sizes});
   return plan;
+}
+
+void Plans::keep(Kept made) {
+  ++compiled_;
+  const auto recent = recent_.lock();
+  recent->push_front(std::move(made));
+  if (recent->size() > source_->capacity) recent->pop_back();
+}
+
+std::optional<std::vector<Tensor>> Plans::plan_for_likely_inputs() {
+  if (!source_ || !are_static(variables_) || !has_large_weights(source_->graph))
+    return std::nullopt;
+  std::optional<std::vector<Tensor>> tensors = likely_inputs(inputs_, source_->options.bounds);
+  if (tensors) keep({open_plan(*tensors), false});
+  return tensors;
+}
+
+Program prepared_ahead(Program program) {
+  Plans& plans = program.plans();
+  try {
+    const std::optional<std::vector<Tensor>> tensors = plans.plan_for_likely_inputs();
+    // Binding packs the weights, which the plan then keeps. On a device it would choose kernels for
+    // just these sizes, which takes long.
+    if (tensors && plans.target()->memories.size() == 1) Storage(program).bind(*tensors);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The model does not take these sizes, so the first inputs will have to tell.
+  }
+  return program;
 }
 
 Program compile_keeping(Graph graph, const CompileOptions& options, int capacity) {
@@ -242,8 +265,8 @@ Program compile_keeping(Graph graph, const CompileOptions& options, int capacity
 
 Program compile_folded(Graph graph, const CompileOptions& options, int capacity) {
   if (!are_static(input_types(graph))) {
-    return Program(
-        std::make_shared<Plans>(with_shared_weights(std::move(graph), options), options, capacity));
+    if (has_large_weights(graph)) graph = with_shared_weights(std::move(graph), options);
+    return Program(std::make_shared<Plans>(std::move(graph), options, capacity));
   }
   return compile_once(std::move(graph), options);
 }

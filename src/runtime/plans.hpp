@@ -37,6 +37,9 @@ class Plans {
   void check(std::span<const Tensor> tensors) const;
   /// Finds or makes a plan for inputs that have been checked. It reads none of their elements.
   std::shared_ptr<const Plan> for_inputs(std::span<const Tensor> tensors, bool fixes_sizes = false);
+  /// Makes the plan that the first run will probably need, and returns inputs without elements that
+  /// it takes. It leaves small models alone, where a wrong guess would double the time to compile.
+  std::optional<std::vector<Tensor>> plan_for_likely_inputs();
 
  private:
   /// An axis of an input that has an upper bound.
@@ -57,6 +60,7 @@ class Plans {
   std::shared_ptr<const Plan> open_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> fixed_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> find_or_make(std::span<const Tensor> tensors, bool fixes_sizes);
+  void keep(Kept made);
 
   std::shared_ptr<const Target> target_;
   std::vector<NamedType> inputs_;
@@ -78,7 +82,9 @@ class Plans {
   std::atomic<int> compiled_ = 0;
 };
 
-/// `compile`, with a limit on the plans that are kept.
+/// Spares the first run of a program with open sizes the work of planning and of packing weights.
+Program prepared_ahead(Program program);
+/// `compile` without that, and with a limit on the plans that are kept.
 Program compile_keeping(Graph graph, const CompileOptions& options, int capacity);
 /// The same for a folded graph.
 Program compile_folded(Graph graph, const CompileOptions& options, int capacity);

@@ -25,7 +25,10 @@ Graph folded_forwards(Graph graph, const CompileOptions& options);
 
 /// The passes that change weights, on a folded graph.
 Graph optimise_weights(Graph graph, const CompileOptions& options);
-/// With folding first. The result suits any back end, since no composition stays whole.
+/// The same, and then packing, for a graph that several plans will be made from.
+Graph with_shared_weights(Graph graph, const CompileOptions& options);
+/// `optimise_weights`, with folding first. The result suits any back end, since no composition
+/// stays whole.
 Graph prepare_weights(Graph graph, const CompileOptions& options);
 
 /// Everything before memory planning, likewise for any back end.

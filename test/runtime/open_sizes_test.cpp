@@ -214,6 +214,23 @@ TEST_CASE("serving ever more sizes takes no more memory") {
   CHECK(live_after(2900, 900) == early);
 }
 
+TEST_CASE("a stack keeps its rows while it grows to many megabytes") {
+  constexpr std::int64_t width = 40'000;
+  Graph body;
+  const AnyValue trip = body.input<std::int64_t>("trip", {});
+  body.output("", trip < 59);
+  body.output("", body.add(Expand{{width}}, body.add<float>(Cast{}, trip)));
+  Graph g;
+  const AnyValue limit = g.input<std::int64_t>("limit", {});
+  const Loop loop{.body = std::make_shared<const Graph>(std::move(body))};
+  g.output("rows", g.value({g.add_node(loop, {limit > 0, limit})}));
+
+  Tensor expected(DType::f32, {60, width});
+  for (std::int64_t i = 0; float& each : expected.values<float>())
+    each = static_cast<float>(static_cast<std::int64_t>(i++ / width));
+  CHECK(Model(g).run({Tensor::of<std::int64_t>({}, {1000})})[0] == expected);
+}
+
 TEST_CASE("the memory of earlier sizes does not count against the limit") {
   Graph g(Registry().with_limits({.memory_bytes = 30'000}));
   const AnyValue x = g.input<float>("x", {"n"});

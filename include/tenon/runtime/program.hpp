@@ -32,8 +32,8 @@ using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 /// A graph made ready to run. It is cheap to copy, and threads can share one, each with a `Context`
 /// of its own.
 ///
-/// If sizes of its inputs are open, it makes a plan for the first inputs that it is run on. That
-/// serves all others which pass the plan's guards, and any that do not get another.
+/// If sizes of its inputs are open, it has a plan for likely inputs, or makes one for the first.
+/// That serves all others which pass the plan's guards, and any that do not get another.
 class Program {
  public:
   explicit Program(std::shared_ptr<detail::Plans> plans) : plans_(std::move(plans)) {}

@@ -69,8 +69,8 @@ Program compile_decoder(Graph decoder, const GeneratorOptions& options) {
   }
   decoder.attributes().set(std::string(last_rewrite_key), &append_in_place);
   const CompileOptions compilation{options.backend, options.optimise};
-  return compile_folded(with_last_position(folded(std::move(decoder), compilation)), compilation,
-                        Model::default_max_programs);
+  decoder = with_last_position(folded(std::move(decoder), compilation));
+  return compile_folded(std::move(decoder), compilation, Model::default_max_programs);
 }
 
 }  // namespace

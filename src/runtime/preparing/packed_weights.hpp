@@ -1,0 +1,20 @@
+#pragma once
+
+/// A program with open sizes keeps its graph, to make plans from. If that held weights as they were
+/// given, and the steps held them packed, they would take twice their size. So the graph itself
+/// holds the packed form of the matrices that only products read:
+///
+///     %w: f32[384,1536] = Constant()          %w: f32[589824] = Constant()
+///     %y = MatMul(%x, %w)                =>   %y = MatMul(%x, %w, rows=384, columns=1536)
+
+#include <tenon/graph/graph.hpp>
+
+#include "engine/shortcuts.hpp"
+
+namespace tenon::detail {
+
+/// The result runs only on the back end that has these shortcuts. Each matrix is released as soon
+/// as it is packed, which frees it unless the caller holds it too.
+Graph with_packed_weights(Graph graph, const Shortcuts& shortcuts);
+
+}  // namespace tenon::detail
