@@ -253,6 +253,24 @@ AnyValue softmax(Draft& d, const AnyValue& x) {
   return d.add(Where{}, {is_nan, d.number(x.dtype(), 0), weights});
 }
 
+/// The mask may follow a bias, and may see the first of three axes as a batch and its heads.
+AnyValue masked_softmax(Draft& d, AnyValue scores) {
+  const DType dtype = scores.dtype();
+  const Ints shape = sizes(scores);
+  if (d.chance(30)) scores = either_way(d, Add{}, scores, d.input(dtype, d.broadcasting(shape)));
+  const bool splits = shape.size() == 3 && d.chance(60);
+  if (splits) {
+    const std::int64_t batch = shape[0] % 2 == 0 ? 2 : 1;
+    scores = d.add(Reshape{{batch, -1, shape[1], shape[2]}}, {scores});
+  }
+  const AnyValue open = d.input(DType::boolean, d.broadcasting(sizes(scores)));
+  const AnyValue closed = d.number(dtype, d.chance(50) ? -HUGE_VAL : -9);
+  scores = either_way(d, Add{}, scores, d.add(Where{}, {open, d.number(dtype, 0), closed}));
+  if (!splits) return softmax(d, scores);
+  const Reshape flat{{-1, shape[1], shape[2]}};
+  return d.chance(50) ? softmax(d, d.add(flat, {scores})) : d.add(flat, {softmax(d, scores)});
+}
+
 void attention(Draft& d) {
   AnyValue q = d.real(2, 4);
   const DType dtype = q.dtype();
@@ -271,13 +289,8 @@ void attention(Draft& d) {
         d.add(Reshape{{-1, keys, depth}}, {d.input(dtype, batch + Ints{keys, depth})});
     k = d.add(Reshape{batch + Ints{depth, keys}}, {d.add(Transpose{{0, 2, 1}}, {flat})});
   }
-  AnyValue scores = scaled(d.add(MatMul{}, {scaled(q), scaled(k)}));
-  if (d.chance(50)) {
-    const AnyValue open = d.input(DType::boolean, d.broadcasting(sizes(scores)));
-    const AnyValue closed = d.number(dtype, d.chance(50) ? -HUGE_VAL : -9);
-    scores = either_way(d, Add{}, scores, d.add(Where{}, {open, d.number(dtype, 0), closed}));
-  }
-  const AnyValue weights = softmax(d, scores);
+  const AnyValue scores = scaled(d.add(MatMul{}, {scaled(q), scaled(k)}));
+  const AnyValue weights = d.chance(50) ? masked_softmax(d, scores) : softmax(d, scores);
   const AnyValue y =
       d.add(MatMul{},
             {weights, perhaps_transposed(d, dtype, batch + Ints{keys, d.size()}, d.order(rank))});
