@@ -107,8 +107,8 @@ class PackedWeights {
   [[gnu::cold]] PackedWeights(const Address& source, const Packing& packing, PackingCache& cache,
                               const Workers& workers, Scratch& scratch);
   /// For weights that are packed already.
-  PackedWeights(Packing packing, Address packed)
-      : packing_(std::move(packing)), packed_(std::move(packed)) {}
+  PackedWeights(const Packing& packing, Address packed)
+      : packing_(packing), packed_(std::move(packed)) {}
 
   const Packing& packing() const { return packing_; }
   /// Null unless they are constant.

@@ -165,8 +165,8 @@ void simplify_leaky_rectifier(const Code& code, Instruction& choice) {
   }
   for (int side = 0; side < 2; ++side) {
     const float slope = number(product.arguments[side]);
-    if (product.arguments[1 - side] != x || !(slope > 0 && slope <= 1)) continue;
-    choice = {.primitive = Primitive::max, .lane = DType::f32, .arguments = {scaled, x}};
+    if (product.arguments[1 - side] == x && slope > 0 && slope <= 1)
+      choice = {.primitive = Primitive::max, .lane = DType::f32, .arguments = {scaled, x}};
   }
 }
 
