@@ -7,6 +7,13 @@ shared_module('call_loop', 'call_loop.cpp')
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])
+attention_loops = static_library(
+  'attention_loops',
+  'attention_loops.cpp',
+  cpp_args: cxx.get_supported_arguments('-march=native', '-ffast-math'),
+  override_options: ['optimization=3'],
+)
+executable('attention', 'attention.cpp', link_with: attention_loops, dependencies: tenon_dep)
 
 if has_cuda
   shared_module('cuda_bridge', 'cuda_bridge.cpp', dependencies: tenon_dep)

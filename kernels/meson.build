@@ -20,6 +20,13 @@ kernel_sources = {
     'cpu/winograd.cpp',
     'cpu/winograd_guard.cpp',
   ),
+  'flex_attention': files(
+    'cpu/flex_attention/forward.cpp',
+    'cpu/flex_attention/gradient.cpp',
+    'cpu/flex_attention/intervals.cpp',
+    'cpu/flex_attention/scores.cpp',
+    'cpu/flex_attention/tile_formula.cpp',
+  ),
   'portable': files(
     'engine/engines.cpp',
     'engine/work.cpp',
@@ -100,6 +107,7 @@ foreach isa, flags : instruction_sets
   ]
   inner_loops = static_library(
     'tenon_' + isa,
+    'cpu/isa/flex_loops.cpp',
     'cpu/isa/inner_loops.cpp',
     cpp_args: flags + names + loop_flags + sanitised + counted,
     include_directories: [public_headers, private_headers],

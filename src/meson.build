@@ -111,8 +111,10 @@ planning_sources = {
   'ops/reductions': ['cumulative', 'loss', 'normalisation', 'raise_normalisation', 'raising', 'reduction'],
   'ops/sampling': ['resize', 'sampling'],
   'ops/sequences': [
+    'attend',
     'attention',
     'cell_activations',
+    'flex_attention',
     'fourier',
     'group_query_attention',
     'heads',
@@ -176,6 +178,7 @@ planning_sources = {
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
+    'attention_rule',
     'backward',
     'checkpoint',
     'deferred_rules',

@@ -103,6 +103,7 @@ unit_tests = {
   'op': ['descriptor', 'formula', 'indexed', 'registry', 'shadowing'],
   'ops': [
     'accuracy',
+    'attend',
     'control',
     'einsum',
     'extremes',

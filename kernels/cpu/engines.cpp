@@ -61,8 +61,14 @@ class CpuEngines final : public Engines, Shortcuts {
 
  private:
   Step prepare(const Shortcut& call, Scratch& scratch) const override {
-    return std::visit([&](const auto& kind) { return simd::prepare(kind, target(), scratch); },
-                      call);
+    const auto tuned = [&](const auto& kind) {
+      if constexpr (requires { kind.host; }) {
+        return kind.host->tuned(kind, target(), scratch);
+      } else {
+        return simd::prepare(kind, target(), scratch);
+      }
+    };
+    return std::visit(tuned, call);
   }
   bool chains(const Call& first, const Call& second) const override {
     return simd::chains(first, second, target());

@@ -64,13 +64,42 @@ struct AttentionCall {
   ZeroedRows zeroed = ZeroedRows::none;
 };
 
+/// Attention whose scores and mask are formulas, or its gradient. The first four operands are
+/// dense, with the shapes that AttentionCall gives them.
+///
+/// The formulas' inputs are f32, i64 or boolean, and are dense arrays broadcast to
+/// [batch, heads, queries, keys]. Their outputs are never stored whole, and have no address.
+struct FlexAttentionCall {
+  /// The buffer of the input that stands for `scale * queries keys^T`.
+  static constexpr int products = -1;
+
+  Operand queries;
+  Operand keys;
+  Operand values;
+  /// The result. If there are `gradients`, it is the result's gradient instead, and is read.
+  Operand y;
+  float scale = 1;
+  /// Gives the score. With `gradients`, it then gives the score's slope along each of their
+  /// operands, and last its slope along the product, unless that is 1.
+  std::optional<MapCall> score{};
+  /// Whether a key is seen. A query that sees none gives zeros.
+  std::optional<MapCall> mask{};
+  /// Dense outputs: for the queries, the keys, the values, and then for operands of the score.
+  /// Those are [batch, heads, queries or 1, keys or 1], and are summed along an axis of size 1.
+  std::vector<Operand> gradients{};
+  const HostKernels<FlexAttentionCall>* host = &host_kernels;
+
+  static const HostKernels<FlexAttentionCall> host_kernels;
+};
+
 /// Calls of which each reads the `y` of the one before as its `x`. Nothing else reads those, so
 /// they are never stored whole, and their addresses mean nothing.
 struct ChainCall {
   std::vector<Call> links;
 };
 
-using Shortcut = std::variant<SoftmaxCall, NormaliseCall, RotaryCall, AttentionCall, ChainCall>;
+using Shortcut = std::variant<SoftmaxCall, NormaliseCall, RotaryCall, AttentionCall,
+                              FlexAttentionCall, ChainCall>;
 
 class Shortcuts {
  public:

@@ -40,6 +40,12 @@ double flops_of(const AttentionCall& call) {
   const std::int64_t keys = call.mask ? call.mask->shape[3] : call.keys.shape[2];
   return 2 * (size(call.queries) + size(call.y)) * static_cast<double>(keys);
 }
+/// This counts the tiles that the mask hides too.
+double flops_of(const FlexAttentionCall& call) {
+  const double products = call.gradients.empty() ? size(call.queries) + size(call.y)
+                                                 : 3 * size(call.queries) + 2 * size(call.y);
+  return 2 * products * static_cast<double>(call.keys.shape[2]);
+}
 double flops_of(const ChainCall& call) {
   double total = 0;
   for (const Call& link : call.links) total += count_flops(link);

@@ -49,7 +49,16 @@ bool kernel_takes(const ops::RotaryEmbedding& op, const Ports& ports) {
          may_broadcast(table[0], x[0]) && may_broadcast(table[1], x[-2]);
 }
 
+bool are_flex_operands(const Ports& ports) {
+  for (int i = 0; i < ports.input_count(); ++i) {
+    const DType dtype = ports.input_type(i).element();
+    if (!is_float(dtype) && dtype != DType::i64 && dtype != DType::boolean) return false;
+  }
+  return true;
+}
+
 bool kernel_takes_shapes(const Op& op, const Ports& ports) {
+  if (score_formulas_of(op) != nullptr) return are_flex_operands(ports);
   if (const auto* softmax = op.as<ops::Softmax>()) {
     return is_last_axis(ports.input(0), softmax->axis);
   }
@@ -131,7 +140,12 @@ Graph without_other_outputs(Graph graph) {
 
 bool may_have_named_call(const Op& op) {
   return op.is<ops::Softmax>() || op.is<ops::LayerNorm>() || op.is<ops::RotaryEmbedding>() ||
-         op.is<ops::Attention>() || op.is<PlannedAttention>();
+         op.is<ops::Attention>() || op.is<PlannedAttention>() || score_formulas_of(op) != nullptr;
+}
+
+const ScoreFormulas* score_formulas_of(const Op& op) {
+  if (const auto* forward = op.as<ops::FlexAttention>()) return forward;
+  return op.as<ops::FlexAttentionGradient>();
 }
 
 bool has_named_call(const Op& op, const Ports& ports) { return kernel_takes(op, ports, false); }

@@ -1,7 +1,8 @@
 #pragma once
 
-/// Softmax, LayerNorm, RotaryEmbedding and Attention are compositions, but a back end may have one
-/// kernel for each, which is a *named call*. For such a back end, folding leaves them whole.
+/// Softmax, LayerNorm, RotaryEmbedding, Attention, and FlexAttention with its gradient, are
+/// compositions, but a back end may have one kernel for each, which is a *named call*. For such a
+/// back end, folding leaves them whole.
 
 #include "ops/reductions/raising.hpp"
 #include "ops/sequences/planned_attention.hpp"
@@ -11,6 +12,8 @@ namespace tenon::detail {
 
 /// Whether it is one of those operators.
 bool may_have_named_call(const Op& op);
+/// Null unless it is FlexAttention or its gradient.
+const ScoreFormulas* score_formulas_of(const Op& op);
 /// Whether there is a named call for this operator on these types, as far as they are known.
 bool has_named_call(const Op& op, const Ports& ports);
 /// The same, once half types have been widened.

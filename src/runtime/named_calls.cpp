@@ -85,6 +85,7 @@ std::optional<Shortcut> named_call_for(const Op& op, const Lowering& node) {
   }
   if (const auto* rotary = op.as<ops::RotaryEmbedding>()) return rotary_call(*rotary, node);
   if (const auto* attention = op.as<PlannedAttention>()) return attention_call(*attention, node);
+  if (const ScoreFormulas* formulas = score_formulas_of(op)) return formulas->call(op, node);
   return std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "train/attention_rule.hpp"
 #include "train/lookup.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
@@ -120,7 +121,7 @@ Values gradients(const Values& ys, const Values& xs, const GradientOptions& opti
 }
 
 Graph passes::Gradient::operator()(Graph graph) const {
-  graph = detail::settled(std::move(graph));
+  graph = detail::with_attention_raised(detail::settled(std::move(graph)));
   Values ys;
   std::vector<std::string> names = of;
   for (const std::string& name : of) ys.push_back(detail::output_named(graph, name));

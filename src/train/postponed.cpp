@@ -11,6 +11,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "pass/fold.hpp"
 #include "runtime/stages.hpp"
+#include "train/attention_rule.hpp"
 #include "train/reverse_mode.hpp"
 
 namespace tenon {
@@ -31,7 +32,7 @@ Graph settled(Graph graph) {
   if (!size_table_of(graph) && is_settled(graph, std::vector(graph.size(), true))) return graph;
   return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph),
                    [](const Op& op, const Ports&) {
-                     return op.record().gradient != nullptr || op.record().in_training != nullptr;
+                     return has_gradient_rule(op) || op.record().in_training != nullptr;
                    });
 }
 

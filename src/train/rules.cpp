@@ -10,6 +10,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "pass/widen_halves.hpp"
+#include "train/attention_rule.hpp"
 #include "train/deferred_rules.hpp"
 #include "train/loop_rule.hpp"
 #include "train/postponed.hpp"
@@ -278,11 +279,10 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     }
     if (const auto* loop = op.as<ops::Loop>()) return loop_gradients(*loop, node, saves_memory);
     if (record.compose != nullptr) {
-      std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
+      std::optional<Graph> parts =
+          expand(differentiated_form(op, node), ports_of(node), node.graph().registry());
       if (!parts) throw NotKnown("its parts depend on sizes that are not known");
-      const auto has_rule = [](const Op& part, const Ports&) {
-        return part.record().gradient != nullptr;
-      };
+      const auto has_rule = [](const Op& part, const Ports&) { return has_gradient_rule(part); };
       return from_parts(expand_and_widen(*std::move(parts), has_rule), node, saves_memory);
     }
   }

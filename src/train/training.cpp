@@ -6,6 +6,7 @@
 
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
+#include "train/attention_rule.hpp"
 #include "train/lookup.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
@@ -143,6 +144,7 @@ Graph passes::TrainingMode::operator()(Graph graph) const {
 Graph passes::Minimise::operator()(Graph graph) const {
   graph = options.training_mode ? TrainingMode{options.seed}(std::move(graph))
                                 : detail::settled(std::move(graph));
+  graph = detail::with_attention_raised(std::move(graph));
   const AnyValue y = detail::output_named(graph, loss);
   Values weights;
   for (const std::string& name : options.parameters) {

@@ -2,6 +2,7 @@
 /// All but those marked (long) must take at most 15 lines. `misuse_test.py` tries each.
 /// With none chosen, this is a correct program.
 
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/pass/passes.hpp>
 
@@ -118,6 +119,10 @@ void build(Graph& g, Value<float> x, [[maybe_unused]] Value<double> wide,
     g = (prune | fuse)(g);
 #elif MISUSE == 24  // (long) that a pass in between has outdated
     [[maybe_unused]] const auto pipeline = infer | plan_memory | fuse | Report{};
+#elif MISUSE == 40  // a score is a generic lambda of the score, its position, and each tensor
+    attend(x, x, x, {.score = [](auto s, auto at, auto slopes) { return s + slopes(at.head); }});
+#elif MISUSE == 41  // a mask is a generic lambda of the position, and each tensor
+    attend(x, x, x, {.mask = [](int query, int key) { return key <= query; }});
 #else
     x = g.add(Shift{}, g.add(Scale{}, x));
     g.output("y", g.add<double>(Convert{}, g.add<Scale{.factor = 2}>(x)) + wide);

@@ -121,6 +121,18 @@ std::vector<Subject> quantisers() {
           {Requantise{}, {.samples = {{{3, 5}, {3}, {5}, {1}, {1}, {5}}}, .takes = scales_in_f32}}};
 }
 
+std::vector<Subject> attention_with_formulas() {
+  const FlexAttention forward("t0 = tanh x0; t1 = mul t0 x1; t2 = add t1 x2; y = t2",
+                              "t0 = less x3 0.5; y = t0");
+  const Sample inputs{{2, 2, 3, 4}, {2, 1, 5, 4}, {2, 1, 5, 2},
+                      {1, 2, 1, 1}, {2, 1, 1, 5}, {1, 1, 3, 5}};
+  Sample with_head = inputs;
+  with_head.insert(with_head.begin(), {2, 2, 3, 2});
+  const auto has_one_type = [](const DTypes& dtypes) { return dtypes.front() == dtypes.back(); };
+  return {{forward, {.samples = {inputs}, .takes = has_one_type}},
+          {FlexAttentionGradient(forward, {0, 1}), {.samples = {with_head}, .takes = has_one_type}}};
+}
+
 }  // namespace
 
 std::vector<Subject> subjects() {
@@ -129,6 +141,7 @@ std::vector<Subject> subjects() {
   std::ranges::copy(loops(), std::back_inserter(all));
   std::ranges::copy(with_effects(), std::back_inserter(all));
   std::ranges::copy(quantisers(), std::back_inserter(all));
+  std::ranges::copy(attention_with_formulas(), std::back_inserter(all));
   std::ranges::transform(examples(), std::back_inserter(all), subject_of);
   for (const Op& op : registry.all()) {
     if (op.record().trace != nullptr) all.push_back({op, {}});

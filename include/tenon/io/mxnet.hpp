@@ -44,11 +44,12 @@ inline constexpr auto pooling = detail::mapped(ops::pooling, detail::mxnet::pool
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::mxnet::resizing);
 inline constexpr auto recurrence = detail::mapped(ops::recurrence, detail::mxnet::recurrence);
 
-inline constexpr auto all = detail::joined(
-    structural, arithmetic, ops::quantisation, logic, activation, shaping, movement, reduction,
-    normalisation, linear, convolution, pooling, resizing, recurrence, ops::control, ops::selection,
-    ops::complex, ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative,
-    ops::sampling, ops::signals, ops::randomness, ops::attention, ops::streaming);
+inline constexpr auto all =
+    detail::joined(structural, arithmetic, ops::quantisation, logic, activation, shaping, movement,
+                   reduction, normalisation, linear, convolution, pooling, resizing, recurrence,
+                   ops::control, ops::selection, ops::complex, ops::loss, ops::training,
+                   ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
+                   ops::randomness, ops::attention, ops::flex_attention, ops::streaming);
 
 }  // namespace mxnet_ops
 

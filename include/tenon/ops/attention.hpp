@@ -2,10 +2,30 @@
 
 /// Scaled dot-product attention and rotary position embeddings. Unless a signature says otherwise,
 /// a sequence is either [batch, heads, steps, size] or [batch, steps, heads * size].
+///
+/// `attend`, at the end, is attention with formulas of your own for the scores and the mask.
 
 #include <tenon/graph/graph.hpp>
 
 namespace tenon {
+namespace detail {
+
+class AttentionTrace;
+struct FlexAttentionCall;
+
+/// What FlexAttention and its gradient share.
+struct ScoreFormulas {
+  static constexpr std::string_view unchanged = "y = x0";
+
+  std::string score;
+  std::string mask;
+  float scale;
+  /// The runtime reaches the kernel through this, so only programs that use the operator link it.
+  FlexAttentionCall (*call)(const Op& op, const Lowering& node);
+};
+
+}  // namespace detail
+
 namespace ops {
 
 struct Attention {
@@ -153,11 +173,142 @@ struct GroupQueryAttention {
                                 AnyValue cosines, AnyValue sines, AnyValue positions) const;
 };
 
+struct FlexAttention : detail::ScoreFormulas {
+  static constexpr auto sig = signature(
+      {.name = "FlexAttention",
+       .types = {"T: floats"},
+       .inputs = {"query: T[batch, heads, queries, size]", "key: T[batch, key_heads, keys, size]",
+                  "value: T[batch, key_heads, keys, width]",
+                  "operands...: any // They have four axes, and broadcast to the scores."},
+       .outputs = {"y: T[batch, heads, queries, width]"},
+       .doc = "Attention whose scores and mask are formulas, held as text. `attend` makes these. A "
+              "query that sees no key gives zeros."});
+  static constexpr auto attrs = fields(
+      field("score", &FlexAttention::score,
+            {.doc = "Of x0, the scaled product of a query and a key, and of the operands x1 on."}),
+      field("mask", &FlexAttention::mask,
+            {.doc = "Of the operands: whether a key is seen. If it is empty, all are."}),
+      field("scale", &FlexAttention::scale, {.doc = "0 means 1 / sqrt(size)."}));
+
+  explicit FlexAttention(std::string score = std::string(unchanged), std::string mask = {},
+                         float scale = 0);
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue query, AnyValue key, AnyValue value,
+                   const std::vector<AnyValue>& operands) const;
+  std::vector<AnyValue> gradient(const Backward& node) const;
+};
+
+struct FlexAttentionGradient : detail::ScoreFormulas {
+  static constexpr auto sig = signature(
+      {.name = "FlexAttentionGradient",
+       .types = {"T: floats"},
+       .inputs = {"gradient: T[batch, heads, queries, width]",
+                  "query: T[batch, heads, queries, size]", "key: T[batch, key_heads, keys, size]",
+                  "value: T[batch, key_heads, keys, width]", "operands...: any"},
+       .outputs = {"gradients...: T // Of the query, the key, the value and the wanted operands."},
+       .doc = "The gradient of FlexAttention and of Attention, which computes the scores again. "
+              "That of an operand is not yet summed over sequences or heads."});
+  std::vector<std::int64_t> wanted;
+  static constexpr auto attrs = fields(field("score", &FlexAttentionGradient::score),
+                                       field("mask", &FlexAttentionGradient::mask),
+                                       field("scale", &FlexAttentionGradient::scale),
+                                       field("wanted", &FlexAttentionGradient::wanted,
+                                             {.min = 0, .doc = "Positions among the operands."}));
+
+  explicit FlexAttentionGradient(const FlexAttention& forward = FlexAttention(),
+                                 std::vector<std::int64_t> wanted = {});
+  int output_count() const;
+  void infer(Inference& types) const;
+  std::vector<AnyValue> compose(AnyValue gradient, AnyValue query, AnyValue key, AnyValue value,
+                                const std::vector<AnyValue>& operands) const;
+};
+
+inline constexpr auto flex_attention = operators<FlexAttention, FlexAttentionGradient>;
 inline constexpr auto attention =
     operators<Attention, RotaryEmbedding, MultiHeadAttention, GroupQueryAttention>;
 
 }  // namespace ops
 
 extern template detail::Records detail::records(decltype(ops::attention)&);
+extern template detail::Records detail::records(decltype(ops::flex_attention)&);
+
+namespace detail {
+
+/// A tensor as a formula of `attend` sees it. It records which elements are read.
+class AttendedTensor {
+ public:
+  AttendedTensor(AttentionTrace& trace, AnyValue tensor)
+      : trace_(&trace), tensor_(std::move(tensor)) {}
+
+  /// Takes one integer expression for each axis. A negative one counts from the end.
+  template <std::convertible_to<Traced>... Position>
+  Traced operator()(const Position&... position) const {
+    return read(std::array<Traced, sizeof...(Position)>{position...});
+  }
+
+ private:
+  Traced read(std::span<const Traced> position) const;
+
+  AttentionTrace* trace_;
+  AnyValue tensor_;
+};
+
+/// A callable of some `Leading` arguments, and the tensors that it takes after those.
+template <class... Leading>
+struct FormulaOfTensors {
+  FormulaOfTensors() = default;
+  template <class F, std::derived_from<AnyValue>... Tensors>
+  FormulaOfTensors(F formula, const Tensors&... tensors) {
+    constexpr bool fits = std::is_invocable_r_v<Traced, const F&, const Leading&...,
+                                                Repeat<AttendedTensor, sizeof(Tensors)>...>;
+    static_assert(fits || sizeof...(Leading) != 2,
+                  "a score is a generic lambda of the score, its position, and each tensor that is "
+                  "listed after it");
+    static_assert(fits || sizeof...(Leading) != 1,
+                  "a mask is a generic lambda of the position, and each tensor that is listed "
+                  "after it");
+    if constexpr (fits) {
+      trace = [=]([[maybe_unused]] AttentionTrace& own, const Leading&... leading) -> Traced {
+        return formula(leading..., AttendedTensor(own, tensors)...);
+      };
+    }
+  }
+
+  std::function<Traced(AttentionTrace&, const Leading&...)> trace;
+};
+
+}  // namespace detail
+
+/// Where a score is. Each member is an integer, and counts from 0.
+struct ScorePosition {
+  detail::Traced batch;
+  /// Of the query, even if several share a head of the keys.
+  detail::Traced head;
+  detail::Traced query;
+  detail::Traced key;
+  /// How many more keys there are than queries. If the queries are the last steps of the sequence,
+  /// a query is at step `query + past`.
+  detail::Traced past;
+};
+
+/// Each formula is a generic lambda, or a braced list of one and the tensors that it reads.
+struct AttendOptions {
+  /// `(score, position, tensors...)` gives the score that goes into the softmax.
+  detail::FormulaOfTensors<detail::Traced, ScorePosition> score{};
+  /// `(position, tensors...)` gives whether the query sees the key.
+  detail::FormulaOfTensors<ScorePosition> mask{};
+  /// Of the product of a query and a key, before `score` gets it. 0 means 1 / sqrt(size).
+  float scale = 0;
+};
+
+/// Adds attention on sequences of [batch, heads, steps, size]. `docs/attention.md` describes it.
+///
+///     const auto alibi = [](auto s, auto at, auto slopes) {
+///       return s - slopes(at.head) * (at.query - at.key);
+///     };
+///     const auto causal = [](auto at) { return at.key <= at.query; };
+///     AnyValue y = attend(q, k, v, {.score = {alibi, slopes}, .mask = causal});
+AnyValue attend(const AnyValue& query, const AnyValue& key, const AnyValue& value,
+                const AttendOptions& options = {});
 
 }  // namespace tenon

@@ -40,6 +40,6 @@ inline constexpr auto builtins = detail::joined(
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
     ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
     ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
-    ops::randomness, ops::attention, ops::streaming);
+    ops::randomness, ops::attention, ops::flex_attention, ops::streaming);
 
 }  // namespace tenon

@@ -5,10 +5,10 @@
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/operators.hpp>
-#include <tenon/ops/reduction.hpp>
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
+#include "ops/sequences/flex_attention.hpp"
 #include "ops/sequences/heads.hpp"
 #include "ops/sequences/planned_attention.hpp"
 
@@ -22,24 +22,12 @@ namespace {
 using detail::cast;
 using detail::counting;
 using detail::formula;
+using detail::grouped_product;
 using detail::masked_fill;
 using detail::per_sequence;
-using detail::reshape;
+using detail::softmax_fraction;
+using detail::unseen;
 using detail::widened;
-
-/// The score of a key that a query does not see.
-constexpr double unseen = -std::numeric_limits<double>::infinity();
-
-/// The heads of `a` that share one of `b` are stacked as more rows, so that `b` is not repeated.
-AnyValue grouped_product(const MatMul& op, const AnyValue& a, const AnyValue& b) {
-  const Shape from = a.shape();
-  const Dim groups = b.shape()[1];
-  if (same_size(from[1].extent(), groups.extent())) return a.graph().add(op, a, widened(b));
-  const Size stacked = from[1].extent() / groups.extent() * from[2].extent();
-  const AnyValue rows = reshape(a, {from[0], groups, stacked, from[3]});
-  const AnyValue product = a.graph().add(op, rows, widened(b));
-  return reshape(product, {from[0], from[1], from[2], product.shape()[3]});
-}
 
 /// How many of the keys a mask reaches. A last axis of size 1 broadcasts over them all.
 Size keys_covered(const AnyValue& mask, const Size& keys) {
@@ -57,20 +45,26 @@ AnyValue without_unused_rows(AnyValue x, const AnyValue& lengths, const AnyValue
   return lengths ? masked_fill(x, detail::step_positions(x) >= per_sequence(lengths), 0) : x;
 }
 
-AnyValue with_mask(const AnyValue& scores, AnyValue mask) {
-  Graph& g = scores.graph();
+/// The mask for scores of this type, made long enough to cover all keys.
+AnyValue mask_for(const TensorType& scores, AnyValue mask) {
+  Graph& g = mask.graph();
   const bool is_boolean = mask.dtype() == DType::boolean;
-  if (!is_boolean) mask = cast(mask, scores.dtype());
-  const Size keys = scores.shape()[3].extent();
+  if (!is_boolean) mask = cast(mask, scores.element());
+  const Size keys = scores.shape[3].extent();
   if (const Size covered = keys_covered(mask, keys); !same_size(covered, keys)) {
     const Tensor rest = Tensor::full(mask.dtype(), {}, is_boolean ? 0 : -HUGE_VALL);
     mask = detail::add_with_sizes(g, Pad{.axes = {-1}}, {mask, g.constant(rest)},
                                   {{"pads", {0, keys - covered}}});
   }
-  require(broadcast(scores.shape(), mask.shape()).admits(scores.shape()),
-          "the mask must broadcast to ", scores.shape());
+  require(broadcast(scores.shape, mask.shape()).admits(scores.shape), "the mask must broadcast to ",
+          scores.shape);
+  return mask;
+}
+
+AnyValue with_mask(const AnyValue& scores, AnyValue mask) {
+  mask = mask_for(scores.type(), mask);
   const auto if_seen = [](auto score, auto seen) { return math::where(seen, score, unseen); };
-  return is_boolean ? formula(if_seen, scores, mask) : scores + mask;
+  return mask.dtype() == DType::boolean ? formula(if_seen, scores, mask) : scores + mask;
 }
 
 /// Hides the keys that are outside a query's window, or beyond their sequence's length.
@@ -83,23 +77,15 @@ AnyValue with_limits(const Attention& op, AnyValue scores, const AnyValue& start
   return lengths ? masked_fill(scores, keys >= per_sequence(lengths), unseen) : scores;
 }
 
-AnyValue with_cap(const Attention& op, const AnyValue& scores) {
-  const auto capped = [&](auto s) {
-    const auto bounded = op.cap * math::tanh(s / op.cap);
-    // A cap that follows the mask must not bring hidden keys back into view.
-    return op.cap_mask ? math::where(s == unseen, s, bounded) : bounded;
-  };
-  return op.cap > 0 ? formula(capped, scores) : scores;
+detail::Traced capped(const Attention& op, const detail::Traced& score) {
+  if (op.cap == 0) return score;
+  const auto bounded = op.cap * math::tanh(score / op.cap);
+  // A cap that follows the mask must not bring hidden keys back into view.
+  return op.cap_mask ? math::where(score == unseen, score, bounded) : bounded;
 }
 
-/// The numerators and the denominator of a Softmax that gives zeros where every key is hidden.
-std::pair<AnyValue, AnyValue> softmax_fraction(const AnyValue& scores) {
-  Graph& g = scores.graph();
-  const AnyValue peak = g.add(StopGradient{}, g.add(ReduceMax{{3}}, scores));
-  const AnyValue shift = formula([](auto p) { return math::where(p == unseen, 0, p); }, peak);
-  const AnyValue powers = g.add(Exp{}, scores - shift);
-  const AnyValue total = g.add(ReduceSum{{3}}, powers);
-  return {powers, formula([](auto t) { return math::where(t == 0, 1, t); }, total)};
+AnyValue with_cap(const Attention& op, const AnyValue& scores) {
+  return formula([&](auto score) { return capped(op, score); }, scores);
 }
 
 }  // namespace
@@ -173,6 +159,46 @@ AnyValue PlannedAttention::compose(AnyValue query, AnyValue key, AnyValue value,
                                    AnyValue past_keys, AnyValue past_values, AnyValue lengths,
                                    AnyValue starts) const {
   return Attention::compose(query, key, value, mask, past_keys, past_values, lengths, starts)[0];
+}
+
+std::vector<AnyValue> AttentionByFormulas::compose(AnyValue query, AnyValue key, AnyValue value,
+                                                   AnyValue mask, AnyValue past_keys,
+                                                   AnyValue past_values, AnyValue lengths,
+                                                   AnyValue starts) const {
+  Graph& g = query.graph();
+  const AnyValue queries = split_heads(query, heads);
+  const AnyValue keys = appended(past_keys, split_heads(key, key_heads));
+  const AnyValue values = appended(past_values, split_heads(value, key_heads));
+  const TensorType all{compute_type(query.dtype()),
+                       queries.shape().slice(0, 3) + Shape{keys.shape()[2]}};
+  std::vector<AnyValue> operands;
+  const auto operand = [&](const AnyValue& x) {
+    operands.push_back(reshape(x, Shape(Ints::filled(4 - x.shape().rank(), 1)) + x.shape()));
+    return Traced::input(static_cast<int>(operands.size()), x.dtype());
+  };
+  std::optional<Traced> seen;
+  const auto only_if = [&](const Traced& holds) { seen = seen ? *seen && holds : holds; };
+
+  Traced score = Traced::input(0, all.element());
+  if (!cap_mask) score = ops::capped(*this, score);
+  if (mask) {
+    const Traced given = operand(ops::mask_for(all, mask));
+    const bool is_added = mask.dtype() != DType::boolean;
+    only_if(is_added ? given != unseen : given);
+    if (is_added) score += given;
+  }
+  if (cap_mask) score = ops::capped(*this, score);
+  if (!starts) starts = size_value(g, past_keys ? past_keys.shape()[2].extent() : 0);
+  const Traced at_key = operand(counting(g, {all.shape[3]}));
+  const Traced lead = at_key - operand(step_positions(queries) + per_sequence(starts));
+  if (ahead >= 0) only_if(lead <= ahead);
+  if (behind >= 0) only_if(lead >= -behind);
+  if (lengths) only_if(at_key < operand(per_sequence(lengths)));
+
+  const AnyValue y = add_flex_attention(queries, ops::without_unused_rows(keys, lengths, mask),
+                                        ops::without_unused_rows(values, lengths, mask), score,
+                                        seen, operands, scale);
+  return {join_heads(y, query), keys, values, full(g, {query.dtype(), all.shape}, 0)};
 }
 
 }  // namespace detail

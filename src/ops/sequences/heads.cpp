@@ -1,6 +1,8 @@
 #include "ops/sequences/heads.hpp"
 
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/operators.hpp>
+#include <tenon/ops/reduction.hpp>
 
 #include "ops/elementwise/formula.hpp"
 
@@ -26,6 +28,30 @@ AnyValue join_heads(const AnyValue& x, const AnyValue& like) {
   if (like.shape().rank() == 4) return x;
   const AnyValue by_steps = transpose(x, heads_and_steps_swapped);
   return reshape(by_steps, by_steps.shape().merged({1, 2}));
+}
+
+AnyValue stacked_heads(const AnyValue& x, const Dim& groups) {
+  const Shape from = x.shape();
+  if (same_size(from[1].extent(), groups.extent())) return x;
+  const Size stacked = from[1].extent() / groups.extent() * from[2].extent();
+  return reshape(x, {from[0], groups, stacked, from[3]});
+}
+
+AnyValue grouped_product(const ops::MatMul& op, const AnyValue& a, const AnyValue& b) {
+  const Shape from = a.shape();
+  const AnyValue rows = stacked_heads(a, b.shape()[1]);
+  const AnyValue product = a.graph().add(op, rows, widened(b));
+  if (rows.entry() == a.entry()) return product;
+  return reshape(product, {from[0], from[1], from[2], product.shape()[3]});
+}
+
+std::pair<AnyValue, AnyValue> softmax_fraction(const AnyValue& scores) {
+  Graph& g = scores.graph();
+  const AnyValue peak = g.add(ops::StopGradient{}, g.add(ops::ReduceMax{{3}}, scores));
+  const AnyValue shift = formula([](auto p) { return math::where(p == unseen, 0, p); }, peak);
+  const AnyValue powers = g.add(ops::Exp{}, scores - shift);
+  const AnyValue total = g.add(ops::ReduceSum{{3}}, powers);
+  return {powers, formula([](auto t) { return math::where(t == 0, 1, t); }, total)};
 }
 
 AnyValue appended(const AnyValue& past, const AnyValue& x) {
@@ -56,6 +82,13 @@ Shape attended_shape(const Ports& ports, std::int64_t heads, std::int64_t key_he
   return y;
 }
 
+void require_shared_heads(const Dim& heads, const Dim& key_heads) {
+  const Size own = heads.extent();
+  const Size shared = key_heads.extent();
+  require(shared > 0 && (same_size(own, shared) || own % shared == 0), heads,
+          " heads cannot share ", key_heads, " heads of keys");
+}
+
 void infer_attention(Inference& types, std::int64_t heads, std::int64_t key_heads, bool appends) {
   require(types.has_input(4) == types.has_input(5), "past keys and past values go together");
   types.same_rank(0, 0);
@@ -72,10 +105,7 @@ void infer_attention(Inference& types, std::int64_t heads, std::int64_t key_head
   types.refine_output(1, {k[0], k[1], total, k[3]});
   types.refine_output(2, {v[0], v[1], total, v[3]});
   types.refine_output(3, {q[0], q[1], q[2], total});
-  const Size own = q[1].extent();
-  const Size shared = k[1].extent();
-  require(shared > 0 && (same_size(own, shared) || own % shared == 0), q[1], " heads cannot share ",
-          k[1], " heads of keys");
+  require_shared_heads(q[1], k[1]);
 }
 
 }  // namespace tenon::detail
