@@ -19,7 +19,9 @@ int main() try {
   const std::vector reports{check_operator(Elu{.alpha = 0.5F}, {.reference = plain_elu}),
                             check_operator(Distances{}),
                             check_operator(Moments{.axis = 1}, {.samples = {{{2, 6, 3}}}}),
-                            check_operator(RunningSum{}), check_operator(Peak{.stride = 2}), check_operator(AlibiAttention{.cap = 2})};
+                            check_operator(RunningSum{}),
+                            check_operator(Peak{.stride = 2}),
+                            check_operator(AlibiAttention{.cap = 2})};
   for (const CheckReport& report : reports) std::cout << to_string(report);
 
   std::cout << to_string(benchmark_operator(Elu{}, {.seconds = 0.1})) << '\n';

@@ -67,8 +67,8 @@ struct AttentionCall {
 /// Attention whose scores and mask are formulas, or its gradient. The first four operands are
 /// dense, with the shapes that AttentionCall gives them.
 ///
-/// The formulas' inputs are f32, i64 or boolean, and are dense arrays broadcast to
-/// [batch, heads, queries, keys]. Their outputs are never stored whole, and have no address.
+/// The formulas' inputs are f32, i64 or boolean, and are [batch, heads, queries, keys]. Their last
+/// stride is 0 or 1. Their outputs are never stored whole, and have no address.
 struct FlexAttentionCall {
   /// The buffer of the input that stands for `scale * queries keys^T`.
   static constexpr int products = -1;
@@ -85,7 +85,8 @@ struct FlexAttentionCall {
   /// Whether a key is seen. A query that sees none gives zeros.
   std::optional<MapCall> mask{};
   /// Dense outputs: for the queries, the keys, the values, and then for operands of the score.
-  /// Those are [batch, heads, queries or 1, keys or 1], and are summed along an axis of size 1.
+  /// Those are [batch, heads, queries or 1, keys or 1], and are summed along an axis of size 1, or
+  /// [batch, heads, 1, queries + keys - 1], and are summed along the diagonals, from the lowest.
   std::vector<Operand> gradients{};
   const HostKernels<FlexAttentionCall>* host = &host_kernels;
 

@@ -96,8 +96,8 @@ Tensor attend_plainly(const Tensors& inputs, const auto& score, const auto& mask
     for (; at.key < among[2]; ++at.key) {
       if (!mask(at)) continue;
       const std::int64_t key = head / (from[1] / among[1]) * among[2] + at.key;
-      const double product =
-          std::inner_product(&q[row * from[3]], &q[row * from[3]] + from[3], &k[key * from[3]], 0.0);
+      const double product = std::inner_product(&q[row * from[3]], &q[row * from[3]] + from[3],
+                                                &k[key * from[3]], 0.0);
       const double power = std::exp(score(product / std::sqrt(from[3]), at));
       total += power;
       for (std::int64_t i = 0; i < among[3]; ++i) sums[i] += power * v[key * among[3] + i];
@@ -144,6 +144,46 @@ TEST_CASE("attention's kernels take real tensors of every extent, and give their
                     .scale = 0.3F});
 }
 
+TEST_CASE("a tensor that is read by distance is not spread over the scores") {
+  const auto score = [](auto s, auto at, auto bias, auto bucket, auto gain) {
+    const auto distance = at.query + at.past - at.key;
+    return s * gain(math::where(at.key < at.query, 0, 1)) + bias(bucket(distance), at.head);
+  };
+  const auto mask = [](auto at, auto bucket) { return bucket(-at.key + at.query) != 2; };
+  const auto bytes_for = [&](std::int64_t queries, std::int64_t keys) {
+    Attended a({.queries = queries, .keys = keys});
+    const AnyValue buckets = a.table({queries + keys}, [](auto i) { return i / 3 % 7; });
+    const AnyValue biases = a.real({7, 4});
+    check_kernels(a, {{score, biases, buckets, a.real({2})}, {mask, buckets}});
+    const auto reader = [&](int i) {
+      return [&input = a.inputs[i], own = a.inputs[i].to_vector<double>()](auto row, auto... at) {
+        const auto first = static_cast<std::int64_t>(row);
+        const std::int64_t rows = input.shape()[0];
+        return own[(first + rows) % rows * (input.size() / rows) + (0 + ... + at)];
+      };
+    };
+    const Tensor expected = attend_plainly(
+        a.inputs, [&](double s, auto at) { return score(s, at, reader(4), reader(3), reader(5)); },
+        [&](auto at) { return mask(at, reader(3)); });
+    check_close({run(a.g, a.inputs)[0]}, {expected});
+    return compile(a.g, {cpu({1, supported_isas().at(1)})}).arena_bytes();
+  };
+  bytes_for(1, 9);
+  bytes_for(9, 1);
+  CHECK(bytes_for(140, 200) < 2 * bytes_for(70, 100));
+}
+
+TEST_CASE("the gradient of keys that many queries see does not drift") {
+  constexpr std::int64_t queries = 200'000;
+  Attended a({1, 1, 1, queries, 2, 1, 1});
+  const Graph& g = a.with_gradients(attend(a.q, a.k, a.v));
+  for (Tensor& input : a.inputs) std::ranges::fill(input.values<float>(), 0.1F);
+  for (const Isa isa : supported_isas()) {
+    check_close({run(g, a.inputs, {cpu({1, isa})})[3]},
+                {Tensor::full(DType::f32, {1, 1, 2, 1}, 0.05 * queries)}, 3e-6);
+  }
+}
+
 TEST_CASE("attention's kernels take any sizes") {
   for (const AttendSizes& n : {AttendSizes{1, 1, 1, 1, 1, 1, 1},
                                {1, 3, 1, 1, 65, 70, 17},
@@ -155,8 +195,12 @@ TEST_CASE("attention's kernels take any sizes") {
                                {1, 2, 1, 5, 4, 2, 0}}) {
     INFO(n.queries, " queries and ", n.keys, " keys");
     Attended a(n);
-    const auto score = [](auto s, auto at, auto bias) { return s + bias(at.key) * at.query / 9; };
-    const AnyValue y = attend(a.q, a.k, a.v, {{score, a.real({n.keys})}, is_causal});
+    const auto score = [](auto s, auto at, auto bias, auto relative) {
+      return s + bias(at.key) * at.query / 9 + relative(at.key - at.query);
+    };
+    const AnyValue biases = a.real({n.keys});
+    const AnyValue y =
+        attend(a.q, a.k, a.v, {{score, biases, a.real({n.keys + n.queries})}, is_causal});
     check_tuned(a.with_gradients(y), a.inputs, {}, 5e-5);
   }
 }
@@ -235,7 +279,9 @@ TEST_CASE("the gradient of attention does not depend on the number of threads") 
 }
 
 TEST_CASE("one plan serves attention with formulas at all lengths") {
-  const auto score = [](auto s, auto at, auto bias) { return s + bias(at.head, at.key); };
+  const auto score = [](auto s, auto at, auto bias) {
+    return s + bias(at.head, at.key) * bias(0, at.query - at.key);
+  };
   const auto graph_for = [&](const Dim& queries, const Dim& keys) {
     Graph g;
     const AnyValue q = g.input<float>("q", {2, 2, queries, 4});
@@ -250,10 +296,13 @@ TEST_CASE("one plan serves attention with formulas at all lengths") {
   };
   const Program program = compile(graph_for("queries", "keys"));
   Context context(program);
-  for (const auto& [queries, keys] : {std::pair{5, 9}, {70, 100}, {30, 30}, {1, 66}, {3, 2}}) {
+  Context by_parts(compile(graph_for("queries", "keys"), {cpu({1, Isa::portable})}));
+  for (const auto& [queries, keys] : {std::pair{5, 9}, {70, 100}, {30, 30}, {2, 66}, {3, 2}}) {
     const Graph fixed = graph_for(queries, keys);
     const Tensors inputs = random_inputs(fixed);
-    check_close(context.run(inputs), run_reference(fixed, inputs), 1e-4);
+    const Tensors expected = run_reference(fixed, inputs);
+    check_close(context.run(inputs), expected, 1e-4);
+    check_close(by_parts.run(inputs), expected, 1e-4);
   }
   const std::string plans = to_string(program);
   CHECK_MESSAGE(program.plan_count() == 1, plans);
@@ -262,8 +311,8 @@ TEST_CASE("one plan serves attention with formulas at all lengths") {
 
 TEST_CASE("attention with formulas is saved with its gradient") {
   Attended a({1, 2, 1, 5, 7});
-  const auto score = [](auto s, auto at, auto bias) { return s + bias(at.key - at.query); };
-  const Graph& g = a.with_gradients(attend(a.q, a.k, a.v, {{score, a.real({12})}, is_causal}));
+  const auto score = [](auto s, auto at, auto bias) { return s + bias(at.key) * at.query; };
+  const Graph& g = a.with_gradients(attend(a.q, a.k, a.v, {{score, a.real({7})}, is_causal}));
   const std::filesystem::path folder = std::filesystem::temp_directory_path() / "tenon-attend";
   std::filesystem::create_directories(folder);
   save_graph(g, folder / "g.json");
@@ -297,7 +346,8 @@ TEST_CASE("a misuse of attend is explained") {
               "an index must be an integer");
   CHECK_ERROR(reading([](auto s, auto, auto x) { return x(math::where(s > 0, 1, 0)); }),
               "an index cannot depend on the score");
-  a.g.output("y", attend(a.q, a.k, a.v, {{[](auto, auto at, auto x) { return x(at.key); }, table}}));
+  a.g.output("y",
+             attend(a.q, a.k, a.v, {{[](auto, auto at, auto x) { return x(at.key); }, table}}));
   CHECK_ERROR(run(a.g, a.inputs), "index 4");
   CHECK_ERROR(a.g.add(FlexAttention("y = x1"), a.q, a.k, a.v), "there are 0 operands");
   CHECK_ERROR(a.g.add(FlexAttention("y = x0", "y = x0"), a.q, a.k, a.v), "depend on the score");
@@ -324,12 +374,14 @@ TEST_CASE("the gradient of Attention agrees with that of its parts in f64") {
         [](Attended& a) { return Values{a.real({4, 70, 100})}; });
   check({.cap = 2, .cap_mask = true}, [](Attended& a) { return Values{a.real({2, 1, 1, 120})}; });
   check({.ahead = 0}, [](Attended& a) {
-    return Values{a.table({70, 1}, [](auto i) { return i % 5; }, DType::boolean),
+    return Values{a.table(
+                      {70, 1}, [](auto i) { return i % 5; }, DType::boolean),
                   a.real({2, 2, 9, 5}), a.real({2, 2, 9, 3})};
   });
   check({.ahead = 0}, [](Attended& a) {
-    return Values{{}, {}, {}, a.table({2}, [](auto i) { return 90 * i; }),
-                  a.table({2}, [](auto i) { return 50 * i; })};
+    return Values{{}, {}, {}, a.table({2}, [](auto i) { return 90 * i; }), a.table({2}, [](auto i) {
+                    return 50 * i;
+                  })};
   });
 }
 

@@ -123,14 +123,15 @@ std::vector<Subject> quantisers() {
 
 std::vector<Subject> attention_with_formulas() {
   const FlexAttention forward("t0 = tanh x0; t1 = mul t0 x1; t2 = add t1 x2; y = t2",
-                              "t0 = less x3 0.5; y = t0");
+                              "t0 = less x3 0.5; y = t0", 0, {1});
   const Sample inputs{{2, 2, 3, 4}, {2, 1, 5, 4}, {2, 1, 5, 2},
-                      {1, 2, 1, 1}, {2, 1, 1, 5}, {1, 1, 3, 5}};
+                      {1, 2, 1, 1}, {2, 1, 1, 7}, {1, 1, 3, 5}};
   Sample with_head = inputs;
   with_head.insert(with_head.begin(), {2, 2, 3, 2});
   const auto has_one_type = [](const DTypes& dtypes) { return dtypes.front() == dtypes.back(); };
-  return {{forward, {.samples = {inputs}, .takes = has_one_type}},
-          {FlexAttentionGradient(forward, {0, 1}), {.samples = {with_head}, .takes = has_one_type}}};
+  return {
+      {forward, {.samples = {inputs}, .takes = has_one_type}},
+      {FlexAttentionGradient(forward, {0, 1}), {.samples = {with_head}, .takes = has_one_type}}};
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ struct ScoreFormulas {
   std::string score;
   std::string mask;
   float scale;
+  std::vector<std::int64_t> by_distance;
   /// The runtime reaches the kernel through this, so only programs that use the operator link it.
   FlexAttentionCall (*call)(const Op& op, const Lowering& node);
 };
@@ -188,10 +189,14 @@ struct FlexAttention : detail::ScoreFormulas {
             {.doc = "Of x0, the scaled product of a query and a key, and of the operands x1 on."}),
       field("mask", &FlexAttention::mask,
             {.doc = "Of the operands: whether a key is seen. If it is empty, all are."}),
-      field("scale", &FlexAttention::scale, {.doc = "0 means 1 / sqrt(size)."}));
+      field("scale", &FlexAttention::scale, {.doc = "0 means 1 / sqrt(size)."}),
+      field("by_distance", &FlexAttention::by_distance,
+            {.min = 0,
+             .doc = "The operands, counted from 0, whose last axis runs over key - query instead, "
+                    "from 1 - queries to keys - 1."}));
 
   explicit FlexAttention(std::string score = std::string(unchanged), std::string mask = {},
-                         float scale = 0);
+                         float scale = 0, std::vector<std::int64_t> by_distance = {});
   void infer(Inference& types) const;
   AnyValue compose(AnyValue query, AnyValue key, AnyValue value,
                    const std::vector<AnyValue>& operands) const;
@@ -209,11 +214,12 @@ struct FlexAttentionGradient : detail::ScoreFormulas {
        .doc = "The gradient of FlexAttention and of Attention, which computes the scores again. "
               "That of an operand is not yet summed over sequences or heads."});
   std::vector<std::int64_t> wanted;
-  static constexpr auto attrs = fields(field("score", &FlexAttentionGradient::score),
-                                       field("mask", &FlexAttentionGradient::mask),
-                                       field("scale", &FlexAttentionGradient::scale),
-                                       field("wanted", &FlexAttentionGradient::wanted,
-                                             {.min = 0, .doc = "Positions among the operands."}));
+  static constexpr auto attrs = fields(
+      field("score", &FlexAttentionGradient::score), field("mask", &FlexAttentionGradient::mask),
+      field("scale", &FlexAttentionGradient::scale),
+      field("by_distance", &FlexAttentionGradient::by_distance, {.min = 0}),
+      field("wanted", &FlexAttentionGradient::wanted,
+            {.min = 0, .doc = "Operands, counted from 0."}));
 
   explicit FlexAttentionGradient(const FlexAttention& forward = FlexAttention(),
                                  std::vector<std::int64_t> wanted = {});

@@ -19,6 +19,19 @@ namespace {
 
 constexpr std::int64_t least_tasks = 8;
 
+/// `sums[0]` is for the first key and the last query.
+void add_diagonals(const LaneTile& terms, std::int64_t queries, float* sums) {
+  for (std::int64_t diagonal = 0; diagonal < terms.keys + queries - 1; ++diagonal) {
+    const std::int64_t lag = queries - 1 - diagonal;
+    float sum = 0;
+    for (std::int64_t key = std::max<std::int64_t>(-lag, 0);
+         key < std::min(terms.keys, diagonal + 1); ++key) {
+      sum += terms.numbers[key * terms.pitch + key + lag];
+    }
+    sums[diagonal] += sum;
+  }
+}
+
 class Backward {
  public:
   Backward(const FlexAttentionCall& call, const Target& target, Scratch& scratch)
@@ -38,26 +51,19 @@ class Backward {
     dy_rows_ = panels_of(call.y);
     query_rows_ = panels_of(call.queries);
     for (const Operand& gradient : call.gradients) {
-      const std::int64_t copies = is_shared(other_parts_.size()) ? parts_ - 1 : 0;
-      other_parts_.emplace_back(scratch, Workers(), checked_multiply(copies, gradient.size()));
+      const std::int64_t shared = is_shared(other_parts_.size()) ? gradient.size() : 0;
+      other_parts_.emplace_back(scratch, Workers(), checked_multiply(parts_ - 1, shared));
+      totals_.emplace_back(scratch, scores_.workers(), runs() > 1 ? shared / heads_ : 0);
     }
   }
 
   void operator()(const Frame& frame) const {
     scores_.survey(frame);
     scores_.workers().parallel_for(heads_ * parts_, [&](std::int64_t task, int worker) {
-      const std::int64_t head = task / parts_;
-      const std::int64_t part = task % parts_;
-      for (std::size_t i = 0; i < gradients().size(); ++i) {
-        const std::int64_t size = gradients()[i].size() / heads_;
-        if (is_shared(i)) std::fill_n(sums_of(frame, i, part) + head * size, size, 0);
-      }
-      for (std::int64_t unit = part; unit < units_; unit += parts_) {
-        add_block(scores_.block(frame, worker, head * units_ + unit), part);
-      }
+      add_part(frame, worker, task / parts_, task % parts_);
     });
     for (std::size_t i = 0; parts_ > 1 && i < gradients().size(); ++i) {
-      if (is_shared(i)) add_parts(frame, i);
+      if (is_shared(i)) join_parts(frame, i);
     }
   }
 
@@ -85,7 +91,30 @@ class Backward {
            (is_shared(i) ? 0 : block.top * strides[2]);
   }
 
-  void add_parts(const Frame& frame, std::size_t i) const {
+  /// How many runs of blocks a part takes. Beyond one, its sums move on into double precision.
+  std::int64_t runs() const { return ceil_div(units_, parts_ * terms_in_run); }
+
+  void add_part(const Frame& frame, int worker, std::int64_t head, std::int64_t part) const {
+    const auto for_each_shared = [&](const auto& f) {
+      for (std::size_t i = 0; i < gradients().size(); ++i) {
+        const std::int64_t size = gradients()[i].size() / heads_;
+        if (is_shared(i)) f(i, SumBlock<float>{sums_of(frame, i, part) + head * size, 1, size});
+      }
+    };
+    for_each_shared([](std::size_t /*i*/, const SumBlock<float>& own) {
+      std::fill_n(own.sums, own.columns, 0);
+    });
+    for (std::int64_t run = 0, unit = part; run < runs(); ++run) {
+      for (std::int64_t n = 0; n < terms_in_run && unit < units_; ++n, unit += parts_) {
+        add_block(scores_.block(frame, worker, head * units_ + unit), part);
+      }
+      for_each_shared([&](std::size_t i, const SumBlock<float>& own) {
+        own.carry(totals_[i].at(frame, worker), run, runs());
+      });
+    }
+  }
+
+  void join_parts(const Frame& frame, std::size_t i) const {
     float* sums = sums_of(frame, i, 0);
     scores_.workers().parallel_ranges(gradients()[i].size(), parts_,
                                       [&](std::int64_t first, std::int64_t last, int /*worker*/) {
@@ -194,6 +223,10 @@ class Backward {
     const std::int64_t keys = gradients()[i].shape[3];
     if (keys == 1) return;
     float* corner = corner_of(block, i, part) + first_key;
+    if (keys != scores_.call().keys.shape[2]) {
+      const std::int64_t later_queries = scores_.call().y.shape[2] - block.top - block.count;
+      return add_diagonals(terms, block.count, corner + later_queries);
+    }
     if (is_shared(i)) {
       for (std::int64_t key = 0; key < terms.keys; ++key) {
         const float* row = terms.numbers + key * terms.pitch;
@@ -234,6 +267,7 @@ class Backward {
   PerWorker<float> query_rows_;
   /// For each gradient, the sums of all parts but the first, which has the gradient itself.
   std::vector<PerWorker<float>> other_parts_;
+  std::vector<PerWorker<double>> totals_;
 };
 
 }  // namespace

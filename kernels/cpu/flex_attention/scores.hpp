@@ -15,6 +15,9 @@
 
 namespace tenon::detail::kernels::simd::flex {
 
+/// The most tiles, or blocks, whose sums are added one after another in single precision.
+inline constexpr std::int64_t terms_in_run = 64;
+
 /// The left side of a product.
 struct Matrix {
   const float* corner;
@@ -104,13 +107,12 @@ class TileSums {
   /// precision.
   template <class Add>
   float* over(const QueryBlock& block, std::span<const KeyTile> tiles, const Add& add) const {
-    constexpr std::int64_t run_length = 64;
     const SumBlock<float> sums{sums_.at(block.frame, block.worker), rows_, block.pitch};
     std::fill_n(sums.sums, rows_ * block.pitch, 0);
-    const std::int64_t runs = ceil_div(std::ssize(tiles), run_length);
+    const std::int64_t runs = ceil_div(std::ssize(tiles), terms_in_run);
     for (std::int64_t run = 0; run < runs; ++run) {
-      const std::int64_t end = std::min((run + 1) * run_length, std::ssize(tiles));
-      for (std::int64_t i = run * run_length; i < end; ++i) add(tiles[i], sums.sums);
+      const std::int64_t end = std::min((run + 1) * terms_in_run, std::ssize(tiles));
+      for (std::int64_t i = run * terms_in_run; i < end; ++i) add(tiles[i], sums.sums);
       sums.carry(totals_.at(block.frame, block.worker), run, runs);
     }
     return sums.sums;

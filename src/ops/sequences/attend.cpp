@@ -5,14 +5,18 @@
 ///     s + slopes(at.head) * (at.key - at.query)       x0 + x1 * (x2 - x3), with the operands
 ///                                                     [1,heads,1,1], [1,1,1,keys], [1,1,queries,1]
 ///
+/// A tensor that is read at a function of `at.key - at.query` is read once for each distance.
+///
 /// The sizes need not be known, since those nodes can ask for them when they run.
 
+#include <deque>
 #include <map>
 
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/shaping.hpp>
 
+#include "op/formula_text.hpp"
 #include "op/term.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
@@ -28,41 +32,24 @@ class AttentionTrace {
 
   Traced score() const { return Traced::input(0, real_); }
   static ScorePosition position() {
-    const auto load = [](int axis) { return promoting(Traced::input(1 + axis, DType::i64)); };
+    const auto load = [](int member) { return promoting(Traced::input(1 + member, DType::i64)); };
     return {load(0), load(1), load(2), load(3), load(4)};
   }
 
   Traced read(const AnyValue& tensor, std::span<const Traced> position) {
-    const Shape shape = tensor.shape();
     require(!is_complex(tensor.dtype()), "a formula of attention cannot read complex numbers");
-    require(shape.rank() == std::ssize(position), "a formula reads ", tensor.node(), ", which has ",
-            shape.rank(), " axes, with ", position.size(), " indices");
-    // An axis that is read whole, at one of the score's own positions, needs only a view.
-    std::map<int, int> viewed;
-    Ints picked;
-    Axes axes = 0;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      const Term& index = position[axis].term();
-      require(!position[axis].is_complex() && !is_real_valued(index),
-              "an index must be an integer");
-      axes |= axes_of(position[axis]);
-      const int along = index.primitive == Primitive::load ? index.input - 1 : -1;
-      if (!spans(shape[axis], along) || !viewed.emplace(along, axis).second) picked.push_back(axis);
+    require(tensor.shape().rank() == std::ssize(position), "a formula reads ", tensor.node(),
+            ", which has ", tensor.shape().rank(), " axes, with ", position.size(), " indices");
+    Dependence all;
+    for (const Traced& index : position) {
+      require(!index.is_complex() && !is_real_valued(index.term()), "an index must be an integer");
+      all = all.with(dependence_of(index));
     }
-    require((axes & of_score) == 0, "an index cannot depend on the score");
-
-    Ints order = picked;
-    Ints added;
-    for (int along = 0; along < 4; ++along) {
-      viewed.contains(along) ? order.push_back(viewed[along])
-                             : added.push_back(picked.size() + along);
-    }
-    AnyValue x = with_axes(transpose(cast(tensor, held_as(tensor.dtype())), order), added);
-    for (const int axis : picked) {
-      const AnyValue index = compute(position[axis], DType::i64);
-      x = graph_.add(ops::Pick{}, x, with_axes(index, iota(x.shape().rank() - 5)));
-    }
-    return promoting(add_operand(x, axes));
+    require((all.axes & of_score) == 0, "an index cannot depend on the score");
+    const DType dtype = held_as(tensor.dtype());
+    const auto make = [=, this, indices = std::vector(position.begin(), position.end())](
+                          Grid grid) { return picked(cast(tensor, dtype), indices, grid); };
+    return promoting(add_input({all, make}, dtype));
   }
 
   /// The formula as it runs on the scores.
@@ -72,14 +59,39 @@ class AttentionTrace {
     return rewritten(formula, Hoists::all, seen);
   }
 
-  /// Without the score, which is traced input 0.
-  std::span<const AnyValue> operands() const { return std::span(operands_).subspan(1); }
+  ScoreOperand operand(int input) {
+    const Dependence& own = inputs_[input].dependence;
+    const bool is_by_distance = own.has_pairs() && own.drift == 0;
+    return {value_of(input, is_by_distance ? Grid::distances : Grid::scores), is_by_distance};
+  }
 
  private:
-  /// A bit for each axis of the scores that a value depends on, and one for the score itself.
-  using Axes = unsigned;
-  static constexpr Axes of_query_and_key = 0b1100;
-  static constexpr Axes of_score = 0b10000;
+  static constexpr int query_axis = 2;
+  static constexpr int key_axis = 3;
+  static constexpr unsigned of_score = 0b10000;
+
+  struct Dependence {
+    /// A bit for each axis of the scores that a value varies along, and one for the score itself.
+    unsigned axes = 0;
+    /// How much it grows if the query and the key both move on by one, if that is a constant. So 0
+    /// means that only their distance matters.
+    std::optional<int> drift = 0;
+
+    bool has_pairs() const { return (axes & 0b1100U) == 0b1100U; }
+    /// For any function of both.
+    Dependence with(const Dependence& other) const {
+      return {axes | other.axes, drift == 0 && other.drift == 0 ? drift : std::nullopt};
+    }
+  };
+  /// Where values are computed: for each score, or for each distance. There the query is 0, and the
+  /// key runs over all values of key - query.
+  enum class Grid : std::uint8_t { scores, distances };
+  /// A traced input. It gets its nodes when they are first needed.
+  struct Input {
+    Dependence dependence;
+    std::function<AnyValue(Grid)> make;
+    std::map<Grid, AnyValue> made{};
+  };
   /// Which terms may be computed ahead. Real ones that a `where` guards may not, since their slopes
   /// may be infinite elsewhere.
   enum class Hoists : std::uint8_t { none, integers, all };
@@ -93,71 +105,148 @@ class AttentionTrace {
     return axes.empty() ? x : x.graph().add(ops::Unsqueeze{axes}, x);
   }
 
-  Dim scores_along(int axis) const { return axis < 3 ? query_.shape()[axis] : key_.shape()[2]; }
-
-  bool spans(const Dim& own, int axis) const {
-    if (axis < 0 || axis > 3 || !own.has_extent() || !scores_along(axis).has_extent()) return false;
-    return is_equal(own.extent(), scores_along(axis).extent()).value_or(false);
+  Dim scores_along(int axis) const {
+    return axis == key_axis ? key_.shape()[2] : query_.shape()[axis];
   }
 
   /// The size of an axis of the scores, as a scalar.
   AnyValue size_along(int axis) const {
     if (scores_along(axis).has_extent()) return size_value(graph_, scores_along(axis).extent());
     const std::int64_t own = std::min(axis, 2);
-    const AnyValue size = graph_.add(ops::ShapeOf{own, own + 1}, axis < 3 ? query_ : key_);
+    const AnyValue size = graph_.add(ops::ShapeOf{own, own + 1}, axis == key_axis ? key_ : query_);
     return graph_.add(ops::Reshape{}, size);
   }
 
-  /// The value of a member of `ScorePosition`, by its number.
-  AnyValue positions(int axis) const {
-    if (axis == 4) return with_axes(size_along(3) - size_along(2), iota(4));
+  /// 0, 1, 2 and so on, along one of four axes.
+  AnyValue counting_along(int axis, const Dim& count, const auto& count_value) const {
     const Ints others = iota(axis) + iota(4).slice(axis + 1, 4);
-    if (scores_along(axis).has_extent()) {
-      return with_axes(counting(graph_, {scores_along(axis)}), others);
-    }
+    if (count.has_extent()) return with_axes(counting(graph_, {count}), others);
     const Op range = Op(ops::Range{}).with_types({DType::i64}).deferring("limit");
-    return with_axes(graph_.value({graph_.add_node(range, {size_along(axis)})}), others);
+    return with_axes(graph_.value({graph_.add_node(range, {count_value()})}), others);
   }
 
-  Traced add_operand(const AnyValue& value, Axes axes) {
-    operands_.push_back(value);
-    operand_axes_.push_back(axes);
-    return Traced::input(static_cast<int>(operands_.size()) - 1, value.dtype());
+  AnyValue positions(int axis, Grid grid) const {
+    if (grid == Grid::scores || axis < query_axis) {
+      return counting_along(axis, scores_along(axis), [&] { return size_along(axis); });
+    }
+    if (axis == query_axis) return graph_.constant(Tensor(DType::i64, {1, 1, 1, 1}));
+    const Dim queries = scores_along(query_axis);
+    const Dim keys = scores_along(key_axis);
+    const bool are_known = queries.has_extent() && keys.has_extent();
+    const Dim count = are_known ? Dim(max(queries.extent() + keys.extent() - 1, 0)) : Dim();
+    const AnyValue last_query = size_along(query_axis) - 1;
+    return counting_along(axis, count, [&] { return last_query + size_along(axis); }) - last_query;
   }
 
-  Axes axes_of(const Traced& part) {
+  /// The score, and then the members of `ScorePosition`.
+  std::deque<Input> first_inputs() {
+    std::deque<Input> inputs{{{of_score, std::nullopt}, nullptr}};
+    for (int axis = 0; axis < 4; ++axis) {
+      inputs.push_back({{1U << static_cast<unsigned>(axis), axis < query_axis ? 0 : 1},
+                        [this, axis](Grid grid) { return positions(axis, grid); }});
+    }
+    const auto past = [this](Grid /*grid*/) {
+      return with_axes(size_along(key_axis) - size_along(query_axis), iota(4));
+    };
+    inputs.push_back({{}, past});
+    return inputs;
+  }
+
+  Traced add_input(Input input, DType dtype) {
+    inputs_.push_back(std::move(input));
+    return Traced::input(static_cast<int>(inputs_.size()) - 1, dtype);
+  }
+
+  AnyValue value_of(int input, Grid grid) {
+    AnyValue& value = inputs_[input].made[grid];
+    if (!value) value = inputs_[input].make(grid);
+    return value;
+  }
+
+  bool spans(const Dim& own, int axis) const {
+    if (axis < 0 || axis > 3 || !own.has_extent() || !scores_along(axis).has_extent()) return false;
+    return is_equal(own.extent(), scores_along(axis).extent()).value_or(false);
+  }
+
+  /// The elements of a tensor at these indices, with four axes.
+  AnyValue picked(const AnyValue& tensor, std::span<const Traced> position, Grid grid) {
+    // An axis that is read whole, at one of the score's own positions, needs only a view.
+    std::map<int, int> viewed;
+    Ints computed;
+    for (int axis = 0; axis < std::ssize(position); ++axis) {
+      const Term& index = position[axis].term();
+      const int along = index.primitive == Primitive::load ? index.input - 1 : -1;
+      if (!spans(tensor.shape()[axis], along) || !viewed.emplace(along, axis).second) {
+        computed.push_back(axis);
+      }
+    }
+    Ints order = computed;
+    Ints added;
+    for (int along = 0; along < 4; ++along) {
+      viewed.contains(along) ? order.push_back(viewed[along])
+                             : added.push_back(computed.size() + along);
+    }
+    AnyValue x = with_axes(transpose(tensor, order), added);
+    for (const std::int64_t axis : computed) {
+      const AnyValue index = compute(position[axis], DType::i64, grid);
+      x = graph_.add(ops::Pick{}, x, with_axes(index, iota(x.shape().rank() - 5)));
+    }
+    return x;
+  }
+
+  Dependence dependence_of(const Traced& part) {
     const Term& term = part.term();
-    if (term.primitive == Primitive::load) return operand_axes_.at(term.input);
-    if (const auto known = axes_.find(&term); known != axes_.end()) return known->second.first;
-    Axes axes = 0;
-    for (const auto& argument : term.operands()) axes |= axes_of(Traced(argument));
-    axes_.try_emplace(&term, axes, part);
-    return axes;
+    if (term.primitive == Primitive::load) return inputs_.at(term.input).dependence;
+    if (const auto known = dependences_.find(&term); known != dependences_.end()) {
+      return known->second.first;
+    }
+    Dependence all;
+    for (const auto& argument : term.operands()) all = all.with(dependence_of(Traced(argument)));
+    if (!all.drift) all.drift = linear_drift(term);
+    dependences_.try_emplace(&term, all, part);
+    return all;
+  }
+
+  /// Of a sum, a difference, a negation or a comparison of integers that drift.
+  std::optional<int> linear_drift(const Term& term) {
+    using enum Primitive;
+    std::array<int, 3> drifts{};
+    for (std::size_t i = 0; const auto& argument : term.operands()) {
+      const std::optional<int> own = dependence_of(Traced(argument)).drift;
+      if (!own || std::abs(*own) > 8 || is_real_valued(*argument)) return std::nullopt;
+      drifts.at(i++) = *own;
+    }
+    if (term.primitive == add) return drifts[0] + drifts[1];
+    if (term.primitive == sub) return drifts[0] - drifts[1];
+    if (term.primitive == neg) return -drifts[0];
+    return is_comparison(term.primitive) && drifts[0] == drifts[1] ? std::optional(0)
+                                                                   : std::nullopt;
   }
 
   /// The value of an expression, with four axes.
-  AnyValue compute(const Traced& part, DType dtype) {
+  AnyValue compute(const Traced& part, DType dtype, Grid grid) {
     std::map<const Term*, Traced> seen;
     const Traced whole = rewritten(part, Hoists::none, seen);
-    const AnyValue value = add_formula(graph_, dtype, whole, operands_);
+    std::vector<AnyValue> values(inputs_.size());
+    for (const int input : write_formula(whole).inputs) values[input] = value_of(input, grid);
+    const AnyValue value = add_formula(graph_, dtype, whole, values);
     return with_axes(value, iota(4 - value.shape().rank()));
   }
 
-  /// The expression, with the score's type for all its reals, and operands for the parts that can
-  /// be computed ahead.
+  /// The expression, with the score's type for all its reals, and inputs for the parts that can be
+  /// computed ahead.
   Traced rewritten(const Traced& part, Hoists hoists, std::map<const Term*, Traced>& seen) {
     const Term& term = part.term();
-    if (term.primitive == Primitive::load && term.input > 0 && !operands_[term.input]) {
-      operands_[term.input] = positions(term.input - 1);
-    }
     if (term.operands().empty()) return part;
     if (const auto known = seen.find(&term); known != seen.end()) return known->second;
 
-    const Axes axes = axes_of(part);
-    const bool is_small = (axes & of_score) == 0 && (axes & of_query_and_key) != of_query_and_key;
+    const Dependence own = dependence_of(part);
+    const bool is_small = (own.axes & of_score) == 0 && !own.has_pairs();
     if (is_small && term.dtype &&
         hoists >= (is_float(*term.dtype) ? Hoists::all : Hoists::integers)) {
-      return seen[&term] = add_operand(compute(part, held_as(*term.dtype)), axes);
+      const DType dtype = held_as(*term.dtype);
+      const auto make = [=, this](Grid grid) { return compute(part, dtype, grid); };
+      return seen[&term] = add_input({own, make}, dtype);
     }
     std::vector<Traced> arguments;
     for (const auto& argument : term.operands()) {
@@ -173,12 +262,9 @@ class AttentionTrace {
   AnyValue query_;
   AnyValue key_;
   DType real_;
-  /// By traced input: the score, the members of `ScorePosition`, and then any others. A position
-  /// gets its nodes when it is first read.
-  std::vector<AnyValue> operands_ = std::vector<AnyValue>(6);
-  std::vector<Axes> operand_axes_{of_score, 0b1, 0b10, 0b100, 0b1000, 0};
+  std::deque<Input> inputs_ = first_inputs();
   /// It holds on to the terms, so that no other gets the address of one.
-  std::map<const Term*, std::pair<Axes, Traced>> axes_;
+  std::map<const Term*, std::pair<Dependence, Traced>> dependences_;
 };
 
 Traced AttendedTensor::read(std::span<const Traced> position) const {
@@ -210,8 +296,8 @@ AnyValue attend(const AnyValue& query, const AnyValue& key, const AnyValue& valu
             "a mask is a condition, such as at.key <= at.query: a bias belongs in the score");
     mask = trace.on_scores(seen);
   }
-  return detail::add_flex_attention(query, key, value, score, mask, trace.operands(),
-                                    options.scale);
+  const auto operand_for = [&](int input) { return trace.operand(input); };
+  return detail::add_flex_attention(query, key, value, score, mask, operand_for, options.scale);
 }
 
 }  // namespace tenon

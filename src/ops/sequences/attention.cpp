@@ -195,9 +195,10 @@ std::vector<AnyValue> AttentionByFormulas::compose(AnyValue query, AnyValue key,
   if (behind >= 0) only_if(lead >= -behind);
   if (lengths) only_if(at_key < operand(per_sequence(lengths)));
 
-  const AnyValue y = add_flex_attention(queries, ops::without_unused_rows(keys, lengths, mask),
-                                        ops::without_unused_rows(values, lengths, mask), score,
-                                        seen, operands, scale);
+  const AnyValue y = add_flex_attention(
+      queries, ops::without_unused_rows(keys, lengths, mask),
+      ops::without_unused_rows(values, lengths, mask), score, seen,
+      [&](int input) { return ScoreOperand{operands[input - 1]}; }, scale);
   return {join_heads(y, query), keys, values, full(g, {query.dtype(), all.shape}, 0)};
 }
 

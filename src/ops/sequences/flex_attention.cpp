@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include <tenon/ops/movement.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/reduction.hpp>
 
@@ -14,6 +15,7 @@
 #include "op/map_call.hpp"
 #include "op/term.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
 
 namespace tenon {
@@ -28,6 +30,18 @@ constexpr int sequence_inputs = 3;
 
 double scale_of(const ScoreFormulas& op, std::int64_t size) {
   return op.scale != 0 ? op.scale : 1 / std::sqrt(std::max<std::int64_t>(size, 1));
+}
+
+bool is_by_distance(const ScoreFormulas& op, std::int64_t operand) {
+  return std::ranges::count(op.by_distance, operand) > 0;
+}
+
+/// For each score, its place in an operand that is by distance, as [1, 1, queries, keys].
+AnyValue distance_places(const AnyValue& scores) {
+  Graph& g = scores.graph();
+  const Shape shape = scores.shape();
+  const AnyValue later_queries = size_value(g, shape[2].extent() - 1) - step_positions(scores);
+  return counting(g, {1, 1, 1, shape[3]}) + later_queries;
 }
 
 Traced read_with(const std::string& code, std::span<const Traced> inputs) {
@@ -59,10 +73,17 @@ void infer_scores(const ScoreFormulas& op, Inference& types, int first) {
   const Shape& keys = types.input(first + 1);
   const Shape scores = types.input(first).slice(0, 3) + Shape{keys[2]};
   for (int i = first_operand; i < types.input_count(); ++i) {
+    Shape whole = scores;
+    if (is_by_distance(op, i - first_operand)) {
+      const Size distances = max(scores[2].extent() + scores[3].extent() - 1, 0);
+      whole = scores.slice(0, 2) + Shape{1, distances};
+      require(types.input(i)[3].admits(distances), "the operand ", types.input(i), " must have ",
+              distances, " distances");
+    }
     const auto fits = [](const Dim& own, const Dim& all) {
       return own.is(1) || own.admits(all) || own.admits(1);
     };
-    require(std::ranges::equal(types.input(i), scores, fits), "the operand ", types.input(i),
+    require(std::ranges::equal(types.input(i), whole, fits), "the operand ", types.input(i),
             " does not broadcast to the scores, which are ", scores);
   }
   require_shared_heads(scores[1], keys[1]);
@@ -75,7 +96,15 @@ class WholeScores {
               std::span<const AnyValue> operands)
       : scale_(scale_of(op, op.scale != 0 ? 0 : queries.shape()[3].size())),
         values_{grouped_product({.transpose_b = true}, queries, keys) * scale_} {
-    values_.insert(values_.end(), operands.begin(), operands.end());
+    for (std::int64_t i = 0; AnyValue operand : operands) {
+      if (is_by_distance(op, i++)) {
+        const Shape shape = operand.shape();
+        const AnyValue table =
+            reshape(move_axis(operand, 3, 0), {shape[3], shape[0], shape[1], 1, 1});
+        operand = operand.graph().add(ops::Pick{}, table, distance_places(values_[0]));
+      }
+      values_.push_back(operand);
+    }
     std::vector<Traced> loads;
     for (const AnyValue& value : values_) {
       loads.push_back(Traced::input(static_cast<int>(loads.size()), value.dtype()));
@@ -118,6 +147,30 @@ Shape operand_gradient_shape(const Shape& query, const Shape& operand) {
   return query.slice(0, 2) + operand.slice(2, 4);
 }
 
+/// Sums terms, one for each score, into the gradient of an operand.
+AnyValue summed_to(const Shape& shape, AnyValue terms, bool by_distance) {
+  if (by_distance) {
+    const AnyValue sums =
+        add_with_sizes(terms.graph(), ops::Unpick{.summed = {2, 3}},
+                       {terms, distance_places(terms)}, {{"size", {shape[3].extent()}}});
+    sums.graph().refine(sums.entry(), {{}, {shape[3], shape[0], shape[1], 1, 1}});
+    return reshape(move_axis(sums, 0, 4), shape);
+  }
+  for (const int axis : {3, 2}) {
+    if (shape[axis].is(1) || shape[axis].extent() != terms.shape()[axis].extent()) {
+      terms = terms.graph().add(ops::ReduceSum{{axis}}, terms);
+    }
+  }
+  return reshape(terms, shape);
+}
+
+/// An operand that is by distance, as a view with an element for each score.
+Operand along_diagonals(Operand operand, const Ints& scores) {
+  operand = broadcast_to(operand, scores.slice(0, 2) + Ints{1, operand.shape[3]});
+  operand.address.offset += std::max<std::int64_t>(scores[2] - 1, 0) * size_of(operand.dtype);
+  return {operand.address, operand.dtype, scores, {operand.strides[0], operand.strides[1], -1, 1}};
+}
+
 /// `first` is as above. `wanted` is null unless it is for a gradient.
 FlexAttentionCall call_for(const ScoreFormulas& op, const Lowering& node, int first,
                            const std::vector<std::int64_t>* wanted) {
@@ -131,7 +184,8 @@ FlexAttentionCall call_for(const ScoreFormulas& op, const Lowering& node, int fi
   std::vector<Traced> loads{Traced::input(0, DType::f32)};
   for (int i = first + sequence_inputs; i < node.input_count(); ++i) {
     const auto number = static_cast<int>(inputs.size());
-    inputs.push_back(node.input(i));
+    inputs.push_back(is_by_distance(op, number - 1) ? along_diagonals(node.input(i), scores.shape)
+                                                    : node.input(i));
     // A constant would become a literal, along which nothing has a slope.
     const bool is_wanted = wanted != nullptr && std::ranges::count(*wanted, number - 1) > 0;
     loads.push_back(is_wanted ? Traced::input(number, node.input(i).dtype)
@@ -175,18 +229,22 @@ std::string renumbered(const Traced& formula, const auto& number_of) {
 
 AnyValue add_flex_attention(const AnyValue& query, const AnyValue& key, const AnyValue& value,
                             const Traced& score, const std::optional<Traced>& mask,
-                            std::span<const AnyValue> operands, float scale) {
+                            const std::function<ScoreOperand(int)>& operand_for, float scale) {
+  ops::FlexAttention op;
+  op.scale = scale;
   std::vector<AnyValue> inputs{query, key, value};
   std::vector<int> connected{0};
   const auto number_of = [&](int input) {
     const auto number = std::ranges::find(connected, input) - connected.begin();
     if (number == std::ssize(connected)) {
       connected.push_back(input);
-      inputs.push_back(operands[input - 1]);
+      const ScoreOperand operand = operand_for(input);
+      inputs.push_back(operand.value);
+      if (operand.is_by_distance) op.by_distance.push_back(number - 1);
     }
     return number;
   };
-  ops::FlexAttention op(renumbered(score, number_of), "", scale);
+  op.score = renumbered(score, number_of);
   if (mask) op.mask = renumbered(*mask, number_of);
   return query.graph().value({query.graph().add_node(op, inputs)});
 }
@@ -195,8 +253,9 @@ AnyValue add_flex_attention(const AnyValue& query, const AnyValue& key, const An
 
 namespace ops {
 
-FlexAttention::FlexAttention(std::string score, std::string mask, float scale)
-    : ScoreFormulas{std::move(score), std::move(mask), scale,
+FlexAttention::FlexAttention(std::string score, std::string mask, float scale,
+                             std::vector<std::int64_t> by_distance)
+    : ScoreFormulas{std::move(score), std::move(mask), scale, std::move(by_distance),
                     [](const Op& op, const detail::Lowering& node) {
                       return detail::call_for(*op.as<FlexAttention>(), node, 0, nullptr);
                     }} {}
@@ -230,7 +289,7 @@ std::vector<AnyValue> FlexAttention::gradient(const Backward& node) const {
 
 FlexAttentionGradient::FlexAttentionGradient(const FlexAttention& forward,
                                              std::vector<std::int64_t> wanted)
-    : ScoreFormulas{forward.score, forward.mask, forward.scale,
+    : ScoreFormulas{forward.score, forward.mask, forward.scale, forward.by_distance,
                     [](const Op& op, const detail::Lowering& node) {
                       const auto& own = *op.as<FlexAttentionGradient>();
                       return detail::call_for(own, node, 1, &own.wanted);
@@ -273,13 +332,8 @@ std::vector<AnyValue> FlexAttentionGradient::compose(AnyValue gradient, AnyValue
                                 detail::product_by_keys(weights, dy, key)};
   for (const std::int64_t operand : wanted) {
     const Shape shape = detail::operand_gradient_shape(query.shape(), operands[operand].shape());
-    AnyValue terms = whole.pulled_back(of_scores, 1 + static_cast<int>(operand));
-    for (const int axis : {3, 2}) {
-      if (shape[axis].is(1) || shape[axis].extent() != terms.shape()[axis].extent()) {
-        terms = g.add(ReduceSum{{axis}}, terms);
-      }
-    }
-    results.push_back(detail::reshape(terms, shape));
+    const AnyValue terms = whole.pulled_back(of_scores, 1 + static_cast<int>(operand));
+    results.push_back(detail::summed_to(shape, terms, detail::is_by_distance(*this, operand)));
   }
   for (AnyValue& result : results) result = detail::cast(result, query.dtype());
   return results;

@@ -1,17 +1,23 @@
 #pragma once
 
+#include <functional>
 #include <optional>
-#include <span>
 
 #include <tenon/ops/attention.hpp>
 
 namespace tenon::detail {
 
-/// Adds a FlexAttention. Traced input 0 is the scaled product, and input `i` is `operands[i - 1]`.
-/// Those that neither formula reads are not connected.
+struct ScoreOperand {
+  AnyValue value;
+  /// See the attribute of this name.
+  bool is_by_distance = false;
+};
+
+/// Adds a FlexAttention. Traced input 0 is the scaled product, and `operand_for` is asked once
+/// for each other input that a formula reads.
 AnyValue add_flex_attention(const AnyValue& query, const AnyValue& key, const AnyValue& value,
                             const Traced& score, const std::optional<Traced>& mask,
-                            std::span<const AnyValue> operands, float scale);
+                            const std::function<ScoreOperand(int)>& operand_for, float scale);
 
 /// Attention composed around a FlexAttention, and so with a gradient that stores no scores. The
 /// output `scores` is not filled in, so no gradient may reach it.
