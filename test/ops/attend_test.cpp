@@ -209,6 +209,8 @@ TEST_CASE("bounds on a mask never hide a key that it shows, nor the reverse") {
   const auto check_mask = [](const auto& mask) {
     Attended a({1, 2, 1, 130, 200, 2, 2});
     a.g.output("y", attend(a.q, a.k, a.v, {.mask = mask}));
+    const auto unchanged = [](double s, auto /*at*/) { return s; };
+    check_close(run_reference(a.g, a.inputs), {attend_plainly(a.inputs, unchanged, mask)});
     check_tuned(a.g, a.inputs, {});
   };
   check_mask([](auto at) { return math::abs(at.query - at.key) < 2 + 63 * at.head; });
@@ -219,7 +221,8 @@ TEST_CASE("bounds on a mask never hide a key that it shows, nor the reverse") {
   check_mask([](auto at) { return math::where(at.key < at.query, at.key, at.query) > 63; });
   check_mask([](auto at) { return at.key / 64 == at.query / 64; });
   check_mask([](auto at) { return math::fmod(at.query - at.key, 70) == 1; });
-  check_mask([](auto at) { return math::sqrt(at.query - at.key) < HUGE_VAL; });
+  check_mask([](auto at) { return math::sqrt(1.0 * (at.query - at.key)) < HUGE_VAL; });
+  check_mask([](auto at) { return math::fmod(at.query + at.key, 70) == 1; });
   check_mask([](auto /*at*/) { return false; });
 }
 
@@ -244,10 +247,12 @@ TEST_CASE("integers in attention's formulas are exact, however large") {
 
 TEST_CASE("a score's slope does not count where the mask hides it") {
   Attended a;
-  const auto score = [](auto s, auto at, auto gain) {
-    return s * math::log(1 + at.query - at.key) * gain(at.head);
+  const auto score = [](auto s, auto at, auto prior) {
+    return s * math::log(1 + at.query - at.key) + math::log(prior(at.key));
   };
-  check_kernels(a, {{score, a.real({4})}, [](auto at) { return at.key <= at.query; }});
+  const auto mask = [](auto at, auto prior) { return at.key <= at.query && prior(at.key) > 0; };
+  const AnyValue priors = a.table({150}, [](auto i) { return i % 3; }, DType::f32);
+  check_kernels(a, {{score, priors}, {mask, priors}});
   for (const Tensor& output : run(a.g, a.inputs)) {
     CHECK(std::ranges::all_of(output.values<float>(), [](float x) { return std::isfinite(x); }));
   }

@@ -47,16 +47,17 @@ class AttentionTrace {
     }
     require((all.axes & of_score) == 0, "an index cannot depend on the score");
     const DType dtype = held_as(tensor.dtype());
+    all.reads_reals = is_float(dtype);
     const auto make = [=, this, indices = std::vector(position.begin(), position.end())](
                           Grid grid) { return picked(cast(tensor, dtype), indices, grid); };
     return promoting(add_input({all, make}, dtype));
   }
 
   /// The formula as it runs on the scores.
-  Traced on_scores(const Traced& formula) {
+  Traced on_scores(const Traced& formula, bool is_masked) {
     require(!formula.is_complex(), "a score or a mask cannot be complex");
     std::map<const Term*, Traced> seen;
-    return rewritten(formula, Hoists::all, seen);
+    return rewritten(formula, is_masked ? Hoists::under_mask : Hoists::all, seen);
   }
 
   ScoreOperand operand(int input) {
@@ -68,6 +69,7 @@ class AttentionTrace {
  private:
   static constexpr int query_axis = 2;
   static constexpr int key_axis = 3;
+  static constexpr unsigned of_steps = 0b1100;
   static constexpr unsigned of_score = 0b10000;
 
   struct Dependence {
@@ -76,11 +78,14 @@ class AttentionTrace {
     /// How much it grows if the query and the key both move on by one, if that is a constant. So 0
     /// means that only their distance matters.
     std::optional<int> drift = 0;
+    /// Whether it reads a tensor that may have a gradient.
+    bool reads_reals = false;
 
-    bool has_pairs() const { return (axes & 0b1100U) == 0b1100U; }
+    bool has_pairs() const { return (axes & of_steps) == of_steps; }
     /// For any function of both.
     Dependence with(const Dependence& other) const {
-      return {axes | other.axes, drift == 0 && other.drift == 0 ? drift : std::nullopt};
+      return {axes | other.axes, drift == 0 && other.drift == 0 ? drift : std::nullopt,
+              reads_reals || other.reads_reals};
     }
   };
   /// Where values are computed: for each score, or for each distance. There the query is 0, and the
@@ -92,9 +97,9 @@ class AttentionTrace {
     std::function<AnyValue(Grid)> make;
     std::map<Grid, AnyValue> made{};
   };
-  /// Which terms may be computed ahead. Real ones that a `where` guards may not, since their slopes
-  /// may be infinite elsewhere.
-  enum class Hoists : std::uint8_t { none, integers, all };
+  /// Which terms may be computed ahead. Where a `where` or the mask discards a term, its slope may
+  /// be infinite, and only the formula that discards it keeps that out of the gradient.
+  enum class Hoists : std::uint8_t { none, in_where, under_mask, all };
 
   DType held_as(DType dtype) const {
     if (dtype == DType::boolean) return dtype;
@@ -233,6 +238,16 @@ class AttentionTrace {
     return with_axes(value, iota(4 - value.shape().rank()));
   }
 
+  static bool is_hoisted(Primitive primitive, DType dtype, const Dependence& own, Hoists hoists) {
+    using enum Primitive;
+    if (hoists == Hoists::none || (own.axes & of_score) != 0) return false;
+    // Integers divide slowly, so that is done once for each distance.
+    if (own.has_pairs())
+      return own.drift == 0 && is_integer(dtype) && (primitive == div || primitive == rem);
+    if (!is_float(dtype) || !own.reads_reals) return true;
+    return hoists >= ((own.axes & of_steps) != 0 ? Hoists::all : Hoists::under_mask);
+  }
+
   /// The expression, with the score's type for all its reals, and inputs for the parts that can be
   /// computed ahead.
   Traced rewritten(const Traced& part, Hoists hoists, std::map<const Term*, Traced>& seen) {
@@ -241,9 +256,7 @@ class AttentionTrace {
     if (const auto known = seen.find(&term); known != seen.end()) return known->second;
 
     const Dependence own = dependence_of(part);
-    const bool is_small = (own.axes & of_score) == 0 && !own.has_pairs();
-    if (is_small && term.dtype &&
-        hoists >= (is_float(*term.dtype) ? Hoists::all : Hoists::integers)) {
+    if (term.dtype && is_hoisted(term.primitive, *term.dtype, own, hoists)) {
       const DType dtype = held_as(*term.dtype);
       const auto make = [=, this](Grid grid) { return compute(part, dtype, grid); };
       return seen[&term] = add_input({own, make}, dtype);
@@ -252,7 +265,7 @@ class AttentionTrace {
     for (const auto& argument : term.operands()) {
       const bool is_arm = term.primitive == Primitive::where && !arguments.empty();
       arguments.push_back(
-          rewritten(Traced(argument), is_arm ? std::min(hoists, Hoists::integers) : hoists, seen));
+          rewritten(Traced(argument), is_arm ? std::min(hoists, Hoists::in_where) : hoists, seen));
     }
     const bool promotes = term.primitive == Primitive::cast && term.dtype == DType::f64;
     return seen[&term] = promotes ? arguments[0].cast(real_) : replayed(term, arguments);
@@ -286,7 +299,7 @@ AnyValue attend(const AnyValue& query, const AnyValue& key, const AnyValue& valu
     score = options.score.trace(trace, score, at);
     require(score.term().dtype != DType::boolean,
             "a score is a number: a condition on the position belongs in the mask");
-    score = trace.on_scores(score);
+    score = trace.on_scores(score, options.mask.trace != nullptr);
   }
   std::optional<detail::Traced> mask;
   if (options.mask.trace) {
@@ -294,7 +307,7 @@ AnyValue attend(const AnyValue& query, const AnyValue& key, const AnyValue& valu
     require(seen.term().dtype == DType::boolean || seen.term().is_literal(0) ||
                 seen.term().is_literal(1),
             "a mask is a condition, such as at.key <= at.query: a bias belongs in the score");
-    mask = trace.on_scores(seen);
+    mask = trace.on_scores(seen, false);
   }
   const auto operand_for = [&](int input) { return trace.operand(input); };
   return detail::add_flex_attention(query, key, value, score, mask, operand_for, options.scale);
