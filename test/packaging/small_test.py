@@ -56,5 +56,11 @@ with tempfile.TemporaryDirectory() as name:
         assert size <= most
     symbols = subprocess.check_output(["nm", "-C", example], text=True)
     assert "ops::Conv::lower" in symbols
-    for unused in ["ops::Resize::", "ops::Slice::gradient", "PoolCall::host_kernels", "_pooling\n", "flex::"]:
+    for unused in [
+        "ops::Resize::",
+        "ops::Slice::gradient",
+        "PoolCall::host_kernels",
+        "_pooling\n",
+        "flex::",
+    ]:
         assert unused not in symbols, unused
