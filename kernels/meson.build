@@ -20,6 +20,13 @@ kernel_sources = {
     'cpu/winograd.cpp',
     'cpu/winograd_guard.cpp',
   ),
+  'flex_attention': files(
+    'cpu/flex_attention/forward.cpp',
+    'cpu/flex_attention/gradient.cpp',
+    'cpu/flex_attention/intervals.cpp',
+    'cpu/flex_attention/scores.cpp',
+    'cpu/flex_attention/tile_formula.cpp',
+  ),
   'loops': files(
     'loops/blocking.cpp',
     'loops/codegen.cpp',
@@ -114,6 +121,7 @@ foreach isa, flags : instruction_sets
   ]
   inner_loops = static_library(
     'tenon_' + isa,
+    'cpu/isa/flex_loops.cpp',
     'cpu/isa/inner_loops.cpp',
     'cpu/isa/machine.cpp',
     cpp_args: flags + names + loop_flags + sanitised + counted,

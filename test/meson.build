@@ -104,6 +104,7 @@ unit_tests = {
   'op/loops': ['bodies', 'fusion', 'indexed', 'random'],
   'ops': [
     'accuracy',
+    'attend',
     'control',
     'einsum',
     'extremes',
