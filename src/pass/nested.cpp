@@ -44,10 +44,15 @@ bool is_control_flow(const Op& op) {
 }
 
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
+  return transform_subgraphs_of(std::move(graph),
+                                [&](const Op&, Graph typed) { return pass(std::move(typed)); });
+}
+
+Graph transform_subgraphs_of(Graph graph, const std::function<Graph(const Op&, Graph)>& pass) {
   return transform_each(std::move(graph),
                         [&](const Op& op, const Subgraph& nested, const Ports& ports) {
                           std::optional<Graph> typed = typed_for(op, nested, ports);
-                          return typed ? pass(*std::move(typed)) : *nested;
+                          return typed ? pass(op, *std::move(typed)) : *nested;
                         });
 }
 

@@ -10,7 +10,9 @@ namespace tenon::detail {
 
 /// Runs `pass` on each subgraph of control flow, after inferring its types from its node's inputs.
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
-/// The same without that inference, which is slow, for a pass that does not look at types.
+/// The same for a pass that must know which operator holds the subgraph.
+Graph transform_subgraphs_of(Graph graph, const std::function<Graph(const Op&, Graph)>& pass);
+/// `transform_subgraphs` without that inference, which is slow, for a pass that ignores types.
 Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
 
 /// Whether `op` holds subgraphs that passes should enter. The body of a Fused node is a single

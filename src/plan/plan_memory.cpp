@@ -15,12 +15,12 @@
 #include <map>
 #include <utility>
 
-#include <tenon/ops/structural.hpp>
 #include <tenon/pass/passes.hpp>
 
 #include "core/size_table.hpp"
 #include "graph/replay.hpp"
 #include "op/body.hpp"
+#include "ops/control/control.hpp"
 #include "pass/nested.hpp"
 #include "pass/whole.hpp"
 #include "plan/arena.hpp"
@@ -47,6 +47,8 @@ struct Buffer {
   bool has_parts = false;
   /// It is an embedded slice or holds one, so another tensor may still need its bytes.
   bool shares_with_slice = false;
+  /// It is a value that a loop carries into its body, which may overwrite it after its last read.
+  bool is_carried = false;
 };
 
 /// True for operators that may only rearrange elements, such as Slice and Concat. Their operands
@@ -66,8 +68,12 @@ bool overwrites_itself(const Node& node, const std::vector<detail::Call>& copies
 
 class Planner {
  public:
-  explicit Planner(const Graph& graph)
-      : graph_(graph), reads_(detail::use_counts(graph)), buffer_of_(graph.entry_count()) {
+  /// `carried` is that of the loop whose body this is.
+  Planner(const Graph& graph, int carried)
+      : graph_(graph),
+        carried_(carried),
+        reads_(detail::use_counts(graph)),
+        buffer_of_(graph.entry_count()) {
     for (NodeId id = 0; id < graph.size(); ++id) {
       for (int i = 0; i < std::ssize(graph[id].inputs); ++i) {
         const Entry input = graph[id].inputs[i];
@@ -211,6 +217,7 @@ class Planner {
         if (!type.is_static() && !node.is_leaf()) place = {Space::unplanned};
         buffers_.push_back(
             {place, {type.is_static() ? type.byte_size() : 0, step, step}, node.device});
+        buffers_.back().is_carried = is_carried_input(id);
         if (!type.is_static()) {
           buffers_.back().estimate =
               detail::estimated_volume(type.shape) * size_of(type.dtype.value_or(DType::f32));
@@ -221,6 +228,17 @@ class Planner {
       buffer({id, i}).reads_left += reads_[entry];
     }
     if (only_rearranges(node) && is_fixed(node)) elide_copies(id);
+  }
+
+  bool is_carried_input(NodeId id) const {
+    return carried_ > 0 &&
+           std::ranges::count(std::span(graph_.inputs()).subspan(detail::body_controls, carried_),
+                              id) > 0;
+  }
+  /// Whether a tensor is a row of one of the loop's stacks, and so is best computed right there.
+  bool is_stacked(Entry entry) const {
+    const auto rows = std::span(graph_.outputs()).subspan(detail::body_controls + carried_);
+    return std::ranges::count(rows, entry, &Graph::Output::entry) > 0;
   }
 
   bool is_fixed(const Node& node) const {
@@ -270,7 +288,8 @@ class Planner {
 
   /// Whether nothing will read a buffer's present contents again.
   static bool is_dead(const Buffer& held) {
-    return is_intermediate(held) && held.reads_left == 0 && !held.shares_with_slice;
+    return (is_intermediate(held) || held.is_carried) && held.reads_left == 0 &&
+           !held.shares_with_slice;
   }
 
   /// The input whose buffer an output can share, or -1.
@@ -286,7 +305,7 @@ class Planner {
     const auto* fused = node.op.as<ops::Fused>();
     if (body == detail::Body::formula || (fused != nullptr && fused->is_elementwise())) {
       for (int i = 0; i < std::ssize(node.inputs); ++i) {
-        if (can_overwrite(node, i, output)) return i;
+        if (can_overwrite(id, i, output)) return i;
       }
       return -1;
     }
@@ -300,11 +319,13 @@ class Planner {
     bool is_taken = std::ranges::count_if(node.inputs, is_same) > 1;
     for (int earlier = 0; earlier < output; ++earlier)
       is_taken = is_taken || is_same({id, earlier});
-    return !is_taken && can_overwrite(node, named, output) ? named : -1;
+    return !is_taken && can_overwrite(id, named, output) ? named : -1;
   }
 
-  bool can_overwrite(const Node& node, int input, int output) {
+  bool can_overwrite(NodeId id, int input, int output) {
+    const Node& node = graph_[id];
     const Buffer& held = buffer(node.inputs[input]);
+    if (held.is_carried && is_stacked({id, output})) return false;
     const TensorType& from = graph_.type(node.inputs[input]);
     const TensorType& to = node.outputs[output];
     return is_dead(held) && held.device == node.device &&
@@ -314,20 +335,28 @@ class Planner {
   }
 
   const Graph& graph_;
+  int carried_;
   std::vector<int> reads_;
   std::vector<int> buffer_of_;
   std::vector<Buffer> buffers_;
   MemoryPlan plan_;
 };
 
+Graph with_memory_plan(Graph graph, int carried) {
+  // The parts of a composite operator need memory too.
+  graph = detail::with_named_calls_only(std::move(graph));
+  graph = detail::transform_subgraphs_of(std::move(graph), [](const Op& holder, Graph nested) {
+    const auto* loop = holder.as<ops::Loop>();
+    return with_memory_plan(std::move(nested), loop != nullptr ? loop->carried : 0);
+  });
+  graph.attach(Planner(graph, carried).run());
+  return graph;
+}
+
 }  // namespace
 
 Graph passes::PlanMemory::operator()(Graph graph) const {
-  // The parts of a composite operator need memory too.
-  graph = detail::with_named_calls_only(std::move(graph));
-  graph = detail::transform_subgraphs(std::move(graph), *this);
-  graph.attach(Planner(graph).run());
-  return graph;
+  return with_memory_plan(std::move(graph), 0);
 }
 
 }  // namespace tenon

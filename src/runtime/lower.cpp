@@ -51,13 +51,15 @@ bool needs_data(const PlanInstruction& instruction) {
 class PlanBuilder {
  public:
   /// A body runs on the `device` of its node. Its `constants` are those of its inputs that are.
+  /// If it is a loop's, it has this many `carried` values.
   PlanBuilder(const Graph& graph, const Target& target, std::optional<int> device,
-              std::vector<Address> constants = {})
+              std::vector<Address> constants = {}, int carried = 0)
       : graph_(graph),
         memory_plan_(graph.analysis<MemoryPlan>()),
         target_(target),
         device_(device),
         constants_(std::move(constants)),
+        carried_(carried),
         extents_(graph.entry_count(), -1),
         plan_(std::make_shared<Plan>()) {}
 
@@ -210,7 +212,7 @@ class PlanBuilder {
     const auto& [name, entry] = graph_.outputs()[i];
     const Place result = place_of(entry);
     Place& output = (plan_->outputs[i] = {name, result}).place;
-    if (!result.is_sized_ahead) return;
+    if (!result.is_sized_ahead || takes_over_input(i)) return;
     output.address = {plan_->first_output_buffer() + static_cast<int>(i)};
     output.is_constant = false;
     if (output.address == result.address) return;
@@ -220,6 +222,19 @@ class PlanBuilder {
          .inputs = {result},
          .outputs = {output}},
         ops::Identity{});
+  }
+
+  /// Whether a loop's next carried value stays in the memory of one that the body was given. The
+  /// loop then passes that memory on. Only one result can have it.
+  bool takes_over_input(std::size_t output) const {
+    const auto is_carried = [&](auto i) {
+      return std::cmp_greater_equal(i, body_controls) && std::cmp_less(i, body_controls + carried_);
+    };
+    const Address& address = plan_->outputs[output].place.address;
+    const auto is_there = [&](const NamedPlace& other) { return other.place.address == address; };
+    return is_carried(output) && !address.constant &&
+           is_carried(address.buffer - first_input_buffer) &&
+           std::ranges::none_of(std::span(plan_->outputs).first(output), is_there);
   }
 
   void add(PlanInstruction instruction, const Op& op) {
@@ -266,7 +281,7 @@ class PlanBuilder {
   void add_bodies(NodeId id, PlanInstruction& instruction) {
     const Op& op = graph_[id].op;
     // `is_given_whole(i)` says whether the body's input `i` is the node's argument itself.
-    const auto add_body = [&](const Graph& body, const auto& is_given_whole) {
+    const auto add_body = [&](const Graph& body, const auto& is_given_whole, int carried = 0) {
       std::vector<Address> constants(body.inputs().size());
       const std::size_t first = instruction.inputs.size() - constants.size();
       for (std::size_t i = 0; i < constants.size(); ++i) {
@@ -274,7 +289,7 @@ class PlanBuilder {
         if (input && is_given_whole(i)) constants[i] = input->address;
       }
       instruction.bodies.push_back(
-          PlanBuilder(body, target_, instruction.device, constants).build());
+          PlanBuilder(body, target_, instruction.device, constants, carried).build());
       const std::vector<std::string>& inner = instruction.bodies.back()->fallbacks;
       plan_->fallbacks.insert(plan_->fallbacks.end(), inner.begin(), inner.end());
     };
@@ -287,9 +302,10 @@ class PlanBuilder {
         }
       }
     } else if (const auto* loop = op.as<ops::Loop>()) {
-      add_body(*loop->body, [&](std::size_t i) {
+      const auto is_kept = [&](std::size_t i) {
         return std::cmp_greater_equal(i, body_controls + loop->carried);
-      });
+      };
+      add_body(*loop->body, is_kept, loop->carried);
     } else if (const auto* tiled = op.as<ops::Tiled>()) {
       const auto is_whole = [&](std::size_t i) { return tiled->input_axes[i] < 0; };
       add_body(*tiled->body, is_whole);
@@ -324,6 +340,7 @@ class PlanBuilder {
   const Target& target_;
   std::optional<int> device_;
   std::vector<Address> constants_;
+  int carried_;
   /// By `entry_index`: `Place::extent`.
   std::vector<int> extents_;
   /// By memory: where its part of the graph's arena starts.

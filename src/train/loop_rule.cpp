@@ -14,6 +14,7 @@
 
 #include <tenon/ops/movement.hpp>
 
+#include "engine/long_sums.hpp"
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "ops/control/control.hpp"
@@ -230,6 +231,25 @@ class LoopGradient {
                             Values{steps} + saved + context, iterate, keeps_shapes_);
   }
 
+  /// `back_through` for one segment. If that is short, its terms are added in their own precision,
+  /// which moves half the bytes, and only their total in double.
+  Values back_through_segment(const AnyValue& steps, const Values& starts, Values gradients,
+                              const Values& context) const {
+    if (!is_at_least(longest_run, steps.shape()[0].extent()).value_or(false)) {
+      return back_through(steps, starts, gradients, context);
+    }
+    const Values totals = gradients;
+    for (std::size_t k = step_.flowing.size(); const int i : step_.summed) {
+      gradients[k++] =
+          full(steps.graph(), {compute_type(argument(i).dtype()), argument(i).shape()}, 0);
+    }
+    Values results = back_through(steps, starts, gradients, context);
+    for (std::size_t k = step_.flowing.size(); k < totals.size(); ++k) {
+      results[k] = formula(std::plus{}, totals[k], cast(results[k], totals[k].dtype()));
+    }
+    return results;
+  }
+
   /// Gives what `back_through` would for all steps. Those after the last whole segment come first.
   Values back_by_segments(const Values& starts, const Values& gradients) const {
     const Size length = square_root(trips_);
@@ -251,7 +271,7 @@ class LoopGradient {
       Values rows = take(given, 1 + carried_);
       for (AnyValue& row : rows) row = row_of(row, segment);
       const AnyValue own = take(rows, 1)[0];
-      return back_through(own, rows, later, given);
+      return back_through_segment(own, rows, later, given);
     };
     Values results = add_counted_loop(graph_, count, take(last, gradients.size()),
                                       Values{segments} + checkpoints + context_, go_back);

@@ -1,6 +1,13 @@
-/// A loop. Its body reads the carried values where the last iteration left them, and writes the
-/// next ones to the other of two slots, so nothing is copied between iterations. On the host it
-/// writes each row of a stack in place too.
+/// A loop. Nothing is copied between its iterations. Each carried value is in a slot, and the body
+/// leaves the next one either in a spare slot, or in the slot of any carried value: it may pass
+/// that on as it is, or overwrite it. The slots then change places. So with
+///
+///     (old, u) -> (u, step(old, u))
+///
+/// the step overwrites `old`, and two buffers take turns. On the host, the body writes each row of
+/// a stack in place too.
+
+#include <numeric>
 
 #include "core/limits.hpp"
 #include "ops/control/control.hpp"
@@ -8,6 +15,29 @@
 
 namespace tenon::detail {
 namespace {
+
+/// The slots for an output of the body: where it is written, and where a carried one is read.
+constexpr std::size_t spare_slot(std::size_t result) { return 2 * result; }
+constexpr std::size_t current_slot(std::size_t result) { return 2 * result + 1; }
+
+/// The input in whose memory the body leaves a carried result, if any.
+std::optional<std::size_t> input_holding(const Plan& body, std::size_t result) {
+  const Place& place = body.outputs[result].place;
+  if (!place.is_sized_ahead || place.address.buffer >= body.first_output_buffer()) return {};
+  return place.address.buffer - first_input_buffer;
+}
+
+/// Whether the body overwrites an input, or passes its memory on.
+bool takes_over(const Plan& body, std::size_t input) {
+  const auto is_there = [&](const Place& place) {
+    return place.address == body.inputs[input].place.address;
+  };
+  const auto writes_it = [&](const PlanInstruction& each) {
+    return std::ranges::any_of(each.outputs, is_there);
+  };
+  return std::ranges::any_of(body.instructions, writes_it) ||
+         std::ranges::any_of(body.outputs, is_there, &NamedPlace::place);
+}
 
 class BoundLoop {
  public:
@@ -36,19 +66,7 @@ class BoundLoop {
       advance_trip_ = work.take();
     }
 
-    // What has a size already needs no memory beyond the scratch.
-    const std::vector<NamedPlace>& results = node.instruction.bodies[0]->outputs;
-    for (std::size_t i = 0; i < 2 * results.size(); ++i) {
-      const Place& result = results[i / 2].place;
-      const bool is_carried = i / 2 >= body_controls && i / 2 < body_controls + carried_;
-      const bool is_used = is_carried || (i % 2 == 0 && (i == 0 || !is_on_host_));
-      std::int64_t bytes = result.is_open() || !is_used ? 0 : result.type.byte_size();
-      if (result.is_open() && is_carried) {
-        const Operand& first = arguments_[i / 2 - body_controls];
-        bytes = first.size() * size_of(first.dtype);
-      }
-      rooms_.push_back({node.scratch().allocate(bytes), bytes});
-    }
+    plan_slots(*node.instruction.bodies[0], node.scratch());
     workspace_ = node.workspace_for(node.instruction.bodies);
   }
 
@@ -59,8 +77,7 @@ class BoundLoop {
       caller.slot(i).lend(frame.at(rooms_[i].address), rooms_[i].bytes);
     }
     give(body, 0, frame, trip_);
-    for (std::size_t i = 0; i < arguments_.size(); ++i)
-      give(body, body_controls + i, frame, arguments_[i]);
+    for (std::size_t i = 0; i < arguments_.size(); ++i) give_argument(caller, body, i);
 
     const auto most = caller.read<std::int64_t>(limit_);
     if (!is_on_host_) reset_trip_(frame);
@@ -72,7 +89,7 @@ class BoundLoop {
       if (!is_on_host_) advance_trip_(frame);
       if (!can_break_) continue;
       require(body.output_extent(0).bytes() == 1, "its body's condition must have one element");
-      goes_on = caller.read<bool>(caller.slot(0).data());
+      goes_on = caller.read<bool>(caller.slot(spare_slot(0)).data());
     }
     finish(caller, body, trip);
   }
@@ -85,9 +102,51 @@ class BoundLoop {
   };
 
   bool is_stacked(std::size_t result) const { return result >= body_controls + carried_; }
-  Slot& slot_for(const Invocation& caller, std::size_t result, std::int64_t trip) const {
-    const bool alternates = result >= body_controls && !is_stacked(result);
-    return caller.slot(2 * result + (alternates ? trip % 2 : 0));
+
+  void plan_slots(const Plan& body, Scratch& scratch) {
+    // What has a size already needs no memory beyond the scratch.
+    const auto add_room = [&](std::size_t i, bool is_used) {
+      const Place& result = body.outputs[i].place;
+      std::int64_t bytes = is_used && !result.is_open() ? result.type.byte_size() : 0;
+      if (is_used && result.is_open() && i >= body_controls && !is_stacked(i)) {
+        bytes = arguments_[i - body_controls].size() * size_of(arguments_[i - body_controls].dtype);
+      }
+      rooms_.push_back({scratch.allocate(bytes), bytes});
+    };
+    for (std::size_t i = 0; i < body.outputs.size(); ++i) {
+      const bool is_carried = i >= body_controls && !is_stacked(i);
+      holders_.push_back(is_carried ? input_holding(body, i) : std::nullopt);
+      is_taken_over_.push_back(is_carried && takes_over(body, i));
+      add_room(i, is_stacked(i) ? !is_on_host_ : !holders_[i]);
+      add_room(i, is_carried);
+    }
+    // `origins[s]` is the slot that the buffer now in slot `s` was in during the iteration.
+    std::vector<std::size_t> origins(rooms_.size());
+    std::iota(origins.begin(), origins.end(), 0);
+    for (std::size_t i = body_controls; !is_stacked(i); ++i) {
+      const std::size_t now = std::ranges::find(origins, written_slot(i)) - origins.begin();
+      if (now == current_slot(i)) continue;
+      std::swap(origins[now], origins[current_slot(i)]);
+      swaps_.emplace_back(now, current_slot(i));
+    }
+  }
+
+  std::size_t written_slot(std::size_t result) const {
+    const std::optional<std::size_t>& holder = holders_[result];
+    return holder ? current_slot(*holder) : spare_slot(result);
+  }
+
+  /// The caller's memory is not the body's to take over, so that gets a copy.
+  void give_argument(const Invocation& caller, Activation& body, std::size_t i) const {
+    const Operand& argument = arguments_[i];
+    const std::size_t input = body_controls + i;
+    std::byte* data = caller.frame().at(argument.address);
+    if (i < carried_ && is_taken_over_[input]) {
+      const std::int64_t bytes = argument.size() * size_of(argument.dtype);
+      std::byte* own = caller.reserve(caller.slot(current_slot(input)), bytes);
+      caller.copy(own, std::exchange(data, own), bytes);
+    }
+    give(body, input, data, argument.dtype, argument.shape);
   }
 
   /// Where a stack has the result of this iteration.
@@ -112,15 +171,16 @@ class BoundLoop {
     // A device's kernels need an alignment that a row may lack.
     run_body(caller, body, [&](std::size_t i, const Extent& extent) {
       if (is_stacked(i) && is_on_host_) return row(caller, i, extent, trip);
-      return caller.reserve(slot_for(caller, i, trip), extent.bytes());
+      return caller.reserve(caller.slot(written_slot(i)), extent.bytes());
     });
+    for (const auto& [a, b] : swaps_) std::swap(caller.slot(a), caller.slot(b));
     for (std::size_t i = body_controls; i < body.plan().outputs.size(); ++i) {
       const Extent& extent = body.output_extent(i);
-      std::byte* data = slot_for(caller, i, trip).data();
       if (!is_stacked(i)) {
-        give(body, i, data, extent.dtype, extent.shape);
+        give(body, i, caller.slot(current_slot(i)).data(), extent.dtype, extent.shape);
       } else if (!is_on_host_) {
-        caller.copy(row(caller, i, extent, trip), data, extent.bytes());
+        caller.copy(row(caller, i, extent, trip), caller.slot(spare_slot(i)).data(),
+                    extent.bytes());
       }
     }
   }
@@ -162,6 +222,11 @@ class BoundLoop {
   Step advance_trip_;
   /// Two for each output of the body.
   std::vector<Room> rooms_;
+  /// For each output of the body: `input_holding`, and whether it `takes_over` that input.
+  std::vector<std::optional<std::size_t>> holders_;
+  std::vector<bool> is_taken_over_;
+  /// The exchanges of slots that bring each next value to its current slot.
+  std::vector<std::pair<std::size_t, std::size_t>> swaps_;
   std::vector<std::int64_t> workspace_;
 };
 
