@@ -90,6 +90,7 @@ planning_sources = {
     'registry',
     'signature',
     'traced',
+    'workspace',
   ],
   'ops/control': ['loop', 'nested', 'scan', 'structural'],
   'ops/elementwise': ['activation', 'complex', 'formula', 'operators', 'quantisation', 'records'],

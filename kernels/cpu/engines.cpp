@@ -58,6 +58,7 @@ class CpuEngines final : public Engines, Shortcuts {
   }
 
   const Shortcuts* shortcuts() const override { return inner_ != nullptr ? this : nullptr; }
+  const Workers* workers() const override { return &workers_; }
 
  private:
   Step prepare(const Shortcut& call, Scratch& scratch) const override {

@@ -11,6 +11,9 @@ namespace tenon::detail {
 class Device;
 class Queue;
 class Shortcuts;
+namespace kernels {
+class Workers;
+}
 
 /// The buffers that one run has in one memory: the host's, or a device's.
 struct Frame {
@@ -88,6 +91,8 @@ class Engines {
   virtual std::int64_t tile_bytes() const { return std::int64_t{1} << 20; }
   /// Null if it has no kernels that do the work of several nodes.
   virtual const Shortcuts* shortcuts() const { return nullptr; }
+  /// The threads for kernel-form bodies, or null if it has none.
+  virtual const kernels::Workers* workers() const { return nullptr; }
 
   /// Where the steps' buffers must be, or null for the host.
   virtual std::shared_ptr<const Device> device() const { return nullptr; }

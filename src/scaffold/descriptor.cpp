@@ -274,7 +274,7 @@ std::string variable_name(const Spec& spec, const std::string& name) {
       // Members of descriptors.
       "sig", "attrs", "element", "compose", "compute", "compute_raw", "trace", "lower", "infer",
       "gradient", "in_training", "rules", "layouts", "relayout", "axis_map", "axis_roles",
-      "input_count", "output_count", "input_annotations",
+      "input_count", "output_count", "input_annotations", "scratch",
       // Variables of the generated functions.
       "index", "types", "all", "i", "op", "stream", "count", "blocks", "threads", "block_size",
       "kernel"};

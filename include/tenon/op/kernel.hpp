@@ -6,10 +6,12 @@
 ///       std::partial_sum(x.begin(), x.end(), y.begin());
 ///     }
 ///
-/// A body is compiled once for each combination of types that its signature allows.
+/// A body is compiled once for each combination of types that its signature allows. It may take
+/// threads and scratch space as a last argument, which `workspace.hpp` describes.
 
 #include <tenon/core/xtensor.hpp>
 #include <tenon/op/kernel_dispatch.hpp>
+#include <tenon/op/workspace.hpp>
 
 namespace tenon {
 namespace detail {
@@ -42,15 +44,32 @@ void require_shape_kept(const View& view, std::span<const RawTensor> outputs) {
 template <class D, class Body>
 struct KernelAdapter {
   static void run(const void* op, std::span<const RawTensor> inputs,
-                  std::span<const RawTensor> outputs) {
+                  std::span<const RawTensor> outputs, Workspace& workspace) {
+    const D& descriptor = self<D>(op);
     KernelDispatch<D, XtensorViews>::run(inputs, outputs, [&](auto&... views) {
-      if constexpr (std::is_void_v<Body>) {
-        self<D>(op).compute(views...);
-      } else {
-        Body{}(self<D>(op), views...);
-      }
+      call(descriptor, workspace, views...);
       (require_shape_kept(views, outputs), ...);
     });
+  }
+
+ private:
+  template <class... Views>
+  static void call(const D& op, [[maybe_unused]] Workspace& workspace, Views&... views) {
+    if constexpr (!std::is_void_v<Body>) {
+      if constexpr (std::is_invocable_v<Body, const D&, Views&...>) {
+        Body{}(op, views...);
+      } else {
+        Body{}(op, views..., workspace);
+      }
+    } else if constexpr (requires { op.compute(views...); }) {
+      op.compute(views...);
+    } else {
+      constexpr bool takes_workspace = requires { op.compute(views..., workspace); };
+      static_assert(takes_workspace,
+                    "compute() must be const, and take each input, each output and then perhaps a "
+                    "Workspace&");
+      if constexpr (takes_workspace) op.compute(views..., workspace);
+    }
   }
 };
 

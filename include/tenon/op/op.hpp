@@ -26,6 +26,7 @@ namespace tenon {
 class AnyValue;
 class Op;
 class Backward;
+class Workspace;
 struct Reach;
 struct Relayout;
 struct Rule;
@@ -43,6 +44,12 @@ struct PortLayouts {
 struct AcceptedLayouts {
   List<std::string_view, 10> inputs;
   std::string_view output{};
+};
+
+/// The result of a descriptor's `scratch`: the bytes that its kernel needs while it runs.
+struct ScratchSizes {
+  std::int64_t shared = 0;
+  std::int64_t per_thread = 0;
 };
 
 /// A type that describes an operator.
@@ -66,7 +73,7 @@ struct RawTensor {
   DType dtype;
 };
 using KernelFunction = void (*)(const void* descriptor, std::span<const RawTensor> inputs,
-                                std::span<const RawTensor> outputs);
+                                std::span<const RawTensor> outputs, Workspace& workspace);
 
 /// One attribute of a descriptor, with accessors that do not need the descriptor's type.
 struct AttributeInfo {
@@ -109,6 +116,7 @@ struct OpRecord {
   void (*compose)(const void*, const Ports&, const std::vector<AnyValue>& inputs,
                   std::vector<AnyValue>& outputs) = nullptr;
   KernelFunction compute = nullptr;
+  ScratchSizes (*scratch)(const void*, const Ports&) = nullptr;
   void (*lower)(const void*, Lowering&) = nullptr;
 
   // Passes reach these through the record, so a program links them only with their operator.

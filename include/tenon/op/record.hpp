@@ -199,7 +199,16 @@ constexpr void record_body(OpRecord& record) {
     static_assert(included, "an operator with compute() needs #include <tenon/op/kernel.hpp>");
     if constexpr (included) record.compute = &KernelAdapter<D>::run;
   }
-  if constexpr (requires { KernelFunction{&D::compute_raw}; }) record.compute = &D::compute_raw;
+  if constexpr (requires { KernelFunction{&D::compute_raw}; }) {
+    record.compute = &D::compute_raw;
+  } else if constexpr (requires { &D::compute_raw; }) {
+    record.compute = [](const void* op, std::span<const RawTensor> inputs,
+                        std::span<const RawTensor> outputs,
+                        Workspace& /*workspace*/) { D::compute_raw(op, inputs, outputs); };
+  }
+  if constexpr (requires(const D op, const Ports& ports) { op.scratch(ports); }) {
+    record.scratch = [](const void* op, const Ports& ports) { return self<D>(op).scratch(ports); };
+  }
   if constexpr (requires(const D op, Lowering& lowering) { op.lower(lowering); }) {
     record.lower = [](const void* op, Lowering& lowering) { self<D>(op).lower(lowering); };
   }

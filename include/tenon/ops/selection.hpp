@@ -26,7 +26,7 @@ struct ArgSort {
 
   void infer(Inference& types) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
 };
 
 struct TopK {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <tenon/op/workspace.hpp>
 #include <tenon/ops/selection.hpp>
 
 namespace tenon::ops {
@@ -90,7 +91,7 @@ void ArgSort::infer(Inference& types) const {
 }
 
 void ArgSort::compute_raw(const void* self, std::span<const RawTensor> inputs,
-                          std::span<const RawTensor> outputs) {
+                          std::span<const RawTensor> outputs, Workspace& workspace) {
   const bool descending = detail::self<ArgSort>(self).descending;
   const RawTensor& x = inputs[0];
   const Keys keys(x);
@@ -98,7 +99,8 @@ void ArgSort::compute_raw(const void* self, std::span<const RawTensor> inputs,
   const std::int64_t size = x.shape->back();
   const std::int64_t count = outputs[0].shape->back();
   const Positions all = positions_in(outputs[0]);
-  for (std::int64_t row = 0; row * count < std::ssize(all); ++row) {
+  if (all.empty()) return;
+  const auto sort_row = [&](std::int64_t row) {
     const Positions best = all.subspan(row * count, count);
     if (x.dtype == DType::boolean) {
       const bool* flags = static_cast<const bool*>(x.data) + row * size;
@@ -106,7 +108,10 @@ void ArgSort::compute_raw(const void* self, std::span<const RawTensor> inputs,
     } else {
       select(best, size, [&](std::int64_t i) { return keys[row * size + i] ^ flip; });
     }
-  }
+  };
+  // Fewer elements would not repay waking a thread.
+  constexpr std::int64_t elements_per_task = 4096;
+  workspace.parallel_for(std::ssize(all) / count, sort_row, elements_per_task / size);
 }
 
 void UniquePadded::compute_raw(const void* self, std::span<const RawTensor> inputs,

@@ -112,7 +112,7 @@ class Binder {
     }
     if (site == host_memory && body == Body::kernel) {
       binding_.calls = {"kernel"};
-      return {host_kernel_step(op_, registry, operands, host_scratch)};
+      return {host_kernel_step(op_, registry, operands, engines_, host_scratch)};
     }
 
     Scratch& scratch = arenas_[site];

@@ -15,7 +15,7 @@ struct NodeOperands {
 };
 
 Step host_kernel_step(const Op& op, const Registry& registry, const NodeOperands& operands,
-                      Scratch& host_scratch);
+                      const Engines& engines, Scratch& host_scratch);
 
 bool has_device_kernel(const Op& op, const Registry& registry);
 Step device_kernel_step(const Op& op, const Registry& registry, NodeOperands operands,

@@ -1,5 +1,6 @@
 #include "definitions.hpp"
 
+#include <tenon/op/workspace.hpp>
 #include <tenon/ops/builtins.hpp>
 
 #include "calls.hpp"
@@ -130,8 +131,9 @@ std::vector<Bounds> run_on_ends(const Op& op, const std::vector<const Bounds*>& 
   for (const Tensor& each : tensors) {
     raw.push_back({each.data(), each ? &each.shape() : nullptr, each.dtype()});
   }
+  Workspace workspace;
   op.record().compute(op.descriptor(), std::span(raw).first(inputs.size()),
-                      std::span(raw).last(outputs.size()));
+                      std::span(raw).last(outputs.size()), workspace);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].numbers = Bounds::of(tensors[inputs.size() + i]).numbers;
   }
