@@ -73,6 +73,7 @@ planning_sources = {
     'pass_laws',
     'result_laws',
     'samples',
+    'transform_laws',
     'typing',
   ],
   'op': [
@@ -92,8 +93,8 @@ planning_sources = {
     'traced',
     'workspace',
   ],
-  'ops/control': ['loop', 'nested', 'scan', 'structural'],
-  'ops/elementwise': ['activation', 'complex', 'formula', 'operators', 'quantisation', 'records'],
+  'ops/control': ['capture', 'loop', 'nested', 'repeat', 'scan', 'structural'],
+  'ops/elementwise': ['activation', 'complex', 'formula', 'functions', 'operators', 'quantisation', 'records'],
   'ops/indexing': ['indexed', 'indexing', 'picking', 'selection'],
   'ops/linear': ['contraction', 'determinant', 'einsum', 'linear'],
   'ops/movement': [
@@ -178,16 +179,21 @@ planning_sources = {
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
     'backward',
+    'batch_rules',
     'checkpoint',
     'deferred_rules',
+    'forward_mode',
     'gradient',
+    'jvp',
     'loop_rule',
     'loop_step',
     'mirror',
     'postponed',
     'reverse_mode',
     'rules',
+    'tangent_rules',
     'training',
+    'vmap',
   ],
 }
 

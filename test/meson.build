@@ -100,15 +100,17 @@ unit_tests = {
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
-  'op': ['descriptor', 'formula', 'indexed', 'registry', 'shadowing'],
+  'op': ['descriptor', 'formula', 'indexed', 'kernel', 'registry', 'shadowing'],
   'ops': [
     'accuracy',
     'control',
     'einsum',
     'extremes',
+    'functions',
     'indexing',
     'laws',
     'pooling',
+    'repeat',
     'selection',
     'sequences',
     'signal',
@@ -118,7 +120,7 @@ unit_tests = {
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'generator', 'large', 'open_sizes', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
-  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training'],
+  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
 joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'random/oracle': 'op', 'train': 'pass'}

@@ -1,4 +1,4 @@
-// Tests each operator of four_forms.hpp with one call, and times one with another.
+// Tests each example of an operator with one call, and times one with another.
 
 #include <iostream>
 
@@ -6,6 +6,7 @@
 #include <tenon/kit/check.hpp>
 
 #include "four_forms.hpp"
+#include "threaded_kernel.hpp"
 
 using namespace example;
 
@@ -18,7 +19,9 @@ int main() try {
   const std::vector reports{check_operator(Elu{.alpha = 0.5F}, {.reference = plain_elu}),
                             check_operator(Distances{}),
                             check_operator(Moments{.axis = 1}, {.samples = {{{2, 6, 3}}}}),
-                            check_operator(RunningSum{}), check_operator(Peak{.stride = 2})};
+                            check_operator(RunningSum{}),
+                            check_operator(Peak{.stride = 2}),
+                            check_operator(Median{})};
   for (const CheckReport& report : reports) std::cout << to_string(report);
 
   std::cout << to_string(benchmark_operator(Elu{}, {.seconds = 0.1})) << '\n';

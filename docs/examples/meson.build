@@ -1,5 +1,5 @@
 examples = {}
-foreach name : ['quickstart', 'passes', 'check_operators', 'fit_sky_model']
+foreach name : ['quickstart', 'passes', 'check_operators', 'fit_sky_model', 'pendulum']
   examples += {name: executable(name, name + '.cpp', dependencies: tenon_dep)}
 endforeach
 own_program = executable('own_program', 'own_program.cpp', dependencies: tenon_cli)

@@ -5,6 +5,7 @@
 
 #include <tenon/graph/optional_inputs.hpp>
 #include <tenon/graph/rebuild.hpp>
+#include <tenon/graph/repeat.hpp>
 #include <tenon/graph/symbol.hpp>
 #include <tenon/graph/traversal.hpp>
 #include <tenon/io/array_file.hpp>
@@ -19,4 +20,5 @@
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/stream.hpp>
 #include <tenon/train/training.hpp>
+#include <tenon/train/transforms.hpp>
 #include <tenon/version.hpp>

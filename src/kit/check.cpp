@@ -14,18 +14,21 @@ struct LawEntry {
   bool (*check)(const Trial&);
 };
 
-constexpr std::array<LawEntry, 12> laws{{
+constexpr std::array<LawEntry, 15> laws{{
     {Law::shapes, "shapes", check_shapes},
     {Law::reference, "reference", check_reference},
     {Law::types, "types", check_types},
     {Law::vectors, "vectors", check_vectors},
     {Law::backends, "backends", check_backends},
+    {Law::threads, "threads", check_threads},
     {Law::fusion, "fusion", check_fusion},
     {Law::in_place, "in_place", check_in_place},
     {Law::layout, "layout", check_layout},
     {Law::axes, "axes", check_axes},
     {Law::gradient, "gradient", check_gradient},
     {Law::second_gradient, "second_gradient", check_second_gradient},
+    {Law::jvp, "jvp", check_jvp},
+    {Law::vmap, "vmap", check_vmap},
     {Law::file, "file", check_file},
 }};
 
@@ -141,6 +144,8 @@ class Checker {
     for (const auto& [law, name, check] : laws) {
       // Nothing else can be compared if two runs may differ, or if outputs are not fully written.
       if (law != Law::shapes && (op_.sig().traits.impure || has_failed(Law::shapes))) return;
+      // Batching relies on what the other laws check, so it would only repeat their findings.
+      if (law == Law::vmap && !report_.ok()) continue;
       if (has_failed(law) || std::ranges::count(fixture_.options.skip, law) > 0) continue;
       try {
         if (check(trial)) ++report_.passed[law];

@@ -12,15 +12,6 @@
 namespace tenon::detail::kit {
 namespace {
 
-/// Returns the inner product, taking a complex number as two real ones.
-double dot(const Tensor& a, const Tensor& b) {
-  const auto x = a.to_vector<c128>();
-  const auto y = b.to_vector<c128>();
-  double sum = 0;
-  for (std::size_t i = 0; i < x.size(); ++i) sum += (x[i] * std::conj(y[i])).real();
-  return sum;
-}
-
 Tensor perturbed(const Tensor& from, const Tensor& direction, double distance) {
   std::vector<c128> values = from.to_vector<c128>();
   const auto steps = direction.to_vector<c128>();
@@ -55,6 +46,14 @@ bool is_in_double(const Graph& graph) {
 }
 
 }  // namespace
+
+double dot(const Tensor& a, const Tensor& b) {
+  const auto x = a.to_vector<c128>();
+  const auto y = b.to_vector<c128>();
+  double sum = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) sum += (x[i] * std::conj(y[i])).real();
+  return sum;
+}
 
 Graph gradients_of(const Graph& graph) {
   Graph g = blank_like(graph);

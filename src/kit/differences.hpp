@@ -6,6 +6,9 @@
 
 namespace tenon::detail::kit {
 
+/// Returns the inner product, taking a complex number as two real ones.
+double dot(const Tensor& a, const Tensor& b);
+
 /// Returns a graph on the same inputs, which differentiates a randomly weighted sum of the real and
 /// complex outputs of `graph`. It has an output for each real or complex input.
 Graph gradients_of(const Graph& graph);

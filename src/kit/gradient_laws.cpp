@@ -10,15 +10,6 @@ bool has_continuous(const Tensors& tensors) {
   return std::ranges::any_of(tensors, is_continuous, &Tensor::dtype);
 }
 
-/// True if a gradient can be checked. In types narrower than f32, rounding would swamp it.
-bool can_differentiate(const Trial& trial) {
-  const auto is_coarse = [](DType dtype) { return rounding_of(dtype) > rounding_of(DType::f32); };
-  return has_continuous(trial.invocation.inputs) && has_continuous(trial.expected) &&
-         std::ranges::none_of(trial.invocation.inputs, is_coarse, &Tensor::dtype) &&
-         std::ranges::none_of(trial.expected, is_coarse, &Tensor::dtype) &&
-         !trial.graph[trial.node()].has_effects() && all_finite(trial.expected);
-}
-
 /// Returns the graph of gradients, or nothing if an operator on the way has no gradient.
 std::optional<Graph> try_gradients(const Graph& graph) {
   try {
@@ -42,6 +33,14 @@ void compare_with_double(const Trial& trial, const Graph& backward) {
 }
 
 }  // namespace
+
+bool can_differentiate(const Trial& trial) {
+  const auto is_coarse = [](DType dtype) { return rounding_of(dtype) > rounding_of(DType::f32); };
+  return has_continuous(trial.invocation.inputs) && has_continuous(trial.expected) &&
+         std::ranges::none_of(trial.invocation.inputs, is_coarse, &Tensor::dtype) &&
+         std::ranges::none_of(trial.expected, is_coarse, &Tensor::dtype) &&
+         !trial.graph[trial.node()].has_effects() && all_finite(trial.expected);
+}
 
 bool check_gradient(const Trial& trial) {
   if (!can_differentiate(trial)) return false;

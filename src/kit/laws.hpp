@@ -41,6 +41,7 @@ bool check_reference(const Trial& trial);
 bool check_types(const Trial& trial);
 bool check_vectors(const Trial& trial);
 bool check_backends(const Trial& trial);
+bool check_threads(const Trial& trial);
 bool check_file(const Trial& trial);
 
 bool check_fusion(const Trial& trial);
@@ -50,5 +51,10 @@ bool check_axes(const Trial& trial);
 
 bool check_gradient(const Trial& trial);
 bool check_second_gradient(const Trial& trial);
+bool check_jvp(const Trial& trial);
+bool check_vmap(const Trial& trial);
+
+/// True if a derivative can be checked. In types narrower than f32, rounding would swamp it.
+bool can_differentiate(const Trial& trial);
 
 }  // namespace tenon::detail::kit

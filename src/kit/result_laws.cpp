@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include <tenon/io/graph_file.hpp>
+#include <tenon/op/workspace.hpp>
 
 #include "graph/infer.hpp"
 #include "kit/laws.hpp"
@@ -74,6 +75,33 @@ void check_on(const std::vector<Backend>& backends, const Trial& trial) {
   }
 }
 
+/// Calls a kernel directly, with scratch space that is preset to `filling`. Returns the outputs,
+/// and then the inputs, which it may have written.
+Tensors call_kernel(const Trial& trial, const TaskRunner& runner, std::byte filling) {
+  const auto& [op, registry, inputs] = trial.invocation;
+  Tensors tensors;
+  for (int i = 0; i < op.output_count(); ++i) {
+    tensors.emplace_back(trial.expected[i].dtype(), trial.expected[i].shape());
+  }
+  for (const Tensor& input : inputs) tensors.push_back(input.clone());
+  std::vector<RawTensor> raw;
+  for (const Tensor& each : tensors) raw.push_back({each.data(), &each.shape(), each.dtype()});
+
+  const auto ask = op.record().scratch;
+  const ScratchSizes sizes =
+      ask != nullptr ? ask(op.descriptor(), trial.graph.ports(trial.node())) : ScratchSizes();
+  const std::int64_t own = round_up(sizes.per_thread, alignment) * runner.count;
+  const Tensor memory = Tensor::uninitialised(DType::u8, {own + sizes.shared});
+  const std::span bytes(memory.data(), memory.byte_size());
+  std::ranges::fill(bytes, filling);
+  Workspace workspace(runner, bytes.subspan(own), bytes.first(own));
+  const auto* attached = registry.property<CpuKernel>(op);
+  (attached != nullptr ? attached->run : op.record().compute)(
+      op.descriptor(), std::span(raw).last(inputs.size()), std::span(raw).first(op.output_count()),
+      workspace);
+  return tensors;
+}
+
 class TemporaryFolder {
  public:
   TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tenon-XXXXXX") {
@@ -140,6 +168,25 @@ bool check_vectors(const Trial& trial) {
 bool check_backends(const Trial& trial) {
   check_on(trial.fixture.options.backends, trial);
   return !trial.fixture.options.backends.empty();
+}
+
+bool check_threads(const Trial& trial) {
+  if (body_of(trial.invocation.op, trial.invocation.registry) != Body::kernel ||
+      std::ranges::any_of(trial.expected, std::logical_not{}, &Tensor::size)) {
+    return false;
+  }
+  // Real threads would show a dependence on the order only by chance.
+  constexpr int threads = 3;
+  const auto backwards = [](const void* /*pool*/, std::int64_t tasks, const void* closure,
+                            TaskRunner::Task task) {
+    while (tasks-- > 0) task(closure, tasks, static_cast<int>(tasks % threads));
+  };
+  const Tensors alone = call_kernel(trial, {}, std::byte{0});
+  within([] { return "with other contents in its scratch space"; },
+         [&] { require_close(call_kernel(trial, {}, std::byte{0x3F}), alone, {}); });
+  within([] { return "on more threads, which run its tasks in another order"; },
+         [&] { require_close(call_kernel(trial, {threads, nullptr, backwards}, {}), alone, {}); });
+  return true;
 }
 
 bool check_file(const Trial& trial) {

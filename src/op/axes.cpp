@@ -23,15 +23,6 @@ bool all_have_ranks(const Ports& ports) {
   return ports.inputs_have_ranks();
 }
 
-/// Returns the axes of input 0 that the attribute in `axis_roles` names.
-Ints named_axes(const Op& op, const Ports& ports) {
-  const AttributeValue value = op.attribute(op.record().along.attribute);
-  const auto* one = std::get_if<std::int64_t>(&value);
-  return resolve_axes(ports.input(0), one != nullptr
-                                          ? Ints{*one}
-                                          : Ints::from(std::get<std::vector<std::int64_t>>(value)));
-}
-
 AxisMap elementwise_map(const Ports& ports) {
   AxisMap map;
   const Ints labels = map.add(AxisRole::broadcast, ports.output(0).rank());
@@ -86,6 +77,14 @@ bool declares_positions(const Signature& sig) {
 }
 
 }  // namespace
+
+Ints named_axes(const Op& op, const Ports& ports) {
+  const AttributeValue value = op.attribute(op.record().along.attribute);
+  const auto* one = std::get_if<std::int64_t>(&value);
+  return resolve_axes(ports.input(0), one != nullptr
+                                          ? Ints{*one}
+                                          : Ints::from(std::get<std::vector<std::int64_t>>(value)));
+}
 
 std::optional<AxisMap> axis_map(const Op& op, const Ports& ports) {
   const OpRecord& record = op.record();

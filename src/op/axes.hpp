@@ -7,6 +7,9 @@
 
 namespace tenon::detail {
 
+/// Returns the axes of input 0 that the attribute in `axis_roles` names.
+Ints named_axes(const Op& op, const Ports& ports);
+
 /// Returns the labels of a node's axes, or nothing if its operator declares none or a rank is
 /// unknown.
 std::optional<AxisMap> axis_map(const Op& op, const Ports& ports);

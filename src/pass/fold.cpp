@@ -129,7 +129,7 @@ class ConstantFolder {
       if (std::optional<Graph> parts =
               detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
-        return inline_graph(detail::expand_and_widen(*std::move(parts), shared_.keeps), node,
+        return inline_graph(detail::expand_and_widen(prune(*std::move(parts)), shared_.keeps), node,
                             inputs);
       }
     }

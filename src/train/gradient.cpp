@@ -1,6 +1,5 @@
 #include <tenon/train/gradient.hpp>
 
-#include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "train/lookup.hpp"
@@ -12,21 +11,6 @@ namespace {
 
 using Values = std::vector<AnyValue>;
 
-/// The backward graph follows the forward one, and must not have layouts chosen for it.
-class WithoutReorders {
- public:
-  explicit WithoutReorders(Graph& graph) : graph_(graph), before_(graph.reorders_automatically()) {
-    graph.reorder_automatically(false);
-  }
-  WithoutReorders(const WithoutReorders&) = delete;
-  WithoutReorders& operator=(const WithoutReorders&) = delete;
-  ~WithoutReorders() { graph_.reorder_automatically(before_); }
-
- private:
-  Graph& graph_;
-  bool before_;
-};
-
 void check_request(const Values& ys, const Values& xs, const GradientOptions& options) {
   require(
       !ys.empty(),
@@ -34,12 +18,7 @@ void check_request(const Values& ys, const Values& xs, const GradientOptions& op
   require(options.heads.empty() || options.heads.size() == ys.size(), "there are ",
           options.heads.size(), " head gradients for ", ys.size(), " values");
   for (const Values* values : {&ys, &xs, &options.heads}) {
-    for (const AnyValue& value : *values) {
-      require(static_cast<bool>(value), "a gradient was asked for with an empty value");
-      require(&value.graph() == &ys[0].graph(), "a value of another graph cannot be used here");
-      require(detail::is_differentiable(value.type()), value.node(), " gives ", value.type(),
-              ", which has no gradient");
-    }
+    detail::check_differentiable(*values, ys[0]);
   }
   const std::vector<bool> is_used = detail::ancestors(ys[0].graph(), ys);
   for (const AnyValue& x : xs) {
@@ -81,21 +60,17 @@ Values detail::gradients_or_none(const Values& ys, const Values& xs,
              graph.refine(head.entry(), {ys[i].type().dtype, is_spread ? Shape() : ys[i].shape()});
            });
   }
-  // A composition that takes gradients inside `compile` has expressions for its sizes. Those must
-  // not get into a postponed node.
-  const bool has_open_sizes = size_table_of(graph) != nullptr;
-  const auto is_ready = [&] { return has_open_sizes || is_settled(graph, ancestors(graph, ys)); };
-  if (!is_ready()) infer_graph(graph);
+  const bool is_ready = try_settle(graph, ys);
 
   GradientOptions complete = options;
   for (std::size_t i = options.heads.size(); i < ys.size(); ++i) {
     complete.heads.push_back(ones_for(ys[i]));
   }
   try {
-    if (is_ready()) return swept_gradients(ys, xs, complete);
+    if (is_ready) return swept_gradients(ys, xs, complete);
   } catch (const NotKnown&) {
     // A size inside a composition or a loop depends on data.
-    if (has_open_sizes) throw;
+    if (size_table_of(graph)) throw;
   }
   require(!options.sum && !options.recompute.automatic && !options.recompute.nodes,
           "recomputation and sums of one's own need known shapes");

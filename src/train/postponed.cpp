@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include <tenon/ops/control.hpp>
 #include <tenon/ops/training.hpp>
 
 #include "graph/infer.hpp"
@@ -26,22 +27,46 @@ bool is_settled(const Graph& graph, const std::vector<bool>& nodes) {
   return true;
 }
 
+bool try_settle(Graph& graph, const std::vector<AnyValue>& values) {
+  if (size_table_of(graph) || is_settled(graph, ancestors(graph, values))) return true;
+  infer_graph(graph);
+  return is_settled(graph, ancestors(graph, values));
+}
+
+bool has_training_hooks(const Op& op, const Ports& /*ports*/) {
+  return op.record().gradient != nullptr || op.record().in_training != nullptr;
+}
+
 Graph settled(Graph graph) {
   infer_graph(graph);
   if (!size_table_of(graph) && is_settled(graph, std::vector(graph.size(), true))) return graph;
-  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph),
-                   [](const Op& op, const Ports&) {
-                     return op.record().gradient != nullptr || op.record().in_training != nullptr;
-                   });
+  return fold_with(evaluator_on(cpu({.threads = 1})), std::move(graph), has_training_hooks);
 }
 
 Graph settled_part(Graph part, const Graph& outer) {
   return size_table_of(outer) ? std::move(part) : settled(std::move(part));
 }
 
-std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
-                                          const std::vector<AnyValue>& xs,
-                                          const std::vector<AnyValue>& heads) {
+Graph settled_for(const Subgraph& part, const std::vector<TensorType>& types, const Graph& outer) {
+  const std::shared_ptr<SizeTable> sizes = size_table_of(outer);
+  for (const TensorType& type : types) {
+    if (!type.dtype || !(sizes ? type.shape.has_extents() : type.shape.is_static())) {
+      throw NotKnown("the shape of an argument is not known");
+    }
+  }
+  Graph typed = specialise(part, Ports({types.begin(), types.end()}, {}));
+  set_size_table(typed, sizes);
+  return settled(std::move(typed));
+}
+
+std::vector<TensorType> types_of(const std::vector<AnyValue>& values) {
+  std::vector<TensorType> types(values.size());
+  std::ranges::transform(values, types.begin(), &AnyValue::type);
+  return types;
+}
+
+Subgraph forward_graph(const std::vector<AnyValue>& ys, const std::vector<AnyValue>& xs,
+                       std::vector<AnyValue>& arguments) {
   Graph& graph = ys[0].graph();
   std::vector<AnyValue> ends = ys;
   ends.insert(ends.end(), xs.begin(), xs.end());
@@ -51,7 +76,6 @@ std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
 
   // A node is copied into the forward graph, or else its outputs are passed in.
   Graph forward = blank_like(graph);
-  std::vector<AnyValue> arguments = heads;
   std::map<Entry, AnyValue> inside;
   std::vector<bool> is_active(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -62,8 +86,8 @@ std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
     is_active[id] = reads_active || makes_x.contains(id);
     require(!reads_active || can_repeat(graph, node), node,
             " cannot be run again, so a gradient through it needs known shapes");
-    const bool is_copied = reads_active || (!is_active[id] && can_repeat(graph, node) &&
-                                            (!node.is_leaf() || node.is_constant));
+    const bool is_given = (node.is_leaf() && !node.is_constant) || node.op.is<ops::Parameter>();
+    const bool is_copied = reads_active || (!is_active[id] && can_repeat(graph, node) && !is_given);
     std::vector<AnyValue> values;
     if (is_copied) {
       for (const Entry input : node.inputs) values.push_back(inside[{input.node, input.index}]);
@@ -77,8 +101,15 @@ std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
     for (int i = 0; i < std::ssize(values); ++i) inside[{id, i}] = values[i];
   }
   for (const AnyValue& end : ends) forward.output("", inside[end.entry()]);
-  const ops::Gradient op{std::make_shared<const Graph>(std::move(forward)),
-                         static_cast<int>(ys.size())};
+  return std::make_shared<const Graph>(std::move(forward));
+}
+
+std::vector<AnyValue> postponed_gradients(const std::vector<AnyValue>& ys,
+                                          const std::vector<AnyValue>& xs,
+                                          const std::vector<AnyValue>& heads) {
+  Graph& graph = ys[0].graph();
+  std::vector<AnyValue> arguments = heads;
+  const ops::Gradient op{forward_graph(ys, xs, arguments), static_cast<int>(ys.size())};
   return graph.values(graph.add_node(op, arguments));
 }
 
@@ -111,19 +142,8 @@ void Gradient::infer(Inference& types) const {
 
 std::vector<AnyValue> Gradient::compose(const std::vector<AnyValue>& arguments) const {
   Graph& graph = arguments[0].graph();
-  const std::shared_ptr<detail::SizeTable> sizes = detail::size_table_of(graph);
-  std::vector<std::optional<TensorType>> types;
-  for (const AnyValue& argument : arguments) {
-    const TensorType& type = argument.type();
-    if (!type.dtype || !(sizes ? type.shape.has_extents() : type.shape.is_static())) {
-      throw NotKnown("the shape of an argument is not known");
-    }
-    types.emplace_back(type);
-  }
-  Graph typed = detail::specialise(forward, Ports(types, {}));
-  detail::set_size_table(typed, sizes);
-  std::vector<AnyValue> ys =
-      detail::inline_graph(graph, detail::settled(std::move(typed)), arguments);
+  std::vector<AnyValue> ys = detail::inline_graph(
+      graph, detail::settled_for(forward, detail::types_of(arguments), graph), arguments);
   const std::vector<AnyValue> xs(ys.begin() + heads, ys.end());
   ys.resize(heads);
 

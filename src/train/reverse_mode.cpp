@@ -130,7 +130,7 @@ class ReverseMode {
       inputs.push_back({graph_.value(input), is_wanted});
     }
     if (std::ranges::none_of(inputs, &Backward::Input::is_wanted)) return;
-    require_extents(node);
+    require_extents(graph_, node);
     for (Backward::Input& input : inputs) input.value = mirror.value(input.value.entry());
     mirror.follow_inputs(id);
     std::vector<Backward::Output> outputs(node.outputs.size());
@@ -148,32 +148,7 @@ class ReverseMode {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].is_wanted && gradients[i]) contribute(node.inputs[i], gradients[i]);
     }
-    check_reads(node, first_added);
-    for (NodeId added = first_added; added < graph_.size(); ++added) {
-      const auto* copy = graph_[added].op.as<ops::Copy>();
-      graph_.place(added, copy != nullptr ? copy->device : node.device);
-    }
-  }
-
-  /// A rule would take an unknown size for one that is not 1.
-  void require_extents(const Node& node) const {
-    const auto check = [](const TensorType& type) {
-      if (!type.shape.has_extents()) throw NotKnown(concat("shape ", type.shape, " is not known"));
-    };
-    for (const Entry input : node.inputs) {
-      if (input) check(graph_.type(input));
-    }
-    std::ranges::for_each(node.outputs, check);
-  }
-
-  /// The nodes from `first_added` on must find in each variable what `node` found there.
-  void check_reads(const Node& node, NodeId first_added) const {
-    for (const Entry input : node.inputs) {
-      if (input.version == graph_.version(input.node)) continue;
-      const bool is_read_again = graph_.readers({input.node}).back().node >= first_added;
-      require(!is_read_again, graph_[input.node],
-              " has been written since; let this node read an Identity of it");
-    }
+    finish_rule(graph_, node, first_added);
   }
 
   Graph& graph_;
@@ -231,6 +206,38 @@ bool is_pure(const Node& node) {
 bool can_repeat(const Graph& graph, const Node& node) {
   const auto is_current = [&](Entry input) { return input.version == graph.version(input.node); };
   return !node.has_effects() && std::ranges::all_of(node.inputs, is_current);
+}
+
+void require_extents(const Graph& graph, const Node& node) {
+  const auto check = [](const TensorType& type) {
+    if (!type.shape.has_extents()) throw NotKnown(concat("shape ", type.shape, " is not known"));
+  };
+  for (const Entry input : node.inputs) {
+    if (input) check(graph.type(input));
+  }
+  std::ranges::for_each(node.outputs, check);
+}
+
+void finish_rule(Graph& graph, const Node& node, NodeId first_added) {
+  for (const Entry input : node.inputs) {
+    if (input.version == graph.version(input.node)) continue;
+    const bool is_read_again = graph.readers({input.node}).back().node >= first_added;
+    require(!is_read_again, graph[input.node],
+            " has been written since; let this node read an Identity of it");
+  }
+  for (NodeId added = first_added; added < graph.size(); ++added) {
+    const auto* copy = graph[added].op.as<ops::Copy>();
+    graph.place(added, copy != nullptr ? copy->device : node.device);
+  }
+}
+
+void check_differentiable(const std::vector<AnyValue>& values, const AnyValue& peer) {
+  for (const AnyValue& value : values) {
+    require(static_cast<bool>(value), "a gradient was asked for with an empty value");
+    require(&value.graph() == &peer.graph(), "a value of another graph cannot be used here");
+    require(is_differentiable(value.type()), value.node(), " gives ", value.type(),
+            ", which has no gradient");
+  }
 }
 
 std::vector<AnyValue> walk_back(Graph& graph, const std::vector<AnyValue>& ys,

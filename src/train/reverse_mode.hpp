@@ -6,6 +6,22 @@
 
 namespace tenon::detail {
 
+/// A derived graph follows the one that it is derived from, and must not have layouts chosen for
+/// it.
+class WithoutReorders {
+ public:
+  explicit WithoutReorders(Graph& graph) : graph_(graph), before_(graph.reorders_automatically()) {
+    graph.reorder_automatically(false);
+  }
+  WithoutReorders(const WithoutReorders&) = delete;
+  WithoutReorders& operator=(const WithoutReorders&) = delete;
+  ~WithoutReorders() { graph_.reorder_automatically(before_); }
+
+ private:
+  Graph& graph_;
+  bool before_;
+};
+
 /// True if a tensor of this type can have a gradient, as far as is known.
 inline bool is_differentiable(const TensorType& type) {
   return !type.dtype || is_float(*type.dtype) || is_complex(*type.dtype);
@@ -25,6 +41,16 @@ bool is_pure(const Node& node);
 
 /// True if running the node again would give the same results, and change nothing.
 bool can_repeat(const Graph& graph, const Node& node);
+
+/// Throws unless each value is of `peer`'s graph, and can have a gradient.
+void check_differentiable(const std::vector<AnyValue>& values, const AnyValue& peer);
+
+/// Throws NotKnown if a port lacks a size, which a rule would take for one that is not 1.
+void require_extents(const Graph& graph, const Node& node);
+
+/// Puts the nodes that a rule has added for `node` on its device. Throws unless they find in each
+/// variable what `node` found there.
+void finish_rule(Graph& graph, const Node& node, NodeId first_added);
 
 /// Like `gradients`, but returns an empty value where the gradient is zero whatever the inputs are.
 std::vector<AnyValue> gradients_or_none(const std::vector<AnyValue>& ys,

@@ -93,10 +93,6 @@ Values from_formula(const Op& op, const Backward& node) {
 /// nodes as those of the forward pass.
 Values from_parts(const Graph& parts, const Backward& node, bool saves_memory) {
   Graph& graph = node.graph();
-  for (NodeId id = 0; id < parts.size(); ++id) {
-    require(is_pure(parts[id]), "it has no gradient, since its part ", parts[id],
-            " cannot be run again");
-  }
   Values arguments = inputs_of(node);
   std::erase_if(arguments, [](const AnyValue& argument) { return !argument; });
   const NodeId first = graph.size();
@@ -250,6 +246,20 @@ std::optional<Values> from_whole_gradients(const Op& op, const Backward& node, b
 
 }  // namespace
 
+Graph parts_to_differentiate(const Op& op, const Ports& ports, const Registry& registry) {
+  std::optional<Graph> expanded = expand(op, ports, registry);
+  if (!expanded) throw NotKnown("its parts depend on sizes that are not known");
+  const auto has_rule = [](const Op& part, const Ports&) {
+    return part.record().gradient != nullptr;
+  };
+  Graph parts = expand_and_widen(*std::move(expanded), has_rule);
+  for (NodeId id = 0; id < parts.size(); ++id) {
+    require(is_pure(parts[id]), "it has no gradient, since its part ", parts[id],
+            " cannot be run again");
+  }
+  return parts;
+}
+
 Values inputs_of(const Backward& node) {
   Values inputs(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) inputs[i] = node.input(i);
@@ -278,12 +288,8 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     }
     if (const auto* loop = op.as<ops::Loop>()) return loop_gradients(*loop, node, saves_memory);
     if (record.compose != nullptr) {
-      std::optional<Graph> parts = expand(op, ports_of(node), node.graph().registry());
-      if (!parts) throw NotKnown("its parts depend on sizes that are not known");
-      const auto has_rule = [](const Op& part, const Ports&) {
-        return part.record().gradient != nullptr;
-      };
-      return from_parts(expand_and_widen(*std::move(parts), has_rule), node, saves_memory);
+      return from_parts(parts_to_differentiate(op, ports_of(node), node.graph().registry()), node,
+                        saves_memory);
     }
   }
   for (auto& [value, gradient, has_gradient] : outputs) {

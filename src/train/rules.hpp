@@ -11,6 +11,9 @@ namespace tenon::detail {
 std::vector<AnyValue> input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
                                       std::vector<Backward::Output> outputs, bool saves_memory);
 
+/// Expands a composition, down to the parts that have rules of their own.
+Graph parts_to_differentiate(const Op& op, const Ports& ports, const Registry& registry);
+
 std::vector<AnyValue> inputs_of(const Backward& node);
 Ports ports_of(const Backward& node);
 

@@ -233,5 +233,34 @@ TEST_CASE("a benchmark counts the bytes and the arithmetic of one run") {
         6);
 }
 
+/// Takes the first row from each.
+struct Relative {
+  static constexpr auto sig =
+      signature({.name = "Relative", .inputs = {"x: f64[..., n]"}, .outputs = {"y: f64[..., n]"}});
+
+  void compute(const auto& x, auto& y) const {
+    for (std::size_t i = 0; i < x.size(); ++i) y.flat(i) = x.flat(i) - x.flat(i % x.shape().back());
+  }
+};
+
+TEST_CASE("it finds leading axes that are not independent") {
+  check_breaks(Law::vmap, "mapped over x", Relative{});
+}
+
+struct Clipping {
+  static constexpr auto sig =
+      signature({.name = "Clipping", .inputs = {"x: f64"}, .outputs = {"y: f64"}});
+
+  auto operator()(auto x) const { return x; }
+  static std::vector<AnyValue> gradient(const Backward& node) {
+    return {math::clamp(node.gradient(), -0.1, 0.1)};
+  }
+};
+
+TEST_CASE("it finds a gradient that is not linear, and so cannot be transposed") {
+  check_breaks(Law::jvp, "but the gradient gives", Clipping{},
+               {.skip = {Law::gradient, Law::second_gradient}});
+}
+
 }  // namespace
 }  // namespace tenon::test

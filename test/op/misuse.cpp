@@ -4,6 +4,7 @@
 
 #include <tenon/ops/operators.hpp>
 #include <tenon/pass/passes.hpp>
+#include <tenon/train/transforms.hpp>
 
 using namespace tenon;
 
@@ -118,6 +119,22 @@ void build(Graph& g, Value<float> x, [[maybe_unused]] Value<double> wide,
     g = (prune | fuse)(g);
 #elif MISUSE == 24  // (long) that a pass in between has outdated
     [[maybe_unused]] const auto pipeline = infer | plan_memory | fuse | Report{};
+#elif MISUSE == 60  // (long) inputs that share a type variable must have the same element type
+    math::max(x, wide);
+#elif MISUSE == 61  // the condition of math::where must be a value of bool
+    math::where(x, x, 0);
+#elif MISUSE == 62  // the lambda of formula() takes one auto argument for each value
+    x = formula([](float each) { return each; }, x);
+#elif MISUSE == 63  // formula() takes values of a graph
+    x = formula(std::plus{}, x, 1);
+#elif MISUSE == 64  // the values differ in type, so choose the result's
+    formula(std::plus{}, x, wide);
+#elif MISUSE == 65  // the lambda of repeat() takes each value of the state
+    repeat(3, std::tuple{x, x}, [](auto only) { return only; });
+#elif MISUSE == 66  // the lambda of repeat() must return each value of the next state
+    repeat(3, std::tuple{x, x}, [](auto old, auto u) { return old + u; });
+#elif MISUSE == 67  // the lambda of vmap() takes one argument for each value
+    x = vmap([](auto a, auto b) { return a + b; }, x);
 #else
     x = g.add(Shift{}, g.add(Scale{}, x));
     g.output("y", g.add<double>(Convert{}, g.add<Scale{.factor = 2}>(x)) + wide);

@@ -2,46 +2,42 @@
 
 #include "support/allocations.hpp"
 #include "support/onnx_writer.hpp"
+#include "support/subgraph.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
 namespace {
 
 using namespace ops;
-using Values = std::vector<AnyValue>;
 
 Tensor integer(std::int64_t value) { return Tensor::scalar(value); }
-
-/// A graph of `count` untyped inputs.
-Subgraph subgraph(int count, const std::function<Values(Graph&, const Values&)>& build) {
-  Graph g;
-  Values inputs(count);
-  for (int i = 0; i < count; ++i) inputs[i] = g.input(std::to_string(i), {});
-  for (const AnyValue& output : build(g, inputs)) g.output("", output);
-  return std::make_shared<const Graph>(std::move(g));
-}
-
-AnyValue yes(Graph& g) { return g.constant(Tensor::scalar(true)); }
 
 /// A Loop that carries the input x. Without a limit here, that is an input too.
 Graph looping(const Subgraph& body, const Shape& shape, const Tensor& limit = {}) {
   Graph g;
   const AnyValue x = g.input<float>("x", shape);
   const AnyValue most = limit ? g.constant(limit) : g.input<std::int64_t>("limit", {});
-  for (const AnyValue& y : g.values(g.add_node(Loop{body, 1}, {yes(g), most, x}))) g.output("", y);
+  for (const AnyValue& y : g.values(g.add_node(Loop{body, 1}, {always(g), most, x})))
+    g.output("", y);
   return g;
 }
 
-/// Adds the iteration's number, and stacks what it had.
-Subgraph accumulating() {
-  return subgraph(2, [](Graph& g, const Values& in) {
-    return Values{yes(g), in[1] + g.add<float>(Cast{}, in[0]), in[1]};
-  });
+/// Adds the step's number to the input x, and stacks what it had. Without a count here, that is an
+/// input too.
+Graph accumulating(const Shape& shape, const Tensor& count = {}) {
+  Graph g;
+  const AnyValue x = g.input<float>("x", shape);
+  const auto [last, earlier] =
+      repeat(count ? g.constant(count) : g.input<std::int64_t>("count", {}), x,
+             [](auto sum, auto step) { return std::tuple{sum + cast<float>(step), sum}; });
+  g.output("", last);
+  g.output("", earlier);
+  return g;
 }
 
 TEST_CASE("a loop comes back from ONNX") {
   const Folder folder;
-  const Graph g = looping(accumulating(), {2});
+  const Graph g = accumulating({2});
   save_onnx(g, folder / "loop.onnx");
   const Tensors inputs{floats({2}, {1, 2}), Tensor::scalar<std::int64_t>(3)};
   CHECK(Model(load_onnx(folder / "loop.onnx")).run(inputs) == Model(g).run(inputs));
@@ -67,7 +63,7 @@ TEST_CASE("a loop runs until its limit or its condition, in one program that all
 
 TEST_CASE("a loop of known length is unrolled if it is short, and gives the same either way") {
   for (const std::int64_t trips : {0, 3, 500}) {
-    const Graph g = looping(accumulating(), {1}, integer(trips));
+    const Graph g = accumulating({1}, integer(trips));
     CHECK((outline(optimise(g)).find("Loop") != std::string::npos) == (trips == 500));
     std::vector<float> sums{5};
     for (int i = 0; i < trips; ++i) sums.push_back(sums.back() + static_cast<float>(i));
@@ -75,21 +71,15 @@ TEST_CASE("a loop of known length is unrolled if it is short, and gives the same
                            floats({trips, 1}, {sums.begin(), sums.end() - 1})};
     CHECK(run(g, {floats({1}, {5})}) == expected);
     CHECK(run_reference(g, {floats({1}, {5})}) == expected);
-    CHECK(Model(looping(accumulating(), {"n"})).run({floats({1}, {5}), integer(trips)}) ==
-          expected);
+    CHECK(Model(accumulating({"n"})).run({floats({1}, {5}), integer(trips)}) == expected);
   }
 }
 
 TEST_CASE("a body follows a size of the graph around it that none of its own inputs has") {
-  const Subgraph adding = subgraph(3, [](Graph& g, const Values& in) {
-    return Values{yes(g), in[1] + g.add<float>(Cast{}, in[2])};
-  });
   Graph g;
-  const AnyValue length = g.add(ShapeOf{}, g.input<float>("x", {"n"}));
-  const AnyValue most = g.input<std::int64_t>("limit", {});
-  g.output(
-      "",
-      g.value({g.add_node(Loop{adding, 1}, {yes(g), most, g.constant(floats({1}, {0})), length})}));
+  const AnyValue size = g.add(ShapeOf{}, g.input<float>("x", {"n"}));
+  const auto step = [&](auto sum, auto number) { return sum + cast<float>(size + 0 * number); };
+  g.output("", repeat(g.input<std::int64_t>("limit", {}), g.constant(floats({1}, {0})), step));
   Context context(compile(g));
   for (const std::int64_t n : {3, 5, 0, 3}) {
     const Tensors inputs{Tensor(DType::f32, {n}), integer(4)};
@@ -98,25 +88,25 @@ TEST_CASE("a body follows a size of the graph around it that none of its own inp
 }
 
 TEST_CASE("a loop past the limit on trips is refused, and its context goes on working") {
-  Context context(compile(looping(accumulating(), {"n"})));
+  Context context(compile(accumulating({"n"})));
   CHECK_ERROR(context.run({floats({1}, {5}), integer(1LL << 40)}), "loop_trips");
   CHECK(context.run({floats({1}, {5}), integer(3)})[0] == floats({1}, {8}));
 }
 
 TEST_CASE("carried values may swap places") {
-  const Loop swap{
-      subgraph(3, [](Graph& g, const Values& in) { return Values{yes(g), in[2], in[1]}; }), 2};
   Graph g;
-  const Values inputs{yes(g), g.input<std::int64_t>("limit", {}), g.constant(floats({}, {1})),
-                      g.constant(floats({}, {2}))};
-  for (const AnyValue& y : g.values(g.add_node(swap, inputs))) g.output("", y);
+  const std::tuple start{g.constant(floats({}, {1})), g.constant(floats({}, {2}))};
+  const auto [first, second] = repeat(g.input<std::int64_t>("limit", {}), start,
+                                      [](auto a, auto b) { return std::tuple{b, a}; });
+  g.output("", first);
+  g.output("", second);
   CHECK(run(g, {integer(3)}) == Tensors{floats({}, {2}), floats({}, {1})});
 }
 
 TEST_CASE("a carried value may grow, but what is stacked may not") {
   const auto growing = [](bool stacks) {
     return subgraph(2, [=](Graph& g, const Values& in) {
-      Values results{yes(g), g.add(Concat{}, in[1], in[1])};
+      Values results{always(g), g.add(Concat{}, in[1], in[1])};
       if (stacks) results.push_back(in[1]);
       return results;
     });

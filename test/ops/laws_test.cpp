@@ -15,9 +15,9 @@ using namespace ops;
 
 TEST_CASE("every built-in operator is documented, and is a formula or has an example") {
   // These have no body to check, or have tests of their own.
-  std::set<std::string_view> covered{"Input",   "Constant", "Variable", "Fail",
-                                     "Entropy", "History",  "BitCast",  "Range",
-                                     "NonZero", "Compress", "Unique",   "NonMaxSuppression"};
+  std::set<std::string_view> covered{
+      "Input", "Constant", "Variable", "Fail",   "Entropy",           "History",  "BitCast",
+      "Range", "NonZero",  "Compress", "Unique", "NonMaxSuppression", "Parameter"};
   for (const Subject& subject : subjects()) covered.insert(subject.op.name());
   for (const Op& op : Registry(builtins).all()) {
     INFO(std::string(op.name()));
@@ -39,8 +39,10 @@ TEST_CASE("every built-in operator obeys the laws") {
         std::ranges::any_of(op.sig().outputs, takes_reals) && options.skip.empty()) {
       CHECK(report.passed.contains(Law::second_gradient));
     }
+    if (report.passed.contains(Law::gradient)) CHECK(report.passed.contains(Law::jvp));
   }
   CHECK(totals[Law::axes] > 25);
+  CHECK(totals[Law::vmap] > 200);
   CHECK(totals[Law::in_place] > 50);
 }
 

@@ -65,7 +65,13 @@ std::vector<Subject> holders_of_graphs() {
   const Op postponed = found_in<Gradient>(infer_from({.inputs = {{DType::f64, {5}}}})(
                                               gradient({.takes_heads = true})(unsized)))
                            .op;
+  Graph mapped;
+  const AnyValue x = mapped.input<double>("x", {"n"});
+  mapped.output("y", jvp({math::sin(x)}, {x}, {vmap([](auto each) { return each * each; }, x)})[0]);
+  mapped = infer_from({.inputs = {{DType::f64, {5}}}})(mapped);
   return {found_in<If>(choice),
+          found_in<Jvp>(mapped),
+          found_in<Vmap>(mapped),
           found_in<Fused>(fuse(infer(waves))),
           found_in<Tiled>(passes::Tile{200, 200}(infer(waves))),
           {postponed, {.samples = {{{5}, {5}}}, .takes = [](const DTypes& dtypes) {

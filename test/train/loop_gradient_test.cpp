@@ -1,22 +1,12 @@
 /// Gradients of loops, scans and recurrent layers.
 
+#include "support/subgraph.hpp"
 #include "train/at_sizes.hpp"
 
 namespace tenon::test {
 namespace {
 
 using namespace ops;
-using Values = std::vector<AnyValue>;
-
-Subgraph body_of(int count, const std::function<Values(Graph&, const Values&)>& build) {
-  Graph g;
-  Values inputs(count);
-  for (int i = 0; i < count; ++i) inputs[i] = g.input(std::to_string(i), {});
-  for (const AnyValue& output : build(g, inputs)) g.output("", output);
-  return std::make_shared<const Graph>(std::move(g));
-}
-
-AnyValue always(Graph& g) { return g.constant(Tensor::scalar(true)); }
 
 void output_all(Graph& g, NodeId id) {
   for (const AnyValue& y : g.values(id)) g.output("y" + std::to_string(g.outputs().size()), y);
@@ -25,7 +15,7 @@ void output_all(Graph& g, NodeId id) {
 /// state = tanh(state w + a b), where the sequence a is read forwards, and b backwards along
 /// axis 1.
 Graph scanning(const Dim& length) {
-  const Subgraph step = body_of(4, [](Graph& g, const Values& in) {
+  const Subgraph step = subgraph(4, [](Graph& g, const Values& in) {
     const AnyValue state = g.add(Tanh{}, g.add(MatMul{}, in[0], in[3]) + in[1] * in[2]);
     return Values{state, state * in[1]};
   });
@@ -66,12 +56,11 @@ TEST_CASE("a loop that keeps few of its steps has the same gradients") {
 }
 
 TEST_CASE("a loop keeps about the square root of its steps once they are large") {
-  const Subgraph step =
-      body_of(2, [](Graph& g, const Values& in) { return Values{g.add(Sin{}, in[0] + in[1])}; });
-  const auto summing = [&](const Dim& length) {
+  const auto summing = [](const Dim& steps) {
     Graph g;
-    const Values inputs{g.input<double>("state", {1024}), g.input<double>("x", {length})};
-    output_all(g, g.add_node(ops::Scan{step, 1}, inputs));
+    const AnyValue start = g.input<double>("state", {1024});
+    const AnyValue x = g.input<double>("x", {steps});
+    g.output("y", repeat(length(x), start, [&](auto u, auto t) { return math::sin(u + x[t]); }));
     return gradient()(g);
   };
   // All the steps would take 8 KiB each.
@@ -88,7 +77,7 @@ TEST_CASE("a loop keeps about the square root of its steps once they are large")
 
 TEST_CASE("a loop that stops on its data has gradients") {
   // x is multiplied by w until it passes 100.
-  const Subgraph step = body_of(3, [](Graph& g, const Values& in) {
+  const Subgraph step = subgraph(3, [](Graph& g, const Values& in) {
     const AnyValue next = in[1] * in[2];
     return Values{next < g.constant(doubles({100})), next};
   });
@@ -111,26 +100,19 @@ TEST_CASE("a loop that stops on its data has gradients") {
 }
 
 TEST_CASE("a loop's lookups, slices and inner loops have gradients") {
-  const Subgraph inner = body_of(
-      3, [](Graph& g, const Values& in) { return Values{always(g), g.add(Sin{}, in[1] + in[2])}; });
-  const Subgraph step = body_of(4, [&](Graph& g, const Values& in) {
-    const AnyValue row = g.add(Gather{}, in[2], g.add(Gather{}, in[3], in[0]));
-    const AnyValue first = g.add(Unsqueeze{{0}}, g.add(Gather{}, in[3], in[0]));
-    const Op slice = Op(Slice{.axes = {0}}).deferring("starts").deferring("ends");
-    const AnyValue head =
-        g.add(ReduceSum{{0}, false},
-              g.value({g.add_node(
-                  slice, {in[2], first, first + g.constant(Tensor::scalar<std::int64_t>(2))})}));
-    const AnyValue trips = g.constant(Tensor::scalar<std::int64_t>(40));
-    return Values{always(g),
-                  g.value({g.add_node(Loop{inner, 1}, {always(g), trips, in[1] * head, row})})};
-  });
   Graph g;
-  const AnyValue state = g.input<double>("state", {2});
+  const AnyValue start = g.input<double>("state", {2});
   const AnyValue table = g.input<double>("table", {3, 2});
   const AnyValue tokens = g.input<std::int64_t>("tokens", {"n"});
-  output_all(
-      g, g.add_node(Loop{step, 1}, {always(g), g.add(ShapeOf{}, tokens), state, table, tokens}));
+  const auto step = [&](auto state, auto t) {
+    const AnyValue row = table[tokens[t]];
+    const AnyValue first = reshape(tokens[t], {1});
+    const Op slice = Op(Slice{.axes = {0}}).deferring("starts").deferring("ends");
+    const AnyValue head =
+        g.add(ReduceSum{{0}, false}, g.value({g.add_node(slice, {table, first, first + 2})}));
+    return repeat(40, state * head, [&](auto inner) { return math::sin(inner + row); });
+  };
+  g.output("y", repeat(length(tokens), start, step));
   const auto reading = [](const std::vector<std::int64_t>& ids) {
     return Tensors{seeded({2}), seeded({3, 2}), Tensor::of({std::ssize(ids)}, ids)};
   };
@@ -138,7 +120,7 @@ TEST_CASE("a loop's lookups, slices and inner loops have gradients") {
 }
 
 TEST_CASE("a carried value that grows has gradients") {
-  const Subgraph step = body_of(2, [](Graph& g, const Values& in) {
+  const Subgraph step = subgraph(2, [](Graph& g, const Values& in) {
     return Values{always(g), g.add(Concat{}, in[1], in[1] * in[1])};
   });
   Graph g;
@@ -150,13 +132,21 @@ TEST_CASE("a carried value that grows has gradients") {
 }
 
 TEST_CASE("the gradient of a weight keeps its digits over many steps") {
-  const Subgraph step = body_of(2, [](Graph& g, const Values& in) {
-    return Values{always(g), in[1] * g.constant(floats({}, {0.1F}))};
-  });
   Graph g;
-  const AnyValue trips = g.constant(Tensor::scalar<std::int64_t>(100'000));
-  output_all(g, g.add_node(Loop{step, 0}, {always(g), trips, g.input<float>("w", {1})}));
+  const AnyValue w = g.input<float>("w", {1});
+  const auto step = [&](auto scale) { return std::tuple{scale, scale * w}; };
+  g.output("y", std::get<1>(repeat(100'000, g.constant(floats({}, {0.1F})), step)));
   check_close({run(gradient()(g), {floats({1}, {1})})[1]}, {floats({1}, {10'000})}, 2e-7);
+}
+
+TEST_CASE("the gradient of a weight keeps its digits over many segments") {
+  Graph g;
+  const AnyValue w = g.input<float>("w", {1});
+  const auto step = [&](auto scale) { return std::tuple{scale, scale * w}; };
+  g.output("y", std::get<1>(repeat(60'000, g.constant(floats({}, {0.1F})), step)));
+  const passes::Gradient frugal{.recompute = {.automatic = true}};
+  // A segment has 245 steps, and each addition errs by at most 6e-8. One long sum errs by 6e-4.
+  check_close({run(frugal(g), {floats({1}, {1})})[1]}, {floats({1}, {6'000})}, 245 * 6e-8);
 }
 
 TEST_CASE("recurrent layers have gradients for any batch and length, in one plan") {

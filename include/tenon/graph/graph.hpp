@@ -18,6 +18,7 @@
 #include <tenon/op/traced.hpp>
 //
 #include <tenon/graph/backward.hpp>
+#include <tenon/graph/functions.hpp>
 #include <tenon/graph/graph_attributes.hpp>
 #include <tenon/graph/typing.hpp>
 #include <tenon/op/registry.hpp>

@@ -36,6 +36,10 @@ class AnyValue {
     return Value<T>(*this);
   }
 
+  /// Picks positions of the first axis, as `ops::Gather` does. A negative one counts from the end.
+  AnyValue operator[](const AnyValue& positions) const;
+  AnyValue operator[](std::int64_t position) const;
+
   /// Renames the node that computes it, as if it had been added under this name.
   AnyValue named(const std::string& name) const;
 
@@ -52,6 +56,11 @@ template <Element T>
 class Value : public AnyValue {
  public:
   Value() = default;
+
+  Value operator[](const AnyValue& positions) const {
+    return Value(AnyValue::operator[](positions));
+  }
+  Value operator[](std::int64_t position) const { return Value(AnyValue::operator[](position)); }
 
   Value named(const std::string& name) const { return Value(AnyValue::named(name)); }
 

@@ -22,12 +22,15 @@ enum class Law : std::uint8_t {
   types,
   vectors,
   backends,
+  threads,
   fusion,
   in_place,
   layout,
   axes,
   gradient,
   second_gradient,
+  jvp,
+  vmap,
   file
 };
 

@@ -5,6 +5,7 @@
 ///     auto operator()(auto x) const { return math::where(x > 0, x, math::expm1(x)); }
 ///
 /// Each works both on plain numbers and on the symbolic scalar that Tenon traces formulas with.
+/// On the values of a graph it adds a node: see `graph/functions.hpp`.
 
 #include <tenon/op/traced.hpp>
 
@@ -16,6 +17,8 @@ template <class T>
 TENON_FN T primitive(Primitive p, const T& a, const T& b = {}) {
   if constexpr (std::is_same_v<T, Traced>) {
     return Traced::record(p, a, b);
+  } else if constexpr (requires { a.graph(); }) {
+    return primitive_on_values(p, a, b);
   } else {
     return evaluate<T>(p, a, b);
   }

@@ -79,7 +79,15 @@ struct Fail {
   void infer(Inference& /*types*/) const { fail(reason); }
 };
 
-inline constexpr auto control = operators<Loop, Scan, Fail>;
+struct Parameter {
+  static constexpr auto sig = signature(
+      {.name = "Parameter",
+       .outputs = {"value: any"},
+       .doc = "What the lambda of repeat or vmap is called with. It never runs: the nodes "
+              "that read it are copied into a subgraph, and pruning drops the originals."});
+};
+
+inline constexpr auto control = operators<Loop, Scan, Fail, Parameter>;
 
 }  // namespace ops
 

@@ -10,9 +10,6 @@
 namespace tenon {
 namespace detail {
 
-template <class T>
-concept GraphValue = std::derived_from<T, AnyValue>;
-
 template <class A, class B>
 concept Operands = (GraphValue<A> && (GraphValue<B> || Number<B>)) || (Number<A> && GraphValue<B>);
 

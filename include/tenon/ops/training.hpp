@@ -1,7 +1,7 @@
 #pragma once
 
-/// The operators that the passes in `train/` add to a graph: optimiser steps, and postponed
-/// gradients.
+/// The operators that the passes in `train/` add to a graph: optimiser steps, and transforms
+/// that wait for shapes.
 
 #include <tenon/graph/graph.hpp>
 
@@ -67,7 +67,46 @@ struct Gradient {
   std::vector<AnyValue> compose(const std::vector<AnyValue>& arguments) const;
 };
 
-inline constexpr auto training = operators<SgdUpdate, AdamUpdate, Gradient>;
+struct Jvp {
+  static constexpr auto sig = signature(
+      {.name = "Jvp",
+       .inputs = {"arguments...: any // A tangent for each x, then the inputs of forward."},
+       .outputs = {"tangents...: any"},
+       .doc = "Forward derivatives that wait for shapes to be known, and are then replaced by "
+              "their parts."});
+  Subgraph forward{};
+  int tangents = 1;
+  static constexpr auto attrs =
+      fields(field("forward", &Jvp::forward, {.doc = "Its outputs are the ys, then the xs."}),
+             field("tangents", &Jvp::tangents, {.min = 1, .doc = "The number of xs."}));
+
+  int input_count() const;
+  int output_count() const;
+  void infer(Inference& types) const;
+  std::vector<AnyValue> compose(const std::vector<AnyValue>& arguments) const;
+};
+
+struct Vmap {
+  static constexpr auto sig =
+      signature({.name = "Vmap",
+                 .inputs = {"arguments...: any"},
+                 .outputs = {"results...: any"},
+                 .doc = "Runs a graph for each position of a new first axis. Its parts work on all "
+                        "positions at once."});
+  Subgraph body{};
+  int mapped = 1;
+  static constexpr auto attrs =
+      fields(field("body", &Vmap::body),
+             field("mapped", &Vmap::mapped,
+                   {.min = 1, .doc = "How many of the first arguments have that axis."}));
+
+  int input_count() const;
+  int output_count() const;
+  void infer(Inference& types) const;
+  std::vector<AnyValue> compose(const std::vector<AnyValue>& arguments) const;
+};
+
+inline constexpr auto training = operators<SgdUpdate, AdamUpdate, Gradient, Jvp, Vmap>;
 
 }  // namespace ops
 

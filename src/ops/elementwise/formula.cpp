@@ -56,20 +56,9 @@ bool is_implicit_cast(const Graph& graph, const Node& node) {
          are_half_and_f32(graph.type(node.inputs[0]), node.outputs[0]);
 }
 
-AnyValue cast(const AnyValue& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  const Op op = are_half_and_f32(x.type(), {dtype}) ? implicit_cast(dtype)
-                                                    : Op(ops::Cast{}).with_types({dtype});
-  return x.graph().value({x.graph().add_node(op, {x})});
-}
-
 AnyValue add_view(const AnyValue& x, const Shape& shape) {
   if (shape.is_static()) return x.graph().add(ops::Reshape{shape.sizes()}, x);
   return x.graph().add(View{with_extents(shape)}, x);
-}
-
-AnyValue reshape(const AnyValue& x, const Shape& shape) {
-  return same_sizes(with_extents(x.shape()), shape) ? x : add_view(x, shape);
 }
 
 AnyValue transpose(const AnyValue& x, const Ints& order) {
@@ -114,4 +103,23 @@ AnyValue move_axis(const AnyValue& x, std::int64_t from, std::int64_t to) {
 }
 
 }  // namespace detail
+
+AnyValue cast(const AnyValue& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  const Op op = detail::are_half_and_f32(x.type(), {dtype}) ? detail::implicit_cast(dtype)
+                                                            : Op(ops::Cast{}).with_types({dtype});
+  return x.graph().value({x.graph().add_node(op, {x})});
+}
+
+AnyValue reshape(const AnyValue& x, const Shape& shape) {
+  return same_sizes(detail::with_extents(x.shape()), shape) ? x : detail::add_view(x, shape);
+}
+
+AnyValue reshape(const AnyValue& x, std::initializer_list<std::int64_t> sizes) {
+  const Ints shape = Ints::from(sizes);
+  return x.shape().is_static() && x.shape().sizes() == shape
+             ? x
+             : x.graph().add(ops::Reshape{shape}, x);
+}
+
 }  // namespace tenon

@@ -1,26 +1,14 @@
 #pragma once
 
-/// Expressions on graph values as single Formula nodes, for rules and compositions.
-
-#include <span>
+/// What rules and compositions use beside the public functions of `graph/functions.hpp`.
 
 #include <tenon/ops/structural.hpp>
 
 namespace tenon::detail {
 
-/// `result` reads `values` as its traced inputs. Those that it does not read are not connected.
-AnyValue add_formula(Graph& graph, DType dtype, const Traced& result,
-                     std::span<const AnyValue> values);
-
-/// `body(values...)` at every position, as the type of the first value.
-template <class Body, class... Rest>
-AnyValue formula(const Body& body, const AnyValue& first, const Rest&... rest) {
-  const std::array<AnyValue, 1 + sizeof...(Rest)> values{first, rest...};
-  return [&]<std::size_t... I>(std::index_sequence<I...>) {
-    return add_formula(first.graph(), first.dtype(), body(Traced::input(I, values[I].dtype())...),
-                       values);
-  }(std::make_index_sequence<1 + sizeof...(Rest)>{});
-}
+using tenon::cast;
+using tenon::formula;
+using tenon::reshape;
 
 inline bool is_half(const TensorType& type) {
   return type.dtype == DType::f16 || type.dtype == DType::bf16;
@@ -36,9 +24,6 @@ AnyValue add_view(const AnyValue& x, const Shape& shape);
 
 // Each of these returns x itself if there is nothing to do.
 
-/// Between f32 and a half type, it is an implicit cast.
-AnyValue cast(const AnyValue& x, DType dtype);
-AnyValue reshape(const AnyValue& x, const Shape& shape);
 AnyValue transpose(const AnyValue& x, const Ints& order);
 AnyValue expand_to(const AnyValue& x, const Shape& shape);
 
