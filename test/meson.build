@@ -100,7 +100,7 @@ unit_tests = {
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
-  'op': ['descriptor', 'formula', 'registry', 'shadowing'],
+  'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
   'op/loops': ['bodies', 'fusion', 'indexed', 'random'],
   'ops': [
     'accuracy',
@@ -108,9 +108,11 @@ unit_tests = {
     'control',
     'einsum',
     'extremes',
+    'functions',
     'indexing',
     'laws',
     'pooling',
+    'repeat',
     'selection',
     'sequences',
     'signal',
@@ -120,7 +122,7 @@ unit_tests = {
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'generator', 'large', 'open_sizes', 'preparing', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
-  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training'],
+  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
 joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'op/loops': 'op', 'random/oracle': 'op', 'train': 'pass'}

@@ -1,4 +1,4 @@
-// Tests each operator of these headers with one call, and times one with another.
+// Tests each example of an operator with one call, and times one with another.
 
 #include <iostream>
 
@@ -7,6 +7,7 @@
 
 #include "alibi_attention.hpp"
 #include "four_forms.hpp"
+#include "threaded_kernel.hpp"
 
 using namespace example;
 
@@ -21,7 +22,8 @@ int main() try {
                             check_operator(Moments{.axis = 1}, {.samples = {{{2, 6, 3}}}}),
                             check_operator(RunningSum{}),
                             check_operator(Peak{.stride = 2}),
-                            check_operator(AlibiAttention{.cap = 2})};
+                            check_operator(AlibiAttention{.cap = 2}),
+                            check_operator(Median{})};
   for (const CheckReport& report : reports) std::cout << to_string(report);
 
   std::cout << to_string(benchmark_operator(Elu{}, {.seconds = 0.1})) << '\n';

@@ -5,6 +5,7 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/pass/passes.hpp>
+#include <tenon/train/transforms.hpp>
 
 using namespace tenon;
 
@@ -66,34 +67,34 @@ struct Shift {
 
 #if MISUSE == 26  // element() must be a const template that takes the index
   auto element(auto x) const { return x(0); }
-#elif MISUSE == 60  // element() must return a value for each output
+#elif MISUSE == 50  // element() must return a value for each output
   auto element(auto index, auto x) const { return std::tuple{x(index[0]), 1}; }
-#elif MISUSE == 61  // (long) declare it as math::Scalar
+#elif MISUSE == 51  // (long) declare it as math::Scalar
   auto element(auto index, auto x) const {
     double total = 0;
     total += x(index[0]);
     return total;
 }
-#elif MISUSE == 62  // (long) or math::sum for a loop
+#elif MISUSE == 52  // (long) or math::sum for a loop
   auto element(auto index, auto x) const {
     math::Scalar total = 0;
     for (int k = 0; k <= index[0]; ++k) total += x(k);
     return total;
 }
-#elif MISUSE == 63  // (long) a reduction takes a range and a lambda of one `auto` position
+#elif MISUSE == 53  // (long) a reduction takes a range and a lambda of one `auto` position
   auto element(auto /*index*/, auto x) const {
     return math::sum(x.extent(0), [&](int k) {
     return x(k); });
 }
-#elif MISUSE == 64  // (long) a step must give a carry like the initial one
+#elif MISUSE == 54  // (long) a step must give a carry like the initial one
   auto element(auto index, auto x) const {
     return math::scan(index[0], 0, [&](auto h) {
     return h + x.row(); });
 }
-#elif MISUSE == 65  // scatter() must be a const template that takes one argument for each input
+#elif MISUSE == 55  // scatter() must be a const template that takes one argument for each input
   void scatter(auto x) const { (void)x;
 }
-#elif MISUSE == 66  // (long) scatter() can only add to an output
+#elif MISUSE == 56  // (long) scatter() can only add to an output
   void scatter(auto x, auto y) const { y(0) = x(0);
 }
 #else
@@ -154,6 +155,22 @@ void build(Graph& g, Value<float> x, [[maybe_unused]] Value<double> wide,
     attend(x, x, x, {.score = [](auto s, auto at, auto slopes) { return s + slopes(at.head); }});
 #elif MISUSE == 41  // a mask is a generic lambda of the position, and each tensor
     attend(x, x, x, {.mask = [](int query, int key) { return key <= query; }});
+#elif MISUSE == 60  // (long) inputs that share a type variable must have the same element type
+    math::max(x, wide);
+#elif MISUSE == 61  // the condition of math::where must be a value of bool
+    math::where(x, x, 0);
+#elif MISUSE == 62  // the lambda of formula() takes one auto argument for each value
+    x = formula([](float each) { return each; }, x);
+#elif MISUSE == 63  // formula() takes values of a graph
+    x = formula(std::plus{}, x, 1);
+#elif MISUSE == 64  // the values differ in type, so choose the result's
+    formula(std::plus{}, x, wide);
+#elif MISUSE == 65  // the lambda of repeat() takes each value of the state
+    repeat(3, std::tuple{x, x}, [](auto only) { return only; });
+#elif MISUSE == 66  // the lambda of repeat() must return each value of the next state
+    repeat(3, std::tuple{x, x}, [](auto old, auto u) { return old + u; });
+#elif MISUSE == 67  // the lambda of vmap() takes one argument for each value
+    x = vmap([](auto a, auto b) { return a + b; }, x);
 #else
     x = g.add(Shift{}, g.add(Scale{}, x));
     g.output("y", g.add<double>(Convert{}, g.add<Scale{.factor = 2}>(x)) + wide);
