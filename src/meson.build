@@ -166,6 +166,7 @@ planning_sources = {
     'compile',
     'cuda',
     'disagreement',
+    'guards',
     'lower',
     'machine',
     'model',
@@ -193,6 +194,7 @@ planning_sources = {
 # These loop over elements, or are part of a run.
 hot_sources = files(
   'core/list.cpp',
+  'core/recycler.cpp',
   'core/shape.cpp',
   'core/tensor.cpp',
   # Compiled for size, Boost's search would need a static initialiser.

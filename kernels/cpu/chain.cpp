@@ -163,7 +163,7 @@ class Chain {
   }
 
   Workers workers_;
-  std::vector<Link> links_;
+  RecycledVector<Link> links_;
   std::int64_t images_ = 0;
   /// The buffer of the first intermediate.
   int first_band_ = 1;

@@ -44,9 +44,9 @@ Window::Triple phase_counts(const ConvTransposeCall& call) {
   return counts;
 }
 
-std::vector<Phase> phases_of(const ConvTransposeCall& call) {
+RecycledVector<Phase> phases_of(const ConvTransposeCall& call) {
   const Window::Triple counts = phase_counts(call);
-  std::vector<Phase> phases;
+  RecycledVector<Phase> phases;
   for (std::int64_t d = 0; d < counts[0]; ++d) {
     for (std::int64_t h = 0; h < counts[1]; ++h) {
       for (std::int64_t w = 0; w < counts[2]; ++w)
@@ -104,14 +104,14 @@ bool is_tuned(const ConvTransposeCall& call) {
 
 Step prepare(const ConvTransposeCall& call, const Target& target, Scratch& scratch) {
   const ConvTransposeCall merged = with_width_in_channels(call);
-  std::vector<Phase> phases = phases_of(merged);
+  RecycledVector<Phase> phases = phases_of(merged);
   const bool has_gaps =
       std::erase_if(phases, [](const Phase& p) { return p.taps.size() == 0; }) > 0;
   if (phases.size() == 1 && !has_gaps) {
     return convolve(merged, phases[0], merged.y, call.epilogue, target, scratch);
   }
 
-  std::vector<Step> steps;
+  RecycledVector<Step> steps;
   if (has_gaps) steps.push_back(prepare_zeros(call.y, target.workers));
   std::int64_t largest = 0;
   for (const Phase& phase : phases) largest = std::max(largest, phase.y.size());

@@ -32,7 +32,7 @@ bool is_depthwise(const ConvWeightsCall& call) {
 
 /// Adds the steps that make a copy, if it takes one.
 Input prepare_input(const ConvWeightsCall& call, const Workers& workers, Scratch& scratch,
-                    std::vector<Step>& steps) {
+                    RecycledVector<Step>& steps) {
   constexpr std::int64_t line = alignment / sizeof(float);
   const std::int64_t channels = call.x.shape.back();
   const std::int64_t strip = channels % line == 0 && !is_depthwise(call) ? line : channels;
@@ -243,11 +243,11 @@ class PartialSums {
   void (*multiply_)(const ProductBlock<float>&);
   Workers workers_;
   Address sums_;
-  std::vector<Slice> slices_;
+  RecycledVector<Slice> slices_;
   std::int64_t parts_ = 1;
   std::int64_t row_blocks_ = 1;
   /// Of each row of each group from the corner of a window.
-  std::vector<std::int64_t> offsets_;
+  RecycledVector<std::int64_t> offsets_;
   PerWorker<const float*> starts_;
   PerWorker<float> panel_;
   PerWorker<float> block_;
@@ -258,7 +258,7 @@ class PartialSums {
 }  // namespace
 
 Step prepare(const ConvWeightsCall& call, const Target& target, Scratch& scratch) {
-  std::vector<Step> steps;
+  RecycledVector<Step> steps;
   PartialSums partial(call, prepare_input(call, target.workers, scratch, steps), target, scratch);
   const Operand sums = partial.sums();
   steps.emplace_back(std::move(partial));

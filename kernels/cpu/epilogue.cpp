@@ -29,12 +29,12 @@ Epilogue<T>::Epilogue(const Operand& y, const std::optional<Operand>& bias,
 
 template <class T>
 int Epilogue<T>::peel(const MapCall& map) {
-  const std::vector<Instruction>& code = map.formula.code;
+  const RecycledVector<Instruction>& code = map.formula.code;
   if (std::ranges::count_if(code, reads_sums) != 1) return -1;
   auto value = static_cast<int>(std::ranges::find_if(code, reads_sums) - code.begin());
   if (code[value].lane != dtype_of<T>) return -1;
 
-  const std::vector<int> readers = count_readers(map.formula);
+  const RecycledVector<int> readers = count_readers(map.formula);
   for (int i = value + 1; i < std::ssize(code) && readers[value] == 1; ++i) {
     if (readers[i] == 0 || std::ranges::count(arguments_of(code[i]), value) == 0) continue;
     if (!absorb(map, code[i], value)) break;

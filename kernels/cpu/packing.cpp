@@ -1,5 +1,6 @@
 #include "cpu/packing.hpp"
 
+#include "core/recycler.hpp"
 #include "portable/transpose.hpp"
 
 namespace tenon::detail::kernels::simd {
@@ -95,16 +96,17 @@ std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const P
   for (auto [item, end] = entries->equal_range(source); item != end; ++item) {
     const Entry& entry = item->second;
     if (entry.packing != packing || entry.form != form || entry.source.expired()) continue;
-    if (auto packed = entry.packed.lock()) return packed;
+    if (auto packed = entry.packed.lock(); packed || entry.is_null) return packed;
   }
   if (entries->size() >= next_sweep_) {
     std::erase_if(*entries, [](const auto& item) {
-      return item.second.source.expired() || item.second.packed.expired();
+      return item.second.source.expired() || (item.second.packed.expired() && !item.second.is_null);
     });
     next_sweep_ = 2 * entries->size();
   }
+  const Recycling off(nullptr);
   const Tensor packed = make(source);
-  entries->emplace(source, Entry{packing, form, constant.constant, packed.storage()});
+  entries->emplace(source, Entry{packing, form, constant.constant, packed.storage(), !packed});
   return packed.storage();
 }
 

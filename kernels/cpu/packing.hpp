@@ -93,6 +93,8 @@ class PackingCache {
     /// Once this expires, the address may belong to other weights.
     std::weak_ptr<std::byte> source;
     std::weak_ptr<std::byte> packed;
+    /// `make` gave nothing, which no step could hold on to.
+    bool is_null;
   };
 
   Guarded<std::multimap<const std::byte*, Entry>> entries_;

@@ -211,7 +211,7 @@ class Product final : public RowKernel {
   std::int64_t tallest_;
   SlicedProduct<T> sliced_;
   /// The first column of each panel, and the end of the last.
-  std::vector<std::int64_t> edges_;
+  RecycledVector<std::int64_t> edges_;
   std::int64_t products_ = 0;
   bool is_cold_ = false;
   bool overflows_cache_ = false;
@@ -231,12 +231,12 @@ SharedKernel product_kernel(const Address& x, Rows rows, const Batch& batch, Pac
                               batch.rows <= tall_block && packing.panels() == 1 &&
                               packing.depth <= longest_run;
     if (const auto even = rows.even(); even && is_one_block && weights.constant()) {
-      return std::make_shared<OneBlock>(x, *even, batch.rows, batch.line, weights,
-                                        std::move(epilogue), inner);
+      return make_recycled<OneBlock>(x, *even, batch.rows, batch.line, weights, std::move(epilogue),
+                                     inner);
     }
   }
-  return std::make_shared<Product<Rows>>(x, std::move(rows), batch, std::move(weights),
-                                         std::move(epilogue), inner, team, scratch);
+  return make_recycled<Product<Rows>>(x, std::move(rows), batch, std::move(weights),
+                                      std::move(epilogue), inner, team, scratch);
 }
 
 Workers team_for(const Target& target, const Operand& y, const Packing& packing) {

@@ -5,7 +5,6 @@
 
 #include <cstring>
 #include <optional>
-#include <vector>
 
 #include "cpu/inner_loops.hpp"
 #include "portable/sliding.hpp"
@@ -162,8 +161,8 @@ class WindowRows {
   std::int64_t pixel_stride_;
   std::int64_t group_channels_;
   std::int64_t merged_taps_;
-  std::vector<Segment> segments_;
-  std::vector<float> zeros_;
+  RecycledVector<Segment> segments_;
+  RecycledVector<float> zeros_;
   std::optional<EvenRows> even_;
 };
 

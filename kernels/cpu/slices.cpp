@@ -28,8 +28,8 @@ std::int64_t chain_length(std::int64_t slices, std::int64_t rows, std::int64_t r
 
 }  // namespace
 
-std::vector<Slice> cut_depth(std::int64_t segments, std::int64_t length) {
-  std::vector<Slice> slices;
+RecycledVector<Slice> cut_depth(std::int64_t segments, std::int64_t length) {
+  RecycledVector<Slice> slices;
   const std::int64_t part = ceil_div(length, ceil_div(length, longest_run));
   const std::int64_t together =
       ceil_div(segments, ceil_div(segments, std::max<std::int64_t>(1, longest_run / length)));
@@ -43,7 +43,7 @@ std::vector<Slice> cut_depth(std::int64_t segments, std::int64_t length) {
 }
 
 template <class T>
-SlicedProduct<T>::SlicedProduct(std::vector<Slice> slices, std::int64_t size,
+SlicedProduct<T>::SlicedProduct(RecycledVector<Slice> slices, std::int64_t size,
                                 const RealLoops<T>& loops, const Workers& workers, Scratch& scratch)
     : slices_(std::move(slices)),
       multiply_(loops.multiply),

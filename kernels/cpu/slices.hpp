@@ -5,8 +5,6 @@
 /// cache while the rows pass over them. Each tile of rows takes a whole chain at once, so that it
 /// reads long runs of its input, and finds its partial sums still in cache.
 
-#include <vector>
-
 #include "cpu/inner_loops.hpp"
 #include "engine/long_sums.hpp"
 #include "portable/workers.hpp"
@@ -22,7 +20,7 @@ struct Slice {
 };
 
 /// Slices of about equal size, none longer than `longest_run`.
-[[gnu::cold]] std::vector<Slice> cut_depth(std::int64_t segments, std::int64_t length);
+[[gnu::cold]] RecycledVector<Slice> cut_depth(std::int64_t segments, std::int64_t length);
 
 /// The micro-kernel adds each slice's sums to the output. Where the slices themselves are many,
 /// this moves the output into totals in double precision every so often.
@@ -59,7 +57,7 @@ template <class T>
 class SlicedProduct {
  public:
   /// No block will have more than `size` sums.
-  SlicedProduct(std::vector<Slice> slices, std::int64_t size, const RealLoops<T>& loops,
+  SlicedProduct(RecycledVector<Slice> slices, std::int64_t size, const RealLoops<T>& loops,
                 const Workers& workers, Scratch& scratch);
 
   /// `block` lacks only what a slice says. Its panel is `width` elements wide, and holds the slices
@@ -88,7 +86,7 @@ class SlicedProduct {
   void run_chains(ProductBlock<T>& block, std::int64_t width, const T* weights_end,
                   const Frame& frame, int worker) const;
 
-  std::vector<Slice> slices_;
+  RecycledVector<Slice> slices_;
   void (*multiply_)(const ProductBlock<T>&);
   SliceTotals totals_;
 };

@@ -64,7 +64,7 @@ class Runs {
 
  private:
   std::int64_t vector_width_;
-  std::vector<std::int64_t> bounds_{0};
+  RecycledVector<std::int64_t> bounds_{0};
   PerWorker<Tap> taps_;
 };
 
@@ -247,11 +247,11 @@ bool is_tuned(const UnpoolCall& call) {
 
 SharedKernel depthwise_kernel(const ConvCall& call, const MatrixLayout& filters,
                               const Target& target, Scratch& scratch) {
-  return std::make_shared<ChannelFilter>(call, filters, target, scratch);
+  return make_recycled<ChannelFilter>(call, filters, target, scratch);
 }
 
 SharedKernel row_kernel(const PoolCall& call, const Target& target, Scratch& scratch) {
-  return std::make_shared<ChannelFilter>(call, target, scratch);
+  return make_recycled<ChannelFilter>(call, target, scratch);
 }
 
 Step prepare(const PoolCall& call, const Target& target, Scratch& scratch) {

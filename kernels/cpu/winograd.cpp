@@ -58,9 +58,9 @@ Packing packing_for(MatrixLayout filters, const Geometry& size, const InnerLoops
 }
 
 /// The slices in which the definition reads such a packing.
-std::vector<Slice> tap_slices(const Geometry& size) {
+RecycledVector<Slice> tap_slices(const Geometry& size) {
   if (!size.from_taps) return cut_depth(9, size.channels);
-  std::vector<Slice> slices;
+  RecycledVector<Slice> slices;
   for (std::int64_t first = 0; first < size.channels; first += channel_block) {
     slices.push_back({0, 9, first, channel_block});
   }
@@ -343,7 +343,7 @@ class Winograd {
   std::shared_ptr<std::byte> points_;
   SlicedProduct<float> direct_;
   Epilogue<float> epilogue_;
-  std::vector<float> zeros_;
+  RecycledVector<float> zeros_;
   /// Blocks begin at multiples of this many tiles.
   std::int64_t unit_;
   std::int64_t blocks_;

@@ -15,7 +15,7 @@ struct Views {
   std::vector<View> views;
   std::vector<ViewAxis> axes;
 
-  Views(const std::vector<Operand>& operands, int width) {
+  Views(const RecycledVector<Operand>& operands, int width) {
     for (const Operand& operand : operands) add(operand, width);
   }
 
@@ -143,7 +143,7 @@ class MapPlanner {
 
   const MapCall& call_;
   const Gpu& gpu_;
-  std::vector<Operand> operands_;
+  RecycledVector<Operand> operands_;
   std::vector<Address> addresses_;
 };
 

@@ -109,7 +109,7 @@ class Assembler {
   }
 
   const MapCall& call_;
-  const std::vector<Instruction>& code_;
+  const RecycledVector<Instruction>& code_;
   std::vector<int> readers_;
   std::vector<std::optional<std::int16_t>> places_;
   std::vector<std::int16_t> free_slots_;

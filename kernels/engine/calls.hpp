@@ -9,7 +9,6 @@
 #include <array>
 #include <optional>
 #include <variant>
-#include <vector>
 
 #include "engine/formula.hpp"
 #include "engine/long_sums.hpp"
@@ -26,8 +25,8 @@ struct HostKernels;
 /// An output may be exactly the same elements as an input.
 struct MapCall {
   Formula formula;
-  std::vector<Operand> inputs;
-  std::vector<Operand> outputs;
+  RecycledVector<Operand> inputs;
+  RecycledVector<Operand> outputs;
 };
 
 /// Moves elements between two views of one shape and type.

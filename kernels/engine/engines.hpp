@@ -27,36 +27,39 @@ struct Frame {
   }
 };
 
-/// A call made ready to run. It is immutable, so threads may run it at once on different frames,
-/// and it allocates nothing. On a device it only adds work to the frame's queue.
-class Step {
+/// An immutable closure that its copies share. A `std::function` would need code to copy each kind
+/// of closure, and would take it from the heap.
+template <class Argument>
+class SharedClosure {
  public:
-  Step() = default;
-  template <std::invocable<const Frame&> F>
-  Step(F f)
-      : Step(
-            new F(std::move(f)), [](const void* own) { delete static_cast<const F*>(own); },
-            [](const void* own, const Frame& frame) { (*static_cast<const F*>(own))(frame); }) {}
+  SharedClosure() = default;
+  template <std::invocable<Argument> F>
+  SharedClosure(F f)
+      : closure_(make_recycled<F>(std::move(f))),
+        call_([](const void* own, Argument argument) { (*static_cast<const F*>(own))(argument); }) {
+  }
   /// Calls the kernel's `run`, with no closure in between.
   template <class Kernel>
-  Step(std::shared_ptr<const Kernel> kernel)
-      : closure_(std::move(kernel)), call_([](const void* own, const Frame& frame) {
-          static_cast<const Kernel*>(own)->run(frame);
+  SharedClosure(std::shared_ptr<const Kernel> kernel)
+      : closure_(std::move(kernel)), call_([](const void* own, Argument argument) {
+          static_cast<const Kernel*>(own)->run(argument);
         }) {}
 
   explicit operator bool() const { return call_ != nullptr; }
-  [[gnu::always_inline]] void operator()(const Frame& frame) const { call_(closure_.get(), frame); }
+  [[gnu::always_inline]] void operator()(Argument argument) const {
+    call_(closure_.get(), argument);
+  }
 
  private:
-  using Invoker = void (*)(const void*, const Frame&);
-  Step(const void* closure, void (*destroy)(const void*), Invoker call);
-
-  /// Copies share it. A `std::function` would need code to copy each kind of closure.
   std::shared_ptr<const void> closure_;
-  Invoker call_ = nullptr;
+  void (*call_)(const void*, Argument) = nullptr;
 };
 
-Step in_sequence(std::vector<Step> steps);
+/// A call made ready to run. Threads may run it at once on different frames, and it allocates
+/// nothing. On a device it only adds work to the frame's queue.
+using Step = SharedClosure<const Frame&>;
+
+Step in_sequence(RecycledVector<Step> steps);
 
 /// Hands out the part of the arena (buffer 0) that one node may use while it runs.
 class Scratch {

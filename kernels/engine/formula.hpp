@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <cstring>
-#include <vector>
 
 #include <tenon/core/primitive.hpp>
+#include <tenon/core/recycled.hpp>
 
 namespace tenon::detail {
 
@@ -41,9 +41,9 @@ struct Instruction {
 
 /// A straight-line program on real scalars, each instruction defining one value.
 struct Formula {
-  std::vector<Instruction> code;
+  RecycledVector<Instruction> code;
   /// For each output, the instruction whose value is converted to its type and stored.
-  std::vector<int> results;
+  RecycledVector<int> results;
 };
 
 }  // namespace tenon::detail

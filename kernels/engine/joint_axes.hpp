@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <vector>
 
 #include "engine/calls.hpp"
 
@@ -16,8 +15,8 @@ struct JointAxis {
 };
 
 /// The same walk over as few axes as describe it, and at least one. The outermost comes first.
-[[gnu::cold]] inline std::vector<JointAxis> merged(const std::vector<JointAxis>& axes) {
-  std::vector<JointAxis> result(1);
+[[gnu::cold]] inline RecycledVector<JointAxis> merged(const RecycledVector<JointAxis>& axes) {
+  RecycledVector<JointAxis> result(1);
   for (const JointAxis& axis : axes) {
     if (axis.size == 1) continue;
     JointAxis& outer = result.back();
@@ -32,9 +31,9 @@ struct JointAxis {
 }
 
 /// From the source to the target, in bytes, and in the order that writes memory forwards.
-[[gnu::cold]] inline std::vector<JointAxis> copy_axes(const CopyCall& call) {
+[[gnu::cold]] inline RecycledVector<JointAxis> copy_axes(const CopyCall& call) {
   const int bytes = size_of(call.to.dtype);
-  std::vector<JointAxis> axes;
+  RecycledVector<JointAxis> axes;
   for (int i = 0; i < call.to.shape.size(); ++i) {
     axes.push_back({call.to.shape[i], call.from.strides[i] * bytes, call.to.strides[i] * bytes});
   }

@@ -31,7 +31,8 @@ struct Address {
 
 /// The strides of a row-major array.
 [[gnu::noinline]] inline Ints dense_strides(const Ints& shape) {
-  Ints strides = Ints::filled(shape.size(), 1);
+  Ints strides = shape;
+  if (!shape.empty()) strides.back() = 1;
   for (int i = shape.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * shape[i];
   return strides;
 }
@@ -46,9 +47,9 @@ struct Operand {
 
   std::int64_t size() const { return product(shape); }
   bool is_dense() const {
-    const Ints dense = dense_strides(shape);
-    for (int i = 0; i < shape.size(); ++i) {
-      if (shape[i] > 1 && strides[i] != dense[i]) return false;
+    std::int64_t dense = 1;
+    for (int i = shape.size() - 1; i >= 0; dense *= shape[i--]) {
+      if (shape[i] > 1 && strides[i] != dense) return false;
     }
     return true;
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <span>
-#include <vector>
 
 #include "engine/formula.hpp"
 
@@ -13,8 +12,8 @@ inline std::span<const std::int32_t> arguments_of(const Instruction& instruction
 }
 
 /// How often each value is read on the way to a result. A value with no reader is dead.
-inline std::vector<int> count_readers(const Formula& formula) {
-  std::vector<int> readers(formula.code.size());
+inline RecycledVector<int> count_readers(const Formula& formula) {
+  RecycledVector<int> readers(formula.code.size());
   for (const int result : formula.results) ++readers[result];
   for (auto i = std::ssize(formula.code) - 1; i >= 0; --i) {
     if (readers[i] == 0) continue;
@@ -27,12 +26,12 @@ inline std::vector<int> count_readers(const Formula& formula) {
 struct Registers {
   static constexpr int dead = -1;
 
-  std::vector<int> of;
+  RecycledVector<int> of;
   int count = 0;
 
   [[gnu::cold]] explicit Registers(const Formula& formula) : of(formula.code.size(), dead) {
-    std::vector<int> readers = count_readers(formula);
-    std::vector<int> unused;
+    RecycledVector<int> readers = count_readers(formula);
+    RecycledVector<int> unused;
     for (std::size_t i = 0; i < of.size(); ++i) {
       if (readers[i] == 0) continue;
       if (unused.empty()) unused.push_back(count++);

@@ -67,7 +67,7 @@ struct AttentionCall {
 /// Calls of which each reads the `y` of the one before as its `x`. Nothing else reads those, so
 /// they are never stored whole, and their addresses mean nothing.
 struct ChainCall {
-  std::vector<Call> links;
+  RecycledVector<Call> links;
 };
 
 using Shortcut = std::variant<SoftmaxCall, NormaliseCall, RotaryCall, AttentionCall, ChainCall>;

@@ -5,12 +5,13 @@
 #include <numbers>
 #include <optional>
 
+#include "core/recycler.hpp"
 #include "engine/registers.hpp"
 
 namespace tenon::detail::kernels {
 namespace {
 
-using Code = std::vector<Instruction>;
+using Code = RecycledVector<Instruction>;
 
 /// In two unknowns, x and t, of degree at most 3 and 1.
 class Polynomial {
@@ -99,7 +100,7 @@ class Expansion {
   }
 
   const Code& code_;
-  std::map<int, std::optional<Polynomial>> known_;
+  RecycledMap<int, std::optional<Polynomial>> known_;
 };
 
 /// What `value` is of x, given the transcendental function `t` that it is built on.
@@ -137,9 +138,9 @@ std::optional<Polynomial> inner_part(Primitive primitive) {
 
 /// Instruction `t` and those that it depends on, as far back as the argument of an activation can
 /// be.
-std::vector<int> near_sources(const Code& code, int t) {
+RecycledVector<int> near_sources(const Code& code, int t) {
   constexpr std::size_t most = 16;
-  std::vector<int> found{t};
+  RecycledVector<int> found{t};
   for (std::size_t i = 0; i < std::min(found.size(), most); ++i) {
     for (const int argument : arguments_of(code[found[i]])) {
       if (std::ranges::count(found, argument) == 0) found.push_back(argument);
@@ -150,11 +151,11 @@ std::vector<int> near_sources(const Code& code, int t) {
 
 }  // namespace
 
-std::map<int, Activation> recognise_activations(Formula& formula) {
+RecycledMap<int, Activation> recognise_activations(Formula& formula) {
   // An activation's instructions are assembled one after another, so its last is never far.
   constexpr int longest_tail = 16;
   const Code code = formula.code;
-  std::map<int, Activation> activations;
+  RecycledMap<int, Activation> activations;
   for (int t = 0; t < std::ssize(code); ++t) {
     const std::optional<Polynomial> inner = inner_part(code[t].primitive);
     if (!inner || code[t].lane != DType::f32) continue;

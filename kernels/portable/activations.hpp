@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-
+#include "core/recycler.hpp"
 #include "engine/formula.hpp"
 #include "portable/block_loop.hpp"
 
@@ -10,6 +9,6 @@ namespace tenon::detail::kernels {
 /// Finds the values of an f32 formula that are an activation of an earlier value, however their
 /// products and sums are arranged. Each becomes an instruction whose only argument is that earlier
 /// value.
-[[gnu::cold]] std::map<int, Activation> recognise_activations(Formula& formula);
+[[gnu::cold]] RecycledMap<int, Activation> recognise_activations(Formula& formula);
 
 }  // namespace tenon::detail::kernels

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <vector>
 
 #include "engine/joint_axes.hpp"
 #include "portable/strided_offsets.hpp"
@@ -56,7 +55,7 @@ auto visit_size(DType dtype, const F& f) {
 /// Copies tiles whose columns are the axis written fastest and whose rows are the remaining axis
 /// read fastest, so that a transpose uses all of each cache line on both sides.
 Step prepare_copy(const CopyCall& call, const Workers& workers) {
-  std::vector<JointAxis> axes = copy_axes(call);
+  RecycledVector<JointAxis> axes = copy_axes(call);
   while (axes.size() < 2) axes.insert(axes.begin(), JointAxis{});
   const JointAxis columns = axes.back();
   axes.pop_back();

@@ -1,5 +1,6 @@
 #include "portable/map.hpp"
 
+#include "core/recycler.hpp"
 #include "engine/registers.hpp"
 #include "portable/activations.hpp"
 
@@ -106,7 +107,7 @@ bool is_linkable(Primitive primitive) {
 
 /// On which side an instruction reads `value`, if it does and nothing else does.
 std::optional<Link::Side> sole_reader(const Instruction& instruction, int value,
-                                      const std::vector<int>& readers) {
+                                      const RecycledVector<int>& readers) {
   const auto reads = std::ranges::count(arguments_of(instruction), value);
   if (reads == 0 || reads != readers[value]) return std::nullopt;
   if (reads == 1) return instruction.arguments[0] == value ? Link::Side::first : Link::Side::second;
@@ -147,8 +148,8 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
       size_(call.outputs.front().size()),
       block_(std::min(largest_block, round_up(size_, 16))) {
   Formula formula = call.formula;
-  const auto activations =
-      loops.activations != nullptr ? recognise_activations(formula) : std::map<int, Activation>();
+  const auto activations = loops.activations != nullptr ? recognise_activations(formula)
+                                                        : RecycledMap<int, Activation>();
   const auto& [code, results] = formula;
   const Registers registers(formula);
   const auto literals = std::ranges::count(code, Primitive::literal, &Instruction::primitive);
@@ -163,8 +164,8 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
   literals_ = Tensor::uninitialised(DType::f64, {literals, block_});
 
-  const std::vector<int> readers = count_readers(formula);
-  std::vector<Place> places(code.size());
+  const RecycledVector<int> readers = count_readers(formula);
+  RecycledVector<Place> places(code.size());
   // The last that was computed, and how many operations there were then.
   int latest = -1;
   std::size_t operations_then = 0;
@@ -203,7 +204,7 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
     }
   }
 
-  std::vector<Place> values(results.size());
+  RecycledVector<Place> values(results.size());
   std::ranges::transform(results, values.begin(), [&](int result) { return places[result]; });
   add_stores(call.outputs, values);
 }
@@ -225,8 +226,8 @@ bool MapInterpreter::add_link(const Operation& next, Link::Side side) {
   return true;
 }
 
-void MapInterpreter::add_stores(const std::vector<Operand>& outputs,
-                                const std::vector<Place>& results) {
+void MapInterpreter::add_stores(const RecycledVector<Operand>& outputs,
+                                const RecycledVector<Place>& results) {
   if (results.size() == 2 && add_complex_store(outputs, results[0], results[1])) return;
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Place output = add_view(outputs[i]);
@@ -244,7 +245,7 @@ void MapInterpreter::add_stores(const std::vector<Operand>& outputs,
 }
 
 void MapInterpreter::spread_prefetches() {
-  std::map<std::int64_t, Place> streams;
+  RecycledMap<std::int64_t, Place> streams;
   for (const Operation& operation : operations_) {
     const auto note = [&](const Place& place) {
       if (place.kind == Place::Kind::dense_view) streams.emplace(place.index, place);
@@ -289,7 +290,7 @@ MapInterpreter::Place MapInterpreter::add_conversion(const Place& from, const Pl
   return to;
 }
 
-bool MapInterpreter::add_complex_store(const std::vector<Operand>& outputs, const Place& real,
+bool MapInterpreter::add_complex_store(const RecycledVector<Operand>& outputs, const Place& real,
                                        const Place& imaginary) {
   const DType lane = real.dtype;
   const StridedOffsets pairs({outputs[0].size()}, {2});

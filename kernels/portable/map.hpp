@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "portable/block_loop.hpp"
 #include "portable/strided_offsets.hpp"
@@ -25,7 +24,7 @@ class MapInterpreter {
   struct View {
     Address address;
     StridedOffsets walk;
-    std::vector<std::int64_t> phases{0};
+    RecycledVector<std::int64_t> phases{0};
     /// The elements repeat after this many, as those of a value for each channel do.
     std::int64_t cycle;
 
@@ -64,8 +63,8 @@ class MapInterpreter {
     Conversion conversion = nullptr;
     decltype(LaneLoops::interleave) interleave = nullptr;
     decltype(LaneLoops::linked) linked = nullptr;
-    std::vector<std::pair<Link, Place>> links{};
-    std::vector<Prefetch> ahead{};
+    RecycledVector<std::pair<Link, Place>> links{};
+    RecycledVector<Prefetch> ahead{};
   };
 
   [[gnu::cold]] Place add_view(const Operand& operand);
@@ -74,10 +73,10 @@ class MapInterpreter {
   /// one's result, on this side.
   [[gnu::cold]] bool add_link(const Operation& next, Link::Side side);
   [[gnu::cold]] Place add_conversion(const Place& from, const Place& to);
-  [[gnu::cold]] void add_stores(const std::vector<Operand>& outputs,
-                                const std::vector<Place>& results);
+  [[gnu::cold]] void add_stores(const RecycledVector<Operand>& outputs,
+                                const RecycledVector<Place>& results);
   /// If the outputs are the parts of one dense complex array, stores both at once and says so.
-  [[gnu::cold]] bool add_complex_store(const std::vector<Operand>& outputs, const Place& real,
+  [[gnu::cold]] bool add_complex_store(const RecycledVector<Operand>& outputs, const Place& real,
                                        const Place& imaginary);
   /// Only the first and last operations touch memory, which would otherwise idle during the rest.
   [[gnu::cold]] void spread_prefetches();
@@ -87,8 +86,8 @@ class MapInterpreter {
   BlockLoops loops_;
   std::int64_t size_;
   std::int64_t block_;
-  std::vector<Operation> operations_;
-  std::vector<View> views_;
+  RecycledVector<Operation> operations_;
+  RecycledVector<View> views_;
   std::int64_t literal_bytes_ = 0;
   Tensor literals_;
   PerWorker<std::byte> registers_;

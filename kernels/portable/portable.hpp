@@ -45,7 +45,7 @@ template <class Sum, class T>
 /// A copy of the call for a step to keep. The steps of all element types share this one function.
 template <class Call>
 [[gnu::noinline, gnu::cold]] std::shared_ptr<const Call> kept(const Call& call) {
-  return std::make_shared<const Call>(call);
+  return make_recycled<Call>(call);
 }
 
 /// `make(std::type_identity<T>{})` for the one of `Types` that stores `dtype`.

@@ -29,8 +29,8 @@ std::vector<Layout::Axis> parse(std::string_view text) {
 
 Layout::Layout(std::string_view text) : Layout(parse(text)) {}
 
-Layout::Layout(std::vector<Axis> axes) : axes_(std::move(axes)) {
-  require(is_valid(axes_), "layout ", *this,
+Layout::Layout(const std::vector<Axis>& axes) : axes_(axes) {
+  require(is_valid(axes), "layout ", *this,
           " must have each letter once, and a capital for each block");
 }
 
@@ -69,7 +69,7 @@ Layout Layout::split(char letter, int position, std::int64_t block) const {
           " cannot take a block of ", block, " at position ", position);
   std::vector<Axis> axes = axes_;
   axes.insert(axes.begin() + position, {capital(letter), block});
-  return Layout(std::move(axes));
+  return Layout(axes);
 }
 
 Layout Layout::without_blocks() const {
@@ -85,7 +85,7 @@ bool Layout::is_convertible_to(const Layout& other) const {
 Layout operator+(const Layout& front, const Layout& rest) {
   std::vector<Layout::Axis> axes = front.axes_;
   axes.insert(axes.end(), rest.begin(), rest.end());
-  return Layout(std::move(axes));
+  return Layout(axes);
 }
 
 std::string to_string(const Layout& layout) {

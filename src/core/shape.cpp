@@ -79,7 +79,8 @@ bool operator==(const Dim& a, const Dim& b) {
   return a.has_extent() && b.has_extent() && same_size(a.extent(), b.extent());
 }
 
-Shape::Shape(std::vector<Dim> dims) : dims_(std::move(dims)) { check_rank(dims_.size()); }
+Shape::Shape(std::initializer_list<Dim> dims) : dims_(dims) { check_rank(dims_.size()); }
+Shape::Shape(const std::vector<Dim>& dims) : dims_(dims) { check_rank(dims_.size()); }
 
 Shape Shape::unknown() {
   Shape shape;
@@ -89,7 +90,9 @@ Shape Shape::unknown() {
 
 Shape Shape::of_rank(int rank) {
   check_rank(rank);
-  return Shape(std::vector<Dim>(rank));
+  Shape shape;
+  shape.dims_.resize(rank);
+  return shape;
 }
 
 int Shape::rank() const {
@@ -123,13 +126,17 @@ int Shape::axis(std::int64_t axis) const {
 
 void Shape::push_back(Dim dim) {
   check_rank(rank() + 1);
+  // Most shapes are built one axis at a time, and have few.
+  if (dims_.empty()) dims_.reserve(4);
   dims_.push_back(std::move(dim));
 }
 
 Shape Shape::slice(int first, int last) const {
   require(first >= 0 && first <= last && last <= rank(), "shape ", *this, " has no axes ", first,
           " to ", last);
-  return Shape(std::vector<Dim>(begin() + first, begin() + last));
+  Shape part;
+  part.dims_.assign(begin() + first, begin() + last);
+  return part;
 }
 
 Shape Shape::merged(const Ints& cuts) const {

@@ -155,11 +155,7 @@ std::optional<std::int64_t> SizeTable::example(const Polynomial& p) const {
 }
 
 std::int64_t SizeTable::compute(const Symbol& symbol, const SizeValues& values) const {
-  // Most functions have two arguments, and then allocate nothing.
-  std::array<std::int64_t, 2> few{};
-  std::vector<std::int64_t> many(symbol.arguments.size() > few.size() ? symbol.arguments.size()
-                                                                      : 0);
-  const std::span arguments(many.empty() ? few.data() : many.data(), symbol.arguments.size());
+  RecycledVector<std::int64_t> arguments(symbol.arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     arguments[i] = evaluate(symbol.arguments[i], values);
   }

@@ -7,6 +7,8 @@
 
 #include <tenon/core/tensor.hpp>
 
+#include "core/recycler.hpp"
+
 namespace tenon {
 
 Tensor::Tensor(DType dtype, const Ints& shape) : Tensor(uninitialised(dtype, shape)) {
@@ -17,6 +19,10 @@ Tensor Tensor::uninitialised(DType dtype, const Ints& shape) {
   // Huge pages spare large arenas and weights most of their TLB misses.
   constexpr std::int64_t huge_page = std::int64_t{2} << 20;
   const std::int64_t bytes = TensorType{dtype, shape}.byte_size();
+  if (bytes < huge_page && detail::Recycling::is_on()) {
+    void* block = detail::allocate_recycled(bytes, detail::alignment);
+    return borrow(dtype, shape, block, detail::own_recycled(block, [](void* /*block*/) {}));
+  }
   const auto alignment =
       static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : detail::alignment);
   void* memory = ::operator new(bytes, alignment);

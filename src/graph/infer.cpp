@@ -87,7 +87,7 @@ class IncrementalInference {
 }  // namespace
 
 Inference ports_of(const Graph& graph, const Node& node) {
-  std::vector<std::optional<TensorType>> inputs(node.port_count());
+  RecycledVector<std::optional<TensorType>> inputs(node.port_count());
   for (int i = 0; i < node.port_count(); ++i) {
     if (node.inputs[i]) inputs[i] = graph.type(node.inputs[i]);
   }

@@ -20,21 +20,28 @@ std::vector<std::string_view> split_choices(std::string_view choices) {
   return names;
 }
 
-std::optional<Integers> as_integers(const AttributeValue& value) {
-  if (const auto* flag = std::get_if<bool>(&value)) return Integers{*flag ? 1 : 0};
-  if (const auto* one = std::get_if<std::int64_t>(&value)) return Integers{*one};
-  if (const auto* list = std::get_if<Integers>(&value)) return *list;
-  const auto* tensor = std::get_if<Tensor>(&value);
-  if (tensor != nullptr && tensor->dtype() <= DType::u64) return tensor->to_vector<std::int64_t>();
-  return std::nullopt;
+template <class T>
+T element_as(const Tensor& tensor, std::int64_t i) {
+  return visit(tensor.dtype(), [&]<class From>(std::type_identity<From>) {
+    return detail::convert<T, From>(reinterpret_cast<const From*>(tensor.data())[i]);
+  });
 }
 
-std::optional<Reals> as_reals(const AttributeValue& value) {
-  if (const auto* one = std::get_if<double>(&value)) return Reals{*one};
-  if (const auto* list = std::get_if<Reals>(&value)) return *list;
-  if (const auto integers = as_integers(value)) return Reals(integers->begin(), integers->end());
+template <class T>
+detail::RecycledVector<T> elements_as(const Tensor& tensor) {
+  detail::RecycledVector<T> list(tensor.size());
+  for (std::int64_t i = 0; i < tensor.size(); ++i) list[i] = element_as<T>(tensor, i);
+  return list;
+}
+
+std::optional<detail::RecycledVector<double>> as_reals(const AttributeValue& value) {
+  using Result = detail::RecycledVector<double>;
+  if (const auto* one = std::get_if<double>(&value)) return Result{*one};
+  if (const auto* list = std::get_if<Reals>(&value)) return Result(*list);
+  if (const auto integers = detail::as_integers(value))
+    return Result(integers->begin(), integers->end());
   const auto* tensor = std::get_if<Tensor>(&value);
-  if (tensor != nullptr && is_float(tensor->dtype())) return tensor->to_vector<double>();
+  if (tensor != nullptr && is_float(tensor->dtype())) return elements_as<double>(*tensor);
   return std::nullopt;
 }
 
@@ -50,9 +57,9 @@ std::string tensor_text(const Tensor& tensor) {
     return tensor.dtype() == DType::u64 ? std::to_string(static_cast<std::uint64_t>(bits))
                                         : std::to_string(bits);
   };
-  const auto integers = as_integers(tensor);
+  const auto integers = detail::as_integers(tensor);
   const std::string values = integers ? detail::join(*integers, ",", integer_text)
-                                      : detail::join(tensor.to_vector<double>(), ",", real_text);
+                                      : detail::join(elements_as<double>(tensor), ",", real_text);
   return tensor.shape().empty() ? values : "[" + values + "]";
 }
 
@@ -77,6 +84,21 @@ std::string to_string(const AttributeValue& value) {
 }
 
 namespace detail {
+
+double real_at(const Tensor& tensor, std::int64_t i) { return element_as<double>(tensor, i); }
+std::int64_t integer_at(const Tensor& tensor, std::int64_t i) {
+  return element_as<std::int64_t>(tensor, i);
+}
+
+std::optional<RecycledVector<std::int64_t>> as_integers(const AttributeValue& value) {
+  using Result = RecycledVector<std::int64_t>;
+  if (const auto* flag = std::get_if<bool>(&value)) return Result{*flag ? 1 : 0};
+  if (const auto* one = std::get_if<std::int64_t>(&value)) return Result{*one};
+  if (const auto* list = std::get_if<Integers>(&value)) return Result(*list);
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor != nullptr && tensor->dtype() <= DType::u64) return elements_as<std::int64_t>(*tensor);
+  return std::nullopt;
+}
 
 std::string in_quotes(std::string_view text) {
   std::string result = "\"";
@@ -119,14 +141,14 @@ AttributeValue coerce(const AttributeValue& value, const AttributeValue& prototy
   if (value.index() == prototype.index()) return value;
   if (const auto list = as_integers(value)) {
     const bool single = list->size() == 1;
-    if (std::holds_alternative<Integers>(prototype)) return *list;
+    if (std::holds_alternative<Integers>(prototype)) return Integers(list->begin(), list->end());
     if (std::holds_alternative<std::int64_t>(prototype) && single) return list->front();
     if (std::holds_alternative<bool>(prototype) && single && (list->front() | 1) == 1) {
       return list->front() == 1;
     }
   }
   if (const auto list = as_reals(value)) {
-    if (std::holds_alternative<Reals>(prototype)) return *list;
+    if (std::holds_alternative<Reals>(prototype)) return Reals(list->begin(), list->end());
     if (std::holds_alternative<double>(prototype) && list->size() == 1) return list->front();
   }
   constexpr std::string_view kinds[] = {

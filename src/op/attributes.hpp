@@ -19,4 +19,11 @@ std::size_t hash(const AttributeValue& value);
 /// Puts text in double quotes, and escapes quotes, backslashes and control characters as JSON does.
 std::string in_quotes(std::string_view text);
 
+/// One element of a tensor, converted.
+double real_at(const Tensor& tensor, std::int64_t i);
+std::int64_t integer_at(const Tensor& tensor, std::int64_t i);
+
+/// Nothing unless the value is one or more integers or truth values.
+std::optional<RecycledVector<std::int64_t>> as_integers(const AttributeValue& value);
+
 }  // namespace tenon::detail

@@ -25,7 +25,13 @@ bool all_have_ranks(const Ports& ports) {
 
 /// Returns the axes of input 0 that the attribute in `axis_roles` names.
 Ints named_axes(const Op& op, const Ports& ports) {
-  const AttributeValue value = op.attribute(op.record().along.attribute);
+  const OpRecord& record = op.record();
+  const auto info =
+      std::ranges::find(record.attributes, record.along.attribute, &AttributeInfo::name);
+  if (info != record.attributes.end() && info->integers != nullptr) {
+    return resolve_axes(ports.input(0), *info->integers(const_cast<void*>(op.descriptor())));
+  }
+  const AttributeValue value = op.attribute(record.along.attribute);
   const auto* one = std::get_if<std::int64_t>(&value);
   return resolve_axes(ports.input(0), one != nullptr
                                           ? Ints{*one}

@@ -1,10 +1,9 @@
 #include "op/derived_inference.hpp"
 
-#include <map>
-
 #include <tenon/op/binding.hpp>
 #include <tenon/op/parse_signature.hpp>
 
+#include "core/recycler.hpp"
 #include "op/axes.hpp"
 
 namespace tenon::detail {
@@ -77,7 +76,7 @@ class NamedDims {
     return axis.name.empty() ? Dim(axis.size) : dims_[axis.name];
   }
 
-  std::map<std::string_view, Dim> dims_;
+  RecycledMap<std::string_view, Dim> dims_;
   Shape leading_ = Shape::unknown();
 };
 
@@ -168,7 +167,7 @@ void infer_mapped_axes(const Op& op, Inference& types) {
     const AxisRole role = map->roles.at(label);
     return role == AxisRole::mapped || (role == AxisRole::reduced && !ref.is_output);
   };
-  std::vector<Dim> dims(map->roles.size());
+  RecycledVector<Dim> dims(map->roles.size());
   for_each_port(types, [&](PortRef ref) {
     for (int axis = 0; axis < labels(ref).size(); ++axis) {
       const std::int64_t label = labels(ref)[axis];

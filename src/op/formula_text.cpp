@@ -7,6 +7,7 @@
 
 #include <tenon/core/error.hpp>
 
+#include "core/recycler.hpp"
 #include "op/term.hpp"
 
 namespace tenon::detail {
@@ -71,8 +72,8 @@ class Writer {
   std::map<std::string, std::string> statements_;
 };
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
+RecycledVector<std::string_view> split(std::string_view text, char separator) {
+  RecycledVector<std::string_view> parts;
   for (const auto part : std::views::split(text, separator)) {
     if (!part.empty()) parts.emplace_back(part.begin(), part.end());
   }
@@ -87,7 +88,7 @@ std::optional<Number> number_in(std::string_view word) {
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
-Traced function_of(std::string_view name, const std::vector<Traced>& arguments) {
+Traced function_of(std::string_view name, const RecycledVector<Traced>& arguments) {
   const std::optional<DType> dtype = find_dtype(name);
   const auto* found = std::ranges::find(names, name);
   require(found != std::end(names) || (dtype && !is_complex(*dtype)), "there is no function ",
@@ -103,7 +104,7 @@ Traced function_of(std::string_view name, const std::vector<Traced>& arguments) 
 FormulaText write_formula(const Traced& result) { return Writer().write(result); }
 
 Traced read_formula(const std::string& code, const std::function<Traced(int)>& input) {
-  std::map<std::string_view, Traced> defined;
+  RecycledMap<std::string_view, Traced> defined;
   const auto value = [&](std::string_view word) -> Traced {
     if (const auto found = defined.find(word); found != defined.end()) return found->second;
     if (const auto whole = number_in<std::int64_t>(word)) return *whole;
@@ -114,16 +115,16 @@ Traced read_formula(const std::string& code, const std::function<Traced(int)>& i
     return imaginary ? input(*index).imag() : input(*index).real();
   };
 
-  const std::vector<std::string_view> statements = split(code, ';');
+  const RecycledVector<std::string_view> statements = split(code, ';');
   require(statements.size() <= max_statements, "a formula has at most ", max_statements, " steps");
   for (const std::string_view& statement : statements) {
-    const std::vector<std::string_view> words = split(statement, ' ');
+    const RecycledVector<std::string_view> words = split(statement, ' ');
     require(words.size() >= 3 && words[1] == "=", "\"", statement, "\" is no statement");
     if (&statement == &statements.back() && words[0] == "y" && words.size() <= 4) {
       return words.size() == 3 ? value(words[2])
                                : Traced::complex(value(words[2]), value(words[3]));
     }
-    std::vector<Traced> arguments;
+    RecycledVector<Traced> arguments;
     for (std::size_t i = 3; i < words.size(); ++i) arguments.push_back(value(words[i]));
     defined[words[0]] = function_of(words[2], arguments);
   }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "op/map_call.hpp"
-
 namespace tenon::detail {
 namespace {
 
@@ -32,24 +30,24 @@ const Operand& Lowering::input(int i) const {
   return *operand;
 }
 
-std::vector<Operand> Lowering::inputs() const {
-  std::vector<Operand> all;
+RecycledVector<Operand> Lowering::inputs() const {
+  RecycledVector<Operand> all;
   all.reserve(inputs_.size());
   for (int i = 0; i < input_count(); ++i) all.push_back(input(i));
   return all;
 }
 
-void Lowering::lower(const Op& op, std::vector<std::optional<Operand>> inputs,
-                     std::vector<Operand> outputs) {
+void Lowering::lower(const Op& op, RecycledVector<std::optional<Operand>> inputs,
+                     RecycledVector<Operand> outputs) {
   const auto is_empty = [](const Operand& operand) { return operand.size() == 0; };
   if (!outputs.empty() && std::ranges::all_of(outputs, is_empty)) return;
 
-  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_, limits_);
+  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_, limits_, open_);
   const OpRecord& record = op.record();
   if (record.lower != nullptr) {
     record.lower(op.descriptor(), node);
   } else if (record.trace != nullptr) {
-    std::vector<Traced> arguments;
+    RecycledVector<Traced> arguments;
     arguments.reserve(node.input_count());
     for (int i = 0; i < node.input_count(); ++i) {
       arguments.push_back(trace_operand(i, node.input(i)));
@@ -78,9 +76,7 @@ void Lowering::gather(const Operand& x, int axis, const Operand& indices, const 
   emit(GatherCall{from, positions, reshaped(y, {from.shape[0], indices.size(), from.shape[2]})});
 }
 
-void Lowering::epilogue(const Traced& result, std::span<const Operand> inputs,
-                        const Operand& output) {
-  MapCall call = map_call(result, inputs, output);
+void Lowering::epilogue(MapCall call, const Operand& output) {
   const bool in_place =
       !call.inputs.empty() && call.inputs[0].address == output.address && !is_complex(output.dtype);
   auto* place = in_place && !calls_.empty() ? epilogue_of(calls_.back(), output) : nullptr;
@@ -92,7 +88,7 @@ void Lowering::epilogue(const Traced& result, std::span<const Operand> inputs,
 }
 
 Operand Lowering::temporary(DType dtype, const Ints& shape) {
-  return {scratch_.allocate(TensorType{dtype, shape}.byte_size()), dtype, shape};
+  return {scratch_.allocate(checked_multiply(product(shape), size_of(dtype))), dtype, shape};
 }
 
 Operand Lowering::staged(const Operand& operand, DType dtype) {
@@ -102,16 +98,10 @@ Operand Lowering::staged(const Operand& operand, DType dtype) {
   return result;
 }
 
-void Lowering::write_staged(const Operand& output,
-                            const std::function<void(const Operand&)>& write) {
+Operand Lowering::stage_for(const Operand& output) {
   const DType dtype = compute_type(output.dtype);
-  if (output.is_dense() && output.dtype == dtype) {
-    write(reshaped(output, output.shape));
-    return;
-  }
-  const Operand stage = temporary(dtype, output.shape);
-  write(stage);
-  copy(stage, output);
+  const bool suits = output.is_dense() && output.dtype == dtype;
+  return suits ? reshaped(output, output.shape) : temporary(dtype, output.shape);
 }
 
 }  // namespace tenon::detail

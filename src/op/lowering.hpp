@@ -4,33 +4,48 @@
 #include <tenon/op/op.hpp>
 #include <tenon/op/traced.hpp>
 
+#include "core/recycler.hpp"
+#include "core/size_table.hpp"
 #include "engine/engines.hpp"
+#include "op/map_call.hpp"
 #include "op/views.hpp"
 
 namespace tenon::detail {
 
+/// What spares work on an instruction that is lowered for one size after another. It is only given
+/// if the plan's guards have checked all that the shape rules would.
+struct OpenLowering {
+  /// With these, the types within the instruction tell its sizes.
+  const SizeValues* sizes = nullptr;
+  /// By the body of a Fused node.
+  RecycledMap<const Graph*, AssembledMap> formulas{};
+};
+
 /// What a descriptor's `lower` is handed: one node's dense operands, and a list of calls to add to.
 class Lowering {
  public:
-  Lowering(std::vector<std::optional<Operand>> inputs, std::vector<Operand> outputs,
-           Scratch& scratch, std::vector<Call>& calls, const Limits& limits = {})
+  Lowering(RecycledVector<std::optional<Operand>> inputs, RecycledVector<Operand> outputs,
+           Scratch& scratch, RecycledVector<Call>& calls, const Limits& limits = {},
+           OpenLowering* open = nullptr)
       : inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
         scratch_(scratch),
         calls_(calls),
-        limits_(limits) {}
+        limits_(limits),
+        open_(open) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(outputs_.size()); }
   bool has_input(int i) const { return i < input_count() && inputs_[i].has_value(); }
   const Operand& input(int i) const;
-  std::vector<Operand> inputs() const;
+  RecycledVector<Operand> inputs() const;
   const Operand& output(int i) const { return outputs_.at(i); }
   const Limits& limits() const { return limits_; }
+  OpenLowering* open() const { return open_; }
 
   /// Adds the calls for a formula, a view or an operator with `lower`, on other operands.
-  void lower(const Op& op, std::vector<std::optional<Operand>> inputs,
-             std::vector<Operand> outputs);
+  void lower(const Op& op, RecycledVector<std::optional<Operand>> inputs,
+             RecycledVector<Operand> outputs);
 
   void emit(Call call) { calls_.push_back(std::move(call)); }
   /// Broadcasts, and converts if the types differ.
@@ -39,7 +54,10 @@ class Lowering {
   /// Picks the listed positions of one axis. Both operands are dense.
   void gather(const Operand& x, int axis, const Operand& indices, const Operand& y);
   /// Like `map`, with `inputs[0]` just computed. It joins the call that computed it, if it can.
-  void epilogue(const Traced& result, std::span<const Operand> inputs, const Operand& output);
+  void epilogue(const Traced& result, std::span<const Operand> inputs, const Operand& output) {
+    epilogue(map_call(result, inputs, output), output);
+  }
+  void epilogue(MapCall call, const Operand& output);
 
   Operand temporary(DType dtype, const Ints& shape);
   /// The operand if it is dense and of `dtype`, or else such a copy of it.
@@ -47,14 +65,22 @@ class Lowering {
   /// As the arithmetic engines want it: dense, and of its compute type.
   Operand staged(const Operand& operand) { return staged(operand, compute_type(operand.dtype)); }
   /// Calls `write` with an operand of that kind, whose elements end up in `output`.
-  void write_staged(const Operand& output, const std::function<void(const Operand&)>& write);
+  template <class Write>
+  void write_staged(const Operand& output, const Write& write) {
+    const Operand stage = stage_for(output);
+    write(stage);
+    copy(stage, output);
+  }
 
  private:
-  std::vector<std::optional<Operand>> inputs_;
-  std::vector<Operand> outputs_;
+  Operand stage_for(const Operand& output);
+
+  RecycledVector<std::optional<Operand>> inputs_;
+  RecycledVector<Operand> outputs_;
   Scratch& scratch_;
-  std::vector<Call>& calls_;
+  RecycledVector<Call>& calls_;
   Limits limits_;
+  OpenLowering* open_;
 };
 
 }  // namespace tenon::detail

@@ -1,7 +1,7 @@
 #include "op/map_call.hpp"
 
-#include <map>
-
+#include "core/recycler.hpp"
+#include "op/attributes.hpp"
 #include "op/compact.hpp"
 #include "op/term.hpp"
 #include "op/views.hpp"
@@ -12,8 +12,7 @@ namespace {
 /// Turns terms into instructions, each distinct instruction once.
 class Assembler {
  public:
-  /// An input, and whether its imaginary part is meant.
-  using Source = std::pair<int, bool>;
+  using Source = AssembledMap::Source;
 
   /// Assembles a value that will be stored as `dtype`.
   void add_result(const Term& term, DType dtype) {
@@ -24,8 +23,8 @@ class Assembler {
   }
 
   /// Numbers the loads by the order of their sources, and returns those.
-  std::vector<Source> finish(Formula& formula) {
-    std::vector<Source> sources;
+  RecycledVector<Source> finish(Formula& formula) {
+    RecycledVector<Source> sources;
     for (const auto& [source, loads] : loads_) {
       for (const int load : loads) {
         formula_.code[load].arguments[0] = static_cast<int>(sources.size());
@@ -106,9 +105,9 @@ class Assembler {
   }
 
   Formula formula_;
-  std::map<std::pair<const Term*, DType>, int> emitted_;
-  std::map<Instruction, int> positions_;
-  std::map<Source, std::vector<int>> loads_;
+  RecycledMap<std::pair<const Term*, DType>, int> emitted_;
+  RecycledMap<Instruction, int> positions_;
+  RecycledMap<Source, RecycledVector<int>> loads_;
 };
 
 /// The real or imaginary parts of a complex operand; the bytes of a compact one; any other as it
@@ -131,30 +130,43 @@ Traced trace_operand(int index, const Operand& operand) {
   }
   const Tensor value =
       Tensor::borrow(operand.dtype, {}, operand.address.constant.get() + operand.address.offset);
-  const Traced literal = is_float(operand.dtype) ? Traced(value.to_vector<double>()[0])
-                                                 : Traced(value.to_vector<std::int64_t>()[0]);
+  const Traced literal =
+      is_float(operand.dtype) ? Traced(real_at(value, 0)) : Traced(integer_at(value, 0));
   return literal.cast(operand.dtype);
 }
 
-MapCall map_call(std::span<const Store> stores, std::span<const Operand> inputs) {
-  MapCall call;
+AssembledMap::AssembledMap(std::span<const Store> stores) {
   Assembler assembler;
   // The assembler knows terms by their addresses, so they must outlive it.
-  std::vector<Traced> parts;
+  RecycledVector<Traced> parts;
   for (const auto& [value, output] : stores) {
     const Traced stored =
         is_compact(output.dtype) ? encoded(output.dtype, value) : value.cast(output.dtype);
     for (int i = 0; i < (stored.is_complex() ? 2 : 1); ++i) {
       parts.push_back(i == 0 ? stored.real() : stored.imag());
-      call.outputs.push_back(part(output, i == 1));
-      assembler.add_result(parts.back().term(), call.outputs.back().dtype);
+      assembler.add_result(parts.back().term(), part(output, i == 1).dtype);
     }
   }
-  const Ints& shape = stores.front().output.shape;
-  for (const auto& [input, imaginary] : assembler.finish(call.formula)) {
-    call.inputs.push_back(part(broadcast_to(inputs[input], shape), imaginary));
+  sources = assembler.finish(formula);
+}
+
+MapCall AssembledMap::call(std::span<const Operand> inputs,
+                           std::span<const Operand> outputs) const {
+  MapCall call{formula, {}, {}};
+  for (const Operand& output : outputs) {
+    for (int i = 0; i < parts_of(output.dtype); ++i) call.outputs.push_back(part(output, i == 1));
+  }
+  call.inputs.reserve(sources.size());
+  for (const auto& [input, imaginary] : sources) {
+    call.inputs.push_back(part(broadcast_to(inputs[input], outputs.front().shape), imaginary));
   }
   return call;
+}
+
+MapCall map_call(std::span<const Store> stores, std::span<const Operand> inputs) {
+  RecycledVector<Operand> outputs;
+  for (const Store& store : stores) outputs.push_back(store.output);
+  return AssembledMap(stores).call(inputs, outputs);
 }
 
 }  // namespace tenon::detail

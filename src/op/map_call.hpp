@@ -17,6 +17,20 @@ struct Store {
   Operand output;
 };
 
+/// The part of a MapCall that does not depend on sizes.
+struct AssembledMap {
+  /// An input, and whether its imaginary part is meant.
+  using Source = std::pair<int, bool>;
+
+  Formula formula;
+  /// One for each input of the call.
+  RecycledVector<Source> sources;
+
+  explicit AssembledMap(std::span<const Store> stores);
+  /// For operands of the types that it was assembled for.
+  MapCall call(std::span<const Operand> inputs, std::span<const Operand> outputs) const;
+};
+
 /// The call that makes the stores at every index of their outputs, which have one shape,
 /// broadcasting the inputs. Input 0 stays the call's input 0 if it is read at all.
 MapCall map_call(std::span<const Store> stores, std::span<const Operand> inputs);

@@ -74,8 +74,12 @@ Op Op::with(std::string_view attribute, const AttributeValue& value) const {
   const int index = find_attribute(attribute);
   const detail::AttributeInfo& info = record_->attributes[index];
   const std::shared_ptr<void> copy = record_->create(descriptor());
-  detail::within([&] { return detail::concat("attribute ", attribute); },
-                 [&] { info.set(copy.get(), detail::coerce(value, info.get(descriptor()))); });
+  const auto set = [&] {
+    const auto list = info.integers != nullptr ? detail::as_integers(value) : std::nullopt;
+    if (list) return void(*info.integers(copy.get()) = Ints::from(*list));
+    info.set(copy.get(), detail::coerce(value, info.get(descriptor())));
+  };
+  detail::within([&] { return detail::concat("attribute ", attribute); }, set);
   Op result = *this;
   result.descriptor_ = copy;
   result.deferred_ &= ~(1U << index);
@@ -134,8 +138,9 @@ Op Op::resolved(std::span<const Tensor> values) const {
   require(std::ssize(values) == deferred_count(), name(), " has ", deferred_count(),
           " deferred attributes, not ", values.size());
   Op result = *this;
-  auto value = values.begin();
-  for (const std::string_view attribute : deferred()) result = result.with(attribute, *value++);
+  for (const Tensor& value : values) {
+    result = result.with(record_->attributes[std::countr_zero(result.deferred_)].name, value);
+  }
   return result;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tenon/core/error.hpp>
+#include <tenon/core/recycled.hpp>
 #include <tenon/op/math.hpp>
 
 #include "op/compact.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 std::shared_ptr<const Term> share(Term term) {
   for (const auto& argument : term.operands()) term.promotes = term.promotes || argument->promotes;
-  return std::make_shared<const Term>(std::move(term));
+  return std::allocate_shared<const Term>(RecyclingAllocator<Term>(), std::move(term));
 }
 
 /// The type of `min`, `max` or `where` between two terms, which keeps truth values as they are.

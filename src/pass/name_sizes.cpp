@@ -35,23 +35,22 @@ class NumericRule {
     return rule;
   }
 
-  std::vector<TensorType> operator()(std::span<const std::int64_t> numbers) const {
+  RecycledVector<TensorType> operator()(std::span<const std::int64_t> numbers) const {
     const auto take = [&](std::int64_t count) {
       const std::span<const std::int64_t> taken = numbers.first(count);
       numbers = numbers.subspan(count);
       return taken;
     };
-    std::vector<std::optional<TensorType>> ports(inputs_.begin(),
-                                                 inputs_.end() - op_.deferred_count());
+    RecycledVector<std::optional<TensorType>> ports(inputs_.begin(),
+                                                    inputs_.end() - op_.deferred_count());
     for (std::optional<TensorType>& port : ports) {
       if (port && !port->is_static()) port->shape = Ints::from(take(port->shape.rank()));
     }
-    std::vector<Tensor> attributes;
+    RecycledVector<Tensor> attributes;
     for (const std::optional<TensorType>& type : std::span(inputs_).subspan(ports.size())) {
       if (!type) continue;
-      const std::span<const std::int64_t> values = take(type->shape.element_count());
-      const Sizes list{{values.begin(), values.end()}, type->shape.sizes()};
-      attributes.push_back(list.tensor(type->element(), {}));
+      attributes.push_back(Sizes::tensor_of(type->element(), type->shape.sizes(),
+                                            take(type->shape.element_count())));
     }
     return infer_types(op_.resolved(attributes), {std::move(ports), outputs_}, registry_)
         .take_outputs();
@@ -66,8 +65,8 @@ class NumericRule {
 
   Op op_;
   Registry registry_;
-  std::vector<std::optional<TensorType>> inputs_;
-  std::vector<TensorType> outputs_;
+  RecycledVector<std::optional<TensorType>> inputs_;
+  RecycledVector<TensorType> outputs_;
 };
 
 bool is_complete(const TensorType& type) { return type.dtype && type.shape.has_extents(); }
@@ -88,7 +87,7 @@ void name_by_rule(Graph& graph, NodeId id, SizeTable& table, const NumericRule& 
     return table.function(name, arguments, compute, true);
   };
 
-  std::vector<TensorType> types;
+  RecycledVector<TensorType> types;
   try {
     types = (*rule)(examples);
   } catch (const Error&) {

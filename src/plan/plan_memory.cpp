@@ -57,7 +57,7 @@ bool only_rearranges(const Node& node) {
 }
 
 /// Whether a node's copies write some element twice, as Pad does when it first fills its result.
-bool overwrites_itself(const Node& node, const std::vector<detail::Call>& copies) {
+bool overwrites_itself(const Node& node, const detail::RecycledVector<detail::Call>& copies) {
   std::int64_t excess = 0;
   for (const detail::Call& call : copies) excess += std::get<detail::CopyCall>(call).to.size();
   for (const TensorType& type : node.outputs) excess -= type.shape.element_count();
@@ -233,7 +233,7 @@ class Planner {
   /// The source and target of the copy are then the same, and lowering leaves it out.
   void elide_copies(NodeId id) {
     const Node& node = graph_[id];
-    const std::vector<detail::Call> calls = detail::probe_calls(graph_, id);
+    const detail::RecycledVector<detail::Call> calls = detail::probe_calls(graph_, id);
     const auto is_contiguous = [](const detail::Call& call) {
       const auto* copy = std::get_if<detail::CopyCall>(&call);
       return copy != nullptr && copy->from.is_dense() && copy->to.is_dense() &&

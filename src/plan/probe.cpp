@@ -6,7 +6,7 @@
 
 namespace tenon::detail {
 
-std::vector<Call> probe_calls(const Graph& graph, NodeId id) {
+RecycledVector<Call> probe_calls(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto has_example = [](const TensorType& type) {
     return type.dtype && example_of(type.shape);
@@ -21,17 +21,17 @@ std::vector<Call> probe_calls(const Graph& graph, NodeId id) {
   const auto operand = [&](const TensorType& type) {
     return Operand{{.buffer = ++buffer}, type.element(), example_of(type.shape).value()};
   };
-  std::vector<std::optional<Operand>> inputs;
+  RecycledVector<std::optional<Operand>> inputs;
   for (const Entry input : node.inputs) {
     inputs.emplace_back(operand(input ? graph.type(input) : TensorType{DType::f32, {}}));
     const Constant* constant = input ? graph[input.node].op.as<Constant>() : nullptr;
     if (constant != nullptr) inputs.back() = constant_operand(constant->value);
     if (!input) inputs.back().reset();
   }
-  std::vector<Operand> outputs(node.outputs.size());
+  RecycledVector<Operand> outputs(node.outputs.size());
   std::ranges::transform(node.outputs, outputs.begin(), operand);
 
-  std::vector<Call> calls;
+  RecycledVector<Call> calls;
   Scratch scratch(0);
   Lowering({}, {}, scratch, calls, graph.registry().limits()).lower(node.op, inputs, outputs);
   return calls;

@@ -10,6 +10,6 @@ namespace tenon::detail {
 /// Input `i` is buffer `1 + i`, unless it is a constant, and the outputs follow. There are no calls
 /// if the operator has no `lower` function, or some size is unknown. Open sizes take their
 /// examples.
-std::vector<Call> probe_calls(const Graph& graph, NodeId id);
+RecycledVector<Call> probe_calls(const Graph& graph, NodeId id);
 
 }  // namespace tenon::detail

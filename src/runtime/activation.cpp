@@ -27,6 +27,7 @@ bool Activation::accepts(std::span<const Tensor> inputs) {
     return extent.dtype == tensor.dtype() && extent.shape == tensor.shape();
   };
   if (is_bound_ && std::ranges::equal(input_extents_, inputs, is_same)) return true;
+  const Recycling scope(&recycler_);
   if (!plan_->admits(inputs, proposed_sizes_)) return false;
   sizes_.swap(proposed_sizes_);
   for (std::size_t i = 0; i < inputs.size(); ++i)

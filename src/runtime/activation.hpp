@@ -36,6 +36,11 @@ class Activation {
     if (!is_bound_ || (&sizes_ != &own_sizes_ && sizes_ != own_sizes_)) bind_ahead();
   }
   bool is_bound() const { return is_bound_; }
+  /// Keeps the present bindings for good, and with them the forms of the weights that they use.
+  void keep_bindings();
+  /// Sets aside the memory that binding takes for sizes among those of the kept bindings.
+  void reserve();
+  bool is_reserved() const { return is_reserved_; }
   const Extent& input_extent(std::size_t i) const { return input_extents_[i]; }
   /// After `bind` for an output that is sized ahead, and otherwise after the run.
   const Extent& output_extent(std::size_t i) const { return output_extents_[i]; }
@@ -58,15 +63,17 @@ class Activation {
   friend class Invocation;
 
   /// The sizes that a binding was made for, and the values of its deferred attributes.
-  using Key = std::vector<std::int64_t>;
+  using Key = RecycledVector<std::int64_t>;
   struct Remembered {
     Key key;
     std::shared_ptr<const Binding> binding;
+    bool is_kept = false;
   };
   struct State {
     const Binding* binding = nullptr;
     /// The most recently used first.
-    std::vector<Remembered> recent;
+    RecycledVector<Remembered> recent;
+    OpenLowering lowering;
     std::vector<std::unique_ptr<Activation>> bodies;
     /// For the values that a loop passes from one iteration to the next.
     std::vector<Slot> slots;
@@ -89,6 +96,8 @@ class Activation {
 
   std::shared_ptr<const Plan> plan_;
   Machine& machine_;
+  /// Bindings, and all that it takes to make them, live here.
+  Recycler recycler_;
   /// In a body, a copy of the sizes that it was last bound for.
   SizeValues own_sizes_;
   SizeValues& sizes_;
@@ -101,6 +110,7 @@ class Activation {
   std::vector<Slot> slots_;
   Key key_;
   bool is_bound_ = false;
+  bool is_reserved_ = false;
   std::optional<int> sole_device_;
 
   // By memory.

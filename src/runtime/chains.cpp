@@ -18,7 +18,7 @@ std::optional<Call> sole_call(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto is_variable = [&](Entry in) { return in && graph[in.node].op.is<Variable>(); };
   if (graph.is_pinned(id) || std::ranges::any_of(node.inputs, is_variable)) return std::nullopt;
-  const std::vector<Call> calls = probe_calls(graph, id);
+  const RecycledVector<Call> calls = probe_calls(graph, id);
   return calls.size() == 1 ? std::optional(calls[0]) : std::nullopt;
 }
 
@@ -38,7 +38,7 @@ std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
   const std::vector<int> uses = use_counts(graph);
   std::vector<NodeId> next(graph.size(), -1);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const std::vector<TensorType>& outputs = graph[id].outputs;
+    const RecycledVector<TensorType>& outputs = graph[id].outputs;
     if (outputs.size() != 1 || !outputs[0].dtype) continue;
     const std::optional<Ints> shape = example_of(outputs[0].shape);
     if (!shape || TensorType{outputs[0].dtype, *shape}.byte_size() < least_bytes) continue;
@@ -80,14 +80,14 @@ std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shor
   const auto* fused = op.as<ops::Fused>();
   if (fused == nullptr || !is_chain(*fused->body)) return std::nullopt;
   const Graph& body = *fused->body;
-  const std::vector<TensorType> types = part_types(body, node);
-  std::vector<Operand> values(body.size());
+  const RecycledVector<TensorType> types = part_types(body, node);
+  RecycledVector<Operand> values(body.size());
   for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
   ChainCall chain;
   Scratch unused(0);
   for (const NodeId id : body.order()) {
     if (body[id].is_leaf()) continue;
-    std::vector<std::optional<Operand>> inputs;
+    RecycledVector<std::optional<Operand>> inputs;
     for (const Entry input : body[id].inputs) {
       inputs.push_back(input ? std::optional(values[input.node]) : std::nullopt);
     }
@@ -95,7 +95,8 @@ std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shor
     // An address that nothing else has.
     if (id != body.outputs()[0].entry.node) values[id].address.offset = -1 - id;
     const std::size_t count = chain.links.size();
-    Lowering({}, {}, unused, chain.links).lower(body[id].op, inputs, {values[id]});
+    Lowering({}, {}, unused, chain.links, node.limits(), node.open())
+        .lower(body[id].op, inputs, {values[id]});
     if (chain.links.size() != count + 1 || unused.end() > 0) return std::nullopt;
     if (count > 0 && !shortcuts.chains(chain.links[count - 1], chain.links[count]))
       return std::nullopt;

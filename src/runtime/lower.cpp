@@ -12,6 +12,7 @@
 #include "ops/control/control.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "runtime/binding/bind.hpp"
+#include "runtime/guards.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon::detail {
@@ -233,6 +234,7 @@ class PlanBuilder {
         std::ranges::any_of(instruction.outputs, &Place::is_open) || op.deferred_count() > 0 ||
         has_open_attribute(op) || instruction.kind == PlanInstruction::Kind::read_sizes) {
       instruction.op = std::make_shared<const Op>(op);
+      instruction.is_checked_by_guards = is_checked_by_guards(instruction, op);
     } else if (!bind_once(instruction, op)) {
       return;
     }
@@ -245,8 +247,8 @@ class PlanBuilder {
       return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()})
                    : std::nullopt;
     };
-    std::vector<std::optional<Extent>> inputs(instruction.inputs.size());
-    std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
+    RecycledVector<std::optional<Extent>> inputs(instruction.inputs.size());
+    RecycledVector<std::optional<Extent>> outputs(instruction.outputs.size());
     std::ranges::transform(instruction.inputs, inputs.begin(), extent_of);
     std::ranges::transform(instruction.outputs, outputs.begin(), extent_of);
     instruction.binding = make_binding(target_, instruction, op, inputs, std::move(outputs));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/limits.hpp"
+#include "core/recycler.hpp"
 
 namespace tenon::detail {
 
@@ -20,6 +21,7 @@ void Machine::check_room(std::int64_t bytes) {
 
 std::shared_ptr<std::byte> Machine::allocate(int memory, std::int64_t bytes) {
   check_room(bytes);
+  const Recycling off(nullptr);
   const std::shared_ptr<const Device>& device = target_->memories[memory];
   const std::shared_ptr<std::byte> block =
       device ? device->allocate(bytes) : Tensor::uninitialised(DType::u8, {bytes}).storage();

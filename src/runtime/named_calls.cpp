@@ -15,7 +15,7 @@ std::optional<Operand> input_if_given(const Lowering& node, int i) {
 }
 
 Ports input_types(const Lowering& node) {
-  std::vector<std::optional<TensorType>> types(node.input_count());
+  RecycledVector<std::optional<TensorType>> types(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) {
     if (node.has_input(i)) types[i] = TensorType{node.input(i).dtype, node.input(i).shape};
   }

@@ -103,17 +103,27 @@ std::vector<std::shared_ptr<const Plan>> Plans::kept() const {
   return plans;
 }
 
-std::optional<std::vector<Tensor>> Plans::largest_inputs() const {
-  if (bounds_.empty()) return std::nullopt;
-  std::vector<TensorType> types;
-  for (const NamedType& input : inputs_) types.push_back(input.type);
-  for (const auto& [input, axis, most] : bounds_) types[input].shape[axis] = most;
-  std::vector<Tensor> tensors;
-  for (const TensorType& type : types) {
-    if (!type.is_static()) return std::nullopt;
-    tensors.push_back(Tensor::borrow(type.element(), type.shape.sizes(), nullptr));
+std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const {
+  if (bounds_.empty()) return {};
+  std::vector<std::vector<Tensor>> sets;
+  std::vector<Bound> sizes = bounds_;
+  for (std::int64_t largest = 2; largest > 1;) {
+    std::vector<TensorType> types;
+    for (const NamedType& input : inputs_) types.push_back(input.type);
+    for (const auto& [input, axis, size] : sizes) types[input].shape[axis] = size;
+    sets.emplace_back();
+    for (const TensorType& type : types) {
+      if (!type.is_static()) return {};
+      sets.back().push_back(Tensor::borrow(type.element(), type.shape.sizes(), nullptr));
+    }
+    const auto name_of = [&](const Bound& each) {
+      return inputs_[each.input].type.shape[each.axis].name();
+    };
+    const Bound halved = std::ranges::max(sizes, {}, &Bound::most);
+    largest = halved.most;
+    for (Bound& each : sizes) each.most /= name_of(each) == name_of(halved) ? 2 : 1;
   }
-  return tensors;
+  return sets;
 }
 
 void Plans::check(std::span<const Tensor> tensors) const {

@@ -31,8 +31,9 @@ class Plans {
   std::vector<std::shared_ptr<const Plan>> kept() const;
   int compiled() const { return compiled_; }
 
-  /// Inputs without elements that have the upper bounds as their sizes, if all have bounds.
-  std::optional<std::vector<Tensor>> largest_inputs() const;
+  /// Sets of inputs without elements: first with the upper bounds as their sizes, and then with one
+  /// dimension after another halved, down to 1. There are none unless all open sizes have bounds.
+  std::vector<std::vector<Tensor>> inputs_within_bounds() const;
   /// Throws unless the tensors fit the inputs' types and bounds.
   void check(std::span<const Tensor> tensors) const;
   /// Finds or makes a plan for inputs that have been checked. It reads none of their elements.

@@ -1,10 +1,9 @@
 /// How an activation follows the sizes of a run. An instruction is bound again only if its own
-/// operands have changed, and it remembers a few bindings, for sizes that take turns.
+/// operands have changed, and it remembers a few bindings, for sizes that take turns. New ones
+/// are made in the memory of those that it has forgotten.
 
 #include <algorithm>
 #include <atomic>
-
-#include <tenon/ops/structural.hpp>
 
 #include "core/limits.hpp"
 #include "graph/open_sizes.hpp"
@@ -15,25 +14,13 @@
 namespace tenon::detail {
 namespace {
 
-constexpr std::size_t most_remembered = 4;
+constexpr int most_remembered = 4;
 
 Extent fixed_extent(const Place& place) { return {place.type.element(), place.type.shape.sizes()}; }
 
 /// Stands for a tensor whose extent no run has told yet, and so equals none.
 Extent first_extent(const Place& place) {
   return place.is_open() ? Extent{.shape = {-1}} : fixed_extent(place);
-}
-
-/// Whether the guards say all that the operator's shape rule would. That holds of broadcasting and
-/// of views, where the sizes follow from the inputs'. Other rules may pass over an open size.
-bool needs_no_check(const PlanInstruction& instruction, const Op& op) {
-  const auto is_ahead = [](const std::optional<Place>& place) {
-    return !place || place->is_sized_ahead;
-  };
-  const bool is_plain =
-      op.record().trace != nullptr || op.is<ops::Fused>() || has_open_attribute(op);
-  return is_plain && std::ranges::all_of(instruction.inputs, is_ahead) &&
-         std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead);
 }
 
 /// A number that no earlier call has returned, as an entry for a table of buffers.
@@ -82,6 +69,7 @@ Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeV
 Activation::~Activation() = default;
 
 void Activation::bind_ahead() {
+  const Recycling scope(&recycler_);
   is_bound_ = false;
   for (std::size_t i = 0; i < output_extents_.size(); ++i) {
     const Place& place = plan_->outputs[i].place;
@@ -102,15 +90,18 @@ void Activation::bind_ahead() {
 void Activation::bind_instruction(std::size_t i) {
   const PlanInstruction& instruction = plan_->instructions[i];
   State& state = states_[i];
+  const Recycling scope(&recycler_);
   if (instruction.kind == PlanInstruction::Kind::read_sizes) read_sizes(instruction);
   write_key(instruction);
   auto found = std::ranges::find(state.recent, key_, &Remembered::key);
   if (found == state.recent.end()) {
     // The new one is made first, since it may share packed weights with the one that it replaces.
     Remembered made{key_, new_binding(i)};
-    if (state.recent.size() == most_remembered) {
+    if (std::ranges::count(state.recent, false, &Remembered::is_kept) == most_remembered) {
       machine_.wait();
-      state.recent.pop_back();
+      const auto oldest = std::ranges::find(state.recent.rbegin(), state.recent.rend(), false,
+                                            &Remembered::is_kept);
+      state.recent.erase(oldest.base() - 1);
     }
     found = state.recent.insert(state.recent.end(), std::move(made));
   }
@@ -126,6 +117,27 @@ void Activation::bind_instruction(std::size_t i) {
     tables_[memory][scratch_buffer] =
         scratch_[memory].reserve(machine_, memory, binding.scratch_bytes[memory]);
   }
+}
+
+void Activation::keep_bindings() {
+  for (State& state : states_) {
+    if (!state.recent.empty()) state.recent.front().is_kept = true;
+  }
+}
+
+void Activation::reserve() {
+  is_reserved_ = true;
+  // Kernels divide their work evenly, so a size may get blocks twice as tall as a larger one does.
+  std::int64_t scratch = 0;
+  for (const State& state : states_) {
+    for (const Remembered& each : state.recent)
+      scratch = std::max(scratch, each.binding->scratch_bytes[host_memory]);
+  }
+  tables_[host_memory][scratch_buffer] =
+      scratch_[host_memory].reserve(machine_, host_memory, checked_multiply(scratch, 2));
+  // Each instruction will remember some more bindings, and other sizes may choose other kernels.
+  constexpr std::size_t for_other_kernels = 256 << 10;
+  recycler_.reserve(most_remembered * recycler_.used_bytes() + for_other_kernels);
 }
 
 void Activation::adopt(State& state, const Binding& binding) {
@@ -191,11 +203,11 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
   const PlanInstruction& instruction = plan_->instructions[i];
   const Target& target = machine_.target();
   if (instruction.kind == PlanInstruction::Kind::read_sizes) {
-    auto idle = std::make_shared<Binding>();
+    auto idle = make_recycled<Binding>();
     idle->scratch_bytes.resize(scratch_.size());
     return idle;
   }
-  std::vector<Tensor> attributes;
+  RecycledVector<Tensor> attributes;
   for (const auto& [place, sizes] : instruction.attributes) {
     if (sizes) {
       attributes.push_back(sizes->as<Sizes>()->tensor(place.type.element(), sizes_));
@@ -205,17 +217,16 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
     attributes.push_back(Tensor::uninitialised(extent.dtype, extent.shape));
     read(place.address, place.memory, attributes.back().data(), extent.bytes());
   }
-  const Op& open = *instruction.op;
-  const Op op = at_sizes(open.resolved(attributes), sizes_);
+  const Op op = at_sizes(instruction.op->resolved(attributes), sizes_);
 
-  std::vector<std::optional<Extent>> inputs;
+  RecycledVector<std::optional<Extent>> inputs;
   inputs.reserve(instruction.inputs.size());
   for (const std::optional<Place>& input : instruction.inputs) {
     inputs.push_back(input ? std::optional(extent_of(*input)) : std::nullopt);
   }
   const bool infers =
-      instruction.kind == PlanInstruction::Kind::call && !needs_no_check(instruction, open);
-  std::vector<std::optional<Extent>> outputs(instruction.outputs.size());
+      instruction.kind == PlanInstruction::Kind::call && !instruction.is_checked_by_guards;
+  RecycledVector<std::optional<Extent>> outputs(instruction.outputs.size());
   if (infers) outputs = infer_extents(instruction, op, inputs, target.registry);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::optional<Extent> stated = stated_extent(instruction, instruction.outputs[k]);
@@ -228,8 +239,10 @@ std::shared_ptr<const Binding> Activation::new_binding(std::size_t i) {
     outputs[k] = stated;
   }
 
+  states_[i].lowering.sizes = &sizes_;
   std::shared_ptr<const Binding> binding =
-      make_binding(target, instruction, op, inputs, std::move(outputs));
+      make_binding(target, instruction, op, inputs, std::move(outputs),
+                   instruction.is_checked_by_guards ? &states_[i].lowering : nullptr);
   if (states_[i].recent.empty()) {
     const auto first = plan_->first_bindings.lock();
     first->resize(states_.size());

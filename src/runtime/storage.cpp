@@ -19,11 +19,27 @@ Storage::Storage(Program program, std::byte* arena, const Storage* sibling)
   const Plans& plans = program_.plans();
   if (plans.only()) activate(plans.only(), arena);
   if (plans.has_fixed_inputs()) bind_ports();
-  try {
-    if (const auto largest = plans.largest_inputs()) bind(*largest);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // A model need not take all its bounds at once. Memory then grows as runs need it.
+  reserve(plans.inputs_within_bounds());
+}
+
+void Storage::reserve(std::span<const std::vector<Tensor>> rehearsals) try {
+  if (rehearsals.empty()) return;
+  bind(rehearsals.front());
+  Activation& run = activation();
+  // A device's bindings take long to make, and its libraries allocate for themselves.
+  if (run.is_reserved() || machine_.target().memories.size() > 1) return;
+  are_ports_bound_ = false;
+  for (const std::vector<Tensor>& inputs : rehearsals) {
+    try {
+      if (!run.accepts(inputs)) continue;
+      run.bind();
+      run.keep_bindings();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a run of such sizes will say why.
+    }
   }
+  run.reserve();
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  // A model need not take all its bounds at once. Memory then grows as runs need it.
 }
 
 void Storage::add_variables(const Storage* sibling) {

@@ -24,6 +24,9 @@ class Storage {
   /// Checks the inputs, and chooses and binds a plan for them. A program whose inputs have fixed
   /// sizes is bound from the start.
   void bind(std::span<const Tensor> inputs);
+  /// Prepares for runs that allocate nothing. The first inputs choose the plan, and the others span
+  /// the sizes that it will get. They need no elements. It gives up on those that the plan refuses.
+  void reserve(std::span<const std::vector<Tensor>> rehearsals);
   Activation& activation() const { return *running_.front().activation; }
   /// Where the caller has the inputs and then the outputs of the next run.
   std::span<std::byte*> given() { return given_; }

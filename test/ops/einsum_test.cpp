@@ -169,12 +169,12 @@ TEST_CASE("Einsum reads and writes its operands where they lie") {
     for (int i = 1; i <= 2; ++i)
       inputs.emplace_back(detail::Operand{{.buffer = i}, DType::c128, shapes[i - 1]});
     detail::Scratch scratch(0);
-    std::vector<detail::Call> calls;
+    detail::RecycledVector<detail::Call> calls;
     detail::Lowering node(inputs, {{{.buffer = 3}, DType::c128, shapes[2]}}, scratch, calls);
     Einsum{equation}.lower(node);
     return calls;
   };
-  const auto is_one = []<class Kind>(const std::vector<detail::Call>& calls, const Kind& /*kind*/) {
+  const auto is_one = []<class Kind>(const detail::RecycledVector<detail::Call>& calls, const Kind& /*kind*/) {
     return calls.size() == 1 && std::holds_alternative<Kind>(calls[0]);
   };
   const Ints large{100, 2, 5, 64};

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/core/recycled.hpp>
+
 namespace tenon {
 
 /// Names a tensor's axes with letters, as in `Layout("NCHW")`. The default layout is undefined.
@@ -26,7 +28,7 @@ class Layout {
   // These throw unless each axis appears once, and each block once and beside its axis.
   Layout(std::string_view text);
   Layout(const char* text) : Layout(std::string_view(text)) {}
-  explicit Layout(std::vector<Axis> axes);
+  explicit Layout(const std::vector<Axis>& axes);
 
   static bool is_valid(const std::vector<Axis>& axes);
 
@@ -54,7 +56,7 @@ class Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 
  private:
-  std::vector<Axis> axes_;
+  detail::RecycledVector<Axis> axes_;
 };
 
 /// Returns the letters, or an empty string for an undefined layout.

@@ -18,6 +18,7 @@
 #include <tenon/core/dtype.hpp>
 #include <tenon/core/layout.hpp>
 #include <tenon/core/list.hpp>
+#include <tenon/core/recycled.hpp>
 #include <tenon/core/size.hpp>
 
 namespace tenon {
@@ -74,9 +75,9 @@ class Dim {
 class Shape {
  public:
   Shape() = default;
-  Shape(std::initializer_list<Dim> dims) : Shape(std::vector<Dim>(dims)) {}
+  Shape(std::initializer_list<Dim> dims);
   Shape(const Ints& sizes) : dims_(sizes.begin(), sizes.end()) {}
-  explicit Shape(std::vector<Dim> dims);
+  explicit Shape(const std::vector<Dim>& dims);
 
   static Shape unknown();
   /// Returns a shape of `rank` unknown dimensions.
@@ -115,7 +116,7 @@ class Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 
  private:
-  std::vector<Dim> dims_;
+  detail::RecycledVector<Dim> dims_;
   bool has_rank_ = true;
 };
 

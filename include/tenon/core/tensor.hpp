@@ -52,7 +52,9 @@ class Tensor {
   }
   template <Element T>
   static Tensor scalar(T value) {
-    return of<T>({}, {value});
+    Tensor tensor = uninitialised(dtype_of<T>, {});
+    tensor.values<T>()[0] = value;
+    return tensor;
   }
 
   explicit operator bool() const { return size_ >= 0; }

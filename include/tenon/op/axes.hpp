@@ -6,9 +6,9 @@
 ///     static constexpr auto axis_roles = along("axis", AxisRole::reduced);
 
 #include <string_view>
-#include <vector>
 
 #include <tenon/core/list.hpp>
+#include <tenon/core/recycled.hpp>
 
 namespace tenon {
 
@@ -30,10 +30,10 @@ enum class AxisRole : std::uint8_t {
 /// matrix product has the inputs {0, 2} and {2, 1} and the output {0, 1}, where 2 is reduced.
 struct AxisMap {
   /// The role of each label.
-  std::vector<AxisRole> roles;
+  detail::RecycledVector<AxisRole> roles;
   /// For each port, the label of each of its axes.
-  std::vector<Ints> inputs;
-  std::vector<Ints> outputs;
+  detail::RecycledVector<Ints> inputs;
+  detail::RecycledVector<Ints> outputs;
 
   /// Returns `count` new labels, which have this role.
   Ints add(AxisRole role, int count = 1);

@@ -9,7 +9,6 @@
 ///     }
 
 #include <optional>
-#include <vector>
 
 #include <tenon/core/shape.hpp>
 
@@ -19,7 +18,8 @@ namespace tenon {
 class Ports {
  public:
   /// Internal. An optional input that was left out has no type.
-  Ports(std::vector<std::optional<TensorType>> inputs, std::vector<TensorType> outputs)
+  Ports(detail::RecycledVector<std::optional<TensorType>> inputs,
+        detail::RecycledVector<TensorType> outputs)
       : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
@@ -34,8 +34,8 @@ class Ports {
   bool inputs_have_ranks() const;
 
  protected:
-  std::vector<std::optional<TensorType>> inputs_;
-  std::vector<TensorType> outputs_;
+  detail::RecycledVector<std::optional<TensorType>> inputs_;
+  detail::RecycledVector<TensorType> outputs_;
 };
 
 /// The argument of a descriptor's `infer`. Any shape may be partial. The rule adds what it can
@@ -56,7 +56,7 @@ class Inference : public Ports {
   void same_shape(int input, int output);
 
   /// Internal.
-  std::vector<TensorType> take_outputs() && { return std::move(outputs_); }
+  detail::RecycledVector<TensorType> take_outputs() && { return std::move(outputs_); }
 };
 
 }  // namespace tenon

@@ -76,6 +76,9 @@ struct AttributeInfo {
   AttributeValue (*get)(const void* descriptor);
   void (*set)(void* descriptor, const AttributeValue& value);
   bool (*in_bounds)(const void* descriptor);
+  /// The member itself if it is an `Ints`, and otherwise this is null. Unlike `get` and `set`, it
+  /// allocates nothing.
+  Ints* (*integers)(void* descriptor) = nullptr;
 };
 
 /// A descriptor type as plain data, so that graphs and passes are ordinary compiled code. Each

@@ -59,6 +59,12 @@ template <class D, std::size_t I>
 constexpr AttributeInfo attribute_info() {
   constexpr const auto& declared = boost::hana::at_c<I>(D::attrs);
   using T = typename std::remove_cvref_t<decltype(declared)>::Type;
+  Ints* (*integers)(void*) = nullptr;
+  if constexpr (std::is_same_v<T, Ints>) {
+    integers = [](void* op) {
+      return &(static_cast<D*>(op)->*boost::hana::at_c<I>(D::attrs).member);
+    };
+  }
   return {.name = declared.name,
           .options = declared.options,
           .is_subgraph = std::is_same_v<T, Subgraph>,
@@ -73,7 +79,8 @@ constexpr AttributeInfo attribute_info() {
                 static_cast<D*>(op)->*field.member = from_attribute<T>(value, field.options);
               },
           .in_bounds =
-              [](const void* op) { return boost::hana::at_c<I>(D::attrs).in_bounds(self<D>(op)); }};
+              [](const void* op) { return boost::hana::at_c<I>(D::attrs).in_bounds(self<D>(op)); },
+          .integers = integers};
 }
 
 template <class D>
@@ -215,9 +222,7 @@ constexpr OpRecord make_record() {
     record.is_builtin = is_builtin<D>;
     record.attributes = attribute_table<D>;
     record.create = [](const void* op) -> std::shared_ptr<void> {
-      // A function pointer as the deleter lets all descriptors share one control block type.
-      void (*const destroy)(void*) = [](void* copy) { delete static_cast<D*>(copy); };
-      return {static_cast<void*>(op != nullptr ? new D(self<D>(op)) : new D()), destroy};
+      return op != nullptr ? make_recycled<D>(self<D>(op)) : make_recycled<D>();
     };
     record_rules<D>(record);
     record_body<D>(record);

@@ -20,8 +20,8 @@ TensorType common_type(const TensorType& a, const TensorType& b);
 bool is_chain(const Graph& body);
 
 /// The type of each node in the body of a Fused node, for these inputs.
-std::vector<TensorType> part_types(const Graph& body, const Ports& ports);
-std::vector<TensorType> part_types(const Graph& body, const Lowering& node);
+RecycledVector<TensorType> part_types(const Graph& body, const Ports& ports);
+RecycledVector<TensorType> part_types(const Graph& body, const Lowering& node);
 
 /// The body, with types that hold in every iteration. `improve` may find more than inference does.
 Graph specialise_body(const ops::Loop& loop, const Ports& ports,

@@ -31,8 +31,8 @@ bool detail::is_chain(const Graph& body) {
   return links > 1;
 }
 
-std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports) {
-  std::vector<TensorType> types(body.size());
+detail::RecycledVector<TensorType> detail::part_types(const Graph& body, const Ports& ports) {
+  detail::RecycledVector<TensorType> types(body.size());
   for (int i = 0; i < ports.input_count(); ++i) {
     const NodeId id = body.inputs()[i];
     require(ports.input_type(i).admits(without_symbols(body.type({id}))), "its body takes ",
@@ -43,7 +43,7 @@ std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports
     const Node& part = body[id];
     if (part.op.is<Input>()) continue;
     require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
-    std::vector<std::optional<TensorType>> inputs;
+    detail::RecycledVector<std::optional<TensorType>> inputs;
     for (const Entry input : part.inputs) {
       inputs.push_back(input ? std::optional(types[input.node]) : std::nullopt);
     }
@@ -53,8 +53,15 @@ std::vector<TensorType> detail::part_types(const Graph& body, const Ports& ports
   return types;
 }
 
-std::vector<TensorType> detail::part_types(const Graph& body, const Lowering& node) {
-  std::vector<std::optional<TensorType>> types;
+detail::RecycledVector<TensorType> detail::part_types(const Graph& body, const Lowering& node) {
+  if (const OpenLowering* open = node.open()) {
+    RecycledVector<TensorType> parts;
+    for (NodeId id = 0; id < body.size(); ++id) {
+      parts.push_back({body.type({id}).dtype, evaluate(body.type({id}).shape, *open->sizes)});
+    }
+    return parts;
+  }
+  RecycledVector<std::optional<TensorType>> types;
   for (const Operand& input : node.inputs())
     types.emplace_back(TensorType{input.dtype, input.shape});
   return part_types(body, Ports(std::move(types), {}));
@@ -63,18 +70,20 @@ std::vector<TensorType> detail::part_types(const Graph& body, const Lowering& no
 namespace ops {
 namespace {
 
+using PartTypes = detail::RecycledVector<TensorType>;
+
 bool is_formula(const Node& node) { return node.op.record().trace != nullptr; }
 
 /// Lowers a chain one link after another, as where its sizes turn out too small to gain by it.
 void lower_links(const Graph& body, detail::Lowering& node) {
-  const std::vector<TensorType> types = detail::part_types(body, node);
-  std::vector<std::optional<detail::Operand>> values(body.size());
+  const PartTypes types = detail::part_types(body, node);
+  detail::RecycledVector<std::optional<detail::Operand>> values(body.size());
   for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
   for (NodeId id = 0; id < body.size(); ++id) {
     if (body[id].op.is<Input>()) continue;
     require(body[id].op.record().lower != nullptr || is_formula(body[id]), body[id],
             " cannot be fused");
-    std::vector<std::optional<detail::Operand>> inputs;
+    detail::RecycledVector<std::optional<detail::Operand>> inputs;
     for (const Entry input : body[id].inputs)
       inputs.push_back(input ? values[input.node] : std::nullopt);
     const detail::Operand output =
@@ -86,26 +95,56 @@ void lower_links(const Graph& body, detail::Lowering& node) {
   }
 }
 
-/// Returns where its result is. `stored` has the operand for each input of the body, by its node.
-detail::Operand lower_contraction(const Node& part, DType dtype,
-                                  std::span<const detail::Operand* const> stored,
-                                  const Registry& registry, detail::Lowering& node) {
-  std::vector<std::optional<detail::Operand>> arguments(part.inputs.size());
-  std::vector<std::optional<TensorType>> types(part.inputs.size());
+/// Returns where its result is.
+detail::Operand lower_contraction(const Graph& body, const Node& part, DType dtype,
+                                  detail::Lowering& node) {
+  detail::RecycledVector<std::optional<detail::Operand>> arguments(part.inputs.size());
   for (std::size_t i = 0; i < part.inputs.size(); ++i) {
     if (!part.inputs[i]) continue;
-    const detail::Operand* argument = stored[part.inputs[i].node];
-    if (argument == nullptr) fail(part, " must read the arguments themselves");
-    arguments[i] = *argument;
-    types[i] = {argument->dtype, argument->shape};
+    const auto input = std::ranges::find(body.inputs(), part.inputs[i].node);
+    if (input == body.inputs().end()) fail(part, " must read the arguments themselves");
+    arguments[i] = node.input(static_cast<int>(input - body.inputs().begin()));
   }
-  const Ints shape =
-      detail::infer_node(part, {std::move(types), {{dtype}}}, registry).output(0).sizes();
+  const auto inferred_shape = [&] {
+    detail::RecycledVector<std::optional<TensorType>> types;
+    for (const std::optional<detail::Operand>& each : arguments) {
+      types.push_back(each ? std::optional(TensorType{each->dtype, each->shape}) : std::nullopt);
+    }
+    return detail::infer_node(part, {std::move(types), {{dtype}}}, body.registry())
+        .output(0)
+        .sizes();
+  };
+  const Ints shape = node.open() != nullptr
+                         ? detail::evaluate(part.outputs[0].shape, *node.open()->sizes)
+                         : inferred_shape();
   const detail::Operand& y = node.output(0);
   const detail::Operand result =
       dtype == y.dtype && shape == y.shape ? y : node.temporary(dtype, shape);
   node.lower(part.op, std::move(arguments), {result});
   return result;
+}
+
+/// The body as one formula, whose input 0 is the contraction's result. The node's own follow.
+template <class TypeOfPart>
+detail::Traced trace_parts(const Graph& body, const TypeOfPart& dtype_of_part,
+                           const detail::Lowering& node) {
+  detail::RecycledVector<detail::Traced> values(body.size());
+  for (int i = 0; i < node.input_count(); ++i) {
+    values[body.inputs()[i]] = detail::trace_operand(i + 1, node.input(i));
+  }
+  for (NodeId id = 0; id < body.size(); ++id) {
+    const Node& part = body[id];
+    if (part.op.is<Input>()) continue;
+    detail::RecycledVector<detail::Traced> arguments;
+    for (const Entry input : part.inputs) {
+      if (input) arguments.push_back(values[input.node]);
+    }
+    values[id] =
+        is_formula(part)
+            ? part.op.record().trace(part.op.descriptor(), arguments.data()).cast(dtype_of_part(id))
+            : detail::Traced::input(0, dtype_of_part(id));
+  }
+  return values[body.outputs()[0].entry.node];
 }
 
 }  // namespace
@@ -150,55 +189,50 @@ bool Fused::is_elementwise() const {
 }
 
 void Fused::infer(Inference& types) const {
-  const std::vector<TensorType> parts = detail::part_types(*body, types);
+  const PartTypes parts = detail::part_types(*body, types);
   types.refine_output_type(0, parts[body->outputs()[0].entry.node]);
 }
 
 void Fused::lower(detail::Lowering& node) const {
-  using detail::Operand;
-  using detail::Traced;
   const Graph& graph = *body;
   if (detail::is_chain(graph)) return lower_links(graph, node);
-  const Operand& y = node.output(0);
+  const detail::Operand& y = node.output(0);
+  const auto lacks_dtype = [&](NodeId id) { return !graph.type({id}).dtype; };
+  const PartTypes inferred = node.open() == nullptr && detail::any_node(graph, lacks_dtype)
+                                 ? detail::part_types(graph, node)
+                                 : PartTypes();
+  const auto dtype_of_part = [&](NodeId id) {
+    return (inferred.empty() ? graph.type({id}) : inferred[id]).element();
+  };
 
   // Operand 0 is the contraction's result, if there is one.
-  std::vector<Operand> operands{y};
+  detail::RecycledVector<detail::Operand> operands;
   operands.reserve(1 + node.input_count());
-  std::vector<Traced> values(graph.size());
-  std::vector<const Operand*> stored(graph.size());
-  for (int i = 0; i < node.input_count(); ++i) {
-    operands.push_back(node.input(i));
-    values[graph.inputs()[i]] = detail::trace_operand(i + 1, node.input(i));
-    stored[graph.inputs()[i]] = &node.input(i);
-  }
-  // This runs for each new size, so it infers no more than it must.
-  const auto lacks_dtype = [&](NodeId id) { return !graph.type({id}).dtype; };
-  const std::vector<TensorType> inferred = detail::any_node(graph, lacks_dtype)
-                                               ? detail::part_types(graph, node)
-                                               : std::vector<TensorType>();
+  operands.push_back(y);
+  for (int i = 0; i < node.input_count(); ++i) operands.push_back(node.input(i));
   bool has_contraction = false;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& part = graph[id];
     if (part.op.is<Input>()) continue;
-    require(part.outputs.size() == 1 && part.op.deferred_count() == 0, part, " cannot be fused");
-    const DType dtype = (inferred.empty() ? part.outputs[0] : inferred[id]).element();
-    if (is_formula(part)) {
-      std::vector<Traced> arguments;
-      for (const Entry input : part.inputs) arguments.push_back(values[input.node]);
-      values[id] = part.op.record().trace(part.op.descriptor(), arguments.data()).cast(dtype);
-      continue;
-    }
-    require(part.op.record().lower != nullptr, part, " cannot be fused");
+    require(part.outputs.size() == 1 && part.op.deferred_count() == 0 &&
+                (is_formula(part) || part.op.record().lower != nullptr),
+            part, " cannot be fused");
+    if (is_formula(part)) continue;
     has_contraction = true;
-    operands[0] = lower_contraction(part, dtype, stored, graph.registry(), node);
-    values[id] = Traced::input(0, dtype);
+    operands[0] = lower_contraction(graph, part, dtype_of_part(id), node);
   }
 
-  const Traced& result = values[graph.outputs()[0].entry.node];
+  detail::OpenLowering once;
+  auto& formulas = (node.open() != nullptr ? *node.open() : once).formulas;
+  if (!formulas.contains(&graph)) {
+    const std::array stores{detail::Store{trace_parts(graph, dtype_of_part, node), y}};
+    formulas.emplace(&graph, detail::AssembledMap(stores));
+  }
+  detail::MapCall call = formulas.at(&graph).call(operands, {&y, 1});
   if (has_contraction) {
-    node.epilogue(result, operands, y);
+    node.epilogue(std::move(call), y);
   } else {
-    node.map(result, operands, y);
+    node.emit(std::move(call));
   }
 }
 

@@ -3,7 +3,6 @@
 #include "ops/linear/contraction.hpp"
 
 #include <algorithm>
-#include <map>
 
 namespace tenon::detail {
 namespace {
@@ -61,6 +60,7 @@ struct Arrangement {
   Ints columns;
 
   Ints output() const { return batch + rows + columns; }
+  friend bool operator==(const Arrangement&, const Arrangement&) = default;
 };
 
 class Contraction {
@@ -69,10 +69,11 @@ class Contraction {
       : node_(node),
         dtype_(compute_type(node.output(0).dtype)),
         output_(factor_of(node.output(0), subscripts.output)) {
+    factors_.reserve(node.input_count());
     for (int i = 0; i < node.input_count(); ++i) {
       const Factor& factor = factors_.emplace_back(factor_of(node.input(i), subscripts.inputs[i]));
       for (int axis = 0; axis < factor.labels.size(); ++axis) {
-        sizes_[factor.labels[axis]] = factor.view.shape[axis];
+        sizes_.emplace_back(factor.labels[axis], factor.view.shape[axis]);
       }
     }
   }
@@ -91,12 +92,19 @@ class Contraction {
   }
 
  private:
+  std::int64_t size(std::int64_t label) const {
+    return std::ranges::find(sizes_, label, &std::pair<std::int64_t, std::int64_t>::first)->second;
+  }
   Ints shape(const Ints& labels) const {
     Ints sizes;
-    for (const std::int64_t label : labels) sizes.push_back(sizes_.at(label));
+    for (const std::int64_t label : labels) sizes.push_back(size(label));
     return sizes;
   }
-  std::int64_t size(const Ints& labels) const { return product(shape(labels)); }
+  std::int64_t size(const Ints& labels) const {
+    std::int64_t count = 1;
+    for (const std::int64_t label : labels) count = checked_multiply(count, size(label));
+    return count;
+  }
   Factor temporary(const Ints& labels) { return {node_.temporary(dtype_, shape(labels)), labels}; }
 
   /// With these axes. It is broadcast along those that it lacks, and at position 0 of its others.
@@ -161,7 +169,7 @@ class Contraction {
 
   /// One map, with two inputs for each position along `depth`.
   void multiply_unrolled(const Factor& a, const Factor& b, const Ints& depth, const Factor& y) {
-    std::vector<Operand> inputs;
+    RecycledVector<Operand> inputs;
     const auto element = [&](const Factor& factor, std::int64_t position) {
       Operand along = view(factor, depth);
       for (int axis = depth.size() - 1; axis >= 0; --axis) {
@@ -185,16 +193,20 @@ class Contraction {
   /// Tries both factors on the left, the order of the depth that either has, and the orders of rows
   /// and columns that the output and the factors have.
   Arrangement arrange(const Factor& first, const Factor& second, const Factor& y) const {
-    std::vector<Arrangement> options;
+    RecycledVector<Arrangement> options;
+    options.reserve(8);
+    // For a plain product most are the same, and costing them again would be much of its lowering.
+    const auto add = [&](const Arrangement& option) {
+      if (std::ranges::count(options, option) == 0) options.push_back(option);
+    };
     for (const auto& [a, b] : {std::pair(&first, &second), std::pair(&second, &first)}) {
       const Ints rows = without(a->labels, b->labels);
       const Ints columns = without(b->labels, a->labels);
       const Ints last_columns = trailing(y.labels, columns);
       const Ints last_rows = trailing(without(y.labels, last_columns), rows);
       for (const Ints& depth : {without(a->labels, y.labels), without(b->labels, y.labels)}) {
-        options.push_back(
-            {a, b, without(y.labels, last_rows + last_columns), last_rows, depth, last_columns});
-        options.push_back({a, b, without(y.labels, rows + columns), rows, depth, columns});
+        add({a, b, without(y.labels, last_rows + last_columns), last_rows, depth, last_columns});
+        add({a, b, without(y.labels, rows + columns), rows, depth, columns});
       }
     }
     return std::ranges::min(options, {}, [&](const Arrangement& each) { return cost(each, y); });
@@ -219,9 +231,18 @@ class Contraction {
     return total;
   }
 
+  /// Whether `view` would be.
+  bool is_dense(const Factor& x, const Ints& labels) const {
+    std::int64_t stride = 1;
+    for (int i = labels.size() - 1; i >= 0; stride *= size(labels[i--])) {
+      const int axis = x.labels.find(labels[i]);
+      if (axis < 0 || x.view.strides[axis] != stride) return false;
+    }
+    return true;
+  }
+
   bool is_matrix(const Factor& x, const Ints& rows, const Ints& columns) const {
-    return x.view.dtype == dtype_ &&
-           (view(x, rows + columns).is_dense() || view(x, columns + rows).is_dense());
+    return x.view.dtype == dtype_ && (is_dense(x, rows + columns) || is_dense(x, columns + rows));
   }
 
   /// As MatMulCall wants it, copied if need be.
@@ -231,7 +252,7 @@ class Contraction {
       x = {node_.staged(view(x, labels)), labels};
     }
     Operand result = view(x, batch);
-    const bool is_transposed = !view(x, rows + columns).is_dense();
+    const bool is_transposed = !is_dense(x, rows + columns);
     result.shape = result.shape + Ints{size(rows), size(columns)};
     result.strides =
         result.strides + (is_transposed ? Ints{1, size(rows)} : Ints{size(columns), 1});
@@ -250,8 +271,9 @@ class Contraction {
   Lowering& node_;
   DType dtype_;
   Factor output_;
-  std::vector<Factor> factors_;
-  std::map<std::int64_t, std::int64_t> sizes_;
+  RecycledVector<Factor> factors_;
+  /// Each label with its size.
+  RecycledVector<std::pair<std::int64_t, std::int64_t>> sizes_;
 };
 
 }  // namespace

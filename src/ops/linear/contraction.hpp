@@ -11,7 +11,7 @@ namespace tenon::detail {
 /// A label for each axis. Axes with one label have one size, or size 1. The labels that the output
 /// lacks are summed over.
 struct Subscripts {
-  std::vector<Ints> inputs;
+  RecycledVector<Ints> inputs;
   Ints output;
 };
 

@@ -1,7 +1,6 @@
 /// Einsum's equation, and what follows from it: shapes, axes and gradients.
 
 #include <algorithm>
-#include <map>
 
 #include <tenon/ops/complex.hpp>
 #include <tenon/ops/linear.hpp>
@@ -15,7 +14,10 @@
 namespace tenon {
 namespace {
 
+using detail::RecycledMap;
+using detail::RecycledVector;
 using detail::Subscripts;
+using Letters = std::basic_string<char, std::char_traits<char>, detail::RecyclingAllocator<char>>;
 
 constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 constexpr std::string_view ellipsis = "...";
@@ -28,8 +30,7 @@ bool is_letter(std::int64_t label) { return std::ranges::count(letters, label) >
 /// labelled ... -2, -1, so that they broadcast from the end.
 class TensorLabels {
  public:
-  explicit TensorLabels(std::string text)
-      : named_(std::move(text)), ellipsis_(named_.find(ellipsis)) {
+  explicit TensorLabels(Letters text) : named_(std::move(text)), ellipsis_(named_.find(ellipsis)) {
     if (is_open()) named_.erase(ellipsis_, ellipsis.size());
     require(std::ranges::all_of(named_, is_letter),
             "a term of the equation may hold only letters and one ellipsis");
@@ -48,7 +49,7 @@ class TensorLabels {
   Ints labels(int rank) const {
     require(is_open() ? rank >= named_count() : rank == named_count(), "the subscripts ",
             detail::in_quotes(named_), " do not suit a tensor of rank ", rank);
-    const Ints named = Ints::from(std::vector<unsigned char>(named_.begin(), named_.end()));
+    const Ints named = Ints::from(RecycledVector<unsigned char>(named_.begin(), named_.end()));
     if (!is_open()) return named;
     const auto before = static_cast<int>(ellipsis_);
     Ints labels = named.slice(0, before);
@@ -57,18 +58,19 @@ class TensorLabels {
   }
 
  private:
-  std::string named_;
+  Letters named_;
   std::size_t ellipsis_;
 };
 
 struct Equation {
-  std::vector<TensorLabels> inputs;
+  RecycledVector<TensorLabels> inputs;
   TensorLabels output{""};
 
-  explicit Equation(std::string text) {
+  explicit Equation(std::string_view written) {
+    Letters text(written);
     std::erase(text, ' ');
     const std::size_t arrow = text.find("->");
-    const std::string left = text.substr(0, arrow);
+    const Letters left = text.substr(0, arrow);
     for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
       require(inputs.size() < max_factors, "it takes at most ", max_factors, " factors");
       end = left.find(',', start);
@@ -78,13 +80,13 @@ struct Equation {
         TensorLabels(arrow == std::string::npos ? implied_output(left) : text.substr(arrow + 2));
   }
 
-  static std::string implied_output(const std::string& inputs) {
-    std::string once;
+  static Letters implied_output(const Letters& inputs) {
+    Letters once;
     for (const char letter : letters) {
       if (std::ranges::count(inputs, letter) == 1) once += letter;
     }
     std::ranges::sort(once);
-    return std::string(ellipsis) + once;
+    return Letters(ellipsis) + once;
   }
 
   Subscripts subscripts(const std::function<int(int)>& rank_of) const {
@@ -137,7 +139,7 @@ std::string equation_of(const Subscripts& subscripts) {
 
 /// The axes of the inputs that have one label.
 struct Uses {
-  std::vector<Dim> dims;
+  RecycledVector<Dim> dims;
   /// Whether an input has it twice.
   bool is_diagonal = false;
 
@@ -152,8 +154,8 @@ struct Uses {
   }
 };
 
-std::map<std::int64_t, Uses> uses_of(const Subscripts& subscripts, const Ports& ports) {
-  std::map<std::int64_t, Uses> uses;
+RecycledMap<std::int64_t, Uses> uses_of(const Subscripts& subscripts, const Ports& ports) {
+  RecycledMap<std::int64_t, Uses> uses;
   for (int i = 0; i < ports.input_count(); ++i) {
     const Ints& labels = subscripts.inputs[i];
     for (int axis = 0; axis < labels.size(); ++axis) {
@@ -253,7 +255,7 @@ void Einsum::infer(Inference& types) const {
     types.refine_input(i, Shape::of_rank(parsed.inputs[i].named_count()));
   }
   const Subscripts subscripts = parsed.subscripts(types);
-  const std::map<std::int64_t, Uses> uses = uses_of(subscripts, types);
+  const RecycledMap<std::int64_t, Uses> uses = uses_of(subscripts, types);
   Shape y;
   for (const std::int64_t label : subscripts.output) {
     require(uses.contains(label), "the output's subscript ", name_of(label), " is in no input");
@@ -266,9 +268,9 @@ void Einsum::infer(Inference& types) const {
 
 AxisMap Einsum::axis_map(const Ports& ports) const {
   const Subscripts subscripts = Equation(equation).subscripts(ports);
-  const std::map<std::int64_t, Uses> uses = uses_of(subscripts, ports);
+  const RecycledMap<std::int64_t, Uses> uses = uses_of(subscripts, ports);
   AxisMap map;
-  std::map<std::int64_t, std::int64_t> numbers;
+  RecycledMap<std::int64_t, std::int64_t> numbers;
   for (const auto& [label, use] : uses) {
     AxisRole role = use.may_broadcast() ? AxisRole::broadcast : AxisRole::mapped;
     if (!subscripts.output.contains(label)) role = AxisRole::reduced;

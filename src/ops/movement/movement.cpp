@@ -34,7 +34,7 @@ void Concat::infer(Inference& types) const {
   for (int i = 0; i < 2 * types.input_count(); ++i) types.same_rank(i % types.input_count(), 0);
 
   Size known_total = 0;
-  std::vector<int> unknown;
+  detail::RecycledVector<int> unknown;
   for (int i = 0; i < types.input_count(); ++i) {
     const Dim& dim = types.input(i)[axis];
     if (dim.has_extent()) known_total = known_total + dim.extent();

@@ -41,10 +41,16 @@ std::vector<AnyValue> Broadcast::gradient(const Backward& node) const { return {
 void Sizes::infer(Inference& types) const { types.refine_output(0, shape); }
 
 Tensor Sizes::tensor(DType dtype, const SizeValues& sizes) const {
+  RecycledVector<std::int64_t> numbers;
+  for (const Size& size : values) numbers.push_back(evaluate(size, sizes));
+  return tensor_of(dtype, shape, numbers);
+}
+
+Tensor Sizes::tensor_of(DType dtype, const Ints& shape, std::span<const std::int64_t> values) {
   // `Tensor::cast` would link the conversions between all types into every program.
   Tensor result(dtype, shape);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::int64_t value = evaluate(values[i], sizes);
+    const std::int64_t value = values[i];
     const auto real = std::bit_cast<double>(value);
     switch (dtype) {
       case DType::boolean: result.values<bool>()[i] = value != 0; break;

@@ -60,6 +60,7 @@ struct Sizes {
       : values(std::move(elements)), shape(sizes) {}
   void infer(Inference& types) const;
   Tensor tensor(DType dtype, const SizeValues& sizes) const;
+  static Tensor tensor_of(DType dtype, const Ints& shape, std::span<const std::int64_t> values);
 };
 
 /// Gives each symbol in `shape` the size of that axis of x. It is impure, so that it stays ahead of

@@ -33,8 +33,9 @@ void ShapeOf::infer(Inference& types) const {
 void ShapeOf::lower(detail::Lowering& node) const {
   const Ints& shape = node.input(0).shape;
   const auto [first, last] = detail::axis_range(*this, shape.size());
-  const std::vector sizes(shape.begin() + first, shape.begin() + last);
-  node.copy(detail::constant_operand(Tensor::of({last - first}, sizes)), node.output(0));
+  const Tensor sizes = Tensor::uninitialised(DType::i64, {last - first});
+  std::ranges::copy(shape.slice(first, last), sizes.values<std::int64_t>().begin());
+  node.copy(detail::constant_operand(sizes), node.output(0));
 }
 
 void Flatten::infer(Inference& types) const {

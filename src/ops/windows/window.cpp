@@ -11,12 +11,6 @@ namespace {
 
 constexpr int engine_axes = 3;
 
-Operand with_three_spatial_axes(const Operand& x) {
-  const int rank = x.shape.size();
-  return reshaped(
-      x, x.shape.slice(0, 1) + Ints::filled(engine_axes + 2 - rank, 1) + x.shape.slice(1, rank));
-}
-
 /// `given`'s axes, unblocked and in the order of `channels`.
 Layout arranged_layout(ops::Channels channels, const Layout& given) {
   const Layout plain = given.without_blocks();
@@ -216,17 +210,16 @@ AnyValue sum_per_channel(AnyValue x, ops::Channels channels) {
   return x.graph().add(ops::ReduceSum{axes, false}, x);
 }
 
+Operand with_three_spatial_axes(const Operand& x) {
+  const int rank = x.shape.size();
+  return reshaped(
+      x, x.shape.slice(0, 1) + Ints::filled(engine_axes + 2 - rank, 1) + x.shape.slice(1, rank));
+}
+
 Operand window_input(Lowering& node, int i, ops::Channels channels) {
   const Operand& x = node.input(i);
   return with_three_spatial_axes(
       node.staged(transposed(x, to_channels_last(channels, x.shape.size()))));
-}
-
-void write_window_output(Lowering& node, ops::Channels channels,
-                         const std::function<void(const Operand&)>& write) {
-  const Operand& y = node.output(0);
-  node.write_staged(transposed(y, to_channels_last(channels, y.shape.size())),
-                    [&](const Operand& dense) { write(with_three_spatial_axes(dense)); });
 }
 
 }  // namespace tenon::detail

@@ -130,10 +130,16 @@ PortLayouts conv_layouts(ops::Channels channels, const Ports& ports);
 /// For one on images alone.
 PortLayouts pool_layouts(ops::Channels channels, const Ports& ports);
 
-/// Input `i` as [batch, depth, height, width, channels].
+/// A dense operand with its channels last, as [batch, depth, height, width, channels].
+Operand with_three_spatial_axes(const Operand& x);
+/// Input `i` in that form.
 Operand window_input(Lowering& node, int i, ops::Channels channels);
 /// Calls `write` with the output in that form.
-void write_window_output(Lowering& node, ops::Channels channels,
-                         const std::function<void(const Operand&)>& write);
+template <class Write>
+void write_window_output(Lowering& node, ops::Channels channels, const Write& write) {
+  const Operand& y = node.output(0);
+  node.write_staged(transposed(y, to_channels_last(channels, y.shape.size())),
+                    [&](const Operand& dense) { write(with_three_spatial_axes(dense)); });
+}
 
 }  // namespace tenon::detail

@@ -28,12 +28,13 @@ Located located(const Place& place, const Extent& extent) {
 class Binder {
  public:
   Binder(const Target& target, const PlanInstruction& instruction, const Op& op,
-         std::span<const std::optional<Extent>> inputs, Binding& binding)
+         std::span<const std::optional<Extent>> inputs, Binding& binding, OpenLowering* open)
       : target_(target),
         instruction_(instruction),
         op_(op),
         inputs_(inputs),
         binding_(binding),
+        open_(open),
         engines_(target.engines(instruction.device)),
         arenas_(target.memories.size(), Scratch(0)) {}
 
@@ -42,7 +43,7 @@ class Binder {
     const bool falls_back = home != host_memory && needs_host(op_, target_.registry);
     const int site = falls_back ? host_memory : home;
     Staging staging(home, site, arenas_);
-    std::vector<Step> steps;
+    RecycledVector<Step> steps;
     if (op_.is<ops::Copy>() && !staging.is_at_hand(input(0))) {
       staging.transfer(input(0), output(0));
     } else {
@@ -101,7 +102,7 @@ class Binder {
            std::ranges::none_of(op_.sig().inputs, writes) && !Node{op_, ""}.has_effects();
   }
 
-  std::vector<Step> lower(int site, NodeOperands operands) {
+  RecycledVector<Step> lower(int site, NodeOperands operands) {
     if (is_idle()) return {};
     const Registry& registry = target_.registry;
     const Body body = body_of(op_, registry);
@@ -116,8 +117,8 @@ class Binder {
     }
 
     Scratch& scratch = arenas_[site];
-    std::vector<Call> calls;
-    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits());
+    RecycledVector<Call> calls;
+    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_);
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr &&
         std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
@@ -137,7 +138,7 @@ class Binder {
       require(body != Body::none, "its operator has no body to run");
       node.lower(op_, std::move(operands.inputs), std::move(operands.outputs));
     }
-    std::vector<Step> steps;
+    RecycledVector<Step> steps;
     steps.reserve(calls.size());
     for (const Call& call : calls) {
       binding_.calls.push_back(call_names[call.index()]);
@@ -152,6 +153,7 @@ class Binder {
   const Op& op_;
   std::span<const std::optional<Extent>> inputs_;
   Binding& binding_;
+  OpenLowering* open_;
   const Engines& engines_;
   Arenas arenas_;
 };
@@ -175,19 +177,20 @@ bool needs_host(const Op& op, const Registry& registry) {
          op.record().lower == nullptr && !has_device_kernel(bound, registry);
 }
 
-std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruction, const Op& op,
-                                                 std::span<const std::optional<Extent>> inputs,
-                                                 const Registry& registry) {
-  std::vector<std::optional<TensorType>> given(inputs.size());
+RecycledVector<std::optional<Extent>> infer_extents(const PlanInstruction& instruction,
+                                                    const Op& op,
+                                                    std::span<const std::optional<Extent>> inputs,
+                                                    const Registry& registry) {
+  RecycledVector<std::optional<TensorType>> given(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (const std::optional<Extent>& input = inputs[i]) given[i] = input->type();
   }
-  std::vector<TensorType> stated;
+  RecycledVector<TensorType> stated;
   for (const Place& output : instruction.outputs) {
     stated.push_back(output.is_open() ? TensorType{output.type.dtype} : output.type);
   }
   const Inference types = infer_types(op, {std::move(given), std::move(stated)}, registry);
-  std::vector<std::optional<Extent>> extents(instruction.outputs.size());
+  RecycledVector<std::optional<Extent>> extents(instruction.outputs.size());
   for (int i = 0; i < types.output_count(); ++i) {
     const TensorType& type = types.output_type(i);
     if (type.is_static()) extents[i] = {type.element(), type.shape.sizes()};
@@ -198,14 +201,15 @@ std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruct
 std::shared_ptr<const Binding> make_binding(const Target& target,
                                             const PlanInstruction& instruction, const Op& op,
                                             std::span<const std::optional<Extent>> inputs,
-                                            std::vector<std::optional<Extent>> outputs) {
-  const auto binding = std::make_shared<Binding>();
+                                            RecycledVector<std::optional<Extent>> outputs,
+                                            OpenLowering* open) {
+  const auto binding = make_recycled<Binding>();
   binding->outputs = std::move(outputs);
   const bool holds_plans = instruction.kind != PlanInstruction::Kind::call ||
                            body_of(op, target.registry) == Body::composition;
   require(holds_plans || std::ranges::all_of(binding->outputs, &std::optional<Extent>::has_value),
           "its shape rule does not tell the shape and type of each output");
-  Binder(target, instruction, op, inputs, *binding).run();
+  Binder(target, instruction, op, inputs, *binding, open).run();
   return binding;
 }
 

@@ -12,24 +12,24 @@ namespace tenon::detail {
 class Invocation;
 
 /// What an instruction that holds plans does with them.
-using Control = std::function<void(Invocation&)>;
+using Control = SharedClosure<Invocation&>;
 
 /// It is immutable, so contexts may share one.
 struct Binding {
-  std::vector<Step> steps;
+  RecycledVector<Step> steps;
   /// If there is one, it runs after the steps.
   Control control;
   /// For a composite operator, the plan of its parts. `control` runs it as body 0.
   std::shared_ptr<const Plan> expansion;
   /// Those that the instruction's outputs get. Control flow may leave some to the run.
-  std::vector<std::optional<Extent>> outputs;
+  RecycledVector<std::optional<Extent>> outputs;
   /// By memory.
-  std::vector<std::int64_t> scratch_bytes;
+  RecycledVector<std::int64_t> scratch_bytes;
   /// Whether the host takes part in what a device was given.
   bool waits = false;
 
   /// The kinds of its calls.
-  std::vector<std::string_view> calls;
+  RecycledVector<std::string_view> calls;
   /// The arithmetic and the memory traffic, for a profile. That of a user's kernel or of a body is
   /// not counted.
   double flops = 0;
@@ -41,14 +41,16 @@ bool needs_host(const Op& op, const Registry& registry);
 
 /// The extents of the outputs, as far as the operator's rules tell them. Throws if the inputs do
 /// not suit it.
-std::vector<std::optional<Extent>> infer_extents(const PlanInstruction& instruction, const Op& op,
-                                                 std::span<const std::optional<Extent>> inputs,
-                                                 const Registry& registry);
+RecycledVector<std::optional<Extent>> infer_extents(const PlanInstruction& instruction,
+                                                    const Op& op,
+                                                    std::span<const std::optional<Extent>> inputs,
+                                                    const Registry& registry);
 
 /// `op` is the instruction's operator, with no attribute left open.
 std::shared_ptr<const Binding> make_binding(const Target& target,
                                             const PlanInstruction& instruction, const Op& op,
                                             std::span<const std::optional<Extent>> inputs,
-                                            std::vector<std::optional<Extent>> outputs);
+                                            RecycledVector<std::optional<Extent>> outputs,
+                                            OpenLowering* open = nullptr);
 
 }  // namespace tenon::detail

@@ -22,7 +22,7 @@ Control bind_branch(const ControlNode& node, Binding& binding) {
   const Address condition = node.operands.input(0).address;
   require(node.operands.input(0).size() == 1, "the condition must have one element");
   binding.waits = node.instruction.memory != host_memory && !condition.constant;
-  std::vector<Operand> arguments;
+  RecycledVector<Operand> arguments;
   for (const Operand& input : node.operands.inputs()) arguments.push_back(as_argument(input));
   return [=, workspace = node.workspace_for(node.instruction.bodies)](Invocation& caller) {
     Activation& branch = caller.body(caller.read<bool>(condition) ? 0 : 1, workspace);
@@ -61,8 +61,10 @@ Graph parts_of(const ControlNode& node) {
 }
 
 Control bind_expansion(const ControlNode& node, Binding& binding) {
+  // Compiling makes far more than a pool should keep.
+  const Recycling off(nullptr);
   binding.expansion = plan_parts(parts_of(node), node.target, node.instruction.device);
-  std::vector<Operand> arguments;
+  RecycledVector<Operand> arguments;
   for (int i = 0; i < node.operands.input_count(); ++i) {
     if (node.operands.has_input(i) && !node.operands.input(i).address.constant) {
       arguments.push_back(node.operands.input(i));
@@ -75,9 +77,9 @@ Control bind_expansion(const ControlNode& node, Binding& binding) {
 
 }  // namespace
 
-std::vector<std::int64_t> ControlNode::workspace_for(
+RecycledVector<std::int64_t> ControlNode::workspace_for(
     std::span<const std::shared_ptr<const Plan>> plans) const {
-  std::vector<std::int64_t> offsets;
+  RecycledVector<std::int64_t> offsets;
   for (std::size_t memory = 0; memory < arenas.size(); ++memory) {
     std::int64_t bytes = 0;
     for (const auto& plan : plans) bytes = std::max(bytes, plan->memories[memory].bytes());
@@ -96,7 +98,7 @@ void give(Activation& body, std::size_t input, std::byte* data, DType dtype, con
 }
 
 Step StepBuilder::take() {
-  std::vector<Step> steps;
+  RecycledVector<Step> steps;
   for (const Call& call : std::exchange(calls_, {}))
     steps.push_back(engines_.prepare(call, scratch_));
   return in_sequence(std::move(steps));

@@ -19,7 +19,8 @@ struct ControlNode {
   Scratch& scratch() const { return arenas[instruction.memory]; }
   /// Sets aside a workspace that is large enough for any of these, and returns its offset in the
   /// scratch of each memory.
-  std::vector<std::int64_t> workspace_for(std::span<const std::shared_ptr<const Plan>> plans) const;
+  RecycledVector<std::int64_t> workspace_for(
+      std::span<const std::shared_ptr<const Plan>> plans) const;
 };
 
 void bind_control(const ControlNode& node, Binding& binding);
@@ -37,7 +38,7 @@ inline void give(Activation& body, std::size_t input, const Frame& frame, const 
 /// Runs a body that has its inputs. `place(i, extent)` returns where an output is to go.
 template <class PlaceOutput>
 void run_body(const Invocation& caller, Activation& body, const PlaceOutput& place) {
-  const std::vector<NamedPlace>& outputs = body.plan().outputs;
+  const RecycledVector<NamedPlace>& outputs = body.plan().outputs;
   body.bind();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].place.is_sized_ahead)
@@ -65,7 +66,7 @@ class StepBuilder {
  private:
   Scratch& scratch_;
   const Engines& engines_;
-  std::vector<Call> calls_;
+  RecycledVector<Call> calls_;
   Lowering work_;
 };
 

@@ -32,7 +32,7 @@ class TensorTable {
   }
 
  private:
-  std::vector<std::optional<Operand>> operands_;
+  RecycledVector<std::optional<Operand>> operands_;
   std::size_t input_count_;
   Address table_;
 };

@@ -10,8 +10,8 @@
 namespace tenon::detail {
 
 struct NodeOperands {
-  std::vector<std::optional<Operand>> inputs;
-  std::vector<Operand> outputs;
+  RecycledVector<std::optional<Operand>> inputs;
+  RecycledVector<Operand> outputs;
 };
 
 Step host_kernel_step(const Op& op, const Registry& registry, const NodeOperands& operands,

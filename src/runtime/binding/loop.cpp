@@ -156,13 +156,13 @@ class BoundLoop {
   /// If it cannot, a device need not be waited for.
   bool can_break_;
   bool is_on_host_;
-  std::vector<Operand> arguments_;
+  RecycledVector<Operand> arguments_;
   Operand trip_;
   Step reset_trip_;
   Step advance_trip_;
   /// Two for each output of the body.
-  std::vector<Room> rooms_;
-  std::vector<std::int64_t> workspace_;
+  RecycledVector<Room> rooms_;
+  RecycledVector<std::int64_t> workspace_;
 };
 
 }  // namespace

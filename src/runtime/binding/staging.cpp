@@ -48,7 +48,7 @@ Step Staging::transfer_step(const Located& from, const Located& to) const {
   };
 }
 
-std::vector<Step> Staging::around(std::vector<Step> steps) const {
+RecycledVector<Step> Staging::around(RecycledVector<Step> steps) const {
   if (site_ != home_) {
     for (Step& step : steps) {
       step = [step, site = site_](const Frame& frame) { step(frame.memories[site]); };

@@ -6,7 +6,7 @@
 namespace tenon::detail {
 
 /// What is left of each memory's arena, by memory.
-using Arenas = std::vector<Scratch>;
+using Arenas = RecycledVector<Scratch>;
 
 /// A dense operand and the memory that holds it. A constant is at hand in every memory.
 struct Located {
@@ -31,7 +31,7 @@ class Staging {
   /// Whether anything is copied. The host then waits for a device.
   bool transfers() const { return !before_.empty() || !after_.empty(); }
   /// The node's own steps, which run in `site`, between the copies.
-  std::vector<Step> around(std::vector<Step> steps) const;
+  RecycledVector<Step> around(RecycledVector<Step> steps) const;
 
  private:
   Located temporary(const Operand& like);
@@ -40,8 +40,8 @@ class Staging {
   int home_;
   int site_;
   Arenas& arenas_;
-  std::vector<Step> before_;
-  std::vector<Step> after_;
+  RecycledVector<Step> before_;
+  RecycledVector<Step> after_;
 };
 
 }  // namespace tenon::detail

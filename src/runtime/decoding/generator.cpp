@@ -22,6 +22,7 @@ namespace {
 
 /// A longer prompt is run in pieces, which bounds the memory of a run.
 constexpr std::int64_t longest_piece = 256;
+constexpr std::int64_t usual_past = 5;
 
 InputRole role_of(std::string_view name) {
   if (name == "input_ids" || name == "decoder_input_ids") return InputRole::ids;
@@ -128,6 +129,7 @@ class GeneratorState {
     }
     const std::int64_t chosen = sampler.choose(logits);
     length += std::ssize(ids);
+    if (!is_reserved_) reserve_steps();
     return chosen;
   }
 
@@ -140,15 +142,15 @@ class GeneratorState {
   /// Makes a plan for sizes that are nothing special, so that it serves the prompt and every step,
   /// and packs the weights.
   void prepare() {
-    constexpr std::int64_t past = 5;
     const std::int64_t count = std::min<std::int64_t>(3, piece_);
-    if (past + count > capacity_) return;
+    if (usual_past + count > capacity_) return;
     const std::vector<Tensor> missing = inputs_;
     try {
       for (std::size_t i = 0; i < inputs_.size(); ++i) {
         if (roles_[i] == InputRole::other) inputs_[i] = stand_in(program().inputs()[i].type);
       }
-      bind(past, count);
+      bind(usual_past, count);
+      if (others.empty()) reserve_steps();
     } catch (const Error&) {
       // The sizes of the other inputs were only guesses.
       if (others.empty()) throw;
@@ -156,7 +158,20 @@ class GeneratorState {
     inputs_ = missing;
   }
 
-  void bind(std::int64_t past, std::int64_t count) {
+  /// Each step has a longer past, and so binds some instructions again. After this, that allocates
+  /// nothing.
+  void reserve_steps() {
+    is_reserved_ = true;
+    // The first chooses the plan, so its past is nothing special.
+    std::vector<std::vector<Tensor>> steps{inputs_for(std::min(usual_past, capacity_ - 1), 1)};
+    for (std::int64_t past = capacity_ - 1; past > 0; past /= 2)
+      steps.push_back(inputs_for(past, 1));
+    storage_.reserve(steps);
+  }
+
+  void bind(std::int64_t past, std::int64_t count) { storage_.bind(inputs_for(past, count)); }
+
+  const std::vector<Tensor>& inputs_for(std::int64_t past, std::int64_t count) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const Tensor& buffer = buffers_[i];
       const auto line = [&](std::int64_t first, std::int64_t size) {
@@ -178,7 +193,7 @@ class GeneratorState {
                  " of the decoder has not been given");
       }
     }
-    storage_.bind(inputs_);
+    return inputs_;
   }
 
   void write_ids(std::span<const std::int64_t> ids) const {
@@ -215,6 +230,7 @@ class GeneratorState {
   std::int64_t capacity_;
   /// Some decoders take only one token at a time.
   std::int64_t piece_ = longest_piece;
+  bool is_reserved_ = false;
   Storage storage_;
   // By input of the program.
   std::vector<InputRole> roles_;

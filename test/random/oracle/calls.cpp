@@ -47,7 +47,7 @@ std::vector<Instruction> with_loads_merged(const detail::MapCall& call) {
   return code;
 }
 
-Interval result_of(const Instruction& instruction, const std::vector<Instruction>& code,
+Interval result_of(const Instruction& instruction, std::span<const Instruction> code,
                    const Intervals& values) {
   const auto [a, b, c] = instruction.arguments;
   const Primitive primitive = instruction.primitive;

@@ -181,7 +181,7 @@ class IntervalEvaluator {
       targets.push_back(memory.bind(*outputs.back()));
     }
     detail::Scratch scratch(0);
-    std::vector<detail::Call> calls;
+    detail::RecycledVector<detail::Call> calls;
     detail::Lowering(sources, targets, scratch, calls).lower(op, sources, targets);
     const bool has_constant_weights = op.is<ops::Conv>() && inputs[1]->is_constant;
     for (const detail::Call& call : calls) {

@@ -1,0 +1,60 @@
+#pragma once
+
+/// Internal. Containers for the many small objects that binding a plan to new sizes makes.
+///
+/// They normally use the heap. While a context binds, they take blocks that its earlier bindings
+/// gave back instead (see `Recycler`), so that a change of size need not allocate.
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace tenon::detail {
+
+void* allocate_recycled(std::size_t bytes, std::size_t alignment);
+/// Any thread may call this, at any time.
+void free_recycled(void* memory) noexcept;
+
+template <class T>
+struct RecyclingAllocator {
+  using value_type = T;
+
+  RecyclingAllocator() = default;
+  template <class Other>
+  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
+
+  T* allocate(std::size_t count) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer.
+    return static_cast<T*>(allocate_recycled(count * sizeof(T), alignof(T)));
+  }
+  void deallocate(T* memory, std::size_t /*count*/) { free_recycled(static_cast<void*>(memory)); }
+
+  friend bool operator==(RecyclingAllocator /*a*/, RecyclingAllocator /*b*/) { return true; }
+};
+
+/// It converts to and from a plain vector, by copying.
+template <class T>
+struct RecycledVector : std::vector<T, RecyclingAllocator<T>> {
+  using Base = std::vector<T, RecyclingAllocator<T>>;
+  using Base::Base;
+
+  RecycledVector() = default;
+  RecycledVector(const std::vector<T>& plain) : Base(plain.begin(), plain.end()) {}
+  operator std::vector<T>() const { return {this->begin(), this->end()}; }
+};
+
+/// Takes over an object in a block from `allocate_recycled`. It calls `destroy`, and then frees
+/// that.
+std::shared_ptr<void> own_recycled(void* object, void (*destroy)(void*));
+
+/// Like `std::make_shared`. All types share one kind of control block, which keeps programs small.
+template <class T, class... Arguments>
+std::shared_ptr<T> make_recycled(Arguments&&... arguments) {
+  std::unique_ptr<void, void (*)(void*)> memory(allocate_recycled(sizeof(T), alignof(T)),
+                                                free_recycled);
+  ::new (memory.get()) T(std::forward<Arguments>(arguments)...);
+  return std::static_pointer_cast<T>(
+      own_recycled(memory.release(), [](void* object) { static_cast<T*>(object)->~T(); }));
+}
+
+}  // namespace tenon::detail
