@@ -84,7 +84,8 @@ class Product final : public RowKernel {
                 (batch.rows == 1 ? panels_per_row : tallest_) * weights_.packing().first_column(1),
                 loops_for<T>(inner), workers_, scratch) {
     const Packing& packing = weights_.packing();
-    for (std::int64_t i = 0; i <= packing.panels(); ++i) edges_.push_back(packing.first_column(i));
+    edges_.resize(packing.panels() + 1);
+    for (std::int64_t i = 0; i < std::ssize(edges_); ++i) edges_[i] = packing.first_column(i);
     products_ = batch.weights.size();
     is_cold_ = products_ * batch.rows * packing.columns * element_bytes > resident_bytes;
     overflows_cache_ = packing.bytes() > resident_bytes && packing.bytes() < 8 * resident_bytes;

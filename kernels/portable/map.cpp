@@ -162,7 +162,11 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   };
   const int spare_register = registers.count;
   registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
-  literals_ = Tensor::uninitialised(DType::f64, {literals, block_});
+  std::int64_t literal_bytes = 0;
+  for (const Instruction& each : code) {
+    if (each.primitive == Primitive::literal) literal_bytes += size_of(each.lane);
+  }
+  literals_ = Tensor::uninitialised(DType::u8, {literal_bytes, block_});
 
   const RecycledVector<int> readers = count_readers(formula);
   RecycledVector<Place> places(code.size());

@@ -36,11 +36,16 @@ class Activation {
     if (!is_bound_ || (&sizes_ != &own_sizes_ && sizes_ != own_sizes_)) bind_ahead();
   }
   bool is_bound() const { return is_bound_; }
+  /// After `bind`: binds the bodies of branches and loops too, which a run otherwise does as it
+  /// reaches them. For the host only.
+  void bind_bodies();
   /// Keeps the present bindings for good, and with them the forms of the weights that they use.
   void keep_bindings();
   /// Sets aside the memory that binding takes for sizes among those of the kept bindings.
   void reserve();
   bool is_reserved() const { return is_reserved_; }
+  /// For `Storage::touch_memory`.
+  void touch_slots() const;
   const Extent& input_extent(std::size_t i) const { return input_extents_[i]; }
   /// After `bind` for an output that is sized ahead, and otherwise after the run.
   const Extent& output_extent(std::size_t i) const { return output_extents_[i]; }
@@ -84,6 +89,7 @@ class Activation {
   void read_sizes(const PlanInstruction& instruction);
   void write_key(const PlanInstruction& instruction);
   std::shared_ptr<const Binding> new_binding(std::size_t i);
+  void reserve_scratch(std::int64_t bytes);
   void adopt(State& state, const Binding& binding);
   Extent extent_of(const Place& place) const;
   std::optional<Extent> stated_extent(const PlanInstruction& instruction,

@@ -38,7 +38,7 @@ std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
   const std::vector<int> uses = use_counts(graph);
   std::vector<NodeId> next(graph.size(), -1);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const RecycledVector<TensorType>& outputs = graph[id].outputs;
+    const std::vector<TensorType>& outputs = graph[id].outputs;
     if (outputs.size() != 1 || !outputs[0].dtype) continue;
     const std::optional<Ints> shape = example_of(outputs[0].shape);
     if (!shape || TensorType{outputs[0].dtype, *shape}.byte_size() < least_bytes) continue;
@@ -85,7 +85,7 @@ std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shor
   for (int i = 0; i < node.input_count(); ++i) values[body.inputs()[i]] = node.input(i);
   ChainCall chain;
   Scratch unused(0);
-  for (const NodeId id : body.order()) {
+  for (NodeId id = 0; id < body.size(); ++id) {
     if (body[id].is_leaf()) continue;
     RecycledVector<std::optional<Operand>> inputs;
     for (const Entry input : body[id].inputs) {

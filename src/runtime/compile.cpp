@@ -37,28 +37,33 @@ Graph raised(Graph graph) {
 }
 
 Graph fold_for(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
-               detail::Keeps keeps = detail::stays_whole) {
+               detail::Keeps keeps) {
   const detail::Evaluator evaluate = detail::evaluator_on(options.backend);
-  if (shortcuts == nullptr) return detail::fold_with(evaluate, std::move(graph));
+  if (shortcuts == nullptr) return detail::fold_with(evaluate, std::move(graph), keeps);
   return detail::fold_around_whole(evaluate, std::move(graph), keeps);
 }
 
-Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
+Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
+                     const detail::KeptWhole& kept = {}) {
+  const detail::Keeps keeps = shortcuts != nullptr ? detail::stays_whole : kept.keeps;
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
-  graph = detail::expand_and_widen(infer(prune(std::move(graph))),
-                                   shortcuts != nullptr ? detail::stays_whole : nullptr);
-  return detail::widen_folded(fold_for(std::move(graph), options, shortcuts));
+  graph = detail::expand_and_widen(infer(prune(std::move(graph))), keeps);
+  graph = fold_for(std::move(graph), options, shortcuts, keeps);
+  if (kept.widen != nullptr) graph = kept.widen(std::move(graph));
+  return detail::widen_folded(std::move(graph));
 }
 
-Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
+Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
+                     detail::Keeps keeps = nullptr) {
   if (!options.optimise) return graph;
   graph = simplify(merge_duplicates(std::move(graph)));
   if (shortcuts != nullptr) graph = raised(std::move(graph));
   // Widening again moves the new transposes of half weights ahead of their casts, where they fold.
   if (options.optimise_layout) graph = detail::widen_folded(optimise_layout(std::move(graph)));
   // This computes the weights that the passes have derived from the old ones.
-  return fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling);
+  return fold_for(std::move(graph), options, shortcuts,
+                  shortcuts != nullptr ? stays_whole_for_tiling : keeps);
 }
 
 Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
@@ -92,7 +97,9 @@ Graph detail::folded(Graph graph, const CompileOptions& options) {
 }
 
 Graph detail::folded_forwards(Graph graph, const CompileOptions& options) {
-  return widen_folded(fold_for(std::move(graph), options, shortcuts_of(options)));
+  const Shortcuts* shortcuts = shortcuts_of(options);
+  return widen_folded(
+      fold_for(std::move(graph), options, shortcuts, shortcuts != nullptr ? stays_whole : nullptr));
 }
 
 Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
@@ -116,8 +123,9 @@ std::shared_ptr<detail::Plan> detail::plan_parts(Graph graph, const Target& targ
   return plan_folded(folded(std::move(graph), options), options, target, device);
 }
 
-Graph detail::prepare_weights(Graph graph, const CompileOptions& options) {
-  return derive_weights(fold_and_widen(std::move(graph), options, nullptr), options, nullptr);
+Graph detail::prepare_weights(Graph graph, const CompileOptions& options, const KeptWhole& kept) {
+  return derive_weights(fold_and_widen(std::move(graph), options, nullptr, kept), options, nullptr,
+                        kept.keeps);
 }
 
 Graph detail::prepare(Graph graph, const CompileOptions& options) {

@@ -6,6 +6,7 @@
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/structural.hpp>
 
@@ -26,10 +27,10 @@ bool has_checked_parts(const Graph& body);
 /// their demands with `Size`, where each becomes a guard.
 bool has_symbolic_rule(const Op& op, bool has_fixed_weights) {
   if (const auto* fused = op.as<ops::Fused>()) return has_checked_parts(*fused->body);
-  if (op.is<ops::Conv>()) return has_fixed_weights;
+  if (is_one_of<ops::Conv, ops::ConvTranspose>(op)) return has_fixed_weights;
   return op.record().trace != nullptr || has_open_attribute(op) ||
-         is_one_of<ops::Concat, ops::Gather, ops::MatMul, ops::MaxPool, ops::AveragePool,
-                   ops::Transpose>(op);
+         is_one_of<ops::Concat, ops::Gather, ops::LayerNorm, ops::MatMul, ops::MaxPool,
+                   ops::AveragePool, ops::Softmax, ops::Transpose>(op);
 }
 
 bool has_checked_parts(const Graph& body) {

@@ -44,6 +44,7 @@ class Machine {
 class Slot {
  public:
   std::byte* data() const { return data_; }
+  std::int64_t capacity() const { return capacity_; }
 
   /// Uses the caller's memory until that is too small.
   void lend(std::byte* data, std::int64_t bytes) {

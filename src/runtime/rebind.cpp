@@ -119,9 +119,34 @@ void Activation::bind_instruction(std::size_t i) {
   }
 }
 
+void Activation::bind_bodies() {
+  for (std::size_t i = 0; i < plan_->bound_ahead; ++i) {
+    const PlanInstruction& instruction = plan_->instructions[i];
+    for (std::size_t k = 0; k < instruction.bodies.size(); ++k) {
+      Activation& body = *states_[i].bodies[k];
+      const Plan& plan = *body.plan_;
+      if (plan.extent_count == 0) continue;
+      // It has not been lent a workspace, and a slot that has memory of its own takes no loan.
+      body.reserve_scratch(0);
+      const auto arguments = std::span(instruction.inputs).last(plan.inputs.size());
+      try {
+        for (std::size_t input = 0; input < arguments.size(); ++input) {
+          if (!plan.inputs[input].place.is_open()) continue;
+          const Extent extent = extent_of(arguments[input].value_or(Place{}));
+          body.set_extent(input, extent.dtype, extent.shape);
+        }
+        body.bind();
+        body.bind_bodies();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): no run need take this branch.
+      }
+    }
+  }
+}
+
 void Activation::keep_bindings() {
   for (State& state : states_) {
     if (!state.recent.empty()) state.recent.front().is_kept = true;
+    for (const std::unique_ptr<Activation>& body : state.bodies) body->keep_bindings();
   }
 }
 
@@ -132,12 +157,26 @@ void Activation::reserve() {
   for (const State& state : states_) {
     for (const Remembered& each : state.recent)
       scratch = std::max(scratch, each.binding->scratch_bytes[host_memory]);
+    for (const std::unique_ptr<Activation>& body : state.bodies) {
+      if (body->plan_->extent_count > 0) body->reserve();
+    }
   }
-  tables_[host_memory][scratch_buffer] =
-      scratch_[host_memory].reserve(machine_, host_memory, checked_multiply(scratch, 2));
+  reserve_scratch(checked_multiply(scratch, 2));
   // Each instruction will remember some more bindings, and other sizes may choose other kernels.
   constexpr std::size_t for_other_kernels = 256 << 10;
   recycler_.reserve(most_remembered * recycler_.used_bytes() + for_other_kernels);
+}
+
+void Activation::reserve_scratch(std::int64_t bytes) {
+  bytes = std::max(bytes, plan_->memories[host_memory].scratch_bytes);
+  tables_[host_memory][scratch_buffer] =
+      scratch_[host_memory].reserve(machine_, host_memory, bytes);
+}
+
+void Activation::touch_slots() const {
+  for (const auto* slots : {&slots_, &scratch_}) {
+    for (const Slot& slot : *slots) std::fill_n(slot.data(), slot.capacity(), std::byte{});
+  }
 }
 
 void Activation::adopt(State& state, const Binding& binding) {

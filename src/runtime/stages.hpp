@@ -25,8 +25,16 @@ Graph folded_forwards(Graph graph, const CompileOptions& options);
 
 /// The passes that change weights, on a folded graph.
 Graph optimise_weights(Graph graph, const CompileOptions& options);
-/// With folding first. The result suits any back end, since no composition stays whole.
-Graph prepare_weights(Graph graph, const CompileOptions& options);
+
+/// Composite operators that a caller wants to find unexpanded, whatever the back end.
+struct KeptWhole {
+  Keeps keeps = nullptr;
+  /// Retypes those of half types, which widening would do to their parts.
+  Graph (*widen)(Graph) = nullptr;
+};
+/// `optimise_weights` with folding first. The result suits any back end, since no other composition
+/// stays whole.
+Graph prepare_weights(Graph graph, const CompileOptions& options, const KeptWhole& kept = {});
 
 /// Everything before memory planning, likewise for any back end.
 Graph prepare(Graph graph, const CompileOptions& options);

@@ -33,6 +33,7 @@ void Storage::reserve(std::span<const std::vector<Tensor>> rehearsals) try {
     try {
       if (!run.accepts(inputs)) continue;
       run.bind();
+      run.bind_bodies();
       run.keep_bindings();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a run of such sizes will say why.
     }
@@ -40,6 +41,12 @@ void Storage::reserve(std::span<const std::vector<Tensor>> rehearsals) try {
   run.reserve();
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
   // A model need not take all its bounds at once. Memory then grows as runs need it.
+}
+
+void Storage::touch_memory() const {
+  std::fill_n(running_.front().workspaces[host_memory].get(),
+              activation().plan().memories[host_memory].bytes(), std::byte{});
+  activation().touch_slots();
 }
 
 void Storage::add_variables(const Storage* sibling) {

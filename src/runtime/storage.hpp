@@ -27,6 +27,9 @@ class Storage {
   /// Prepares for runs that allocate nothing. The first inputs choose the plan, and the others span
   /// the sizes that it will get. They need no elements. It gives up on those that the plan refuses.
   void reserve(std::span<const std::vector<Tensor>> rehearsals);
+  /// Writes to the present plan's working memory on the host, so that no run meets a page fault
+  /// there.
+  void touch_memory() const;
   Activation& activation() const { return *running_.front().activation; }
   /// Where the caller has the inputs and then the outputs of the next run.
   std::span<std::byte*> given() { return given_; }

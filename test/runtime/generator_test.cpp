@@ -5,6 +5,7 @@
 #include <tenon/runtime/model.hpp>
 
 #include "runtime/decoding/sampler.hpp"
+#include "support/allocations.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
@@ -118,6 +119,28 @@ TEST_CASE(
     CHECK(generator.program().plan_count() == 1);
     const bool copies_cache = to_string(generator.program()).find("ReadSteps") != std::string::npos;
     CHECK(copies_cache == (spelling == Spelling::reversed));
+  }
+}
+
+TEST_CASE("no step allocates, however the cache is spelled") {
+  for (const Spelling spelling :
+       {Spelling::concat, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
+    for (const bool has_encoder : {false, true}) {
+      INFO(static_cast<int>(spelling), has_encoder);
+      const Graph g = decoder(spelling, has_encoder);
+      NamedTensors others;
+      if (has_encoder) others["encoder_hidden_states"] = Tensor::random(DType::f32, {1, 9, 16}, 1);
+      Generator generator(g, {.capacity = 300});
+      generator.set_inputs(others);
+      Tokens tokens{3, 1, 4};
+      tokens.reserve(300);
+      std::int64_t next = generator.prompt(tokens);
+      const std::int64_t before = allocation_count();
+      while (tokens.size() < 300) next = generator.step(tokens.emplace_back(next));
+      const std::int64_t allocations = allocation_count() - before;
+      CHECK(allocations == 0);
+      check_logits(generator, logits_after(g, tokens, others));
+    }
   }
 }
 

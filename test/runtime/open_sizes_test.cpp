@@ -3,6 +3,7 @@
 #include <tenon/runtime/model.hpp>
 
 #include "support/allocations.hpp"
+#include "support/subjects.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
@@ -183,20 +184,104 @@ TEST_CASE("a refusal names the input and the dimension, and leaves the state who
   CHECK_ERROR(compile(g, {.bounds = {{"height", 5}}}), "no input has a dimension \"height\"");
 }
 
-TEST_CASE("bounds set the memory aside at once, and a repeated size allocates nothing") {
-  Context context(
-      compile(exported_layer(), {.backend = cpu({1}), .bounds = {{"batch", 4}, {"length", 40}}}));
-  const std::int64_t reserved = context.allocated_bytes();
-  CHECK(reserved > 4 * 40 * 8 * 4);
-  for (const Ints& shape : {Ints{2, 9, 8}, Ints{4, 40, 8}, Ints{1, 1, 8}}) {
-    const Tensors inputs{ramp(shape)};
-    const Tensors outputs = context.run(inputs);
+/// Runs a new context once on each set of shapes, and checks it against one that has no bounds.
+/// Returns how often those runs allocated.
+std::int64_t allocations_within(const Graph& g, const std::map<std::string, std::int64_t>& bounds,
+                                const std::vector<std::vector<Ints>>& runs) {
+  Context bounded(compile(g, {.backend = cpu({1}), .bounds = bounds}));
+  Context unbounded(compile(g, {cpu({1})}));
+  std::int64_t count = 0;
+  for (const std::vector<Ints>& shapes : runs) {
+    Tensors inputs;
+    for (const Ints& shape : shapes) inputs.push_back(ramp(shape));
+    const Tensors expected = unbounded.run(inputs);
+    Tensors outputs;
+    for (const Tensor& each : expected) outputs.emplace_back(each.dtype(), each.shape());
     const std::int64_t before = allocation_count();
-    context.run(inputs, outputs);
-    CHECK(allocation_count() == before);
+    bounded.run(inputs, outputs);
+    count += allocation_count() - before;
+    check_close(outputs, expected);
   }
-  CHECK(context.allocated_bytes() == reserved);
-  CHECK(context.program().plan_count() == 1);
+  CHECK(bounded.program().plan_count() == 1);
+  return count;
+}
+
+TEST_CASE("within bounds a run allocates nothing, even at a size that it has never met") {
+  std::vector<std::vector<Ints>> runs;
+  for (std::int64_t length = 0; length <= 40; ++length)
+    runs.push_back({{1 + length % 4, length, 8}});
+  CHECK(allocations_within(exported_layer(), {{"batch", 4}, {"length", 40}}, runs) == 0);
+}
+
+TEST_CASE("that holds where the size decides the kernel, and so the form of the weights") {
+  Graph g;
+  AnyValue x = g.input<float>("x", {1, 32, "height", "width"});
+  x = g.add(Relu{}, g.add(Conv{.pads = {1, 1, 1, 1}}, x, weights(g, {32, 32, 3, 3})));
+  x = g.add(HardSwish{}, g.add(Conv{}, x, weights(g, {96, 32, 1, 1})));
+  x = g.add(Conv{.pads = {1, 1, 1, 1}, .groups = 96}, x, weights(g, {96, 1, 3, 3}));
+  g.output("y", g.add(GlobalAveragePool{}, x));
+  std::vector<std::vector<Ints>> runs;
+  for (std::int64_t i = 0; i < 48; ++i) runs.push_back({{1, 32, 1 + i, 1 + i * 7 % 48}});
+  CHECK(allocations_within(g, {{"height", 48}, {"width", 48}}, runs) == 0);
+}
+
+TEST_CASE("that holds in the body of a loop") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"steps", "batch", 4});
+  g.output("y", g.value({g.add_node(Recurrent{Cell::lstm},
+                                    {x, weights(g, {1, 32, 4}), weights(g, {1, 32, 8})})}));
+  std::vector<std::vector<Ints>> runs;
+  for (std::int64_t i = 2; i <= 12; ++i) runs.push_back({{32 - i, i, 4}});
+  CHECK(allocations_within(g, {{"steps", 30}, {"batch", 12}}, runs) == 0);
+}
+
+/// The operator on its first sample, where the first size of the first input is named. So is that
+/// of any other input of its rank and size. Nothing if the operator does not take those in f32.
+std::optional<Graph> with_first_size_open(const Subject& subject) try {
+  const Sample sample = subject.options.samples.empty()
+                            ? Sample(subject.op.sig().inputs.size(), {5, 3})
+                            : subject.options.samples[0];
+  if (sample.empty() || sample[0].values || sample[0].shape.empty()) return std::nullopt;
+  Graph g;
+  std::vector<AnyValue> inputs;
+  for (const SampleInput& input : sample) {
+    Shape shape = input.shape;
+    if (shape.rank() == sample[0].shape.size() && shape[0].is(sample[0].shape[0])) shape[0] = "n";
+    inputs.push_back(input.values
+                         ? g.constant(input.values)
+                         : g.input(detail::concat("x", inputs.size()), {DType::f32, shape}));
+  }
+  for (const AnyValue& y : g.values(g.add_node(subject.op, inputs)))
+    g.output(detail::concat("y", g.outputs().size()), y);
+  return g;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+TEST_CASE("that holds of each operator that is not a composition") {
+  int count = 0;
+  for (const Subject& subject : subjects()) {
+    INFO(subject.op.name());
+    const std::optional<Graph> g = with_first_size_open(subject);
+    if (!g || subject.op.record().compose != nullptr) continue;
+    std::vector<TensorType> types;
+    std::vector<Ints> shapes;
+    for (const NodeId id : g->inputs()) {
+      shapes.emplace_back();
+      for (const Dim& dim : g->type({id}).shape)
+        shapes.back().push_back(dim.known() ? dim.size() : 13);
+      types.push_back({DType::f32, shapes.back()});
+    }
+    try {
+      infer_from({types})(*g);
+    } catch (const Error&) {
+      // Its attributes or its other inputs fix that size.
+      continue;
+    }
+    CHECK(allocations_within(*g, {{"n", 20}}, {shapes}) == 0);
+    ++count;
+  }
+  CHECK(count > 60);
 }
 
 TEST_CASE("serving ever more sizes takes no more memory") {

@@ -21,11 +21,17 @@ struct History {
   std::int64_t taps = 1;
   std::int64_t dilation = 1;
   std::int64_t delay = 0;
+  std::int64_t spacing = 0;
   static constexpr auto attrs = fields(
       field("axis", &History::axis), field("taps", &History::taps, {.min = 1, .max = 1 << 30}),
       field("dilation", &History::dilation, {.min = 1, .max = 1 << 30}),
       field("delay", &History::delay,
-            {.min = 0, .max = 1 << 30, .doc = "How far the last tap lags behind x."}));
+            {.min = 0, .max = 1 << 30, .doc = "How far the last tap lags behind x."}),
+      field("spacing", &History::spacing,
+            {.min = 0,
+             .max = 1 << 30,
+             .doc = "If not 0, the taps are this far apart however short x is, and what lies "
+                    "between their blocks is unspecified."}));
 
   void infer(Inference& types) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,

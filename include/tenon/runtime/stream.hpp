@@ -58,7 +58,7 @@ struct StreamOptions {
 /// a copy of the state, shares the plans and the weights, and may run on another thread.
 class Stream {
  public:
-  /// Compiles every program that the stream will need, so that no run has to.
+  /// Compiles and binds all that the stream will need, so that no run has to.
   explicit Stream(Graph graph, const StreamOptions& options = {});
   Stream(const Stream& other);
   Stream(Stream&& other) noexcept;

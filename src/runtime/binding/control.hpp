@@ -38,7 +38,7 @@ inline void give(Activation& body, std::size_t input, const Frame& frame, const 
 /// Runs a body that has its inputs. `place(i, extent)` returns where an output is to go.
 template <class PlaceOutput>
 void run_body(const Invocation& caller, Activation& body, const PlaceOutput& place) {
-  const RecycledVector<NamedPlace>& outputs = body.plan().outputs;
+  const std::vector<NamedPlace>& outputs = body.plan().outputs;
   body.bind();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].place.is_sized_ahead)

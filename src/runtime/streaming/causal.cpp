@@ -11,7 +11,6 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "ops/movement/shape_arithmetic.hpp"
-#include "pass/widen_halves.hpp"
 #include "runtime/stages.hpp"
 #include "runtime/streaming/signal.hpp"
 
@@ -43,8 +42,8 @@ class CausalWalk {
     require(std::ranges::any_of(inputs, &Signal::flows), "no input has a dimension named ",
             in_quotes(options_.axis));
     const std::string name = "stream/position";
-    block_.position = options_.takes_position ? target.input(name, {DType::i64, Shape()})
-                                              : target.variable(name, Tensor(DType::i64, {}));
+    block_.position = options_.is_open ? target.input(name, {DType::i64, Shape()})
+                                       : target.variable(name, Tensor(DType::i64, {}));
 
     const auto translate = [&](NodeId id, const Signals& given) { return visit(id, given); };
     std::vector<AnyValue> outputs;
@@ -54,7 +53,7 @@ class CausalWalk {
       outputs.push_back(output.value);
       axes.push_back({output.axis, output.rate});
     }
-    if (!options_.takes_position) {
+    if (!options_.is_open) {
       const auto advance = [&](auto position) { return position + options_.frames; };
       target.add(ops::Assign{}, block_.position, formula(advance, block_.position));
     }
@@ -70,7 +69,7 @@ class CausalWalk {
     require(flows || shape.is_static(), "input ", in_quotes(node.name), " is ", shape,
             ", but streaming needs every size other than ", in_quotes(options_.axis));
     if (!flows) return {copied(node, {})[0]};
-    shape[*axis] = checked_multiply(options_.frames, options_.stride);
+    if (!options_.is_open) shape[*axis] = checked_multiply(options_.frames, options_.stride);
     return {copied(node, {})[0], *axis, options_.stride};
   }
 
@@ -146,15 +145,16 @@ class CausalWalk {
   Signal viewed(const Node& node, Signal signal) const {
     const Shape& shape = node.outputs[0].shape;
     const std::optional<int> axis = open_axis(shape);
-    const Ints from = signal.value.shape().sizes();
-    if (!axis || shape.slice(0, *axis).element_count() != product(from.slice(0, signal.axis)) ||
-        shape.slice(*axis + 1, shape.rank()).element_count() !=
-            product(from.slice(signal.axis + 1, from.size()))) {
+    const auto around = [](const Shape& all, int along) {
+      return std::pair(all.slice(0, along).element_count(),
+                       all.slice(along + 1, all.rank()).element_count());
+    };
+    if (!axis || around(shape, *axis) != around(signal.value.shape(), signal.axis)) {
       fail("it merges ", in_quotes(options_.axis), " with another axis");
     }
-    Shape block = shape;
-    block[*axis] = signal.steps();
-    signal.value = reshape(signal.value, block.sizes());
+    Ints sizes;
+    for (const Dim& dim : shape) sizes.push_back(dim.known() ? dim.size() : -1);
+    signal.value = signal.value.graph().add(ops::Reshape{sizes}, signal.value);
     signal.axis = *axis;
     return signal;
   }
@@ -214,22 +214,17 @@ AnyValue BlockBuilder::position_of(const Signal& x) const {
   return formula([&](Traced frames) { return frames * x.rate; }, position);
 }
 
-/// These are the steps of `prepare_weights`. No later pass could change the layout of what the
-/// variables hold, and the graphs for all lengths of block share the weights that are derived here.
+/// This comes before the walk, since no later pass could change the layout of what the variables
+/// hold.
 Graph prepare_for_blocks(Graph graph, const CompileOptions& options) {
-  const auto is_layer = [](const Op& op, const auto&...) { return op.is<ops::Recurrent>(); };
-  const auto with_constants = [&](Graph unfolded) {
-    return fold_with(evaluator_on(options.backend), std::move(unfolded), is_layer);
+  const auto is_layer = [](const Op& op, const Ports& /*ports*/) {
+    return op.is<ops::Recurrent>();
   };
-  graph = with_constants(expand_and_widen(infer(prune(std::move(graph))), is_layer));
-  graph = widen_folded(widen_recurrences(std::move(graph)));
-  if (!options.optimise) return graph;
-  return with_constants(
-      widen_folded(optimise_layout(simplify(merge_duplicates(std::move(graph))))));
+  return prepare_weights(std::move(graph), options, {is_layer, widen_recurrences});
 }
 
 std::int64_t stride_of(const Graph& source, const std::string& axis) {
-  BlockOptions options{.axis = axis, .takes_position = true};
+  BlockOptions options{.axis = axis, .is_open = true};
   for (;;) {
     try {
       for_blocks(source, options);

@@ -30,11 +30,10 @@ struct BlockOptions {
   /// The input steps in a frame, from `stride_of`.
   std::int64_t stride = 1;
   std::int64_t frames = 1;
-  /// Graphs for any number of frames up to this have the same variables.
-  std::int64_t max_frames = frames;
-  /// The number of frames before the block is one more input, so that the caller may advance it by
-  /// less than a block. Otherwise it is a variable.
-  bool takes_position = false;
+  /// The axis stays open, for any number of frames up to that. The number of frames before the
+  /// block is then one more input, so that the caller may advance it by less than a block.
+  /// Otherwise it is a variable.
+  bool is_open = false;
 };
 
 /// Folds the graph and prepares its weights, but leaves recurrent layers whole. `stride_of` and

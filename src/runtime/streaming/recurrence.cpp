@@ -73,7 +73,7 @@ Signals stream_recurrence(BlockBuilder& block, const Node& node, const Signals& 
 
   // The states can start afresh only at the start of a block.
   require(x.shift <= 0, "it reads what precedes the signal");
-  const std::int64_t least_block = block.options.takes_position ? x.rate : x.steps();
+  const std::int64_t least_block = block.options.is_open ? x.rate : block.most_steps(x);
   require(x.shift % least_block == 0, "its input starts late, at step ", -x.shift,
           ", and that is not a multiple of the ", least_block, " that it takes at a time");
   const std::int64_t start = -x.shift / x.rate;

@@ -31,7 +31,6 @@ struct Signal {
   std::string complaint{};
 
   bool flows() const { return axis >= 0; }
-  std::int64_t steps() const { return value.shape()[axis].size(); }
 };
 using Signals = std::vector<Signal>;
 
@@ -53,6 +52,10 @@ struct BlockBuilder {
 
   /// Adds `op` under the name of `model`, and with its element types.
   std::vector<AnyValue> add(Node model, const Op& op, const std::vector<AnyValue>& inputs);
+  /// The signal's steps in the longest block.
+  std::int64_t most_steps(const Signal& x) const {
+    return checked_multiply(options.frames, x.rate);
+  }
   /// The number of the signal's own steps before the block.
   AnyValue position_of(const Signal& x) const;
 };

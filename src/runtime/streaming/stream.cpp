@@ -1,10 +1,8 @@
-/// A run must not allocate, so every length that it can meet is bound ahead: each power of two of
-/// frames. A block runs on the least that holds it. What follows the block cannot affect it, since
-/// the model is causal, and the next block overwrites it. A recurrent layer would remember it, so
-/// with one of those a block runs as a sum of powers of two instead.
-///
-/// Each length has a plan of its own, since the length decides which past steps `History` copies,
-/// and so the dilation of each window.
+/// A stream is one program whose block has an open length. Binding a length takes longer than
+/// running a short block, so each power of two of frames is bound ahead. A block runs on the least
+/// that holds it. What follows the block cannot affect it, since the model is causal, and the next
+/// block overwrites it. A recurrent layer would remember it, so with one of those a block runs as a
+/// sum of powers of two instead.
 
 #include <cstring>
 #include <deque>
@@ -13,6 +11,7 @@
 
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
+#include "runtime/plans.hpp"
 #include "runtime/stages.hpp"
 #include "runtime/storage.hpp"
 #include "runtime/streaming/causal.hpp"
@@ -26,74 +25,104 @@ struct StreamTrack : SignalAxis {
   std::int64_t frame_bytes = 0;
 };
 
-static Program fixed_program(Graph graph, const CompileOptions& options) {
-  graph = folded(std::move(graph), options);
-  for (const auto& types : {input_types(graph), output_types(graph)}) {
-    for (const auto& [name, type] : types) {
-      require(type.is_static(), in_quotes(name), " is ", type,
-              ", but a stream must know its shape and type before it runs");
-    }
-  }
-  return compile_once(std::move(graph), options);
+static void check_known(const NamedType& port, bool is_known) {
+  require(is_known, in_quotes(port.name), " is ", port.type,
+          ", but a stream must know its shape and type before it runs");
 }
 
 /// What copies of a stream share.
 struct StreamPlans {
-  /// From the shortest block to the longest.
-  std::vector<Program> programs;
-  /// The frames of each.
-  std::vector<std::int64_t> blocks;
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
   /// For the inputs and then the outputs.
   std::vector<StreamTrack> tracks;
-  bool takes_position = false;
+  bool takes_position;
   std::int64_t stride = 1;
   /// As in `BlockGraph`.
   std::optional<std::int64_t> recurrence_start;
+  /// The frames of each block that is bound, from the shortest to the longest.
+  std::vector<std::int64_t> blocks{1};
+  /// Making it fills in the above.
+  Program program;
 
-  StreamPlans(Graph graph, const StreamOptions& options) : takes_position(!options.axis.empty()) {
-    const CompileOptions compilation{options.backend, options.optimise};
-    require(!compilation.backend.engines().device(), "a Stream runs on the CPU");
-    if (!takes_position) {
-      programs.push_back(fixed_program(std::move(graph), compilation));
-      inputs = programs[0].inputs();
-      outputs = programs[0].outputs();
-      tracks.resize(inputs.size() + outputs.size());
-      return;
+  StreamPlans(Graph graph, const StreamOptions& options)
+      : takes_position(!options.axis.empty()),
+        program(takes_position ? compile_blocks(std::move(graph), options)
+                               : compile_whole(std::move(graph), options)) {}
+
+  static CompileOptions compilation_for(const StreamOptions& options) {
+    require(!options.backend.engines().device(), "a Stream runs on the CPU");
+    return {options.backend, options.optimise};
+  }
+
+  Program compile_whole(Graph graph, const StreamOptions& options) {
+    const CompileOptions compilation = compilation_for(options);
+    graph = folded(std::move(graph), compilation);
+    inputs = input_types(graph);
+    outputs = output_types(graph);
+    for (const auto* ports : {&inputs, &outputs}) {
+      for (const NamedType& port : *ports) check_known(port, port.type.is_static());
     }
+    tracks.resize(inputs.size() + outputs.size());
+    return compile_once(std::move(graph), compilation);
+  }
+
+  Program compile_blocks(Graph graph, const StreamOptions& options) {
+    const CompileOptions compilation = compilation_for(options);
     require(options.max_block > 0, "a block must have at least one step, got ", options.max_block);
     graph = prepare_for_blocks(std::move(graph), compilation);
     stride = stride_of(graph, options.axis);
     const std::int64_t longest = (options.max_block - 1) / stride + 1;
-    std::vector<SignalAxis> axes;
-    for (std::int64_t size = 1; blocks.empty() || blocks.back() < longest; size *= 2) {
-      blocks.push_back(std::min(size, longest));
-      BlockGraph made = for_blocks(graph, {options.axis, stride, blocks.back(), longest, true});
-      programs.push_back(fixed_program(std::move(made.graph), compilation));
-      axes = std::move(made.axes);
-      recurrence_start = made.recurrence_start;
-    }
-    inputs = programs[0].inputs();
+    while (blocks.back() < longest) blocks.push_back(std::min(2 * blocks.back(), longest));
+    BlockGraph made = for_blocks(graph, {options.axis, stride, longest, true});
+    recurrence_start = made.recurrence_start;
+    Program open = compile_folded(folded(std::move(made.graph), compilation), compilation,
+                                  static_cast<int>(blocks.size()));
+
+    inputs = open.inputs();
     inputs.pop_back();
-    outputs = programs[0].outputs();
-    for (auto* types : {&inputs, &outputs}) {
-      for (NamedType& each : *types) add_track(each.type, axes[tracks.size()], options.axis);
+    outputs = open.outputs();
+    for (const NamedType& input : inputs) check_known(input, input.type.dtype.has_value());
+    // The longest block makes the plan, and that tells the other sizes of the outputs.
+    Storage storage(open);
+    storage.bind(stand_ins(longest));
+    const Activation& bound = storage.activation();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      check_known(outputs[i], bound.plan().outputs[i].place.is_sized_ahead);
+      outputs[i].type.refine(bound.output_extent(i).type());
     }
+    for (auto* ports : {&inputs, &outputs}) {
+      for (NamedType& port : *ports) add_track(port.type, made.axes[tracks.size()], options.axis);
+    }
+    return open;
   }
 
-  /// Takes the type for one frame, and opens its axis.
+  /// The program's inputs for a block of so many frames, without elements.
+  std::vector<Tensor> stand_ins(std::int64_t frames) const {
+    std::vector<Tensor> tensors;
+    for (const auto& [name, type] : inputs) {
+      Ints sizes;
+      for (const Dim& dim : type.shape)
+        sizes.push_back(dim.known() ? dim.size() : checked_multiply(frames, stride));
+      tensors.push_back(Tensor::borrow(type.element(), sizes, nullptr));
+    }
+    if (takes_position) tensors.push_back(Tensor::borrow(DType::i64, {}, nullptr));
+    return tensors;
+  }
+
+  /// Leaves the type's axis open.
   void add_track(TensorType& type, const SignalAxis& along, const std::string& name) {
     StreamTrack& track = tracks.emplace_back(StreamTrack{along});
     if (along.axis < 0) return;
+    type.shape[along.axis] = along.rate;
     track.rows = type.shape.slice(0, along.axis).element_count();
     track.frame_bytes = type.byte_size() / std::max<std::int64_t>(track.rows, 1);
     // One name would promise one size.
     type.shape[along.axis] = along.rate == stride ? Dim(name) : Dim();
   }
 
-  /// Which program runs next, when so many frames are left of a block.
-  std::size_t program_for(std::int64_t left, std::int64_t position) const {
+  /// Which of the `blocks` runs next, when so many frames are left of a block.
+  std::size_t block_for(std::int64_t left, std::int64_t position) const {
     if (!recurrence_start) {
       return std::ranges::lower_bound(blocks, std::min(left, blocks.back())) - blocks.begin();
     }
@@ -105,12 +134,12 @@ struct StreamPlans {
 class StreamState {
  public:
   explicit StreamState(std::shared_ptr<const StreamPlans> plans) : plans_(std::move(plans)) {
-    std::int64_t bytes = 0;
-    for (const Program& each : plans_->programs) bytes = std::max(bytes, each.arena_bytes());
-    // Zeroed, so that the first run meets no page fault.
-    arena_ = Tensor(DType::u8, {bytes});
-    for (const Program& each : plans_->programs) {
-      storages_.emplace_back(each, arena_.data(), storages_.empty() ? nullptr : &storages_.front());
+    for (const std::int64_t frames : plans_->blocks) {
+      Storage& storage = storages_.emplace_back(plans_->program, nullptr,
+                                                storages_.empty() ? nullptr : &storages_.front());
+      storage.bind(plans_->stand_ins(frames));
+      storage.activation().bind_bodies();
+      storage.touch_memory();
     }
     for (const StreamTrack& track : plans_->tracks) {
       const std::int64_t frames = track.axis < 0 ? 0 : plans_->blocks.back();
@@ -156,9 +185,9 @@ class StreamState {
     }
     if (!plans_->takes_position) return run_part(storages_[0], whole, 0, 0, 0);
     for (std::int64_t start = 0, count = 0; start < whole.frames; start += count) {
-      const std::size_t program = plans_->program_for(whole.frames - start, position_);
-      count = std::min(plans_->blocks[program], whole.frames - start);
-      run_part(storages_[program], whole, start, count, plans_->blocks[program]);
+      const std::size_t block = plans_->block_for(whole.frames - start, position_);
+      count = std::min(plans_->blocks[block], whole.frames - start);
+      run_part(storages_[block], whole, start, count, plans_->blocks[block]);
       position_ += count;
     }
   }
@@ -175,7 +204,7 @@ class StreamState {
     }
   };
 
-  /// Runs `count` frames from `start`, on a plan for `room`.
+  /// Runs `count` frames from `start`, on a storage that is bound for `room`.
   void run_part(Storage& storage, const Block& whole, std::int64_t start, std::int64_t count,
                 std::int64_t room) {
     const std::size_t inputs = whole.inputs.size();
@@ -212,8 +241,7 @@ class StreamState {
   }
 
   std::shared_ptr<const StreamPlans> plans_;
-  Tensor arena_;
-  /// By plan. They share the arena and the variables.
+  /// One for each of the `blocks`. They share the variables.
   std::deque<Storage> storages_;
   /// By track.
   std::vector<Tensor> stages_;

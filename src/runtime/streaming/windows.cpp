@@ -8,6 +8,7 @@
 
 #include <tenon/ops/convolution.hpp>
 #include <tenon/ops/pooling.hpp>
+#include <tenon/ops/shaping.hpp>
 #include <tenon/ops/streaming.hpp>
 
 #include "ops/elementwise/formula.hpp"
@@ -35,24 +36,34 @@ AnyValue with_past(BlockBuilder& block, const Node& node, const Signal& x,
       checked_add(checked_multiply(history.taps - 1, history.dilation), history.delay);
   if (past == 0) return x.value;
   Graph& g = block.target;
-  Ints room = x.value.shape().sizes();
-  room[x.axis] = checked_add(past, checked_multiply(block.options.max_frames, x.rate));
-  const AnyValue memory = g.variable(g.unique_name(Variable{}, node.name + "/past"),
-                                     repeated(lead.value_or(Tensor(x.value.dtype(), {})), room));
+  Shape room = x.value.shape();
+  room[x.axis] = checked_add(past, block.most_steps(x));
+  const AnyValue memory =
+      g.variable(g.unique_name(Variable{}, node.name + "/past"),
+                 repeated(lead.value_or(Tensor(x.value.dtype(), {})), room.sizes()));
   const std::string name = g.unique_name(history, node.name + "/history");
   return g.value({g.add_node(history, {memory, x.value, block.position_of(x)}, name)});
+}
+
+/// 0, 1, 2 and so on along the block, shaped to broadcast against it.
+AnyValue step_numbers(BlockBuilder& block, const Signal& x) {
+  Graph& g = block.target;
+  Ints shape = Ints::filled(x.value.shape().rank(), 1);
+  shape[x.axis] = block.most_steps(x);
+  const AnyValue all = counting(g, shape);
+  if (!block.options.is_open) return all;
+  const Op first = Op(ops::Slice{.starts = {0}, .axes = {x.axis}}).deferring("ends");
+  return g.value({g.add_node(first, {all, g.add(ops::ShapeOf{x.axis, x.axis + 1}, x.value)})});
 }
 
 /// x, with `fill` in the stream's first steps if those hold nothing of it.
 Signal with_filled_start(BlockBuilder& block, Signal x, const Tensor& fill) {
   if (x.shift >= 0) return x;
-  Ints shape = Ints::filled(x.value.shape().rank(), 1);
-  shape[x.axis] = x.steps();
   const auto filled = [first = -x.shift](Traced value, Traced other, Traced start, Traced step) {
     return math::where(start + step < first, other, value);
   };
   x.value = formula(filled, x.value, block.target.constant(fill), block.position_of(x),
-                    counting(block.target, shape));
+                    step_numbers(block, x));
   return x;
 }
 
@@ -156,15 +167,20 @@ Signal slid(BlockBuilder& block, const Node& node, const Signals& inputs,
   std::vector<AnyValue> arguments = values_of(inputs);
   std::int64_t dilation = reach.dilation;
   if (stride == 1) {
-    arguments[0] = with_past(block, node, x, {x.axis, reach.taps, dilation, lag}, lead);
-    dilation = std::min(dilation, x.steps());
+    // The window's dilation must not depend on the length of an open block.
+    dilation = std::min(dilation, block.most_steps(x));
+    arguments[0] = with_past(
+        block, node, x,
+        {x.axis, reach.taps, reach.dilation, lag, block.options.is_open ? dilation : 0}, lead);
   } else {
     // The windows fit exactly. If they are shorter than the stride, the first starts within the
     // block.
     const std::int64_t overlap = span + 1 - stride;
     const std::int64_t past = std::max<std::int64_t>(overlap, 0);
-    arguments[0] = part_of(with_past(block, node, x, {x.axis, past + 1, 1, lag}, lead), x.axis,
-                           past - overlap, x.steps() + overlap);
+    arguments[0] = with_past(block, node, x, {x.axis, past + 1, 1, lag}, lead);
+    constexpr std::int64_t end = std::numeric_limits<std::int64_t>::max();
+    if (overlap < 0)
+      arguments[0] = block.target.add(ops::Slice{{-overlap}, {end}, {x.axis}}, arguments[0]);
   }
   y.value = reach.unpadded ? block.add(node, reach.unpadded(dilation), arguments)[0] : arguments[0];
   return y;
