@@ -17,6 +17,8 @@
 
 #include <algorithm>
 
+#include <tenon/ops/rearrangement.hpp>
+
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
@@ -282,8 +284,8 @@ class ConstantFolder {
     return results;
   }
 
-  /// What can stand for a node that only computes with sizes, or only reshapes or broadcasts to
-  /// them.
+  /// What can stand for a node that only computes with sizes, or only reshapes, broadcasts or tiles
+  /// to them.
   Folded in_open_sizes(NodeId id) {
     const Node& node = target_[id];
     if (node.is_leaf() || node.outputs.size() != 1 || node.op.is<detail::Sizes>()) return nullptr;
@@ -301,6 +303,11 @@ class ConstantFolder {
       return wrap_constant(list.tensor(type.element(), {}), node.name);
     }
     const void* tag = node.op.record().tag;
+    if (tag == &detail::type_tag<ops::Tile> && node.op.deferred_count() > 0) {
+      const AnyValue x = target_.value(node.inputs[0]);
+      const auto repeats = detail::all_elements(target_, node.inputs[1]);
+      return repeats && x.shape().has_extents() ? wrap(detail::side_by_side(x, *repeats)) : nullptr;
+    }
     const bool expands = tag == &detail::type_tag<ops::Expand>;
     if (node.op.deferred_count() == 0 || (!expands && tag != &detail::type_tag<ops::Reshape>))
       return nullptr;

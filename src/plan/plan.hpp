@@ -86,6 +86,8 @@ struct PlanInstruction {
   /// One with fixed sizes has its binding. It needs no operator, which would keep weights alive.
   std::shared_ptr<const Binding> binding{};
   std::shared_ptr<const Op> op{};
+  /// It must run even if its outputs are empty.
+  bool has_effects = false;
   /// Its shape rule would find nothing that the guards have not.
   bool is_checked_by_guards = false;
 

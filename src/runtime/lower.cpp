@@ -227,6 +227,7 @@ class PlanBuilder {
     if (instruction.memory != host_memory && needs_host(op, target_.registry)) {
       plan_->fallbacks.push_back(instruction.label);
     }
+    instruction.has_effects = Node{op, ""}.has_effects();
     const auto is_open = [](const std::optional<Place>& place) {
       return place && place->is_open();
     };

@@ -1,6 +1,7 @@
 #include "runtime/plans.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "graph/open_sizes.hpp"
@@ -119,9 +120,14 @@ std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const {
     const auto name_of = [&](const Bound& each) {
       return inputs_[each.input].type.shape[each.axis].name();
     };
-    const Bound halved = std::ranges::max(sizes, {}, &Bound::most);
-    largest = halved.most;
-    for (Bound& each : sizes) each.most /= name_of(each) == name_of(halved) ? 2 : 1;
+    const Bound lowered = std::ranges::max(sizes, {}, &Bound::most);
+    largest = lowered.most;
+    // Kernels that work in tiles gain most at powers of two, so those find every form of the
+    // weights.
+    const auto below = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(largest - 1));
+    for (Bound& each : sizes) {
+      if (name_of(each) == name_of(lowered)) each.most = below;
+    }
   }
   return sets;
 }

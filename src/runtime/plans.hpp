@@ -31,8 +31,9 @@ class Plans {
   std::vector<std::shared_ptr<const Plan>> kept() const;
   int compiled() const { return compiled_; }
 
-  /// Sets of inputs without elements: first with the upper bounds as their sizes, and then with one
-  /// dimension after another halved, down to 1. There are none unless all open sizes have bounds.
+  /// Sets of inputs without elements. The first has the upper bounds as its sizes, and each next
+  /// one lowers the largest to a power of two, down to 1. There are none unless all open sizes have
+  /// bounds.
   std::vector<std::vector<Tensor>> inputs_within_bounds() const;
   /// Throws unless the tensors fit the inputs' types and bounds.
   void check(std::span<const Tensor> tensors) const;

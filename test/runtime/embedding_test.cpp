@@ -89,6 +89,22 @@ TEST_CASE("from the first run on, one thread makes no allocation, lock or system
   CHECK(is_real_time([&] { const std::scoped_lock lock(mutex); }) == false);
 }
 
+TEST_CASE("within bounds, a size that is new makes no allocation or system call either" *
+          may_skip()) {
+  Context context(compile(network("time"), {.backend = cpu({1}), .bounds = {{"time", 40}}}));
+  const std::vector<float> x(32L * 20 * 40, 0.5F);
+  std::vector<float> y(32L * 18 * 40);
+  const std::optional<bool> verdict = is_real_time([&] {
+    for (std::int64_t time = 2; time <= 40; ++time) {
+      const Tensor in = Tensor::borrow(std::span(x).first(32L * 20 * time), {1, 32, 20, time});
+      const Tensor out = Tensor::borrow(std::span(y).first(32L * 18 * time), {1, 32, 18, time});
+      context.run({&in, 1}, {&out, 1});
+    }
+  });
+  if (!verdict) return skip("this system has no seccomp filters");
+  CHECK(*verdict);
+}
+
 TEST_CASE("a stream with strides and a recurrent layer is real-time too" * may_skip()) {
   Graph g;
   AnyValue x = g.input<float>("x", {1, 1, "time"});

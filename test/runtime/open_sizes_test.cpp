@@ -235,6 +235,16 @@ TEST_CASE("that holds in the body of a loop") {
   CHECK(allocations_within(g, {{"steps", 30}, {"batch", 12}}, runs) == 0);
 }
 
+TEST_CASE("that holds of a Tile whose repeats follow from sizes") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"rows", 3});
+  const AnyValue like = g.input<float>("like", {"copies", 2});
+  g.output("y", deferred_to(g.add(ShapeOf{}, like), Tile{}, "repeats", x));
+  const std::vector<std::vector<Ints>> runs{{{5, 3}, {3, 2}}, {{1, 3}, {7, 2}}, {{6, 3}, {0, 2}}};
+  CHECK(plans_for(g, {runs[0], runs[2]}) == 1);
+  CHECK(allocations_within(g, {{"rows", 9}, {"copies", 9}}, runs) == 0);
+}
+
 /// The operator on its first sample, where the first size of the first input is named. So is that
 /// of any other input of its rank and size. Nothing if the operator does not take those in f32.
 std::optional<Graph> with_first_size_open(const Subject& subject) try {

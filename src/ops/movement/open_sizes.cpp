@@ -88,6 +88,22 @@ AnyValue sizes_value(Graph& graph, std::vector<Size> values, const Ints& shape, 
   return graph.value({graph.add_node(Op(op).with_types({dtype}), {})});
 }
 
+AnyValue side_by_side(const AnyValue& x, const std::vector<Size>& repeats) {
+  Shape once;
+  Shape repeated;
+  Shape y = x.shape();
+  for (int i = 0; i < y.rank(); ++i) {
+    if (!same_size(repeats[i], 1)) {
+      once.push_back(1);
+      repeated.push_back(repeats[i]);
+    }
+    once.push_back(y[i]);
+    repeated.push_back(y[i]);
+    y[i] = y[i].extent() * repeats[i];
+  }
+  return reshape(expand_to(reshape(x, once), repeated), y);
+}
+
 AnyValue add_with_sizes(Graph& graph, Op op, std::vector<AnyValue> inputs,
                         const std::vector<SizeAttribute>& attributes) {
   for (const auto& [name, values] : attributes) {

@@ -88,6 +88,9 @@ inline AnyValue size_value(Graph& graph, const Size& size) {
   return sizes_value(graph, {size}, {});
 }
 
+/// The parts of a Tile, whose repeats may be open.
+AnyValue side_by_side(const AnyValue& x, const std::vector<Size>& repeats);
+
 struct SizeAttribute {
   std::string_view name;
   std::vector<Size> values;

@@ -3,6 +3,7 @@
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
+#include "ops/movement/open_sizes.hpp"
 #include "ops/windows/window.hpp"
 
 namespace tenon {
@@ -36,19 +37,7 @@ void Tile::infer(Inference& types) const {
 }
 
 AnyValue Tile::compose(AnyValue x) const {
-  Shape once;
-  Shape repeated;
-  Shape y = x.shape();
-  for (int i = 0; i < y.rank(); ++i) {
-    if (repeats[i] != 1) {
-      once.push_back(1);
-      repeated.push_back(repeats[i]);
-    }
-    once.push_back(y[i]);
-    repeated.push_back(y[i]);
-    y[i] = y[i].extent() * repeats[i];
-  }
-  return reshape(detail::expand_to(reshape(x, once), repeated), y);
+  return detail::side_by_side(x, {repeats.begin(), repeats.end()});
 }
 
 AnyValue Trilu::compose(AnyValue x, AnyValue diagonal) const {

@@ -99,7 +99,7 @@ class Binder {
     };
     const auto writes = [](const Port& port) { return port.access == Port::Access::mutated; };
     return !binding_.outputs.empty() && std::ranges::all_of(binding_.outputs, is_empty) &&
-           std::ranges::none_of(op_.sig().inputs, writes) && !Node{op_, ""}.has_effects();
+           std::ranges::none_of(op_.sig().inputs, writes) && !instruction_.has_effects;
   }
 
   RecycledVector<Step> lower(int site, NodeOperands operands) {
