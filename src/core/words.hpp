@@ -6,13 +6,14 @@
 #include <optional>
 #include <ranges>
 #include <string_view>
-#include <vector>
+
+#include <tenon/core/recycled.hpp>
 
 namespace tenon::detail::words {
 
 /// It leaves out empty parts.
-inline std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
+inline RecycledVector<std::string_view> split(std::string_view text, char separator) {
+  RecycledVector<std::string_view> parts;
   for (const auto part : std::views::split(text, separator)) {
     if (!part.empty()) parts.emplace_back(part.begin(), part.end());
   }

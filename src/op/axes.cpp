@@ -79,7 +79,13 @@ bool declares_positions(const Signature& sig) {
 }  // namespace
 
 Ints named_axes(const Op& op, const Ports& ports) {
-  const AttributeValue value = op.attribute(op.record().along.attribute);
+  const OpRecord& record = op.record();
+  const auto info =
+      std::ranges::find(record.attributes, record.along.attribute, &AttributeInfo::name);
+  if (info != record.attributes.end() && info->integers != nullptr) {
+    return resolve_axes(ports.input(0), *info->integers(const_cast<void*>(op.descriptor())));
+  }
+  const AttributeValue value = op.attribute(record.along.attribute);
   const auto* one = std::get_if<std::int64_t>(&value);
   return resolve_axes(ports.input(0), one != nullptr
                                           ? Ints{*one}

@@ -1,10 +1,9 @@
 #include "op/derived_inference.hpp"
 
-#include <map>
-
 #include <tenon/op/binding.hpp>
 #include <tenon/op/parse_signature.hpp>
 
+#include "core/recycler.hpp"
 #include "op/axes.hpp"
 
 namespace tenon::detail {
@@ -102,7 +101,7 @@ class NamedDims {
     return axis.scale == 1 && axis.offset == 0;
   }
 
-  std::map<std::string_view, Dim> dims_;
+  RecycledMap<std::string_view, Dim> dims_;
   Shape leading_ = Shape::unknown();
 };
 
@@ -193,7 +192,7 @@ void infer_mapped_axes(const Op& op, Inference& types) {
     const AxisRole role = map->roles.at(label);
     return role == AxisRole::mapped || (role == AxisRole::reduced && !ref.is_output);
   };
-  std::vector<Dim> dims(map->roles.size());
+  RecycledVector<Dim> dims(map->roles.size());
   for_each_port(types, [&](PortRef ref) {
     for (int axis = 0; axis < labels(ref).size(); ++axis) {
       const std::int64_t label = labels(ref)[axis];

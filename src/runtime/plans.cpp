@@ -1,6 +1,7 @@
 #include "runtime/plans.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "graph/open_sizes.hpp"
@@ -101,17 +102,32 @@ std::vector<std::shared_ptr<const Plan>> Plans::kept() const {
   return plans;
 }
 
-std::optional<std::vector<Tensor>> Plans::largest_inputs() const {
-  if (bounds_.empty()) return std::nullopt;
-  std::vector<TensorType> types;
-  for (const NamedType& input : inputs_) types.push_back(input.type);
-  for (const auto& [input, axis, most] : bounds_) types[input].shape[axis] = most;
-  std::vector<Tensor> tensors;
-  for (const TensorType& type : types) {
-    if (!type.is_static()) return std::nullopt;
-    tensors.push_back(Tensor::borrow(type.element(), type.shape.sizes(), nullptr));
+std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const {
+  if (bounds_.empty()) return {};
+  std::vector<std::vector<Tensor>> sets;
+  std::vector<Bound> sizes = bounds_;
+  for (std::int64_t largest = 2; largest > 1;) {
+    std::vector<TensorType> types;
+    for (const NamedType& input : inputs_) types.push_back(input.type);
+    for (const auto& [input, axis, size] : sizes) types[input].shape[axis] = size;
+    sets.emplace_back();
+    for (const TensorType& type : types) {
+      if (!type.is_static()) return {};
+      sets.back().push_back(Tensor::borrow(type.element(), type.shape.sizes(), nullptr));
+    }
+    const auto name_of = [&](const Bound& each) {
+      return inputs_[each.input].type.shape[each.axis].name();
+    };
+    const Bound lowered = std::ranges::max(sizes, {}, &Bound::most);
+    largest = lowered.most;
+    // Kernels that work in tiles gain most at powers of two, so those find every form of the
+    // weights.
+    const auto below = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(largest - 1));
+    for (Bound& each : sizes) {
+      if (name_of(each) == name_of(lowered)) each.most = below;
+    }
   }
-  return tensors;
+  return sets;
 }
 
 void Plans::check(std::span<const Tensor> tensors) const {

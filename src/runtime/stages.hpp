@@ -27,9 +27,16 @@ Graph folded_forwards(Graph graph, const CompileOptions& options);
 Graph optimise_weights(Graph graph, const CompileOptions& options);
 /// The same, and then packing, for a graph that several plans will be made from.
 Graph with_shared_weights(Graph graph, const CompileOptions& options);
-/// `optimise_weights`, with folding first. The result suits any back end, since no composition
+
+/// Composite operators that a caller wants to find unexpanded, whatever the back end.
+struct KeptWhole {
+  Keeps keeps = nullptr;
+  /// Retypes those of half types, which widening would do to their parts.
+  Graph (*widen)(Graph) = nullptr;
+};
+/// `optimise_weights` with folding first. The result suits any back end, since no other composition
 /// stays whole.
-Graph prepare_weights(Graph graph, const CompileOptions& options);
+Graph prepare_weights(Graph graph, const CompileOptions& options, const KeptWhole& kept = {});
 
 /// Everything before memory planning, likewise for any back end.
 Graph prepare(Graph graph, const CompileOptions& options);

@@ -289,7 +289,7 @@ class ProgramReader {
   Program p_;
   /// By their numbers in the text.
   Ids ids_;
-  std::vector<std::string_view> words_;
+  RecycledVector<std::string_view> words_;
   std::size_t next_ = 0;
 };
 

@@ -41,10 +41,16 @@ std::vector<AnyValue> Broadcast::gradient(const Backward& node) const { return {
 void Sizes::infer(Inference& types) const { types.refine_output(0, shape); }
 
 Tensor Sizes::tensor(DType dtype, const SizeValues& sizes) const {
+  RecycledVector<std::int64_t> numbers;
+  for (const Size& size : values) numbers.push_back(evaluate(size, sizes));
+  return tensor_of(dtype, shape, numbers);
+}
+
+Tensor Sizes::tensor_of(DType dtype, const Ints& shape, std::span<const std::int64_t> values) {
   // `Tensor::cast` would link the conversions between all types into every program.
   Tensor result(dtype, shape);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::int64_t value = evaluate(values[i], sizes);
+    const std::int64_t value = values[i];
     const auto real = std::bit_cast<double>(value);
     switch (dtype) {
       case DType::boolean: result.values<bool>()[i] = value != 0; break;
@@ -80,6 +86,22 @@ AnyValue sizes_value(Graph& graph, std::vector<Size> values, const Ints& shape, 
   const Sizes op{std::move(values), shape};
   if (table_of(op.values) == nullptr) return graph.constant(op.tensor(dtype, {}));
   return graph.value({graph.add_node(Op(op).with_types({dtype}), {})});
+}
+
+AnyValue side_by_side(const AnyValue& x, const std::vector<Size>& repeats) {
+  Shape once;
+  Shape repeated;
+  Shape y = x.shape();
+  for (int i = 0; i < y.rank(); ++i) {
+    if (!same_size(repeats[i], 1)) {
+      once.push_back(1);
+      repeated.push_back(repeats[i]);
+    }
+    once.push_back(y[i]);
+    repeated.push_back(y[i]);
+    y[i] = y[i].extent() * repeats[i];
+  }
+  return reshape(expand_to(reshape(x, once), repeated), y);
 }
 
 AnyValue add_with_sizes(Graph& graph, Op op, std::vector<AnyValue> inputs,

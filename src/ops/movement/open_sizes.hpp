@@ -60,6 +60,7 @@ struct Sizes {
       : values(std::move(elements)), shape(sizes) {}
   void infer(Inference& types) const;
   Tensor tensor(DType dtype, const SizeValues& sizes) const;
+  static Tensor tensor_of(DType dtype, const Ints& shape, std::span<const std::int64_t> values);
 };
 
 /// Gives each symbol in `shape` the size of that axis of x. It is impure, so that it stays ahead of
@@ -86,6 +87,9 @@ AnyValue sizes_value(Graph& graph, std::vector<Size> values, const Ints& shape,
 inline AnyValue size_value(Graph& graph, const Size& size) {
   return sizes_value(graph, {size}, {});
 }
+
+/// The parts of a Tile, whose repeats may be open.
+AnyValue side_by_side(const AnyValue& x, const std::vector<Size>& repeats);
 
 struct SizeAttribute {
   std::string_view name;

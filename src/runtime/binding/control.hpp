@@ -19,7 +19,8 @@ struct ControlNode {
   Scratch& scratch() const { return arenas[instruction.memory]; }
   /// Sets aside a workspace that is large enough for any of these, and returns its offset in the
   /// scratch of each memory.
-  std::vector<std::int64_t> workspace_for(std::span<const std::shared_ptr<const Plan>> plans) const;
+  RecycledVector<std::int64_t> workspace_for(
+      std::span<const std::shared_ptr<const Plan>> plans) const;
 };
 
 void bind_control(const ControlNode& node, Binding& binding);
@@ -65,7 +66,7 @@ class StepBuilder {
  private:
   Scratch& scratch_;
   const Engines& engines_;
-  std::vector<Call> calls_;
+  RecycledVector<Call> calls_;
   Lowering work_;
 };
 

@@ -216,18 +216,18 @@ class BoundLoop {
   /// If it cannot, a device need not be waited for.
   bool can_break_;
   bool is_on_host_;
-  std::vector<Operand> arguments_;
+  RecycledVector<Operand> arguments_;
   Operand trip_;
   Step reset_trip_;
   Step advance_trip_;
   /// Two for each output of the body.
-  std::vector<Room> rooms_;
+  RecycledVector<Room> rooms_;
   /// For each output of the body: `input_holding`, and whether it `takes_over` that input.
-  std::vector<std::optional<std::size_t>> holders_;
-  std::vector<bool> is_taken_over_;
+  RecycledVector<std::optional<std::size_t>> holders_;
+  RecycledVector<bool> is_taken_over_;
   /// The exchanges of slots that bring each next value to its current slot.
-  std::vector<std::pair<std::size_t, std::size_t>> swaps_;
-  std::vector<std::int64_t> workspace_;
+  RecycledVector<std::pair<std::size_t, std::size_t>> swaps_;
+  RecycledVector<std::int64_t> workspace_;
 };
 
 }  // namespace
