@@ -91,6 +91,7 @@ planning_sources = {
     'signature',
     'traced',
   ],
+  'op/special': ['special'],
   'ops/control': ['loop', 'nested', 'scan', 'structural'],
   'ops/elementwise': ['activation', 'complex', 'formula', 'operators', 'quantisation', 'records'],
   'ops/indexing': ['indexed', 'indexing', 'picking', 'selection'],
@@ -108,12 +109,12 @@ planning_sources = {
     'shaping',
     'size_formula',
   ],
+  'ops/numerics': ['fourier', 'linalg', 'linalg_gradients', 'linalg_kernels', 'special'],
   'ops/reductions': ['cumulative', 'loss', 'normalisation', 'raise_normalisation', 'raising', 'reduction'],
   'ops/sampling': ['resize', 'sampling'],
   'ops/sequences': [
     'attention',
     'cell_activations',
-    'fourier',
     'group_query_attention',
     'heads',
     'multi_head_attention',
@@ -188,6 +189,7 @@ planning_sources = {
     'rules',
     'training',
   ],
+  'train/lbfgs': ['lbfgs', 'line_search', 'on_graph', 'unknowns'],
 }
 
 # These loop over elements, or are part of a run.
@@ -241,12 +243,22 @@ foreach folder, names : planning_sources
     kwargs: library_setting,
   ).extract_all_objects(recursive: false)
 endforeach
+# These are no unity unit: each instantiates much of a library that other sources should not see.
+numerical_objects = static_library(
+  'numerical',
+  'ops/numerics/factorisations.cpp',
+  'ops/numerics/fourier_kernel.cpp',
+  'ops/numerics/svd.cpp',
+  cpp_args: ['-isystem', meson.project_source_root() / 'subprojects/pocketfft'] + compact + fewer_unwind_tables + counted,
+  include_directories: [public_headers, private_headers],
+  dependencies: [boost, dependency('eigen3', version: '>=3.4', include_type: 'system')],
+).extract_all_objects(recursive: false)
 libtenon = static_library(
   'tenon',
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [kernel_objects, planning_objects],
+  objects: [kernel_objects, numerical_objects, planning_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )

@@ -106,19 +106,22 @@ unit_tests = {
     'control',
     'einsum',
     'extremes',
+    'fourier',
     'indexing',
     'laws',
+    'linalg',
     'pooling',
     'selection',
     'sequences',
     'signal',
     'spatial',
+    'special',
   ],
   'pass': ['halves', 'pass', 'placement', 'tile'],
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'generator', 'large', 'open_sizes', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
-  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training'],
+  'train': ['gradient', 'lbfgs', 'loop_gradient', 'open_sizes', 'sky', 'training'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
 joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'random/oracle': 'op', 'train': 'pass'}

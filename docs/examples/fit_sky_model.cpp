@@ -48,18 +48,13 @@ int main() try {
   sky::Observation<AnyValue> model = sky::inputs_for(g, guess);
   model.stokes = g.variable("fluxes", guess.stokes);
   g.output("chi2", sky::chi_squared<c128>(model));
-  // The curvature of chi2 along one flux is about the number of data.
-  const Sgd descent{.rate = 0.5 / static_cast<double>(truth.data.size()), .momentum = 0.2};
-  Context fit(compile(minimise("chi2", descent)(g)));
-
-  constexpr double goal = 1e-6;
-  double error = 1;
-  for (int step = 1; step <= 200 && error > goal / 100; ++step) {
-    const double chi2 = fit.run(guess.all())[0].values<double>()[0];
-    error = largest_error(fit.variable("fluxes"), truth.stokes);
-    std::cout << "step " << step << ": chi2 = " << chi2 << ", fluxes within " << error << '\n';
-  }
-  return types_agree && error <= goal ? 0 : 1;
+  const auto report = [&](const LbfgsProgress& now) {
+    std::cout << "iteration " << now.iterations << ": chi2 = " << now.loss << ", fluxes within "
+              << largest_error(now.variables.at("fluxes"), truth.stokes) << '\n';
+  };
+  const LbfgsResult fit = minimise_lbfgs(g, "chi2", guess.all(), {.on_iteration = report});
+  std::cout << "Stopped, since " << to_string(fit.stop) << ".\n";
+  return types_agree && largest_error(fit.variables.at("fluxes"), truth.stokes) <= 1e-6 ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

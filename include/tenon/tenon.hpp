@@ -18,5 +18,6 @@
 #include <tenon/runtime/generator.hpp>
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/stream.hpp>
+#include <tenon/train/lbfgs.hpp>
 #include <tenon/train/training.hpp>
 #include <tenon/version.hpp>

@@ -108,9 +108,12 @@ void print_for_symbol(std::string_view text) {
   }
   // Between them, ONNX's families have every operator but those that no format maps onto.
   Families families = onnx_families();
-  families.insert(
-      families.end(),
-      {{"complex", ops::complex}, {"training", ops::training}, {"streaming", ops::streaming}});
+  families.insert(families.end(), {{"complex", ops::complex},
+                                   {"training", ops::training},
+                                   {"streaming", ops::streaming},
+                                   {"fourier", ops::fourier},
+                                   {"linalg", ops::linalg},
+                                   {"special", ops::special}});
   print_registry("ops", families, names, [](const Registry& registry) {
     std::vector<std::string_view> known;
     for (const Op& op : registry.all()) known.push_back(op.name());

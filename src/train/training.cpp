@@ -7,6 +7,7 @@
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "train/lookup.hpp"
+#include "train/parameters.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
 
@@ -140,39 +141,46 @@ Graph passes::TrainingMode::operator()(Graph graph) const {
   });
 }
 
-Graph passes::Minimise::operator()(Graph graph) const {
-  graph = options.training_mode ? TrainingMode{options.seed}(std::move(graph))
-                                : detail::settled(std::move(graph));
-  const AnyValue y = detail::output_named(graph, loss);
+detail::Parameters detail::parameters_with_gradients(const AnyValue& loss,
+                                                     const std::vector<std::string>& names,
+                                                     const Recompute& recompute) {
+  Graph& graph = loss.graph();
   Values weights;
-  for (const std::string& name : options.parameters) {
-    weights.push_back(detail::leaf_named(graph, name));
+  for (const std::string& name : names) {
+    weights.push_back(leaf_named(graph, name));
     require(weights.back().node().op.is<Variable>(), weights.back().node(), " is no variable");
-    require(std::ranges::count(options.parameters, name) == 1, weights.back().node(),
-            " is listed twice");
+    require(std::ranges::count(names, name) == 1, weights.back().node(), " is listed twice");
   }
-  const std::vector<bool> is_used = detail::reached_by_gradient(graph, {y}, true);
+  const std::vector<bool> is_used = reached_by_gradient(graph, {loss}, true);
   for (const NodeId id : graph.variables()) {
-    if (options.parameters.empty() && is_used[id] && graph.version(id) == 0 &&
-        detail::is_differentiable(graph.type({id}))) {
+    if (names.empty() && is_used[id] && graph.version(id) == 0 &&
+        is_differentiable(graph.type({id}))) {
       weights.push_back(graph.value({id}));
     }
   }
 
-  const Values found = detail::gradients_or_none({y}, weights, {.recompute = options.recompute});
-  Values updated;
-  Values grads;
+  const Values found = gradients_or_none({loss}, weights, {.recompute = recompute});
+  Parameters chosen;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (!found[i]) continue;
-    updated.push_back(weights[i]);
-    grads.push_back(found[i]);
+    chosen.variables.push_back(weights[i]);
+    chosen.gradients.push_back(found[i]);
   }
-  require(!updated.empty(), "no variable has a gradient; `trainable` makes variables of constants");
+  require(!chosen.variables.empty(),
+          "no variable has a gradient; `trainable` makes variables of constants");
+  return chosen;
+}
+
+Graph passes::Minimise::operator()(Graph graph) const {
+  graph = options.training_mode ? TrainingMode{options.seed}(std::move(graph))
+                                : detail::settled(std::move(graph));
+  const detail::Parameters chosen = detail::parameters_with_gradients(
+      detail::output_named(graph, loss), options.parameters, options.recompute);
   std::visit(
       [&](const auto& each) {
         const AnyValue rate =
             graph.variable(std::string(learning_rate_variable), Tensor::scalar(each.rate));
-        add_updates(each, rate, updated, grads);
+        add_updates(each, rate, chosen.variables, chosen.gradients);
       },
       optimiser);
   return graph;

@@ -121,6 +121,46 @@ std::vector<Subject> quantisers() {
           {Requantise{}, {.samples = {{{3, 5}, {3}, {5}, {1}, {1}, {5}}}, .takes = scales_in_f32}}};
 }
 
+/// These change the type or need special matrices, so random graphs do not draw them as examples.
+std::vector<Subject> numerics() {
+  const auto on = [](const Op& op, const std::vector<Sample>& samples) {
+    return Subject{op, {.samples = samples}};
+  };
+  const auto is_complex_input = [](const DTypes& dtypes) { return is_complex(dtypes[0]); };
+  // Random, but with a large diagonal: regular, positive definite, and with distinct eigenvalues.
+  const auto matrices = [](std::int64_t rows, std::int64_t columns) {
+    const Tensor a = Tensor::random(DType::c128, {2, 1, rows, columns}, 1, 0.4);
+    for (std::int64_t i = 0; i < a.size(); ++i) {
+      const std::int64_t row = i / columns % rows;
+      if (row == i % columns) a.values<c128>()[i] += static_cast<double>(3 + 2 * row);
+    }
+    return a;
+  };
+  const Tensor square = matrices(4, 4);
+  const Tensor none(DType::f64, {2, 0, 0});
+  const std::vector<Sample> squares{{square}, {matrices(1, 1)}, {none}};
+  const std::vector<Sample> oblongs{{square}, {matrices(5, 3)}, {matrices(3, 5)}, {none}};
+  const std::vector<Sample> systems{{square, {3, 4, 2}}, {square, {4}}};
+  return {on(FFT{{0, -1}, {4, 5}, FourierNorm::ortho}, {{{3, 2, 7}}}),
+          on(IFFT{}, {{{5, 6}}}),
+          on(RFFT{{2, 0}}, {{{5, 2, 3}}, {{6, 2, 3}}}),
+          on(IRFFT{.norm = FourierNorm::forward}, {{{5, 4}}}),
+          on(IRFFT{{1, 0}, {3, 7}}, {{{5, 4}}}),
+          {AxisFFT{1}, {.samples = {{{2, 6, 3}}}, .takes = is_complex_input}},
+          on(Cholesky{}, squares),
+          on(Eigh{}, squares),
+          on(QR{}, oblongs),
+          on(SVD{}, oblongs),
+          on(Solve{}, systems),
+          on(SolveTriangular{}, systems),
+          on(SolveTriangular{false, true, true}, systems),
+          {Polygamma{1}, {}},
+          {BesselJ{1}, {}},
+          {BesselY{1}, {}},
+          {BesselI{1, true}, {}},
+          {BesselK{1, true}, {}}};
+}
+
 }  // namespace
 
 std::vector<Subject> subjects() {
@@ -129,6 +169,7 @@ std::vector<Subject> subjects() {
   std::ranges::copy(loops(), std::back_inserter(all));
   std::ranges::copy(with_effects(), std::back_inserter(all));
   std::ranges::copy(quantisers(), std::back_inserter(all));
+  std::ranges::copy(numerics(), std::back_inserter(all));
   std::ranges::transform(examples(), std::back_inserter(all), subject_of);
   for (const Op& op : registry.all()) {
     if (op.record().trace != nullptr) all.push_back({op, {}});

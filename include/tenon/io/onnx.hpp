@@ -73,11 +73,11 @@ inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onn
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all =
-    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
-                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
-                   resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
-                   rearrangement, cumulative, sampling, signals, randomness, ops::streaming);
+inline constexpr auto all = detail::joined(
+    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
+    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
+    ops::complex, loss, ops::training, indexing, rearrangement, cumulative, sampling, signals,
+    randomness, ops::streaming, ops::fourier, ops::linalg, ops::special);
 
 }  // namespace onnx_ops
 

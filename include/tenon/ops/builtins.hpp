@@ -16,6 +16,9 @@
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
+#include <tenon/ops/numerics/fourier.hpp>
+#include <tenon/ops/numerics/linalg.hpp>
+#include <tenon/ops/numerics/special.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/quantisation.hpp>
@@ -40,6 +43,6 @@ inline constexpr auto builtins = detail::joined(
     ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation, ops::linear,
     ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex, ops::loss,
     ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling, ops::signals,
-    ops::randomness, ops::attention, ops::streaming);
+    ops::randomness, ops::attention, ops::streaming, ops::fourier, ops::linalg, ops::special);
 
 }  // namespace tenon

@@ -1,7 +1,8 @@
 #pragma once
 
-/// Fourier transforms and what surrounds them. The last axis of a signal or a spectrum has size 1
-/// for real numbers, or 2 for real and imaginary parts.
+/// ONNX's Fourier transforms and what surrounds them. The last axis of a signal or a spectrum has
+/// size 1 for real numbers, or 2 for real and imaginary parts. `numerics/fourier.hpp` has the
+/// transforms of complex tensors.
 
 #include <tenon/graph/graph.hpp>
 
@@ -14,7 +15,7 @@ struct DFT {
        .types = {"T: floats"},
        .inputs = {"x: T // Its last axis holds a real part, and perhaps an imaginary one."},
        .outputs = {"y: T"},
-       .doc = "The discrete Fourier transform, in n log n steps for any length."});
+       .doc = "The discrete Fourier transform in ONNX's form. FFT takes complex tensors."});
   std::int64_t axis = -2;
   std::int64_t length = 0;
   bool inverse = false;

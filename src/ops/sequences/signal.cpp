@@ -1,11 +1,11 @@
 #include <numbers>
 
+#include <tenon/ops/numerics/fourier.hpp>
 #include <tenon/ops/signal.hpp>
 
 #include "core/limits.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/movement.hpp"
-#include "ops/sequences/fourier.hpp"
 
 namespace tenon {
 
@@ -62,27 +62,17 @@ void DFT::infer(Inference& types) const {
 AnyValue DFT::compose(AnyValue x) const {
   Graph& g = x.graph();
   const std::int64_t n = signal_length(*this, x.shape());
-  const AnyValue lines = as_complex(g.add(SwapAxes{0, axis}, x));
-  Ints shape = lines.shape().sizes();
-  AnyValue z = reshape(lines, lines.shape().merged({1}).sizes());
-  if (gives_real(*this)) {
-    // A bin also stands for its mirror image, whose real part is the same.
-    const auto mirrored = [&](Traced bin, Traced k) {
-      return bin * math::where(k == 0 || 2 * k == n, 1, 2);
-    };
-    z = formula(mirrored, detail::fitted_to(z, 0, bins_of(n)), real_positions(g, {bins_of(n), 1}));
-  }
-  shape[0] = onesided && !inverse ? bins_of(n) : n;
-  z = reshape(part_of(detail::fourier_columns(detail::fitted_to(z, 0, n), inverse), 0, 0, shape[0]),
-              shape);
+  // The parts keep their axis, so `axis` means the same for z.
+  AnyValue z = onesided && !inverse ? cast(x, DType::f64) : as_complex(x);
+  const auto transform = [&]<class D>(D /*kind*/) { return g.add(D{{axis}, {n}}, z); };
+  if (gives_real(*this)) return cast(transform(IRFFT{}), x.dtype());
+  z = onesided ? transform(RFFT{}) : inverse ? transform(IFFT{}) : transform(FFT{});
 
-  const Traced value = inverse ? Traced::input(0, DType::c128) / n : Traced::input(0, DType::c128);
+  const Traced value = Traced::input(0, DType::c128);
   const auto stored = [&](const Traced& part) {
     return detail::add_formula(g, x.dtype(), part, {&z, 1});
   };
-  AnyValue y = stored(value.real());
-  if (!gives_real(*this)) y = g.add(Concat{-1}, y, stored(value.imag()));
-  return g.add(SwapAxes{0, axis}, y);
+  return g.add(Concat{-1}, stored(value.real()), stored(value.imag()));
 }
 
 AnyValue STFT::compose(AnyValue x, AnyValue window) const {

@@ -1,5 +1,7 @@
 #include "definitions.hpp"
 
+#include <numbers>
+
 #include <tenon/ops/builtins.hpp>
 
 #include "calls.hpp"
@@ -115,6 +117,46 @@ Bounds scattered_rows(const ops::ScatterRows& op, Bounds y, const Bounds& update
   return {y.dtype, y.shape, y.numbers};
 }
 
+/// Each result is the sum that defines it, on the middles of the intervals. Its error is relative
+/// to the whole line, since a fast transform mixes all of that into every step.
+Bounds transform_of(const ops::AxisFFT& op, const Bounds& x, const TensorType& type) {
+  Bounds y = Bounds::filled(type, Interval::anything(detail::real_type(type.element())));
+  const int axis = Shape(x.shape).axis(op.axis);
+  const std::int64_t inner = detail::dense_strides(x.shape)[axis];
+  const std::int64_t points = (op.inverse ? y : x).shape[axis];
+  const auto n = static_cast<double>(points);
+  const bool divides = op.inverse == (op.norm == ops::FourierNorm::backward);
+  const double factor = op.norm == ops::FourierNorm::ortho ? 1 / std::sqrt(n) : divides ? 1 / n : 1;
+  const FloatFormat format = FloatFormat::of(x.lane());
+  const std::int64_t x_parts = detail::parts_of(x.dtype);
+  const std::int64_t y_parts = detail::parts_of(y.dtype);
+  for (std::int64_t i = 0; i < detail::product(y.shape); ++i) {
+    const std::int64_t k = i / inner % y.shape[axis];
+    const std::int64_t first = i / inner / y.shape[axis] * x.shape[axis] * inner + i % inner;
+    c128 sum = 0;
+    double spread = 0;
+    double size = 0;
+    for (std::int64_t number = 0; number < x.shape[axis] * x_parts; ++number) {
+      const auto [j, part] = std::div(number, x_parts);
+      const Interval& term = x.numbers[(first + j * inner) * x_parts + part];
+      const double copies = y_parts == 1 && 2 * j % points != 0 ? 2 : 1;
+      const double turns = static_cast<double>(j * k % points) / (op.inverse ? n : -n);
+      sum += (term.low + term.high) / 2 * std::polar(copies, 2 * std::numbers::pi * turns) *
+             (part == 0 ? c128(1) : c128(0, 1));
+      spread += copies * (term.high - term.low) / 2;
+      size += term.has_non_finite() ? HUGE_VAL : copies * term.magnitude();
+    }
+    if (!(size * n < format.greatest / 16)) continue;
+    const double rounding = (n + 16) * (size * format.epsilon + n * format.least_subnormal);
+    for (std::int64_t part = 0; part < y_parts; ++part) {
+      const double middle = part == 0 ? sum.real() : sum.imag();
+      y.numbers[i * y_parts + part] = {factor * (middle - spread - rounding),
+                                       factor * (middle + spread + rounding)};
+    }
+  }
+  return y;
+}
+
 /// Whether a larger first input never gives a smaller first output, even after rounding.
 bool is_monotonic(const Op& op) {
   return op.is<ops::RoiAlign>() || op.is<ops::RoiAlignGradient>() || op.is<ops::MaxRoiPool>();
@@ -164,6 +206,7 @@ std::optional<Bounds> by_definition(const Op& op, const Ports& ports,
   if (const auto* own = op.as<LogSoftmax>()) return softmax(*own, true);
   if (const auto* own = op.as<ArgMax>()) return position_of(*own, Extreme::greatest, x, type);
   if (const auto* own = op.as<ArgMin>()) return position_of(*own, Extreme::least, x, type);
+  if (const auto* own = op.as<AxisFFT>()) return transform_of(*own, x, type);
   if (const auto* own = op.as<CumSum>()) return running_sum_of(*own, x);
   if (const auto* own = op.as<CumProd>()) return scan_of(*own, &Product::multiply, x);
   if (const auto* own = op.as<ScatterRows>())
