@@ -4,9 +4,11 @@
 import argparse
 import json
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +41,9 @@ def save_transform(
         },
     ]
     graph = {"nodes": nodes, "arg_nodes": [0], "heads": [[1, 0, 0]], "head_names": ["y"]}
-    file.write_text(json.dumps({"tenon_version": 1, **graph}))
+    no_arrays = struct.pack("<4Q", 0x112, 0, 0, 0)
+    file.with_suffix(".params").write_bytes(no_arrays)
+    file.write_text(json.dumps({"tenon_version": 1, "params_crc32": zlib.crc32(no_arrays), **graph}))
 
 
 def compare(

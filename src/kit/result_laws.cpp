@@ -74,6 +74,22 @@ void check_on(const std::vector<Backend>& backends, const Trial& trial) {
   }
 }
 
+/// True if real numbers cannot stand in for the trial's complex ones, because their values were
+/// given or the operator refuses them.
+bool needs_complex(const Trial& trial) {
+  std::vector<DType> reals;
+  bool has_complex = false;
+  for (int i = 0; i < std::ssize(trial.sample); ++i) {
+    reals.push_back(trial.typing.as_f64().input(i));
+    if (!is_complex(trial.typing.input(i))) continue;
+    const Tensor& given = trial.sample[i].values;
+    if (given && is_complex(given.dtype())) return true;
+    has_complex = true;
+  }
+  const auto& takes = trial.fixture.options.takes;
+  return has_complex && takes && !takes(reals);
+}
+
 class TemporaryFolder {
  public:
   TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tenon-XXXXXX") {
@@ -116,7 +132,8 @@ bool check_types(const Trial& trial) {
   const Invocation& invocation = trial.invocation;
   // On integers a formula means something else, as a quotient does.
   const bool is_formula = invocation.op.record().trace != nullptr;
-  const Typing wide = is_formula ? trial.typing.widened() : trial.typing.as_f64();
+  const bool keeps_kinds = is_formula || needs_complex(trial);
+  const Typing wide = keeps_kinds ? trial.typing.widened() : trial.typing.as_f64();
   if (wide == trial.typing || !wide.suits(trial.sample)) return false;
   // Zeros and ones are exact in every type.
   const Invocation bits = make_invocation(invocation.op, invocation.registry, trial.typing,

@@ -128,7 +128,7 @@ TEST_CASE("the gamma functions are as accurate as stated") {
   }
   const std::vector<double> negative = points_between(-9.9, -0.01);
   check_accuracy({LogGamma{}, lgamma, negative, 16, at_least_one});
-  for (const int n : {0, 1, 2, 7}) {
+  for (const int n : {0, 1, 2, 7, 20}) {
     const Exact nearest_pole = [n](long double /*x*/) { return std::tgamma(n + 1.0L) * (2 << n); };
     check_accuracy({Polygamma{n}, exact_polygamma(n), negative, 8.0 + 2 * n, nearest_pole});
   }

@@ -176,7 +176,14 @@ std::vector<Subject> subjects() {
     // It exists to disagree with differences.
     if (op.is<StopGradient>()) all.back().options.skip = {Law::gradient, Law::second_gradient};
   }
-  for (Subject& subject : all) subject.options.registry = registry;
+  for (Subject& subject : all) {
+    subject.options.registry = registry;
+    // Next to a pole, differences are no measure of a slope.
+    if (subject.op.is<LogGamma>() || subject.op.is<Polygamma>()) {
+      subject.options.samples = {
+          {Tensor::of<double>({2, 4}, {-3.7, -1.2, -0.4, 0.3, 1, 2.5, 7.1, 40})}};
+    }
+  }
   return all;
 }
 

@@ -53,13 +53,15 @@ AxisMap system_axes(const Ports& ports) {
   return map;
 }
 
-/// Gives output 0, which is [..., m, k], the lesser of the input's two sizes for k.
+/// Gives the outputs of QR or SVD the lesser of the matrix's two sizes for k.
 void infer_reduced(Inference& types) {
-  Shape first = types.input(0);
-  if (!(first[-1] == first[-2]) || first[-1].name().empty()) {
-    first[-1] = min(first[-2].extent(), first[-1].extent());
-  }
-  types.refine_output(0, first);
+  const Shape a = types.input(0);
+  const bool is_named_square = a[-1] == a[-2] && !a[-1].name().empty();
+  const Dim k = is_named_square ? a[-1] : Dim(min(a[-2].extent(), a[-1].extent()));
+  const int last = types.output_count() - 1;
+  types.refine_output(0, leading_axes(a) + Shape{a[-2], k});
+  if (last == 2) types.refine_output(1, leading_axes(a) + Shape{k});
+  types.refine_output(last, leading_axes(a) + Shape{k, a[-1]});
 }
 
 void infer_real(Inference& types, int output) {
