@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "../docs/examples/alibi_attention.hpp"
-#include "attention_loops.hpp"
+#include "by_hand/attention_loops.hpp"
 
 using namespace tenon;
 

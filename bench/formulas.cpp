@@ -6,7 +6,7 @@
 #include <tenon/graph/graph.hpp>
 #include <tenon/runtime/compile.hpp>
 
-#include "formulas_by_hand.hpp"
+#include "by_hand/formulas_by_hand.hpp"
 
 namespace {
 

@@ -3,14 +3,14 @@ if google_benchmark.found()
   executable('microbenchmarks', 'kernels.cpp', 'passes.cpp', dependencies: [tenon_internal, google_benchmark])
 endif
 
-shared_module('call_loop', 'call_loop.cpp')
+shared_module('call_loop', 'bridges/call_loop.cpp')
 executable('binding', 'binding.cpp', dependencies: tenon_internal)
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])
 attention_loops = static_library(
   'attention_loops',
-  'attention_loops.cpp',
+  'by_hand/attention_loops.cpp',
   cpp_args: cxx.get_supported_arguments('-march=native', '-ffast-math'),
   override_options: ['optimization=3'],
 )
@@ -21,23 +21,23 @@ native = cxx.get_supported_arguments('-march=native', '-mprefer-vector-width=512
 if openmp.found()
   plain_loops = static_library(
     'plain_loops',
-    'loop_bodies/plain_loops.cpp',
+    'by_hand/plain_loops.cpp',
     cpp_args: native,
     dependencies: openmp,
     override_options: ['optimization=3'],
   )
-  executable('bodies', 'loop_bodies/bodies.cpp', link_with: plain_loops, dependencies: [tenon_dep, openmp])
+  executable('bodies', 'bodies.cpp', link_with: plain_loops, dependencies: [tenon_dep, openmp])
 endif
 
 if has_cuda
-  shared_module('cuda_bridge', 'cuda_bridge.cpp', dependencies: tenon_dep)
+  shared_module('cuda_bridge', 'bridges/cuda_bridge.cpp', dependencies: tenon_dep)
 endif
 
 executable('operators', 'operators.cpp', dependencies: tenon_dep)
 if 'avx2' in instruction_sets
   by_hand = static_library(
     'by_hand',
-    'formulas_by_hand.cpp',
+    'by_hand/formulas_by_hand.cpp',
     cpp_args: [instruction_sets['avx2'], '-fno-strict-aliasing'],
     dependencies: xsimd,
     override_options: ['optimization=3'],

@@ -108,21 +108,24 @@ unit_tests = {
     'control',
     'einsum',
     'extremes',
+    'fourier',
     'functions',
     'indexing',
     'laws',
+    'linalg',
     'pooling',
     'repeat',
     'selection',
     'sequences',
     'signal',
     'spatial',
+    'special',
   ],
   'pass': ['halves', 'pass', 'placement', 'tile'],
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'generator', 'large', 'open_sizes', 'preparing', 'recycler', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
-  'train': ['gradient', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
+  'train': ['gradient', 'lbfgs', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
 joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'op/loops': 'op', 'random/oracle': 'op', 'train': 'pass'}

@@ -2,6 +2,7 @@
 #include <tenon/runtime/model.hpp>
 
 #include "graph/open_sizes.hpp"
+#include "graph/subgraphs.hpp"
 #include "pass/nested.hpp"
 #include "pass/tile_region.hpp"
 #include "pass/whole.hpp"
@@ -70,11 +71,27 @@ Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts
                   shortcuts != nullptr ? stays_whole_for_tiling : keeps);
 }
 
+/// The pass that forms loop programs is reached through their operator, so that a program which
+/// names that nowhere links neither. It is null then.
+decltype(detail::OpRecord::form) former_of_loops(const Graph& graph) {
+  if (const std::optional<Op> op = graph.registry().find("LoopProgram", true))
+    return op->record().form;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const auto form = graph[id].op.record().form) return form;
+    for (const auto& [name, nested] : detail::subgraphs(graph[id].op)) {
+      if (const auto form = former_of_loops(*nested)) return form;
+    }
+  }
+  return nullptr;
+}
+
 Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
   if (!options.optimise) return graph;
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
+  if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr)
+    graph = form(std::move(graph));
   if (detail::needs_fixed_sizes_to_tile(graph, in_parts))
     throw NotKnown("tiling needs fixed sizes");
   graph = in_parts(std::move(graph));

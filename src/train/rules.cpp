@@ -287,8 +287,9 @@ Values input_gradients(const Op& op, const std::vector<Backward::Input>& inputs,
     }
     if (const auto* loop = op.as<ops::Loop>()) return loop_gradients(*loop, node, saves_memory);
     if (record.compose != nullptr) {
-      return from_parts(parts_to_differentiate(differentiated_form(op, node), ports_of(node), node.graph().registry()), node,
-                        saves_memory);
+      return from_parts(parts_to_differentiate(differentiated_form(op, node), ports_of(node),
+                                               node.graph().registry()),
+                        node, saves_memory);
     }
   }
   for (auto& [value, gradient, has_gradient] : outputs) {

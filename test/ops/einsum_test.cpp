@@ -174,7 +174,8 @@ TEST_CASE("Einsum reads and writes its operands where they lie") {
     Einsum{equation}.lower(node);
     return calls;
   };
-  const auto is_one = []<class Kind>(const detail::RecycledVector<detail::Call>& calls, const Kind& /*kind*/) {
+  const auto is_one = []<class Kind>(const detail::RecycledVector<detail::Call>& calls,
+                                     const Kind& /*kind*/) {
     return calls.size() == 1 && std::holds_alternative<Kind>(calls[0]);
   };
   const Ints large{100, 2, 5, 64};

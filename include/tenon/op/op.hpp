@@ -26,6 +26,7 @@ namespace tenon {
 class AnyValue;
 class Op;
 class Backward;
+class Graph;
 class Workspace;
 struct Reach;
 struct Relayout;
@@ -126,6 +127,8 @@ struct OpRecord {
 
   /// For `raise_operators`.
   std::vector<Rule> (*raising_rules)() = nullptr;
+  /// Rewrites a graph so that this operator does the work of others.
+  Graph (*form)(Graph) = nullptr;
   /// The operator that a plan uses where nothing reads this one's other outputs.
   Op (*first_output_alone)(const void*) = nullptr;
 };

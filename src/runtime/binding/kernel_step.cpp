@@ -72,8 +72,8 @@ class WorkspacePlan {
 
 ScratchSizes scratch_sizes(const Op& op, const NodeOperands& operands) {
   if (op.record().scratch == nullptr) return {};
-  std::vector<std::optional<TensorType>> inputs;
-  std::vector<TensorType> outputs;
+  RecycledVector<std::optional<TensorType>> inputs;
+  RecycledVector<TensorType> outputs;
   for (const std::optional<Operand>& x : operands.inputs) {
     inputs.push_back(x ? std::optional(TensorType{x->dtype, x->shape}) : std::nullopt);
   }

@@ -121,7 +121,7 @@ class BoundLoop {
       add_room(i, is_carried);
     }
     // `origins[s]` is the slot that the buffer now in slot `s` was in during the iteration.
-    std::vector<std::size_t> origins(rooms_.size());
+    RecycledVector<std::size_t> origins(rooms_.size());
     std::iota(origins.begin(), origins.end(), 0);
     for (std::size_t i = body_controls; !is_stacked(i); ++i) {
       const std::size_t now = std::ranges::find(origins, written_slot(i)) - origins.begin();

@@ -10,8 +10,8 @@
 
 #include <sys/resource.h>
 
-#include "../../docs/examples/loop_bodies.hpp"
-#include "plain_loops.hpp"
+#include "../docs/examples/loop_bodies.hpp"
+#include "by_hand/plain_loops.hpp"
 
 using namespace example;
 
