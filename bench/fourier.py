@@ -43,7 +43,9 @@ def save_transform(
     graph = {"nodes": nodes, "arg_nodes": [0], "heads": [[1, 0, 0]], "head_names": ["y"]}
     no_arrays = struct.pack("<4Q", 0x112, 0, 0, 0)
     file.with_suffix(".params").write_bytes(no_arrays)
-    file.write_text(json.dumps({"tenon_version": 1, "params_crc32": zlib.crc32(no_arrays), **graph}))
+    file.write_text(
+        json.dumps({"tenon_version": 1, "params_crc32": zlib.crc32(no_arrays), **graph})
+    )
 
 
 def compare(

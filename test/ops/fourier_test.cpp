@@ -93,5 +93,17 @@ TEST_CASE("one plan has a transform and its gradient for all even lengths, and o
   check_gradients_in_one_plan(g, {{seeded({2, 5})}, {seeded({4, 7})}});
 }
 
+TEST_CASE("the length of an inverse may come from a tensor") {
+  Graph g;
+  const AnyValue x = g.input<double>("x", {"n"});
+  const Op inverse = Op(IRFFT{}).deferring("lengths");
+  const NodeId again = g.add_node(inverse, {g.add(RFFT{}, x), g.add(ShapeOf{}, x)}, "", {x.type()});
+  g.output("y", g.value({again}) * x);
+  const Model model(gradient()(g));
+  for (const Tensor& signal : {seeded({5}), seeded({8})}) {
+    check_close({model.run({signal})[1]}, {applied(Add{}, {signal, signal})}, 1e-14);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::test

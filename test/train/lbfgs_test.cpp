@@ -61,7 +61,7 @@ TEST_CASE("a line search ends on a step that meets the strong Wolfe conditions")
       LinePoint latest = start;
       LinePoint best = start;
       const auto evaluate = [&](double step) { return latest = line(step); };
-      detail::search_line({evaluate, [&] { best = latest; }}, start, first, 0x1p-52);
+      detail::search_line({evaluate, [&] { best = latest; }, 0x1p-52, 0}, start, first);
       CHECK(best.loss <= start.loss + 1e-4 * best.step * start.slope);
       CHECK(std::abs(best.slope) <= 0.9 * std::abs(start.slope));
     }

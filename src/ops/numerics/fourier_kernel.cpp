@@ -53,7 +53,7 @@ struct Lines {
 template <class T, class Pack>
 class LineGroup {
  public:
-  static constexpr std::size_t lanes = sizeof(Pack) / sizeof(T);
+  static constexpr std::size_t lanes = std::is_same_v<Pack, T> ? 1 : fft::VLEN<T>::val;
 
   LineGroup(void* data, const Lines& lines, std::int64_t first) : lines_(lines) {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
@@ -106,7 +106,7 @@ struct Transform {
         y(y_type, y_shape, axis_in(x_shape)),
         points(op.inverse ? y.length : x.length),
         is_single(real_type(x_type) == DType::f32),
-        lanes(is_single ? fft::VLEN<float>::val : fft::VLEN<double>::val),
+        lanes(is_single ? int{fft::VLEN<float>::val} : int{fft::VLEN<double>::val}),
         groups(x.count / lanes) {}
 
   int axis_in(const Ints& shape) const {

@@ -40,6 +40,7 @@ class Lbfgs {
       : objective_(objective), options_(options), unknowns_(start, options.bounds) {
     require(options.history >= 1, "L-BFGS needs a history of at least 1, got ", options.history);
     move_to(evaluate(unknowns_.flattened(start)));
+    first_loss_ = here_.loss;
     require(std::isfinite(here_.loss), "the loss is ", here_.loss, " at the start");
     require(std::ranges::all_of(here_.gradient, [](double each) { return std::isfinite(each); }),
             "the gradient is not finite at the start");
@@ -98,8 +99,12 @@ class Lbfgs {
     };
     const LinePoint start{0, here_.loss, slope_at(here_, direction)};
     if (!(start.slope < 0)) return LineSearch::failed;
+    // Where a loss tends to 0, it is a difference of terms that stay as large as they began.
+    const double epsilon = unknowns_.epsilon();
+    const double noise =
+        std::sqrt(epsilon) * std::abs(here_.loss) + epsilon * std::abs(first_loss_);
     const LineSearch outcome =
-        search_line({along, [&] { best = std::move(latest); }}, start, 1, unknowns_.epsilon());
+        search_line({along, [&] { best = std::move(latest); }, epsilon, noise}, start, 1);
     if (outcome != LineSearch::found) return outcome;
     if (std::ssize(history_) == options_.history) history_.pop_back();
     history_.push_front({difference(best.x, here_.x), difference(best.gradient, here_.gradient)});
@@ -180,6 +185,7 @@ class Lbfgs {
   /// The inverse Hessian that the history corrects, as a multiple of the identity. The first makes
   /// a step no longer than 1.
   double scale_ = 0;
+  double first_loss_ = 0;
   LbfgsProgress progress_;
 };
 

@@ -25,20 +25,21 @@ double cubic_minimum(const LinePoint& a, const LinePoint& b, double fallback) {
 
 }  // namespace
 
-LineSearch search_line(const Line& line, const LinePoint& start, double first_step,
-                       double epsilon) {
+LineSearch search_line(const Line& line, const LinePoint& start, double first_step) {
   // Once `beyond` is set, a step that meets both conditions lies between it and `best`.
   LinePoint best = start;
   std::optional<LinePoint> beyond;
   double step = first_step;
+  double promised = 0;
   for (int trial = 0; trial < most_trials; ++trial) {
     const LinePoint point = line.evaluate(step);
     const LinePoint before = best;
+    if (std::isfinite(point.loss + point.slope)) promised = std::max(promised, -point.slope * step);
     const bool is_lower = std::isfinite(point.loss + point.slope) && point.loss < best.loss &&
                           point.loss <= start.loss + sufficient_decrease * step * start.slope;
     // A step that is too short for the loss to show it is followed by a longer one.
     const bool is_unseen = !beyond && point.slope < flattening * start.slope &&
-                           std::abs(point.loss - best.loss) <= epsilon * std::abs(best.loss);
+                           std::abs(point.loss - best.loss) <= line.epsilon * std::abs(best.loss);
     if (is_lower) {
       line.accept();
       if (std::abs(point.slope) <= -flattening * start.slope) return LineSearch::found;
@@ -54,12 +55,13 @@ LineSearch search_line(const Line& line, const LinePoint& start, double first_st
       continue;
     }
     const double width = beyond->step - best.step;
-    if (std::abs(width * best.slope) <= epsilon * std::abs(best.loss)) {
-      return best.step > 0 ? LineSearch::found : LineSearch::flat;
-    }
+    if (std::abs(width * best.slope) <= line.epsilon * std::abs(best.loss)) break;
     step = best.step + width * std::clamp(cubic_minimum(best, *beyond, 0.1), 0.1, 0.9);
   }
-  return best.step > 0 ? LineSearch::found : LineSearch::failed;
+  if (best.step > 0) return LineSearch::found;
+  return beyond && std::isfinite(beyond->loss + beyond->slope) && promised <= line.noise
+             ? LineSearch::flat
+             : LineSearch::failed;
 }
 
 }  // namespace tenon::detail

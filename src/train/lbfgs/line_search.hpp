@@ -18,8 +18,9 @@ struct LinePoint {
 enum class LineSearch : std::uint8_t {
   /// A step was accepted. Where a corner or rounding leaves no flat slope, it only lowers the loss.
   found,
-  /// The steps that are left would change the loss by less than its rounding.
+  /// No step lowers the loss, and the slopes promised no more than rounding could hide.
   flat,
+  /// No step lowers the loss, though the slopes promised that one would.
   failed
 };
 
@@ -27,10 +28,13 @@ struct Line {
   std::function<LinePoint(double step)> evaluate;
   /// Called if the point that was just evaluated is the best so far. The last such is the result.
   std::function<void()> accept;
+  /// The relative rounding of one operation.
+  double epsilon;
+  /// A change of the loss that all its rounding errors together might hide.
+  double noise;
 };
 
-/// `start` is at step 0 and has a negative slope. `epsilon` is the relative rounding of the loss. A
-/// point that is not finite counts as too high.
-LineSearch search_line(const Line& line, const LinePoint& start, double first_step, double epsilon);
+/// `start` is at step 0 and has a negative slope. A point that is not finite counts as too high.
+LineSearch search_line(const Line& line, const LinePoint& start, double first_step);
 
 }  // namespace tenon::detail
