@@ -2,6 +2,7 @@
 
 #include <tenon/ops/numerics/fourier.hpp>
 
+#include "support/allocations.hpp"
 #include "support/apply.hpp"
 #include "train/at_sizes.hpp"
 
@@ -72,6 +73,17 @@ TEST_CASE("a transform takes several axes, lengths and norms as NumPy's does") {
   }
   // As numpy.fft.irfft gives, which ignores the imaginary parts of the first bin and the last.
   check_gives(IRFFT{}, {Tensor::of<c128>({3}, {{4, 9}, {0, 2}, {8, 9}})}, doubles({3, -2, 3, 0}));
+}
+
+TEST_CASE("threads change no bit of a transform, and a second run allocates nothing") {
+  const Tensors x{Tensor::random(DType::f32, {211, 223}, 1)};
+  const Graph g = graph_around(RFFT{.axes = {}}, x);
+  Context context(compile(g, {cpu({.threads = 1})}));
+  const Tensors y = context.run(x);
+  CHECK(run(g, x, {cpu({.threads = 3})}) == y);
+  const std::int64_t before = allocation_count();
+  context.run(x, y);
+  CHECK(allocation_count() == before);
 }
 
 TEST_CASE("a transform refuses what has no meaning") {

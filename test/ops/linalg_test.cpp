@@ -164,6 +164,16 @@ TEST_CASE("a singular or indefinite matrix is an error that names it, or else gi
   }
 }
 
+TEST_CASE("threads change neither a bit of the factors, nor which matrix an error names") {
+  const Tensors a{Tensor::random(DType::f64, {40, 12, 12}, 1)};
+  const CompileOptions three{cpu({.threads = 3})};
+  for (const Op& op : std::vector<Op>{QR{}, Eigh{}, SVD{}}) {
+    const Graph g = graph_around(op, a);
+    CHECK(run(g, a, three) == run(g, a, {cpu({.threads = 1})}));
+  }
+  CHECK_ERROR(run(graph_around(Cholesky{}, a), a, three), "the matrix at [0] is");
+}
+
 TEST_CASE("a matrix that is not finite gives NaN, and leaves the rest of its batch alone") {
   for (const double bad : {static_cast<double>(NAN), HUGE_VAL}) {
     const Tensor a = Tensor::of<double>({2, 2, 2}, {2, 1, bad, 2, 2, 1, 1, 2});

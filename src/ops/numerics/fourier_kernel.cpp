@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/op/workspace.hpp>
 #include <tenon/ops/numerics/fourier.hpp>
 
 #include "core/fork.hpp"
@@ -170,19 +171,20 @@ void transform_lines(const Transform& work, const Plan& plan, void* x, void* y, 
 }
 
 template <template <class> class Plan, class T>
-void transform_all(const Transform& work, void* x, void* y) {
+void transform_all(const Transform& work, void* x, void* y, Workspace& workspace) {
   const auto plan = plan_for<Plan<T>>(work.points);
-  const auto run_task = [&](std::int64_t task, std::span<std::byte> scratch) {
+  const std::int64_t bytes = work.scratch_bytes();
+  const auto run_task = [&](std::int64_t task, ScratchSpace own) {
+    const std::span<std::byte> scratch = own.take<std::byte>(bytes);
     if (task < work.groups) {
       transform_lines<T, fft::vtype_t<T>>(work, *plan, x, y, task * work.lanes, scratch);
     } else {
       transform_lines<T, T>(work, *plan, x, y, task + work.groups * (work.lanes - 1), scratch);
     }
   };
-  const Tensor scratch = Tensor::uninitialised(DType::u8, {work.scratch_bytes()});
-  for (std::int64_t task = 0; task < work.tasks(); ++task) {
-    run_task(task, {scratch.data(), static_cast<std::size_t>(scratch.size())});
-  }
+  // Fewer points would not repay waking a thread.
+  constexpr std::int64_t least_points = 8192;
+  workspace.parallel_for(work.tasks(), run_task, least_points / (work.points * work.lanes));
 }
 
 }  // namespace
@@ -190,15 +192,22 @@ void transform_all(const Transform& work, void* x, void* y) {
 
 namespace tenon::ops {
 
+ScratchSizes AxisFFT::scratch(const Ports& ports) const {
+  const detail::Transform work(*this, ports.input_type(0).element(), ports.input(0).sizes(),
+                               ports.output_type(0).element(), ports.output(0).sizes());
+  return {.per_thread = work.scratch_bytes()};
+}
+
 void AxisFFT::compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs) {
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace) {
   using namespace detail;
   const RawTensor& x = inputs[0];
   const RawTensor& y = outputs[0];
   const Transform work(detail::self<AxisFFT>(self), x.dtype, *x.shape, y.dtype, *y.shape);
   const auto run = [&]<class T>(T /*zero*/) {
-    if (work.op.onesided) return transform_all<fft::pocketfft_r, T>(work, x.data, y.data);
-    transform_all<fft::pocketfft_c, T>(work, x.data, y.data);
+    if (work.op.onesided)
+      return transform_all<fft::pocketfft_r, T>(work, x.data, y.data, workspace);
+    transform_all<fft::pocketfft_c, T>(work, x.data, y.data, workspace);
   };
   work.is_single ? run(0.0F) : run(0.0);
 }

@@ -1,5 +1,6 @@
 /// Takes a factorisation through the matrices of a batch.
 
+#include <tenon/op/workspace.hpp>
 #include <tenon/ops/numerics/linalg.hpp>
 
 #include "ops/numerics/factorisations.hpp"
@@ -56,7 +57,7 @@ void fill_with_nan(const Stored& matrix) {
 }
 
 template <class Factorise>
-void for_each_matrix(RawTensors inputs, RawTensors outputs, bool checks,
+void for_each_matrix(RawTensors inputs, RawTensors outputs, Workspace& workspace, bool checks,
                      const Factorise& factorise) {
   const int rank = std::max(batch_rank_of(inputs.front()), batch_rank_of(inputs.back()));
   const Ints batch = outputs[0].shape->slice(0, rank);
@@ -71,41 +72,51 @@ void for_each_matrix(RawTensors inputs, RawTensors outputs, bool checks,
     if (checks && outcome != Outcome::not_finite) refuse_matrix(outcome, position);
     for (std::size_t i = inputs.size(); i < count; ++i) fill_with_nan(matrices[i]);
   };
-  for (std::int64_t index = 0; index < detail::product(batch); ++index) run(index);
+  // Fewer elements would not repay waking a thread.
+  constexpr std::int64_t least_elements = 128;
+  const Ints& a = *inputs[0].shape;
+  workspace.parallel_for(detail::product(batch), run,
+                         least_elements / (a[a.size() - 2] * a.back()));
 }
 
 }  // namespace
 
-void Cholesky::compute_raw(const void* self, RawTensors inputs, RawTensors outputs) {
-  for_each_matrix(inputs, outputs, detail::self<Cholesky>(self).check,
+void Cholesky::compute_raw(const void* self, RawTensors inputs, RawTensors outputs,
+                           Workspace& workspace) {
+  for_each_matrix(inputs, outputs, workspace, detail::self<Cholesky>(self).check,
                   [](const Matrices& m) { return dense::cholesky(m[0], m[1]); });
 }
 
-void Solve::compute_raw(const void* self, RawTensors inputs, RawTensors outputs) {
-  for_each_matrix(inputs, outputs, detail::self<Solve>(self).check,
+void Solve::compute_raw(const void* self, RawTensors inputs, RawTensors outputs,
+                        Workspace& workspace) {
+  for_each_matrix(inputs, outputs, workspace, detail::self<Solve>(self).check,
                   [](const Matrices& m) { return dense::solve(m[0], m[1], m[2]); });
 }
 
-void SolveTriangular::compute_raw(const void* self, RawTensors inputs, RawTensors outputs) {
+void SolveTriangular::compute_raw(const void* self, RawTensors inputs, RawTensors outputs,
+                                  Workspace& workspace) {
   const auto& op = detail::self<SolveTriangular>(self);
   const dense::Triangle form{op.lower, op.adjoint, op.unit_diagonal};
-  for_each_matrix(inputs, outputs, op.check, [&](const Matrices& m) {
+  for_each_matrix(inputs, outputs, workspace, op.check, [&](const Matrices& m) {
     return dense::solve_triangular(form, m[0], m[1], m[2]);
   });
 }
 
-void QR::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs) {
-  for_each_matrix(inputs, outputs, true,
+void QR::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs,
+                     Workspace& workspace) {
+  for_each_matrix(inputs, outputs, workspace, true,
                   [](const Matrices& m) { return dense::qr(m[0], m[1], m[2]); });
 }
 
-void Eigh::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs) {
-  for_each_matrix(inputs, outputs, true,
+void Eigh::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs,
+                       Workspace& workspace) {
+  for_each_matrix(inputs, outputs, workspace, true,
                   [](const Matrices& m) { return dense::eigh(m[0], m[1], m[2]); });
 }
 
-void SVD::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs) {
-  for_each_matrix(inputs, outputs, true,
+void SVD::compute_raw(const void* /*self*/, RawTensors inputs, RawTensors outputs,
+                      Workspace& workspace) {
+  for_each_matrix(inputs, outputs, workspace, true,
                   [](const Matrices& m) { return dense::svd(m[0], m[1], m[2], m[3]); });
 }
 

@@ -36,8 +36,9 @@ struct AxisFFT {
   static constexpr auto axis_roles = along("axis", AxisRole::opaque);
 
   void infer(Inference& types) const;
+  ScratchSizes scratch(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 

@@ -27,7 +27,7 @@ struct Cholesky {
 
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -47,7 +47,7 @@ struct Solve {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -73,7 +73,7 @@ struct SolveTriangular {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -90,7 +90,7 @@ struct QR {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -107,7 +107,7 @@ struct Eigh {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
@@ -124,7 +124,7 @@ struct SVD {
   void infer(Inference& types) const;
   AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
