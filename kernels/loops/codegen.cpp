@@ -3,6 +3,27 @@
 namespace tenon::detail::loops {
 namespace {
 
+/// The two factors and the addend, if the value is a product that is added.
+std::optional<Ids> fused_product(const Program& p, Id id) {
+  const Ids& x = p[id].arguments;
+  if (!is_float(p[id].lane) || !p[id].is(Primitive::add)) return std::nullopt;
+  for (const int side : {1, 0}) {
+    if (p[x[side]].is(Primitive::mul) && p.axes_of(x[side]) == p.axes_of(id))
+      return Ids{p[x[side]].arguments[0], p[x[side]].arguments[1], x[1 - side]};
+  }
+  return std::nullopt;
+}
+
+/// The two points and the addend, if that product is the squared distance within a pair.
+std::optional<Ids> fused_distance(const Program& p, Id id) {
+  const std::optional<Ids> x = fused_product(p, id);
+  if (!x || (*x)[0] != (*x)[1] || !p[(*x)[0]].is(Primitive::sub)) return std::nullopt;
+  const Ids& points = p[(*x)[0]].arguments;
+  const auto is_smaller = [&](Id point) { return p.axes_of(point) != p.axes_of(id); };
+  if (!std::ranges::all_of(points, is_smaller)) return std::nullopt;
+  return Ids{points[0], points[1], (*x)[2]};
+}
+
 class CodeGenerator {
  public:
   CodeGenerator(const Program& p, const SegmentTask& task, Segment& segment)
@@ -77,7 +98,21 @@ class CodeGenerator {
     return static_cast<int>(std::ranges::find(values, held_) - values.begin());
   }
 
+  void compute_distance(Id id, const Ids& x) {
+    for (const Id point : {x[0], x[1]}) {
+      if (homes_.contains(point)) continue;
+      gather({point});
+      keep_beyond(0);
+    }
+    gather({x[2]});
+    keep_beyond(1);
+    emit({.code = Code::add_distance, .b = strand(homes_.at(x[0])), .c = strand(homes_.at(x[1]))});
+    release(x);
+    held_ = id;
+  }
+
   void compute(Id id) {
+    if (const std::optional<Ids> pair = fused_distance(p_, id)) return compute_distance(id, *pair);
     const Value& value = p_[id];
     Ids x = operands_of(p_, id);
     const Ids used = x;
@@ -130,13 +165,7 @@ Ids operands_of(const Program& program, Id id) {
   if (!is_float(value.lane)) return x;
   if (value.is(Primitive::div) && program.is_literal(x[0], 1) && program[x[1]].is(Primitive::sqrt))
     return program[x[1]].arguments;
-  for (const int side : {1, 0}) {
-    if (!value.is(Primitive::add) || !program[x[side]].is(Primitive::mul)) continue;
-    const Ids& factors = program[x[side]].arguments;
-    if (program.axes_of(x[side]) == program.axes_of(id))
-      return {factors[0], factors[1], x[1 - side]};
-  }
-  return x;
+  return fused_distance(program, id).value_or(fused_product(program, id).value_or(x));
 }
 
 int generate_code(const Program& program, const SegmentTask& task, Segment& segment) {

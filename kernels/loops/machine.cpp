@@ -76,6 +76,10 @@ class PlainMachine {
       case Code::add_product:
         apply(mul, b_, fetch(b, b_), fetch(c, c_));
         return apply(add, a_, b_, a_);
+      case Code::add_distance:
+        apply(sub, b_, fetch(b, b_), fetch(c, c_));
+        apply(mul, b_, b_, b_);
+        return apply(add, a_, b_, a_);
       case Code::reciprocal_root:
         apply(sqrt, a_, a_, a_);
         std::fill_n(b_, count_, T{1});

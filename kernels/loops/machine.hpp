@@ -29,14 +29,16 @@ enum class Code : std::uint8_t {
   multiply_add,
   /// a = b c + a
   add_product,
+  /// a = (b - c)^2 + a
+  add_distance,
   reciprocal_root
 };
 
 /// One number for a `switch` to jump on.
 constexpr int opcode(Code code, Primitive primitive = Primitive::load, int side = 0) {
   if (code == Code::accumulate)
-    return primitive == Primitive::add ? 10 : 11 + int{primitive == Primitive::max};
-  return code == Code::apply ? 13 + 3 * static_cast<int>(primitive) + side : static_cast<int>(code);
+    return primitive == Primitive::add ? 11 : 12 + int{primitive == Primitive::max};
+  return code == Code::apply ? 14 + 3 * static_cast<int>(primitive) + side : static_cast<int>(code);
 }
 
 struct Operation {

@@ -72,6 +72,7 @@ class Tile {
       case opcode(Code::square_add): return binary(op, [](V a, V b) TENON_LAMBDA { return multiply_add(a, a, b); });
       case opcode(Code::multiply_add): return ternary(op, [](V a, V b, V c) TENON_LAMBDA { return multiply_add(a, b, c); });
       case opcode(Code::add_product): return ternary(op, [](V a, V b, V c) TENON_LAMBDA { return multiply_add(b, c, a); });
+      case opcode(Code::add_distance): return ternary(op, [](V a, V b, V c) TENON_LAMBDA { return multiply_add(b - c, b - c, a); });
       case applying(neg): return unary([](V a) TENON_LAMBDA { return a ^ V(T{-0.0}); });
       case applying(abs): return unary([](V a) TENON_LAMBDA { return xsimd::abs(a); });
       case applying(sqrt): return unary([](V a) TENON_LAMBDA { return square_root(a); });
