@@ -104,7 +104,7 @@ std::vector<std::shared_ptr<const Plan>> Plans::kept() const {
   return plans;
 }
 
-std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const {
+std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const try {
   if (bounds_.empty()) return {};
   std::vector<std::vector<Tensor>> sets;
   std::vector<Bound> sizes = bounds_;
@@ -130,6 +130,9 @@ std::vector<std::vector<Tensor>> Plans::inputs_within_bounds() const {
     }
   }
   return sets;
+} catch (const Error&) {
+  // No tensor could be that large.
+  return {};
 }
 
 void Plans::check(std::span<const Tensor> tensors) const {

@@ -6,6 +6,7 @@
 /// gave back instead (see `Recycler`), so that a change of size need not allocate.
 
 #include <cstddef>
+#include <iterator>
 #include <memory>
 #include <vector>
 
@@ -32,14 +33,23 @@ struct RecyclingAllocator {
   friend bool operator==(RecyclingAllocator /*a*/, RecyclingAllocator /*b*/) { return true; }
 };
 
-/// It converts to and from a plain vector, by copying.
+/// It converts to and from a plain vector, one element at a time.
 template <class T>
 struct RecycledVector : std::vector<T, RecyclingAllocator<T>> {
   using Base = std::vector<T, RecyclingAllocator<T>>;
   using Base::Base;
 
   RecycledVector() = default;
+  // Calls and shapes hold many, so inlining these would swell every program.
+  [[gnu::noinline]] RecycledVector(const RecycledVector&) = default;
+  [[gnu::noinline]] ~RecycledVector() = default;
+  RecycledVector(RecycledVector&&) noexcept = default;
+  RecycledVector& operator=(const RecycledVector&) = default;
+  RecycledVector& operator=(RecycledVector&&) noexcept = default;
+
   RecycledVector(const std::vector<T>& plain) : Base(plain.begin(), plain.end()) {}
+  RecycledVector(std::vector<T>&& plain)
+      : Base(std::make_move_iterator(plain.begin()), std::make_move_iterator(plain.end())) {}
   operator std::vector<T>() const { return {this->begin(), this->end()}; }
 };
 
@@ -47,14 +57,18 @@ struct RecycledVector : std::vector<T, RecyclingAllocator<T>> {
 /// that.
 std::shared_ptr<void> own_recycled(void* object, void (*destroy)(void*));
 
+template <class T>
+[[gnu::cold]] void destroy_recycled(void* object) {
+  static_cast<T*>(object)->~T();
+}
+
 /// Like `std::make_shared`. All types share one kind of control block, which keeps programs small.
 template <class T, class... Arguments>
-std::shared_ptr<T> make_recycled(Arguments&&... arguments) {
+[[gnu::cold]] std::shared_ptr<T> make_recycled(Arguments&&... arguments) {
   std::unique_ptr<void, void (*)(void*)> memory(allocate_recycled(sizeof(T), alignof(T)),
                                                 free_recycled);
   ::new (memory.get()) T(std::forward<Arguments>(arguments)...);
-  return std::static_pointer_cast<T>(
-      own_recycled(memory.release(), [](void* object) { static_cast<T*>(object)->~T(); }));
+  return std::static_pointer_cast<T>(own_recycled(memory.release(), destroy_recycled<T>));
 }
 
 }  // namespace tenon::detail

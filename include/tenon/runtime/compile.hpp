@@ -67,7 +67,7 @@ struct CompileOptions {
   /// If false, the other optimisations leave each tensor in the layout it was written in.
   bool optimise_layout = true;
   /// Upper bounds on named dimensions of the inputs. A run beyond one is refused. If all open sizes
-  /// have one, a new context sets aside the memory for those.
+  /// have one, a new context sets aside all that runs within them need.
   std::map<std::string, std::int64_t> bounds{};
 };
 

@@ -92,7 +92,7 @@ class Context {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
   NamedTensors run_named(const NamedTensors& inputs);
   /// Writes to the caller's tensors, which must overlap neither the inputs nor each other. It
-  /// allocates nothing, but for the first two runs on a GPU, and when open sizes change.
+  /// allocates nothing, but for the first two runs on a GPU, and when sizes without bounds change.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   /// Runs once, timing each step.
   std::vector<StepTime> profile(const std::vector<Tensor>& inputs);
