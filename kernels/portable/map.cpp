@@ -100,6 +100,14 @@ std::int64_t cycle_of(const Operand& operand) {
   return cycle > 1 ? cycle : operand.size();
 }
 
+std::int64_t size_of_literals(const Formula& formula) {
+  std::int64_t bytes = 0;
+  for (const Instruction& each : formula.code) {
+    if (each.primitive == Primitive::literal) bytes += size_of(each.lane);
+  }
+  return bytes;
+}
+
 bool is_linkable(Primitive primitive) {
   using enum Primitive;
   return List<Primitive, 7>{neg, abs, add, sub, mul, min, max}.contains(primitive);
@@ -162,11 +170,7 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
   };
   const int spare_register = registers.count;
   registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
-  std::int64_t literal_bytes = 0;
-  for (const Instruction& each : code) {
-    if (each.primitive == Primitive::literal) literal_bytes += size_of(each.lane);
-  }
-  literals_ = Tensor::uninitialised(DType::u8, {literal_bytes, block_});
+  literals_ = Tensor::uninitialised(DType::u8, {size_of_literals(formula), block_});
 
   const RecycledVector<int> readers = count_readers(formula);
   RecycledVector<Place> places(code.size());
