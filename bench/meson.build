@@ -8,16 +8,16 @@ executable('binding', 'binding.cpp', dependencies: tenon_internal)
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])
+native = cxx.get_supported_arguments('-march=native', '-mprefer-vector-width=512', '-ffast-math')
 attention_loops = static_library(
   'attention_loops',
   'by_hand/attention_loops.cpp',
-  cpp_args: cxx.get_supported_arguments('-march=native', '-ffast-math'),
+  cpp_args: native,
   override_options: ['optimization=3'],
 )
 executable('attention', 'attention.cpp', link_with: attention_loops, dependencies: tenon_dep)
 
 openmp = dependency('openmp', required: false)
-native = cxx.get_supported_arguments('-march=native', '-mprefer-vector-width=512', '-ffast-math')
 if openmp.found()
   plain_loops = static_library(
     'plain_loops',
@@ -33,6 +33,7 @@ if has_cuda
   shared_module('cuda_bridge', 'bridges/cuda_bridge.cpp', dependencies: tenon_dep)
 endif
 
+executable('builtins_as_bodies', 'builtins_as_bodies.cpp', dependencies: tenon_dep)
 executable('operators', 'operators.cpp', dependencies: tenon_dep)
 if 'avx2' in instruction_sets
   by_hand = static_library(

@@ -17,8 +17,8 @@
 
 #include <algorithm>
 
-#include <tenon/ops/loops.hpp>
 #include <tenon/ops/rearrangement.hpp>
+#include <tenon/ops/structural.hpp>
 
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"

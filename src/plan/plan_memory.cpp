@@ -309,17 +309,27 @@ class Planner {
       }
       return -1;
     }
-    // A kernel may declare that an output can overwrite one input. That is not safe if the same
-    // buffer is also behind another of its inputs or outputs.
-    const int named = node.op.sig().output(output).reuses;
-    if (named < 0 || named >= node.port_count() || !node.inputs[named]) return -1;
+    const auto may_overwrite = node.op.record().may_overwrite;
+    for (int i = 0; i < node.port_count(); ++i) {
+      if (may_overwrite == nullptr && i != node.op.sig().output(output).reuses) continue;
+      if (node.inputs[i] && !is_shared(id, i, output) && can_overwrite(id, i, output) &&
+          (may_overwrite == nullptr || may_overwrite(node.op.descriptor(), i))) {
+        return i;
+      }
+    }
+    return -1;
+  }
+
+  /// Whether an input's buffer is also behind another of the node's inputs, or an earlier output.
+  bool is_shared(NodeId id, int input, int output) {
+    const std::vector<Entry>& inputs = graph_[id].inputs;
     const auto is_same = [&](Entry other) {
-      return other && index_of(other) == index_of(node.inputs[named]);
+      return other && index_of(other) == index_of(inputs[input]);
     };
-    bool is_taken = std::ranges::count_if(node.inputs, is_same) > 1;
+    bool is_taken = std::ranges::count_if(inputs, is_same) > 1;
     for (int earlier = 0; earlier < output; ++earlier)
       is_taken = is_taken || is_same({id, earlier});
-    return !is_taken && can_overwrite(id, named, output) ? named : -1;
+    return is_taken;
   }
 
   bool can_overwrite(NodeId id, int input, int output) {

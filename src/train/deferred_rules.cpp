@@ -3,9 +3,9 @@
 
 #include "train/deferred_rules.hpp"
 
-#include <tenon/ops/loops.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/pooling.hpp>
+#include <tenon/ops/structural.hpp>
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"

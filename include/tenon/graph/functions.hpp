@@ -48,7 +48,8 @@ constexpr bool dtypes_agree() {
 template <class... Args>
 auto typed_like(const AnyValue& value) {
   explain<dtypes_agree<Args...>() ? Mistake::none : Mistake::types_differ>();
-  if constexpr (constexpr auto dtype = stated_dtype<Args...>(); dtype.has_value()) {
+  constexpr std::optional<DType> dtype = stated_dtype<Args...>();
+  if constexpr (dtype.has_value()) {
     return value.as<element_t<*dtype>>();
   } else {
     return value;
@@ -84,7 +85,8 @@ auto real_valued(const Z& z, const Body& body) {
   const std::array<AnyValue, 1> values{z};
   const AnyValue result =
       add_formula(z.graph(), real_type(z.dtype()), body(Traced::input(0, z.dtype())), values);
-  if constexpr (constexpr auto dtype = argument<Z>.dtype; dtype.has_value()) {
+  constexpr std::optional<DType> dtype = argument<Z>.dtype;
+  if constexpr (dtype.has_value()) {
     return result.as<element_t<real_type(*dtype)>>();
   } else {
     return result;

@@ -110,7 +110,6 @@ inline constexpr int index_rank = [] {
 template <class D>
 using IndexOf = std::array<Traced, index_rank<D>>;
 
-/// `Self` is the descriptor, perhaps const.
 template <class Self, class Index, std::size_t... I>
 constexpr bool takes_inputs(std::index_sequence<I...> /*inputs*/) {
   return requires(Self& op, const Index& index, const TracedInput& input) {
@@ -118,15 +117,18 @@ constexpr bool takes_inputs(std::index_sequence<I...> /*inputs*/) {
   };
 }
 
-/// True if `element` has other parameters than it should. A template that cannot be called in any
-/// way has an error inside, which the compiler has reported already.
+/// Tells wrong parameters from an error inside `element`, which the compiler has reported already.
+/// The rival suits a mutable object better and the index worse. So a call is ambiguous exactly if
+/// the parameters are right, and the body is not looked at.
 template <class D>
-constexpr bool has_other_parameters() {
-  constexpr bool takes_some_inputs = []<std::size_t... N>(std::index_sequence<N...>) {
-    return (takes_inputs<D, IndexOf<D>>(std::make_index_sequence<N>{}) || ...);
-  }(std::make_index_sequence<D::sig.inputs.capacity() + 2>{});
-  return takes_some_inputs || requires { &D::element; };
-}
+struct WithRivalElement : D {
+  struct AnyIndex {
+    AnyIndex(const IndexOf<D>& index);
+  };
+  using D::element;
+  template <class... Inputs>
+  void element(AnyIndex index, const Inputs&... inputs);
+};
 
 template <class D, std::size_t... I>
 constexpr Mistake element_mistake(std::index_sequence<I...> inputs) {
@@ -140,7 +142,8 @@ constexpr Mistake element_mistake(std::index_sequence<I...> inputs) {
                  ? Mistake::none
                  : Mistake::indexed_results;
   } else {
-    return has_other_parameters<D>() ? Mistake::indexed_parameters : Mistake::none;
+    return takes_inputs<WithRivalElement<D>, IndexOf<D>>(inputs) ? Mistake::indexed_parameters
+                                                                 : Mistake::none;
   }
 }
 

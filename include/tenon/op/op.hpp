@@ -129,6 +129,8 @@ struct OpRecord {
   std::vector<Rule> (*raising_rules)() = nullptr;
   /// Rewrites a graph so that this operator does the work of others.
   Graph (*form)(Graph) = nullptr;
+  /// Whether the only output may have the memory of an input, where the signature cannot say.
+  bool (*may_overwrite)(const void*, int input) = nullptr;
   /// The operator that a plan uses where nothing reads this one's other outputs.
   Op (*first_output_alone)(const void*) = nullptr;
 };

@@ -187,6 +187,9 @@ constexpr void record_rules(OpRecord& record) {
   if constexpr (HasRules<D>) record.rules = &D::rules;
   if constexpr (requires { D::raising_rules(); }) record.raising_rules = &D::raising_rules;
   if constexpr (is_builtin<D> && requires { &D::form; }) record.form = &D::form;
+  if constexpr (is_builtin<D> && requires { &D::may_overwrite; }) {
+    record.may_overwrite = [](const void* op, int i) { return self<D>(op).may_overwrite(i); };
+  }
   if constexpr (requires(const D& op) { op.first_output_alone(); }) {
     record.first_output_alone = [](const void* op) { return self<D>(op).first_output_alone(); };
   }

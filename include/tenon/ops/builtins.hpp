@@ -13,7 +13,6 @@
 #include <tenon/ops/cumulative.hpp>
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/linear.hpp>
-#include <tenon/ops/loops.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>

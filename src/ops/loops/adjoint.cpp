@@ -9,6 +9,7 @@
 #include <ranges>
 #include <set>
 
+#include "loops/optimise.hpp"
 #include "op/derivative.hpp"
 #include "op/term.hpp"
 #include "ops/loops/loops.hpp"
@@ -170,6 +171,12 @@ class Differentiation {
     return sum;
   }
 
+  /// True for a reduction, unless it is short enough to be written out.
+  bool is_loop(Id id) const {
+    return p_[id].kind == Value::Kind::reduce &&
+           p_.volume({p_[id].arguments[0]}) > longest_unrolled;
+  }
+
   /// `nest` holds the loops that the flow varies in, from the outermost. It is first summed over
   /// the inner ones that the value does not have. The outermost and the time loop stay, so that all
   /// statements still share those.
@@ -184,7 +191,7 @@ class Differentiation {
       if (axis == backward_.time || p_.depends_on(id, axis) ||
           std::ranges::any_of(nest, counts_on_it)) {
         // Swapping loops is worth it only to spare another loop.
-        if (kind != Value::Kind::reduce) break;
+        if (!is_loop(id)) break;
         continue;
       }
       Flow outside{none};

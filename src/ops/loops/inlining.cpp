@@ -334,9 +334,10 @@ Traced Inliner::expression(Frame& frame, NodeId id, const Ids& position) {
       while (is_unit(y[from])) ++from;
       own[axis] = position[from++];
     }
+  } else if (node.op.is<ops::Expand>() || node.op.is<Broadcast>()) {
+    return broadcast_element(node.inputs[0]);
   } else {
-    return reduced_axes(node.op, x) ? reduction(frame, id, position)
-                                    : broadcast_element(node.inputs[0]);
+    return reduction(frame, id, position);
   }
   return element(frame, node.inputs[0], own);
 }
@@ -344,7 +345,9 @@ Traced Inliner::expression(Frame& frame, NodeId id, const Ids& position) {
 Traced Inliner::reduction(Frame& frame, NodeId id, const Ids& position) {
   const Node& node = frame.graph[id];
   const Shape& x = frame.graph.type(node.inputs[0]).shape;
-  const auto [kind, axes] = reduced_axes(node.op, x).value_or(ReducedAxes{});
+  const std::optional<ReducedAxes> reduced = reduced_axes(node.op, x);
+  if (!reduced) fail(node.op.name(), " is no expression");
+  const auto& [kind, axes] = *reduced;
   const Ids extents = sizes_of(x);
   const bool keeps_dims = std::ssize(position) == x.rank();
   Ids own;

@@ -133,6 +133,25 @@ void LoopProgram::lower(detail::Lowering& node) const {
   node.emit(std::move(call));
 }
 
+bool LoopProgram::may_overwrite(int input) const {
+  using namespace detail::loops;
+  const Program p = read_program(code);
+  if (p.stages.size() != 1 || p.stages[0].statements.size() != 1) return false;
+  const Statement& statement = p.stages[0].statements[0];
+  const auto is_own_element = [&](Id access) {
+    return p[access].arguments == statement.axes &&
+           std::ranges::equal(statement.axes, p.arrays[p.array_of(access)].shape, {},
+                              [&](Id axis) { return p.count_of(axis); });
+  };
+  const auto is_safe = [&](Id read) {
+    const Array& array = p.arrays[p.array_of(read)];
+    return array.role == Array::Role::input && (array.port != input || is_own_element(read));
+  };
+  return input < input_count() && output_count() == 1 && !statement.adds &&
+         p.stages[0].time == none && is_own_element(statement.place) &&
+         std::ranges::all_of(p.reads_of(statement), is_safe);
+}
+
 std::vector<AnyValue> LoopProgram::compose(const std::vector<AnyValue>& inputs) const {
   if (inputs.empty()) throw NotKnown("it has no inputs");
   return expand_program(inputs[0].graph(), detail::loops::sized_program(*this), {}, inputs);

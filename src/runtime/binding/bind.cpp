@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <tenon/ops/loops.hpp>
 #include <tenon/ops/structural.hpp>
 
 #include "engine/work.hpp"

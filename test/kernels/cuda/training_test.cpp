@@ -2,6 +2,7 @@
 #include <tenon/train/training.hpp>
 
 #include "gpu.hpp"
+#include "pass/fold.hpp"
 #include "support/sky_golden.hpp"
 
 namespace tenon::test {
@@ -71,7 +72,8 @@ TEST_CASE("the sky model's gradients equal the CPU's, whole and in tiles") {
   Graph g;
   g.output("chi2", sky::chi_squared(sky::inputs_for(g, observed)));
   g = gradient({.with_respect_to = {"lm", "stokes", "gains"}})(g);
-  const Graph tiled = passes::Tile{3000, 1500}(merge_duplicates(fold(g)));
+  const Graph parts = detail::fold_with(nullptr, g, nullptr, detail::LoopPrograms::expand);
+  const Graph tiled = passes::Tile{3000, 1500}(merge_duplicates(fold(parts)));
   REQUIRE(outline(tiled).find("Tiled") != std::string::npos);
   const Tensors expected = run_reference(g, observed.all());
   for (const Graph& each : {g, tiled})

@@ -47,7 +47,7 @@ TEST_CASE(
   g.output("sums", g.add(ops::ReduceSum{{1}}, kernel));
   g.output("mean", g.add(ops::ReduceMean{}, kernel));
   g.output("nearest", g.add(ops::ReduceMax{{0}, false}, kernel));
-  CHECK(planned(g) == "LoopProgram LoopProgram LoopProgram");
+  CHECK(planned(g) == "Unsqueeze Unsqueeze LoopProgram LoopProgram LoopProgram");
   check_against_plain(g);
 
   const Graph both = gradient({.of = {"sums"}})(g);
@@ -56,6 +56,29 @@ TEST_CASE(
 
   g.output("pairs", kernel);
   CHECK(planned(g).find("LoopProgram") == std::string::npos);
+}
+
+TEST_CASE("what reads all pairs, and is no reduction, keeps its own kernel") {
+  Graph g(builtins);
+  const AnyValue pairs = g.input<float>("x", {600, 1}) - g.input<float>("z", {700});
+  g.output("position", g.add(ops::ArgMax{1}, pairs));
+  g.output("product", g.add(ops::MatMul{}, pairs, g.input<float>("w", {700, 2})));
+  CHECK(planned(g).find("LoopProgram") == std::string::npos);
+  check_against_plain(g, 1e-4);
+}
+
+TEST_CASE("a stencil overwrites an input only if it reads that in its own place alone") {
+  for (const int computed : {0, 1, 2}) {
+    Graph g;
+    std::vector<AnyValue> fields(3, g.input<float>("x", {33, 70}));
+    fields[computed] = g.add(ops::CumSum{0}, fields[computed]);
+    g.output("y", g.add(ops::CumSum{1}, g.value({g.add_node(example::Leapfrog{}, fields)})));
+    const Graph placed = plan_memory(optimise_for(cpu())(g));
+    const Entry next = placed[placed.outputs()[0].entry.node].inputs[0];
+    CHECK((placed.analysis<MemoryPlan>().in_place[placed.entry_index(next)] >= 0) ==
+          (computed != 1));
+    check_against_plain(g, 1e-4);
+  }
 }
 
 TEST_CASE("a sum over pairs of open sizes has one plan") {

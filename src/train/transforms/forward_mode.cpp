@@ -1,11 +1,11 @@
-#include "train/forward_mode.hpp"
+#include "train/transforms/forward_mode.hpp"
 
 #include <map>
 #include <set>
 
 #include "ops/elementwise/formula.hpp"
 #include "train/reverse_mode.hpp"
-#include "train/tangent_rules.hpp"
+#include "train/transforms/tangent_rules.hpp"
 
 namespace tenon::detail {
 namespace {

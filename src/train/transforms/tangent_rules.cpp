@@ -1,4 +1,4 @@
-#include "train/tangent_rules.hpp"
+#include "train/transforms/tangent_rules.hpp"
 
 #include <tenon/graph/repeat.hpp>
 #include <tenon/ops/movement.hpp>

@@ -1,4 +1,4 @@
-#include "train/batch_rules.hpp"
+#include "train/transforms/batch_rules.hpp"
 
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>

@@ -1,9 +1,8 @@
 /// Forms loop programs from the nodes of a graph:
 ///
 /// - A LoopProgram takes in the formulas before and after it, and drops outputs that nothing reads.
-/// - A reduction takes in all that makes its input, if that is far larger than what it is made
-/// from.
-///   So a sum over all pairs, spelled with broadcasting, stores no pairs.
+/// - A reduction takes in all that makes its input, if that is far larger than its sources. So a
+///   sum over all pairs, spelled with broadcasting, stores no pairs.
 /// - A Loop whose body is formulas and reductions becomes a scan.
 
 #include <numeric>
@@ -64,10 +63,11 @@ class LoopFormation {
     return rebuild(graph_, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
       for (std::size_t i = 0; i < inputs.size(); ++i) values[graph_[id].inputs[i]] = inputs[i];
       const std::vector<int> outputs = read_outputs(id);
-      if (!is_root_[id] || outputs.empty())
-        return target.values(target.copy_node(graph_[id], inputs));
+      const auto copy = [&] { return target.values(target.copy_node(graph_[id], inputs)); };
+      if (!is_root_[id] || outputs.empty()) return copy();
       Inliner inliner(graph_, is_inlined_);
       inliner.compute(id, outputs);
+      if (std::ssize(inliner.sizes) > Ints::capacity()) return copy();
       std::vector<AnyValue> operands;
       for (const Inliner::Source& source : inliner.sources) {
         const auto* entry = std::get_if<Entry>(&source);
@@ -139,11 +139,11 @@ class LoopFormation {
     for (const NodeId id : must_exist) {
       if (is_inflated[id]) refused.insert(leader(id));
     }
+    const auto is_inlined = [&](Entry input) { return input && is_inlined_[input.node]; };
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (refused.contains(leader(id))) continue;
-      const auto is_large = [&](Entry input) { return input && is_inflated[input.node]; };
-      is_inlined_[id] = is_inflated[id];
-      if (!is_inflated[id] && std::ranges::any_of(graph_[id].inputs, is_large)) is_root_[id] = true;
+      is_inlined_[id] = is_inflated[id] && !refused.contains(leader(id));
+      if (!is_inlined_[id] && std::ranges::any_of(graph_[id].inputs, is_inlined))
+        is_root_[id] = true;
     }
   }
 

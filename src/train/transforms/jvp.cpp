@@ -7,9 +7,9 @@
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "ops/elementwise/formula.hpp"
-#include "train/forward_mode.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
+#include "train/transforms/forward_mode.hpp"
 
 namespace tenon {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/forward_mode.hpp"
+#include "train/transforms/forward_mode.hpp"
 
 namespace tenon::detail {
 

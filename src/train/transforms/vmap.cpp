@@ -20,9 +20,9 @@
 #include "ops/control/control.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "pass/widen_halves.hpp"
-#include "train/batch_rules.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
+#include "train/transforms/batch_rules.hpp"
 
 namespace tenon {
 namespace detail {
