@@ -97,7 +97,7 @@ planning_sources = {
   'ops/control': ['capture', 'loop', 'nested', 'repeat', 'scan', 'structural'],
   'ops/elementwise': ['activation', 'complex', 'formula', 'functions', 'operators', 'quantisation', 'records'],
   'ops/indexing': ['indexing', 'picking', 'selection'],
-  'ops/linear': ['contraction', 'determinant', 'einsum', 'linear'],
+  'ops/linear': ['contraction', 'determinant', 'einsum', 'linear', 'packed_product'],
   'ops/loops': ['adjoint', 'arrays', 'expand', 'indexed', 'inlining', 'loop_program', 'program_text', 'scan', 'terms', 'trace'],
   'ops/movement': [
     'deferred',

@@ -140,6 +140,8 @@ constinit const HostKernels<ConvTransposeCall> ConvTransposeCall::host_kernels{
     kernels::portable::prepare, kernels::simd::prepare};
 constinit const HostKernels<ConvWeightsCall> ConvWeightsCall::host_kernels{
     kernels::portable::prepare, kernels::simd::prepare};
+constinit const HostKernels<AttentionCall> AttentionCall::host_kernels{nullptr,
+                                                                       kernels::simd::prepare};
 constinit const HostKernels<PoolCall> PoolCall::host_kernels{
     kernels::portable::prepare, kernels::simd::prepare, kernels::simd::row_kernel};
 constinit const HostKernels<UnpoolCall> UnpoolCall::host_kernels{kernels::portable::prepare,

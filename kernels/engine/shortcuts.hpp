@@ -62,6 +62,9 @@ struct AttentionCall {
   std::int64_t behind = -1;
   std::int64_t ahead = -1;
   ZeroedRows zeroed = ZeroedRows::none;
+  const HostKernels<AttentionCall>* host = &host_kernels;
+
+  static const HostKernels<AttentionCall> host_kernels;
 };
 
 /// Attention whose scores and mask are formulas, or its gradient. The first four operands are

@@ -50,7 +50,7 @@ ZeroedRows zeroed_rows(const ops::Attention& op, const Lowering& node) {
   return is_blind ? ZeroedRows::blind : ZeroedRows::none;
 }
 
-AttentionCall attention_call(const ops::Attention& op, const Lowering& node) {
+AttentionCall attention_call(const PlannedAttention& op, const Lowering& node) {
   AttentionCall call{.queries = as_heads(node.input(0), op.heads),
                      .keys = as_heads(node.input(1), op.key_heads),
                      .values = as_heads(node.input(2), op.key_heads),
@@ -61,7 +61,8 @@ AttentionCall attention_call(const ops::Attention& op, const Lowering& node) {
                      .scale = op.scale,
                      .behind = op.behind,
                      .ahead = op.ahead,
-                     .zeroed = zeroed_rows(op, node)};
+                     .zeroed = zeroed_rows(op, node),
+                     .host = op.host};
   if (op.scale == 0) call.scale = static_cast<float>(1 / std::sqrt(call.queries.shape[3]));
   if (call.mask) {
     const std::int64_t width = call.mask->shape.empty() ? 1 : call.mask->shape.back();

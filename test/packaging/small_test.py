@@ -62,5 +62,7 @@ with tempfile.TemporaryDirectory() as name:
         "PoolCall::host_kernels",
         "_pooling\n",
         "flex::",
+        "MatMulCall::host_kernels",
+        "AttentionCall::host_kernels",
     ]:
         assert unused not in symbols, unused

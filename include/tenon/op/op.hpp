@@ -131,6 +131,8 @@ struct OpRecord {
   Graph (*form)(Graph) = nullptr;
   /// Whether the only output may have the memory of an input, where the signature cannot say.
   bool (*may_overwrite)(const void*, int input) = nullptr;
+  /// The operator that takes this one's place once a back end has packed its weights.
+  Op (*for_packed_weights)(const Ints& sides) = nullptr;
   /// The operator that a plan uses where nothing reads this one's other outputs.
   Op (*first_output_alone)(const void*) = nullptr;
 };

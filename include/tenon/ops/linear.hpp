@@ -29,6 +29,7 @@ struct MatMul {
   std::vector<AnyValue> gradient(const Backward& node) const;
   static std::vector<Rule> rules();
   static std::vector<Rule> raising_rules();
+  static Op for_packed_weights(const Ints& sides);
 };
 
 struct Einsum {

@@ -1,0 +1,49 @@
+#include <tenon/ops/linear.hpp>
+
+#include "op/lowering.hpp"
+
+namespace tenon {
+namespace detail {
+namespace {
+
+/// A MatMul whose `b` is what `Shortcuts::packed` has made of a matrix. It has the same name, since
+/// that is the one that a model's user knows.
+struct PackedMatMul {
+  static constexpr auto sig = signature(
+      {.name = "MatMul", .inputs = {"a: f32[...]", "b: f32[size]"}, .outputs = {"y: f32"}});
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  static constexpr auto attrs =
+      fields(field("rows", &PackedMatMul::rows), field("columns", &PackedMatMul::columns));
+
+  void infer(Inference& types) const {
+    Shape shape = types.input(0);
+    require(shape[-1].admits(rows), "a has ", shape[-1], " columns, but b has ", rows, " rows");
+    shape[-1] = columns;
+    types.refine_output(0, shape);
+  }
+  AxisMap axis_map(const Ports& ports) const {
+    AxisMap map;
+    const Ints batch = map.add(AxisRole::mapped, ports.input(0).rank() - 1);
+    // No input has the columns as an axis, so only the batch can be cut.
+    map.inputs = {batch + map.add(AxisRole::reduced), map.add(AxisRole::reduced)};
+    map.outputs = {batch + map.add(AxisRole::mapped)};
+    return map;
+  }
+  void lower(Lowering& node) const {
+    const std::int64_t count = node.input(0).size() / rows;
+    node.emit(MatMulCall{.a = reshaped(node.input(0), {count, rows}),
+                         .b = {node.input(1).address, DType::f32, {rows, columns}},
+                         .y = reshaped(node.output(0), {count, columns}),
+                         .is_b_packed = true});
+  }
+};
+
+}  // namespace
+}  // namespace detail
+
+Op ops::MatMul::for_packed_weights(const Ints& sides) {
+  return detail::PackedMatMul{sides[0], sides[1]};
+}
+
+}  // namespace tenon
