@@ -5,7 +5,8 @@
 
 #include <numbers>
 #include <utility>
-#include <vector>
+
+#include <tenon/core/recycled.hpp>
 
 #include "op/special/polynomials.hpp"
 
@@ -35,7 +36,7 @@ struct BesselSeries {
   template <class T>
   T sum(const T& x, bool weighted) const {
     const double negligible = is_single(x) ? 0x1p-32 : 0x1p-62;
-    std::vector<double> coefficients;
+    RecycledVector<double> coefficients;
     double term = n == 0 ? 1 : 0.5;
     double digamma = -std::numbers::egamma;
     for (int k = 1; std::abs(term) * std::pow(limit, 2 * k - 2) > negligible; ++k) {

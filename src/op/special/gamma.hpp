@@ -3,7 +3,8 @@
 /// The logarithm of the gamma function, and its derivatives.
 
 #include <numbers>
-#include <vector>
+
+#include <tenon/core/recycled.hpp>
 
 #include "op/special/polynomials.hpp"
 
@@ -18,7 +19,7 @@ inline constexpr double bernoulli[] = {1.0 / 6,   -1.0 / 30,     1.0 / 42,
 /// coefficients are B2k (2k + n - 1)! / (2k)!, for k from 1.
 template <class T>
 T stirling_terms(int n, const T& u) {
-  std::vector<double> coefficients(is_single(u) ? 5 : std::size(bernoulli));
+  RecycledVector<double> coefficients(is_single(u) ? 5 : std::size(bernoulli));
   for (int k = 1; k <= std::ssize(coefficients); ++k) {
     double ratio = 1;
     for (int i = 2 * k + 1; i < 2 * k + n; ++i) ratio *= i;
@@ -87,9 +88,9 @@ T polygamma_of_positive(int n, const T& x) {
 template <class T>
 T cotangent_derivative(int n, const T& x) {
   using std::numbers::pi;
-  std::vector<double> coefficients{0, pi};
+  RecycledVector<double> coefficients{0, pi};
   for (int order = 0; order < n; ++order) {
-    std::vector<double> next(coefficients.size() + 1);
+    RecycledVector<double> next(coefficients.size() + 1);
     for (int i = 1; i < std::ssize(coefficients); ++i) {
       next[i - 1] -= pi * i * coefficients[i];
       next[i + 1] -= pi * i * coefficients[i];
