@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "loops/machine.hpp"
+
 namespace tenon::detail::loops {
 namespace {
 
@@ -30,6 +32,7 @@ class Blocker {
     rank_axes();
     for (const Statement& each : stage_.statements) lay_out(each.place);
     find_outer_loops();
+    narrow_edges();
     fit_cache();
     divide();
     return std::move(b_);
@@ -46,22 +49,36 @@ class Blocker {
     return axis == stage_.time || std::ranges::any_of(values_, counts_on_it);
   }
 
+  /// True if the position of each lane would have to be computed, should this axis be the lanes.
+  bool is_scattered(Id access, Id axis) const {
+    return std::ranges::any_of(p_[access].arguments, [&](Id position) {
+      const Id rest = p_.affine(position).rest;
+      return rest != none && p_.depends_on(rest, axis);
+    });
+  }
+
+  /// True if some block of the access reaches beyond the array along this axis.
+  bool overhangs(Id access, Id axis) const {
+    for (int i = 0; i < std::ssize(p_[access].arguments); ++i) {
+      if (p_.depends_on(p_[access].arguments[i], axis) && !p_.is_in_range(access, i)) return true;
+    }
+    return false;
+  }
+
   /// True if a block of the access is rows of adjacent elements, should this axis be its lanes.
   bool is_contiguous(Id access, Id axis) const {
     const Placement& place = placements_[p_.array_of(access)];
     if (!place.is_laid_out) return true;
     std::int64_t stride = 0;
-    for (int i = 0; i < std::ssize(p_[access].arguments); ++i) {
-      Affine line = p_.affine(p_[access].arguments[i]);
-      if (line.rest != none && p_.depends_on(line.rest, axis)) return false;
-      stride += line.coefficients[axis] * place.operand.strides[i];
-    }
-    return stride == 1;
+    for (int i = 0; i < std::ssize(p_[access].arguments); ++i)
+      stride += p_.affine(p_[access].arguments[i]).coefficients[axis] * place.operand.strides[i];
+    return stride == 1 && !is_scattered(access, axis);
   }
 
   /// About what the stage costs with this axis as its lanes. One lane of an operation costs 1.
   double cost_as_lanes(Id axis) const {
     constexpr double element_moved = 25;
+    constexpr double element_located = 250;
     constexpr double lanes_folded = 400;
     const double count = std::max(p_.volume({axis}), 1.0);
     const double waste = count >= 64 ? 1 + 8 / count : 2 * std::ceil(count / 16) * 16 / count;
@@ -72,13 +89,14 @@ class Blocker {
       const bool has_it = p_.depends_on(id, axis);
       cost += volume * (has_it ? waste : 2);
       if (p_[id].kind == Value::Kind::read && has_it && !is_contiguous(id, axis))
-        cost += volume * element_moved;
+        cost += volume * (is_scattered(id, axis) ? element_located : element_moved);
       if (p_[id].kind == Value::Kind::reduce && p_[id].arguments[0] == axis)
         cost += volume * count * folding;
     }
     for (const Statement& each : stage_.statements) {
+      // Several rows are added up before their lanes are folded.
       if (contains(each.axes, axis) && !p_.depends_on(each.place, axis))
-        cost += p_.volume(each.axes) * folding;
+        cost += p_.volume(each.axes) * folding / Machine::groups;
     }
     return cost;
   }
@@ -153,10 +171,7 @@ class Blocker {
       if (axes.empty()) return false;
       // Along the other axes, only the first and last blocks reach beyond the array.
       const Id lanes = b_.axes[axes[0]].id;
-      for (int i = 0; i < std::ssize(p_[id].arguments); ++i) {
-        if (p_.depends_on(p_[id].arguments[i], lanes) && !p_.is_in_range(id, i)) return false;
-      }
-      return is_contiguous(id, lanes);
+      return !overhangs(id, lanes) && is_contiguous(id, lanes);
     };
     for (const Id id : values_) {
       const Value& value = p_[id];
@@ -181,10 +196,24 @@ class Blocker {
     axis.block = round_up(ceil_div(axis.block, 2), unit);
   }
 
+  /// Such a read is copied in the block at one end of a row, and used in place in the others.
+  bool is_shifted_along_lanes(Id id) const {
+    return p_[id].kind == Value::Kind::read && !b_.axes.empty() && overhangs(id, b_.axes[0].id) &&
+           is_contiguous(id, b_.axes[0].id);
+  }
+
+  void narrow_edges() {
+    if (std::ranges::none_of(values_, [&](Id id) { return is_shifted_along_lanes(id); })) return;
+    Axis& lanes = b_.axes[0];
+    while (lanes.block > std::max<std::int64_t>(128, lanes.extent / 4)) halve(lanes);
+  }
+
   void fit_cache() {
     std::vector<std::pair<std::vector<int>, int>> blocks;
-    for (const Id id : stored_values())
-      blocks.emplace_back(b_.blocked(p_.axes_of(id)), size_of(p_[id].lane));
+    for (const Id id : stored_values()) {
+      const int ends = is_shifted_along_lanes(id) && !b_.axes[0].is_whole() ? 2 : 1;
+      blocks.emplace_back(b_.blocked(p_.axes_of(id)), size_of(p_[id].lane) / ends);
+    }
     for (;;) {
       double footprint = 0;
       std::vector<double> shares(b_.axes.size());
@@ -198,12 +227,12 @@ class Blocker {
       for (std::size_t i = 0; i < shares.size(); ++i) {
         const Axis& axis = b_.axes[i];
         const double slack = static_cast<double>(axis.block) / (i == 0 ? 128 : 4);
-        // Cutting an inner axis would keep its values from being hoisted.
-        const bool stays =
-            slack <= 1 || (axis.is_whole() && axis.extent <= 128 && !contains(b_.outer, axis.id));
-        const bool is_spared =
-            stays && footprint <= largest_footprint && !(i > 1 && contains(b_.outer, axis.id));
-        shares[i] *= axis.block == 1 || is_spared ? 0 : slack;
+        // Cutting an inner axis would keep its values from being hoisted or shared, so it comes
+        // last.
+        const bool is_inner = axis.is_whole() && axis.extent <= 128 && !contains(b_.outer, axis.id);
+        const bool is_spared = (slack <= 1 || is_inner) && footprint <= largest_footprint &&
+                               !(i > 1 && contains(b_.outer, axis.id));
+        shares[i] *= axis.block == 1 || is_spared ? 0 : is_inner ? slack / 64 : slack;
       }
       const auto most = std::ranges::max_element(shares);
       if (most == shares.end() || *most == 0) return;
