@@ -27,6 +27,7 @@ kernel_sources = {
     'cpu/flex_attention/scores.cpp',
     'cpu/flex_attention/tile_formula.cpp',
   ),
+  'low_precision': files('cpu/low_precision/narrow_product.cpp', 'portable/narrow_matrix.cpp'),
   'loops': files(
     'loops/blocking.cpp',
     'loops/codegen.cpp',
@@ -57,14 +58,24 @@ kernel_sources = {
 }
 
 instruction_sets = {}
+# For the loops in low precision. `cpu/low_precision/integer_sets.hpp` chooses among them.
+integer_sets = {}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets = {
     'baseline': [],
     'avx2': ['-mavx2', '-mfma'],
     'avx512': ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw', '-mfma'],
   }
+  integer_sets = {
+    'baseline': [],
+    'avx2': instruction_sets['avx2'] + ['-mf16c'],
+    'avx_vnni': instruction_sets['avx2'] + ['-mf16c', '-mavxvnni'],
+    'avx512': instruction_sets['avx512'],
+    'avx512_vnni': instruction_sets['avx512'] + ['-mavx512vnni'],
+  }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {'baseline': []}
+  integer_sets = {'baseline': [], 'neon_dot': ['-march=armv8.2-a+dotprod']}
 endif
 
 is_sanitised = get_option('b_sanitize') != 'none'
@@ -111,28 +122,32 @@ foreach name, sources : kernel_sources
     override_options: as_one_unit,
   ).extract_all_objects(recursive: false)
 endforeach
-foreach isa, flags : instruction_sets
-  names = [
-    '-DTENON_ISA=' + isa,
-    '-DTENON_LOOPS=' + isa + '_loops',
-    '-DTENON_POOLING=' + isa + '_pooling',
-    '-DTENON_MACHINES=' + isa + '_machines',
-    '-Dxsimd=xsimd_' + isa,
-  ]
-  inner_loops = static_library(
-    'tenon_' + isa,
-    'cpu/isa/flex_loops.cpp',
-    'cpu/isa/inner_loops.cpp',
-    'cpu/isa/machine.cpp',
-    cpp_args: flags + names + loop_flags + sanitised + counted,
-    include_directories: [public_headers, private_headers],
-    dependencies: xsimd,
-    # Unoptimised, the sets would share the standard library's inline functions.
-    override_options: ['optimization=2'],
-    pic: true,
-  )
-  kernel_libraries += inner_loops
-  kernel_objects += inner_loops.extract_all_objects(recursive: false)
+inner_sources = {
+  'tenon_': [instruction_sets, files('cpu/isa/flex_loops.cpp', 'cpu/isa/inner_loops.cpp', 'cpu/isa/machine.cpp')],
+  'tenon_low_precision_': [integer_sets, files('cpu/low_precision/isa/narrow_loops.cpp')],
+}
+foreach prefix, group : inner_sources
+  foreach isa, flags : group[0]
+    names = [
+      '-DTENON_ISA=' + isa,
+      '-DTENON_LOOPS=' + isa + '_loops',
+      '-DTENON_POOLING=' + isa + '_pooling',
+      '-DTENON_MACHINES=' + isa + '_machines',
+      '-Dxsimd=xsimd_' + isa,
+    ]
+    inner_loops = static_library(
+      prefix + isa,
+      group[1],
+      cpp_args: flags + names + loop_flags + sanitised + counted,
+      include_directories: [public_headers, private_headers],
+      dependencies: xsimd,
+      # Unoptimised, the sets would share the standard library's inline functions.
+      override_options: ['optimization=2'],
+      pic: true,
+    )
+    kernel_libraries += inner_loops
+    kernel_objects += inner_loops.extract_all_objects(recursive: false)
+  endforeach
 endforeach
 
 subdir('cuda')

@@ -99,6 +99,7 @@ planning_sources = {
   'ops/indexing': ['indexing', 'picking', 'selection'],
   'ops/linear': ['contraction', 'determinant', 'einsum', 'linear', 'packed_product'],
   'ops/loops': ['adjoint', 'arrays', 'expand', 'indexed', 'inlining', 'loop_program', 'program_text', 'scan', 'terms', 'trace'],
+  'ops/low_precision': ['block_quantised', 'narrow_weights', 'narrowing'],
   'ops/movement': [
     'deferred',
     'movement',

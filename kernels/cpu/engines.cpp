@@ -50,10 +50,11 @@ HostKernels<Arithmetic> kernels_for(const Arithmetic& call) {
 
 class CpuEngines final : public Engines, Shortcuts {
  public:
-  CpuEngines(Isa isa, Workers workers, bool winograd)
+  CpuEngines(Isa isa, Workers workers, bool winograd, LowPrecision low_precision)
       : isa_(isa),
         workers_(std::move(workers)),
         winograd_(winograd),
+        low_precision_(low_precision),
         inner_(inner_loops(isa)),
         loops_(portable::block_loops()) {
     if (inner_ == nullptr) return;
@@ -93,7 +94,7 @@ class CpuEngines final : public Engines, Shortcuts {
 
   simd::Target target() const {
     const simd::InnerLoops* narrow = isa_ == Isa::avx512 ? inner_loops(Isa::avx2) : inner_;
-    return {*inner_, *narrow, loops_, workers_, packings_, winograd_};
+    return {*inner_, *narrow, loops_, workers_, packings_, winograd_, isa_, low_precision_};
   }
 
   Step step(const MapCall& call, Scratch& scratch) const {
@@ -122,6 +123,7 @@ class CpuEngines final : public Engines, Shortcuts {
   Isa isa_;
   Workers workers_;
   bool winograd_;
+  LowPrecision low_precision_;
   const simd::InnerLoops* inner_;
   BlockLoops loops_;
   mutable simd::PackingCache packings_;
@@ -148,12 +150,14 @@ constinit const HostKernels<UnpoolCall> UnpoolCall::host_kernels{kernels::portab
                                                                  kernels::simd::prepare};
 
 std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
-                                           const ThreadPool& pool) {
+                                           const ThreadPool& pool, LowPrecision low_precision) {
   const std::vector<Isa> supported = supported_isas();
   require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
           " kernels; it runs ", join(supported, ", "));
   require(threads >= 1, "the number of threads must be at least 1, got ", threads);
-  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd);
+  low_precision.dot_products = low_precision.dot_products && has_dot_products(isa);
+  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd,
+                                               low_precision);
 }
 
 }  // namespace tenon::detail

@@ -3,6 +3,7 @@
 /// The tuned kernels. Each is a *driver*, which packs operands, cuts the work into blocks and
 /// shares them among threads. It calls the inner loops of one instruction set for the arithmetic.
 
+#include "cpu/engines.hpp"
 #include "cpu/inner_loops.hpp"
 #include "cpu/packing.hpp"
 #include "engine/shortcuts.hpp"
@@ -18,6 +19,8 @@ struct Target {
   const Workers& workers;
   PackingCache& packings;
   bool winograd = false;
+  Isa isa = Isa::baseline;
+  LowPrecision low_precision{.dot_products = false};
 
   /// Unused lanes take time where a long vector runs as two halves.
   const InnerLoops& for_columns(std::int64_t floats) const {

@@ -26,10 +26,11 @@ class CudaEngines final : public Engines {
 
  private:
   Step step(const auto& call, Scratch& scratch) const {
-    return cuda::prepare(call, resources_, scratch);
-  }
-  static Step step(const LoopsCall& call, Scratch& scratch) {
-    return cpu_engines(supported_isas().back(), 1)->prepare(call, scratch);
+    if constexpr (requires { cuda::prepare(call, resources_, scratch); }) {
+      return cuda::prepare(call, resources_, scratch);
+    } else {
+      return cpu_engines(supported_isas().back(), 1)->prepare(call, scratch);
+    }
   }
 
   mutable Resources resources_;

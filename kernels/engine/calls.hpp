@@ -12,6 +12,7 @@
 
 #include "engine/formula.hpp"
 #include "engine/long_sums.hpp"
+#include "engine/narrow_layout.hpp"
 #include "engine/operand.hpp"
 
 namespace tenon::detail {
@@ -101,6 +102,22 @@ struct MatMulCall {
   const HostKernels<MatMulCall>* host = &host_kernels;
 
   static const HostKernels<MatMulCall> host_kernels;
+};
+
+/// `y[m, n] = x[m, k] weights[k, n]` in f32, where k is not 0. It always runs on the host.
+struct NarrowProductCall {
+  Operand x;
+  /// Bytes, as the layout says.
+  Operand weights;
+  Operand y;
+  NarrowLayout layout;
+  /// Whether `x` may be rounded to 8 bits, a block at a time, if the weights are codes.
+  bool may_round = false;
+  /// As in MatMulCall.
+  std::optional<MapCall> epilogue{};
+  const HostKernels<NarrowProductCall>* host = &host_kernels;
+
+  static const HostKernels<NarrowProductCall> host_kernels;
 };
 
 /// A sliding window over depth, height and width. Along each, output `o` and tap `t` read input
@@ -208,8 +225,8 @@ struct LoopsCall {
   static const HostKernels<LoopsCall> host_kernels;
 };
 
-using Call =
-    std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall, ConvCall,
-                 ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall, ScanCall, LoopsCall>;
+using Call = std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall,
+                          ConvCall, ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall,
+                          ScanCall, LoopsCall, NarrowProductCall>;
 
 }  // namespace tenon::detail

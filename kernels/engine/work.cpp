@@ -24,6 +24,9 @@ double flops_of(const MatMulCall& call) {
   return (is_complex(call.y.dtype) ? 8 : 2) * size(call.y) *
          static_cast<double>(call.a.shape.back());
 }
+double flops_of(const NarrowProductCall& call) {
+  return 2 * size(call.y) * static_cast<double>(call.layout.depth);
+}
 double flops_of(const ConvCall& call) { return convolved(call.weights, call.y); }
 double flops_of(const ConvTransposeCall& call) { return convolved(call.weights, call.x); }
 double flops_of(const ConvWeightsCall& call) { return convolved(call.y, call.gradient); }

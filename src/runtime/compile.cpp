@@ -48,12 +48,28 @@ Graph fold_for(Graph graph, const CompileOptions& options, const Shortcuts* shor
   return detail::fold_around_whole(evaluate, std::move(graph), keeps);
 }
 
+/// Runs each `with_narrow_weights` that the graph's operators have, once. They are reached in this
+/// way so that a program links only those of its own operators.
+Graph with_narrow_kernels(Graph graph) {
+  graph = detail::transform_untyped_subgraphs(std::move(graph), with_narrow_kernels);
+  std::vector<Graph (*)(Graph)> rewrites;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const auto rewrite = graph[id].op.record().with_narrow_weights;
+    if (rewrite != nullptr && std::ranges::count(rewrites, rewrite) == 0)
+      rewrites.push_back(rewrite);
+  }
+  for (const auto rewrite : rewrites) graph = rewrite(std::move(graph));
+  return graph;
+}
+
 Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
                      const detail::KeptWhole& kept = {}) {
   const detail::Keeps keeps = shortcuts != nullptr ? detail::stays_whole : kept.keeps;
+  graph = infer(prune(std::move(graph)));
+  if (shortcuts != nullptr) graph = infer(prune(with_narrow_kernels(std::move(graph))));
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
-  graph = detail::expand_and_widen(infer(prune(std::move(graph))), keeps);
+  graph = detail::expand_and_widen(std::move(graph), keeps);
   graph = fold_for(std::move(graph), options, shortcuts, keeps);
   if (kept.widen != nullptr) graph = kept.widen(std::move(graph));
   return detail::widen_folded(std::move(graph));
@@ -67,8 +83,9 @@ Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts
   // Widening again moves the new transposes of half weights ahead of their casts, where they fold.
   if (options.optimise_layout) graph = detail::widen_folded(optimise_layout(std::move(graph)));
   // This computes the weights that the passes have derived from the old ones.
-  return fold_for(std::move(graph), options, shortcuts,
-                  shortcuts != nullptr ? stays_whole_for_tiling : keeps);
+  if (shortcuts == nullptr) return fold_for(std::move(graph), options, nullptr, keeps);
+  return prune(
+      with_narrow_kernels(fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling)));
 }
 
 /// The pass that forms loop programs is reached through their operator, so that a program which

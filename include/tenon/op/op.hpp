@@ -129,6 +129,9 @@ struct OpRecord {
   std::vector<Rule> (*raising_rules)() = nullptr;
   /// Rewrites a graph so that this operator does the work of others.
   Graph (*form)(Graph) = nullptr;
+  /// Rewrites a graph that has this operator for the CPU's kernels in low precision. It runs before
+  /// folding could turn narrow weights into wide ones, and again once all weights are derived.
+  Graph (*with_narrow_weights)(Graph) = nullptr;
   /// Whether the only output may have the memory of an input, where the signature cannot say.
   bool (*may_overwrite)(const void*, int input) = nullptr;
   /// The operator that takes this one's place once a back end has packed its weights.

@@ -187,6 +187,8 @@ constexpr void record_rules(OpRecord& record) {
   if constexpr (HasRules<D>) record.rules = &D::rules;
   if constexpr (requires { D::raising_rules(); }) record.raising_rules = &D::raising_rules;
   if constexpr (is_builtin<D> && requires { &D::form; }) record.form = &D::form;
+  if constexpr (is_builtin<D> && requires { &D::with_narrow_weights; })
+    record.with_narrow_weights = &D::with_narrow_weights;
   if constexpr (is_builtin<D> && requires { &D::for_packed_weights; })
     record.for_packed_weights = &D::for_packed_weights;
   if constexpr (is_builtin<D> && requires { &D::may_overwrite; }) {

@@ -30,6 +30,7 @@ struct MatMul {
   static std::vector<Rule> rules();
   static std::vector<Rule> raising_rules();
   static Op for_packed_weights(const Ints& sides);
+  static Graph with_narrow_weights(Graph graph);
 };
 
 struct Einsum {
@@ -69,6 +70,7 @@ struct Gemm {
              field("transpose_a", &Gemm::transpose_a), field("transpose_b", &Gemm::transpose_b));
 
   AnyValue compose(AnyValue a, AnyValue b, AnyValue c) const;
+  static Graph with_narrow_weights(Graph graph);
 };
 
 struct Dense {

@@ -46,6 +46,60 @@ struct Dequantise {
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue zero_point) const;
 };
 
+struct MatMulNBits {
+  static constexpr auto sig = signature(
+      {.name = "MatMulNBits",
+       .types = {"T: {f16, bf16, f32}", "Z: {u8, f16, bf16, f32}"},
+       .inputs = {"a: T", "codes: u8 // [columns, blocks, block_size bits / 8], low bits first.",
+                  "scales: T // [columns, blocks].",
+                  "zero_points?: Z // Packed like the codes, or else like the scales.",
+                  "groups?: i32 // For each step of the depth, its block.", "bias?: T"},
+       .outputs = {"y: T"},
+       .doc = "a times a matrix of (code - zero point) scale, with a scale for each block of each "
+              "column. The zero point is 2^(bits - 1) unless it is given."});
+  std::int64_t depth = 1;
+  std::int64_t columns = 1;
+  std::int64_t bits = 4;
+  std::int64_t block_size = 32;
+  std::int64_t accuracy_level = 0;
+  static constexpr auto attrs = fields(
+      field("depth", &MatMulNBits::depth, {.min = 1, .max = 1 << 30}),
+      field("columns", &MatMulNBits::columns, {.min = 1, .max = 1 << 30}),
+      field("bits", &MatMulNBits::bits, {.doc = "2, 4 or 8."}),
+      field("block_size", &MatMulNBits::block_size,
+            {.min = 16, .max = 1 << 30, .doc = "A power of two."}),
+      field("accuracy_level", &MatMulNBits::accuracy_level,
+            {.min = 0, .max = 4, .doc = "With 4, a may be rounded to 8 bits, a block at a time."}));
+
+  void infer(Inference& types) const;
+  AnyValue compose(AnyValue a, AnyValue codes, AnyValue scales, AnyValue zero_points,
+                   AnyValue groups, AnyValue bias) const;
+  static Graph with_narrow_weights(Graph graph);
+};
+
+struct GatherBlockQuantised {
+  static constexpr auto sig = signature(
+      {.name = "GatherBlockQuantised",
+       .types = {"Q: {u8, i4, u4}", "I: {i32, i64}", "T: {f16, bf16, f32}"},
+       .inputs = {"codes: Q", "indices: I", "scales: T", "zero_points?: Q"},
+       .outputs = {"y: T"},
+       .doc =
+           "Gather from a table that is quantised in blocks. Codes and zero points in u8 are "
+           "packed along the last axis, and their zero point is 2^(bits - 1) unless it is given."});
+  std::int64_t gather_axis = 0;
+  std::int64_t block_axis = 1;
+  std::int64_t block_size = 128;
+  std::int64_t bits = 4;
+  static constexpr auto attrs =
+      fields(field("gather_axis", &GatherBlockQuantised::gather_axis),
+             field("block_axis", &GatherBlockQuantised::block_axis),
+             field("block_size", &GatherBlockQuantised::block_size, {.min = 1, .max = 1 << 30}),
+             field("bits", &GatherBlockQuantised::bits, {.doc = "2, 4 or 8, for codes in u8."}));
+
+  AnyValue compose(AnyValue codes, AnyValue indices, AnyValue scales, AnyValue zero_points) const;
+  static Graph with_narrow_weights(Graph graph);
+};
+
 struct MatMulInteger {
   static constexpr auto sig =
       signature({.name = "MatMulInteger",
@@ -110,7 +164,8 @@ struct BitCast {
 };
 
 inline constexpr auto quantisation =
-    operators<Quantise, Dequantise, MatMulInteger, ConvInteger, Requantise, BitCast>;
+    operators<Quantise, Dequantise, MatMulInteger, ConvInteger, Requantise, BitCast, MatMulNBits,
+              GatherBlockQuantised>;
 
 }  // namespace ops
 

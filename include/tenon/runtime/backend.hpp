@@ -41,6 +41,12 @@ struct CpuOptions {
   bool winograd = true;
   /// If set, Tenon starts no threads, and gives this up to `threads` pieces of work at a time.
   ThreadPool pool{};
+  /// Lets products of bytes use VNNI or NEON's dot product, if the processor has it. It changes no
+  /// result.
+  bool dot_products = true;
+  /// Lets every product with weights in blocks round its activations to 8 bits, as an
+  /// `accuracy_level` of 4 lets one node.
+  bool round_activations = false;
 };
 
 Backend cpu(const CpuOptions& options = {});

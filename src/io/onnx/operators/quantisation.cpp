@@ -125,6 +125,15 @@ Values cast_to(NodeImport& node, DType to) {
 }
 
 std::vector<Mapping> quantisation() {
+  const auto n_bit_product = [](NodeImport& node) {
+    return node.emit(
+        MatMulNBits{}, node.inputs(6),
+        {{"depth", "K"}, {"columns", "N"}, {"bits"}, {"block_size"}, {"accuracy_level"}});
+  };
+  const auto block_gather = [](NodeImport& node) {
+    return node.emit(GatherBlockQuantised{}, node.inputs(4),
+                     {{"gather_axis"}, {"block_axis", "quantize_axis"}, {"block_size"}, {"bits"}});
+  };
   const auto bit_cast = [](NodeImport& node) {
     const DType to = dtype_from_code(node.get<std::int64_t>("to", 0));
     return node.emit(Op(BitCast{}).with_types({to}), node.inputs(1));
@@ -137,6 +146,8 @@ std::vector<Mapping> quantisation() {
           {"DequantizeLinear", dequantise},
           {"DynamicQuantizeLinear", quantise_dynamically},
           direct<MatMulInteger>(),
+          {"com.microsoft.MatMulNBits", n_bit_product},
+          {"com.microsoft.GatherBlockQuantized", block_gather},
           {"QLinearMatMul", linear_product},
           {"ConvInteger", integer_convolution},
           {"QLinearConv", linear_convolution}};

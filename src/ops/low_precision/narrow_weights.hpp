@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "ops/low_precision/narrow_product.hpp"
+
+namespace tenon::detail {
+
+/// The constant right side of a product, which is stored in fewer than 32 bits.
+struct NarrowWeights {
+  NarrowMatMul product;
+  /// It holds the weights as they were given.
+  std::function<Tensor()> pack;
+  /// Equal for products that can share the packed matrix.
+  std::vector<std::int64_t> identity;
+};
+
+/// For a MatMulNBits, and for a MatMul or Gemm of a half matrix or of a dequantised one.
+std::optional<NarrowWeights> narrow_weights_of(const Graph& graph, NodeId id);
+
+/// Null unless the entry is a constant.
+const Tensor* constant_at(const Graph& graph, Entry entry);
+
+}  // namespace tenon::detail
