@@ -312,7 +312,31 @@ def recurrent(d: Draw) -> Node:
     return node
 
 
+def n_bit_product(d: Draw) -> Node:
+    bits, block = d.one_of(2, 4, 8), d.one_of(16, 32, 64)
+    depth, columns = d.size(1, 150), d.size(1, 40)
+    blocks = -(-depth // block)
+    codes = d.integers(0, 255, columns, blocks, block * bits // 8, dtype="uint8")
+    zeros = d.maybe(d.integers(0, 255, columns, -(-blocks * bits // 8), dtype="uint8"))
+    if bits == 4 and d.chance(0.2):
+        zeros = 8 + d.reals(columns, blocks)
+    scales = d.reals(columns, blocks) / 2**bits
+    inputs = [d.reals(d.size(), d.size(), depth), codes, scales, zeros, None]
+    attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    return Node("MatMulNBits", [*inputs, d.maybe(d.reals(columns))], attributes)
+
+
+def block_gather(d: Draw) -> Node:
+    bits, block, rows, blocks = d.one_of(2, 4, 8), d.one_of(16, 32), d.size(1, 9), d.size(1, 5)
+    codes = d.integers(0, 255, rows, blocks * block * bits // 8, dtype="uint8")
+    zeros = d.maybe(d.integers(0, 255, rows, -(-blocks * bits // 8), dtype="uint8"))
+    inputs = [codes, d.integers(-rows, rows - 1, d.size(), 2), d.reals(rows, blocks), zeros]
+    return Node("GatherBlockQuantized", inputs, {"bits": bits, "block_size": block})
+
+
 FAMILIES = [
+    n_bit_product,
+    block_gather,
     activation,
     fused_matmul,
     skip_layer_norm,

@@ -134,6 +134,12 @@ std::vector<Subject> quantisers() {
   const auto scales_in_f32 = [](const DTypes& dtypes) { return dtypes[1] == DType::f32; };
   return {{Quantise{}, {.samples = by_axis, .takes = in_f32}},
           {Dequantise{}, {.samples = by_axis}},
+          {MatMulNBits{40, 3}, {.samples = {{{2, 40}, {3, 2, 16}, {3, 2}}}}},
+          {MatMulNBits{20, 2, 2, 16},
+           {.samples = {{{3, 20}, {2, 2, 4}, {2, 2}, {2, 1}}},
+            .takes = [](const DTypes& dtypes) { return dtypes[3] == DType::u8; }}},
+          {GatherBlockQuantised{.block_size = 2, .bits = 8},
+           {.samples = {{{3, 4}, Tensor::of<std::int64_t>({2}, {2, 0}), {3, 2}, {3, 2}}}}},
           {MatMulInteger{}, {.samples = {{{2, 3, 4}, {4, 5}, {3}, {5}}}}},
           {ConvInteger{.pads = {1, 0}}, {.samples = {{{1, 2, 5}, {3, 2, 2}, {1}, {3}}}}},
           {Requantise{}, {.samples = {{{3, 5}, {3}, {5}, {1}, {1}, {5}}}, .takes = scales_in_f32}}};

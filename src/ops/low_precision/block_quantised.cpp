@@ -4,6 +4,7 @@
 
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/operators.hpp>
 #include <tenon/ops/quantisation.hpp>
 
 #include "ops/elementwise/formula.hpp"

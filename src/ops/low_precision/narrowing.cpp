@@ -4,6 +4,7 @@
 
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
+#include <tenon/ops/operators.hpp>
 #include <tenon/ops/quantisation.hpp>
 
 #include "graph/replay.hpp"

@@ -17,8 +17,9 @@ namespace {
 
 /// In the order of `Call`.
 constexpr std::string_view call_names[] = {
-    "map",          "copy", "gather", "scatter", "reduce", "matmul", "conv", "conv_transpose",
-    "conv_weights", "pool", "unpool", "scan",    "loops"};
+    "map",    "copy", "gather",         "scatter",       "reduce",
+    "matmul", "conv", "conv_transpose", "conv_weights",  "pool",
+    "unpool", "scan", "loops",          "narrow_product"};
 static_assert(std::size(call_names) == std::variant_size_v<Call>);
 
 Located located(const Place& place, const Extent& extent) {

@@ -184,6 +184,10 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
       {"SoftmaxCrossEntropyLoss", {"ml"}},
       {"com.microsoft.Attention", {"xwb", {one_head}}},
       {"com.microsoft.EmbedLayerNormalization", {"i-mm-vv"}},
+      {"com.microsoft.GatherBlockQuantized",
+       {"ulm", {integer("bits", 8), integer("block_size", 1)}}},
+      {"com.microsoft.MatMulNBits",
+       {"xus", {integer("K", 4), integer("N", 1), integer("block_size", 32)}}},
       {"com.microsoft.MultiHeadAttention", {"xxx", {one_head}}},
       {"com.microsoft.GroupQueryAttention", {"hhh--kn", {one_head, integer("kv_num_heads", 1)}}}};
   if (const auto found = particular.find(op); found != particular.end()) return {found->second};

@@ -74,7 +74,7 @@ struct Blocks {
   TENON_INLINE Floats next_scales() { return load(reinterpret_cast<const float*>(step())); }
   TENON_INLINE Words next_words() { return load_words(step()); }
   TENON_INLINE Floats next_zeros(Kind kind) {
-    if (kind == Kind::symmetric) return {float{middle}};
+    if (kind == Kind::symmetric) return Floats(0.0F) + float{middle};
     const std::byte* own = zeros;
     zeros += kind == Kind::byte_zeros ? panel_width : word_bytes;
     if (kind == Kind::float_zeros) return load(reinterpret_cast<const float*>(own));
@@ -83,8 +83,7 @@ struct Blocks {
 
   /// Four neighbouring codes in the bytes of each lane.
   TENON_INLINE static Words plane(Words words, int number) {
-    if constexpr (Bits == 8) return words;
-    return Words(UnsignedWords(words) >> number * Bits) & ((1 << Bits) - 1) * 0x01010101;
+    return Words(UnsignedWords(words) >> number * Bits & ((1U << Bits) - 1) * 0x01010101);
   }
   /// The code of a word's step `k`.
   TENON_INLINE static Floats code(Words words, int k) {
