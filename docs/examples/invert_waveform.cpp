@@ -86,7 +86,7 @@ void draw(const std::vector<Tensor>& fields, const std::string& file) {
           std::clamp((field.values<float>()[k] - background) / contrast, -1.0F, 1.0F);
       svg << R"(<rect width="1" height="1" x=")" << left + k % side << R"(" y=")" << k / side
           << R"(" fill="hsl()" << (excess > 0 ? 10 : 220) << ",70%,"
-          << std::lround(92 - 50 * std::abs(excess)) << "%)\"/>\n";
+          << std::lround(100 - 58 * std::abs(excess)) << "%)\"/>\n";
     }
     left += side + 4;
   }

@@ -7,6 +7,7 @@ namespace {
 
 /// Unrolling stops once the program has this many values.
 constexpr int unrolling_budget = 2048;
+constexpr double least_batch_work = 1 << 20;
 
 /// An empty loop computes nothing, not even what could be hoisted out of it and might fail.
 void drop_empty_loops(Program& p) {
@@ -157,8 +158,11 @@ void unroll_statements(Program& p, Stage& stage) {
   for (const Statement& each : stage.statements) axes.insert(each.axes.begin(), each.axes.end());
   for (const Id axis : axes) {
     const auto is_count_fixed = [&](Id other) { return !p.depends_on(p.count_of(other), axis); };
-    if (axis == stage.time || !is_short(p, axis) || !std::ranges::all_of(axes, is_count_fixed) ||
-        stage.statements.size() > 64) {
+    // Scans of a few heads are better one after another, or on several threads, than side by side.
+    const bool is_batch = stage.time != none && axis == stage.statements[0].axes[0] &&
+                          p.work(stage.statements) > least_batch_work;
+    if (axis == stage.time || is_batch || !is_short(p, axis) ||
+        !std::ranges::all_of(axes, is_count_fixed) || stage.statements.size() > 64) {
       continue;
     }
     for (Statement each : std::exchange(stage.statements, {})) {
