@@ -99,7 +99,7 @@ planning_sources = {
   'ops/indexing': ['indexing', 'picking', 'selection'],
   'ops/linear': ['contraction', 'determinant', 'einsum', 'linear', 'packed_product'],
   'ops/loops': ['adjoint', 'arrays', 'expand', 'indexed', 'inlining', 'loop_program', 'program_text', 'scan', 'terms', 'trace'],
-  'ops/low_precision': ['block_quantised', 'narrow_weights', 'narrowing'],
+  'ops/low_precision': ['block_quantised'],
   'ops/movement': [
     'deferred',
     'movement',
@@ -160,8 +160,9 @@ planning_sources = {
     'whole',
     'widen_halves',
   ],
-  # A unit of its own, which only a program that names loop programs links.
+  # These two are units of their own, which only programs that name their operators link.
   'pass/loops': ['formation'],
+  'pass/low_precision': ['narrow_weights', 'narrowing'],
   'plan': ['plan', 'plan_memory', 'print', 'probe'],
   'runtime': [
     'backend',

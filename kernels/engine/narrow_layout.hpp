@@ -46,6 +46,7 @@ struct NarrowLayout {
   std::int64_t panel_bytes = (blocks * (block_bytes + zero_bytes) + 63) / 64 * 64;
   /// An even number, since some kernels take two at a time.
   std::int64_t panels = (columns + 2 * panel_width - 1) / (2 * panel_width) * 2;
+  std::int64_t bytes = panels * panel_bytes;
 };
 
 }  // namespace tenon::detail

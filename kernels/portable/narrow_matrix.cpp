@@ -52,15 +52,29 @@ class NarrowColumn {
   std::int64_t lane_;
 };
 
-Tensor blank_matrix(const NarrowLayout& layout) {
-  return {DType::u8, {checked_multiply(layout.panels, layout.panel_bytes)}};
+template <std::size_t Bits>
+void unpack(const std::uint8_t* __restrict bytes, std::uint8_t* __restrict codes,
+            std::size_t count) {
+  constexpr std::size_t planes = 8 / Bits;
+  const auto code = [&](std::size_t byte, std::size_t plane) {
+    return bytes[byte] >> plane * Bits & ((1U << Bits) - 1);
+  };
+  for (std::size_t byte = 0; byte < count / planes; ++byte) {
+    for (std::size_t plane = 0; plane < planes; ++plane)
+      codes[byte * planes + plane] = code(byte, plane);
+  }
+  for (std::size_t i = count / planes * planes; i < count; ++i)
+    codes[i] = code(i / planes, i % planes);
 }
 
 }  // namespace
 
-Tensor pack_halves(const NarrowLayout& layout, const Operand& matrix) {
-  Tensor packed = blank_matrix(layout);
-  std::uint8_t* to = packed.values<std::uint8_t>().data();
+void unpack_codes(const std::uint8_t* bytes, std::int64_t bits, std::span<std::uint8_t> codes) {
+  (bits == 2 ? unpack<2> : bits == 4 ? unpack<4> : unpack<8>)(bytes, codes.data(), codes.size());
+}
+
+void pack_halves(const NarrowLayout& layout, const Operand& matrix, std::uint8_t* to) {
+  std::fill_n(to, layout.bytes, 0);
   const auto* from =
       reinterpret_cast<const std::uint16_t*>(matrix.address.constant.get() + matrix.address.offset);
   for (std::int64_t left = 0; left < layout.columns; left += NarrowLayout::panel_width) {
@@ -71,15 +85,14 @@ Tensor pack_halves(const NarrowLayout& layout, const Operand& matrix) {
         row[j] = from[k * matrix.strides[0] + (left + j) * matrix.strides[1]];
     }
   }
-  return packed;
 }
 
-Tensor pack_codes(const NarrowLayout& layout,
-                  const std::function<void(std::int64_t, ColumnOfCodes&)>& read) {
-  Tensor packed = blank_matrix(layout);
-  std::uint8_t* to = packed.values<std::uint8_t>().data();
+void pack_codes(const NarrowLayout& layout, std::uint8_t* to,
+                const std::function<void(std::int64_t, ColumnOfCodes&)>& read) {
+  std::fill_n(to, layout.bytes, 0);
   ColumnOfCodes own{std::vector<std::uint8_t>(layout.blocks * layout.block_size),
-                    std::vector<float>(layout.blocks), std::vector<float>(layout.blocks)};
+                    std::vector<float>(layout.blocks), std::vector<std::uint8_t>(layout.blocks),
+                    std::vector<float>(layout.blocks)};
   for (std::int64_t j = 0; j < layout.columns; ++j) {
     read(j, own);
     const NarrowColumn column(layout, j);
@@ -87,9 +100,8 @@ Tensor pack_codes(const NarrowLayout& layout,
     for (std::int64_t block = 0; block < layout.blocks; ++block) {
       std::memcpy(to + column.scale(block), &own.scales[block], 4);
       if (layout.kind == Kind::float_zeros)
-        std::memcpy(to + column.zero(block), &own.zeros[block], 4);
-      if (layout.kind == Kind::byte_zeros)
-        to[column.zero(block)] = static_cast<std::uint8_t>(own.zeros[block]);
+        std::memcpy(to + column.zero(block), &own.float_zeros[block], 4);
+      if (layout.kind == Kind::byte_zeros) to[column.zero(block)] = own.byte_zeros[block];
       for (std::int64_t number = 0; number < layout.block_size * layout.bits / 32; ++number) {
         std::uint32_t word = 0;
         for (std::int64_t shift = 0; shift < 8; shift += layout.bits, codes += 4) {
@@ -101,7 +113,6 @@ Tensor pack_codes(const NarrowLayout& layout,
       }
     }
   }
-  return packed;
 }
 
 Step portable::prepare(const NarrowProductCall& call, const Workers& workers,

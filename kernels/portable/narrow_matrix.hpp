@@ -7,18 +7,23 @@
 namespace tenon::detail::kernels {
 
 /// From a matrix of f16 or bf16 that is [depth, columns] with any strides.
-Tensor pack_halves(const NarrowLayout& layout, const Operand& matrix);
+void pack_halves(const NarrowLayout& layout, const Operand& matrix, std::uint8_t* to);
 
 /// One column of a quantised matrix. Its arrays are padded to whole blocks.
 struct ColumnOfCodes {
   std::vector<std::uint8_t> codes;
   std::vector<float> scales;
-  std::vector<float> zeros;
+  /// The layout's kind says which of these counts, if either.
+  std::vector<std::uint8_t> byte_zeros;
+  std::vector<float> float_zeros;
 };
 
+/// From bytes that hold codes of so many bits, the lowest first.
+void unpack_codes(const std::uint8_t* bytes, std::int64_t bits, std::span<std::uint8_t> codes);
+
 /// `read(column, into)` fills in each column.
-Tensor pack_codes(const NarrowLayout& layout,
-                  const std::function<void(std::int64_t, ColumnOfCodes&)>& read);
+void pack_codes(const NarrowLayout& layout, std::uint8_t* to,
+                const std::function<void(std::int64_t, ColumnOfCodes&)>& read);
 
 namespace portable {
 

@@ -167,13 +167,14 @@ TEST_CASE("a formula fuses into a narrow product, whose bits do not depend on th
       Graph g;
       const AnyValue a = g.input<float>("a", {rows, 288});
       g.output("y", math::tanh((BlockProduct{{288, 288, 4, 32, level}}.add(a) + a) / 64));
-      const Tensors inputs = random_inputs(g);
+      // Rounding these again changes nothing.
+      const Tensors inputs{rounded_in_strips(random_inputs(g)[0], 32)};
       Context context(compile(g, {cpu({1})}));
       const Tensors outputs = context.run(inputs);
       if (supported_isas().back() != Isa::portable)
         CHECK(steps_of(context, inputs) == "NarrowMatMul+Add+Add+Div+Formula");
       CHECK(run(g, inputs, {cpu({3})}) == outputs);
-      check_close(outputs, run(g, inputs, {cpu({1}), false}), level == 4 ? 3e-2 : 1e-5);
+      check_close(outputs, run(g, inputs, {cpu({1}), false}));
     }
   }
 }
@@ -181,8 +182,8 @@ TEST_CASE("a formula fuses into a narrow product, whose bits do not depend on th
 TEST_CASE("every half weight is widened exactly") {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     const Tensor row(dtype, {1, 65536});
-    std::iota(static_cast<std::uint16_t*>(row.data()),
-              static_cast<std::uint16_t*>(row.data()) + 65536, 0);
+    std::iota(reinterpret_cast<std::uint16_t*>(row.data()),
+              reinterpret_cast<std::uint16_t*>(row.data()) + 65536, 0);
     Graph g;
     g.output("y", g.add(ops::MatMul{}, g.input<float>("a", {"rows", 1}),
                         cast(g.constant(row), DType::f32)));

@@ -14,7 +14,7 @@ constexpr std::int64_t width = width_of<float>;
 constexpr std::int64_t panel_width = NarrowLayout::panel_width;
 constexpr int panel_span = panel_width / width;
 /// How far ahead a single row fetches its weights, which come from memory.
-constexpr std::int64_t bytes_ahead = 2048;
+constexpr std::int64_t bytes_ahead = 4096;
 
 // NOLINTBEGIN(*-use-using): an alias would lose the attribute.
 typedef std::uint16_t Halves __attribute__((vector_size(width * 2)));
@@ -180,29 +180,29 @@ struct RowSums {
   }
 };
 
+template <Kind Half, int Steps>
+TENON_INLINE void add_half_steps(RowSums& sums, const float* x, const std::byte* weights) {
+  TENON_UNROLL
+  for (int i = 0; i < Steps * panel_span; ++i)
+    sums.add(i % panel_span, i / panel_span, x[i / panel_span],
+             load_halves<Half>(weights + i * width * 2));
+}
+
 template <Kind Half>
 TENON_INLINE void add_row_of_halves(Floats (&totals)[panel_span], const float* x,
                                     const std::byte* weights, std::int64_t depth) {
   // Short sums stay accurate.
   constexpr std::int64_t run = 256;
+  constexpr std::int64_t step_bytes = panel_width * 2;
   for (const float* const end = x + depth; x < end;) {
     RowSums sums;
-    const auto add_step = [&](int k) TENON_LAMBDA {
-      TENON_UNROLL
-      for (int v = 0; v < panel_span; ++v)
-        sums.add(v, k, *x, load_halves<Half>(weights + v * width * 2));
-      ++x;
-      weights += panel_width * 2;
-    };
     const float* const stop = x + smaller(run, end - x);
-    while (stop - x >= 4) {
-      TENON_UNROLL
-      for (int k = 0; k < 4; ++k) {
-        if (k % 2 == 0) prefetch_after(weights);
-        add_step(k);
-      }
+    for (; stop - x >= 4; x += 4, weights += 4 * step_bytes) {
+      prefetch_after(weights);
+      prefetch_after(weights + line_bytes);
+      add_half_steps<Half, 4>(sums, x, weights);
     }
-    while (x < stop) add_step(0);
+    for (; x < stop; ++x, weights += step_bytes) add_half_steps<Half, 1>(sums, x, weights);
     TENON_UNROLL
     for (int v = 0; v < panel_span; ++v) totals[v] += sums.total(v);
   }
@@ -309,51 +309,50 @@ struct StripSum {
   }
 };
 
-template <int Bits, int Rows>
+template <int Bits, int Rows, int Vectors>
 class RoundedTile {
  public:
   TENON_INLINE RoundedTile(const NarrowColumns& b, std::int64_t column) {
     TENON_UNROLL
-    for (int v = 0; v < tile_vectors; ++v) blocks_[v] = {b, column + v * width};
+    for (int v = 0; v < Vectors; ++v) blocks_[v] = {b, column + v * width};
     each([&](int r, int v) TENON_LAMBDA { totals[r][v] = Floats(0.0F); });
   }
 
   TENON_INLINE void add_blocks(const RoundedStrip* x, const NarrowLayout layout) {
     const std::int64_t length = smaller(layout.block_size, RoundedStrip::longest);
     for (std::int64_t block = 0; block < layout.blocks; ++block) {
-      const Blocks<Bits> start[tile_vectors]{blocks_[0], blocks_[1]};
+      if constexpr (Rows == 1) prefetch_after(blocks_[0].at);
+      Blocks<Bits> start[Vectors];
       TENON_UNROLL
-      for (Blocks<Bits>& own : blocks_) {
-        if constexpr (Rows == 1) prefetch_after(own.at);
-        own.next_scales();
-        own.zeros += layout.zero_bytes;
+      for (int v = 0; v < Vectors; ++v) {
+        start[v] = blocks_[v];
+        blocks_[v].next_scales();
+        blocks_[v].zeros += layout.zero_bytes;
       }
       for (std::int64_t done = 0; done < layout.block_size; done += length, x += Rows) {
-        StripSum<Bits> sums[Rows][tile_vectors];
+        StripSum<Bits> sums[Rows][Vectors];
         each([&](int r, int v) TENON_LAMBDA { sums[r][v].start(x[r]); });
         for (std::int64_t k = 0; k < length; k += 32 / Bits) add_words(sums, x, k);
         TENON_UNROLL
-        for (int v = 0; v < tile_vectors; ++v) scale(sums, x, v, start[v], layout.kind);
+        for (int v = 0; v < Vectors; ++v) scale(sums, x, v, start[v], layout.kind);
       }
     }
   }
 
-  Floats totals[Rows][tile_vectors];
+  Floats totals[Rows][Vectors];
 
  private:
   TENON_INLINE static void each(const auto& f) {
     TENON_UNROLL
-    for (int i = 0; i < Rows * tile_vectors; ++i) f(i / tile_vectors, i % tile_vectors);
+    for (int i = 0; i < Rows * Vectors; ++i) f(i / Vectors, i % Vectors);
   }
 
-  TENON_INLINE void add_words(StripSum<Bits> (&sums)[Rows][tile_vectors], const RoundedStrip* x,
+  TENON_INLINE void add_words(StripSum<Bits> (&sums)[Rows][Vectors], const RoundedStrip* x,
                               std::int64_t k) {
-    Words words[tile_vectors];
+    Words words[Vectors];
+    if constexpr (Rows == 1) prefetch_after(blocks_[0].at);
     TENON_UNROLL
-    for (int v = 0; v < tile_vectors; ++v) {
-      if (Rows == 1 && v % panel_span == 0) prefetch_after(blocks_[v].at);
-      words[v] = blocks_[v].next_words();
-    }
+    for (int v = 0; v < Vectors; ++v) words[v] = blocks_[v].next_words();
     TENON_UNROLL
     for (int plane = 0; plane < Blocks<Bits>::planes; ++plane, k += 4) {
       each([&](int r, int v) TENON_LAMBDA {
@@ -362,8 +361,8 @@ class RoundedTile {
     }
   }
 
-  TENON_INLINE void scale(const StripSum<Bits> (&sums)[Rows][tile_vectors], const RoundedStrip* x,
-                          int v, Blocks<Bits> block, Kind kind) {
+  TENON_INLINE void scale(const StripSum<Bits> (&sums)[Rows][Vectors], const RoundedStrip* x, int v,
+                          Blocks<Bits> block, Kind kind) {
     const Floats scales = block.next_scales();
     const auto add_all = [&](const auto& dot) TENON_LAMBDA {
       TENON_UNROLL
@@ -378,14 +377,14 @@ class RoundedTile {
     });
   }
 
-  Blocks<Bits> blocks_[tile_vectors];
+  Blocks<Bits> blocks_[Vectors];
 };
 
-template <int Bits, int Rows>
+template <int Bits, int Rows, int Vectors>
 [[gnu::noinline]] void multiply_tile(const RoundedStrip* x, const NarrowColumns& b,
                                      const Output<float>& output, std::int64_t row,
                                      std::int64_t column) {
-  RoundedTile<Bits, Rows> tile(b, b.first + column);
+  RoundedTile<Bits, Rows, Vectors> tile(b, b.first + column);
   tile.add_blocks(x, b.layout);
   finish_columns(tile.totals, output, row, column, b.count);
 }
@@ -395,10 +394,16 @@ void multiply_rounded(const RoundedStrip* x, std::int64_t rows, const NarrowColu
   const std::int64_t strips =
       b.layout.blocks * b.layout.block_size / smaller(b.layout.block_size, RoundedStrip::longest);
   const auto codes = [&]<int Bits>() {
+    if (rows == 1) {
+      // One panel at a time is one stream from memory.
+      for (std::int64_t column = 0; column < b.count; column += panel_width)
+        multiply_tile<Bits, 1, panel_span>(x, b, output, 0, column);
+      return;
+    }
     for (std::int64_t column = 0; column < b.count; column += tile_vectors * width) {
       for (std::int64_t row = 0; row < rows; row += tile_rows) {
         with_constant<tile_rows>(rows - row, [&]<int Rows>() {
-          multiply_tile<Bits, Rows>(x + row * strips, b, output, row, column);
+          multiply_tile<Bits, Rows, tile_vectors>(x + row * strips, b, output, row, column);
         });
       }
     }

@@ -1,6 +1,6 @@
 /// Finds the products whose weights are narrow, however they are spelled.
 
-#include "ops/low_precision/narrow_weights.hpp"
+#include "pass/low_precision/narrow_weights.hpp"
 
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/quantisation.hpp>
@@ -21,17 +21,6 @@ Entry input_or_none(const Node& node, int i) {
   return i < node.port_count() ? node.inputs[i] : Entry();
 }
 
-template <int Bits>
-void unpack_bytes(const std::uint8_t* bytes, std::int64_t count, auto* to) {
-  for (std::int64_t i = 0; i < count; ++i)
-    to[i] = bytes[i / (8 / Bits)] >> (i % (8 / Bits) * Bits) & ((1 << Bits) - 1);
-}
-void unpack_bytes(const std::uint8_t* bytes, std::int64_t bits, auto& to) {
-  if (bits == 2) return unpack_bytes<2>(bytes, std::ssize(to), to.data());
-  bits == 4 ? unpack_bytes<4>(bytes, std::ssize(to), to.data())
-            : unpack_bytes<8>(bytes, std::ssize(to), to.data());
-}
-
 std::optional<NarrowWeights> from_n_bits(const Graph& graph, const Node& node,
                                          const ops::MatMulNBits& op) {
   const Entry zero_points = input_or_none(node, 3);
@@ -47,19 +36,19 @@ std::optional<NarrowWeights> from_n_bits(const Graph& graph, const Node& node,
   const NarrowMatMul product{kind,       op.bits,       op.depth,
                              op.columns, op.block_size, op.accuracy_level == 4};
   const auto pack = [layout = product.layout(), codes = *codes, scales = *scales,
-                     zeros = zeros != nullptr ? *zeros : Tensor()] {
+                     zeros = zeros != nullptr ? *zeros : Tensor()](std::uint8_t* to) {
     const Tensor factors = scales.cast(DType::f32);
     const Tensor points = layout.kind == Kind::float_zeros ? zeros.cast(DType::f32) : zeros;
-    return kernels::pack_codes(layout, [&](std::int64_t j, ColumnOfCodes& column) {
+    kernels::pack_codes(layout, to, [&](std::int64_t j, ColumnOfCodes& column) {
       const auto row = [&]<class T>(const Tensor& all, T /*type*/) {
         return all.values<T>().data() + j * (all.size() / layout.columns);
       };
-      unpack_bytes(row(codes, std::uint8_t{}), layout.bits, column.codes);
+      kernels::unpack_codes(row(codes, std::uint8_t{}), layout.bits, column.codes);
       std::copy_n(row(factors, float{}), layout.blocks, column.scales.begin());
       if (layout.kind == Kind::byte_zeros)
-        unpack_bytes(row(points, std::uint8_t{}), layout.bits, column.zeros);
+        kernels::unpack_codes(row(points, std::uint8_t{}), layout.bits, column.byte_zeros);
       if (layout.kind == Kind::float_zeros)
-        std::copy_n(row(points, float{}), layout.blocks, column.zeros.begin());
+        std::copy_n(row(points, float{}), layout.blocks, column.float_zeros.begin());
     });
   };
   return NarrowWeights{product,
@@ -73,9 +62,10 @@ std::optional<NarrowWeights> from_halves(const Tensor& halves, NodeId id, bool i
   const Operand matrix = is_transposed ? transposed(given, Permutation({1, 0})) : given;
   const NarrowMatMul product{halves.dtype() == DType::f16 ? Kind::f16 : Kind::bf16, 16,
                              matrix.shape[0], matrix.shape[1], 1};
-  return NarrowWeights{product,
-                       [=] { return kernels::pack_halves(product.layout(), matrix); },
-                       {id, int{is_transposed}}};
+  return NarrowWeights{
+      product,
+      [=](std::uint8_t* to) { kernels::pack_halves(product.layout(), matrix, to); },
+      {id, int{is_transposed}}};
 }
 
 /// The bits of a type of codes, and what makes its least value 0.
@@ -153,18 +143,19 @@ std::optional<NarrowWeights> from_dequantised(const Graph& graph, NodeId id, boo
                                   : depth % 128 == 0                         ? 128
                                                                              : 32;
   const NarrowMatMul product{kind, bits, depth, columns, block_size};
-  const auto pack = [=, layout = product.layout(), own = shift, codes = *codes, scales = *scales] {
+  const auto pack = [=, layout = product.layout(), own = shift, codes = *codes,
+                     scales = *scales](std::uint8_t* to) {
     const Tensor whole = codes.cast(DType::i16);
     const ByWeight factors(scales, op, depth_axis);
     const ByWeight offsets(points, op, depth_axis);
-    return kernels::pack_codes(layout, [&](std::int64_t j, ColumnOfCodes& column) {
+    kernels::pack_codes(layout, to, [&](std::int64_t j, ColumnOfCodes& column) {
       const std::int16_t* from =
           whole.values<std::int16_t>().data() + j * (is_transposed ? depth : 1);
       for (std::int64_t k = 0; k < depth; ++k)
         column.codes[k] = from[k * (is_transposed ? 1 : columns)] + own;
       for (std::int64_t block = 0; block < layout.blocks; ++block) {
         column.scales[block] = factors.at(block * block_size, j);
-        column.zeros[block] = offsets.at(block * block_size, j) + static_cast<float>(own);
+        column.byte_zeros[block] = static_cast<int>(offsets.at(block * block_size, j)) + own;
       }
     });
   };

@@ -2,20 +2,23 @@
 
 #include <map>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/quantisation.hpp>
+#include <tenon/pass/passes.hpp>
 
 #include "graph/replay.hpp"
 #include "ops/elementwise/formula.hpp"
-#include "ops/low_precision/narrow_weights.hpp"
+#include "pass/low_precision/narrow_weights.hpp"
 
 namespace tenon {
 namespace detail {
 namespace {
-
-using Products = std::map<NodeId, NarrowWeights>;
 
 AnyValue converted(const AnyValue& x, DType dtype) {
   return x.dtype() == dtype ? x : x.graph().value({x.graph().add_node(implicit_cast(dtype), {x})});
@@ -47,23 +50,15 @@ AnyValue add_narrow_product(const Node& node, const NarrowMatMul& product, const
   return y;
 }
 
-/// Which nodes are still read once the products no longer read their weights.
-std::vector<bool> still_needed(const Graph& graph, const Products& products) {
-  std::vector<bool> is_needed(graph.size());
-  for (const Graph::Output& output : graph.outputs()) is_needed[output.entry.node] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    const Node& node = graph[id];
-    is_needed[id] = is_needed[id] || !node.is_constant || graph.is_pinned(id);
-    for (int i = 0; is_needed[id] && i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] && (!products.contains(id) || i == 0 || i == addend_of(node)))
-        is_needed[node.inputs[i].node] = true;
-    }
-  }
-  return is_needed;
-}
+struct PackedMatrix {
+  std::int64_t offset;
+  std::int64_t bytes;
+  decltype(NarrowWeights::pack) pack;
+  AnyValue value{};
+};
 
 Graph with_narrow_products(Graph graph) {
-  Products products;
+  std::map<NodeId, NarrowWeights> products;
   for (NodeId id = 0; id < graph.size(); ++id) {
     std::optional<NarrowWeights> found =
         graph.is_pinned(id) ? std::nullopt : narrow_weights_of(graph, id);
@@ -71,37 +66,42 @@ Graph with_narrow_products(Graph graph) {
   }
   if (products.empty()) return graph;
 
-  // The packed matrices have no elements at first. By the time that they get them, nothing else
-  // holds the weights, so each is freed as soon as it is packed.
-  const std::vector<bool> is_needed = still_needed(graph, products);
-  std::map<std::vector<std::int64_t>, AnyValue> matrices;
-  std::map<NodeId, std::function<Tensor()>> packers;
-  graph = rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
-    if (!is_needed[id]) return std::vector<AnyValue>(graph[id].outputs.size());
-    auto found = products.extract(id);
-    if (!found) return target.values(target.copy_node(graph[id], inputs));
-    auto& [product, pack, identity] = found.mapped();
+  // All matrices share one allocation, which is large enough for huge pages. They are filled once
+  // nothing else holds the weights, so that each is freed as soon as it is packed.
+  std::map<std::vector<std::int64_t>, PackedMatrix> matrices;
+  std::int64_t bytes = 0;
+  for (auto& [id, weights] : products) {
+    if (matrices
+            .try_emplace(weights.identity, PackedMatrix{bytes, weights.product.layout().bytes,
+                                                        std::exchange(weights.pack, nullptr)})
+            .second)
+      bytes = checked_add(bytes, weights.product.layout().bytes);
+  }
+  const auto memory = std::make_shared<Tensor>(Tensor::uninitialised(DType::u8, {bytes}));
+  std::uint8_t* const first_byte = memory->values<std::uint8_t>().data();
+  graph = prune(rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    const auto found = products.find(id);
+    if (found == products.end()) return target.values(target.copy_node(graph[id], inputs));
+    const NarrowMatMul& product = found->second.product;
+    PackedMatrix& matrix = matrices.at(found->second.identity);
     const NodeId first = target.size();
-    AnyValue& matrix = matrices[identity];
-    if (!matrix) {
-      const Ints size{checked_multiply(product.layout().panels, product.layout().panel_bytes)};
-      const Node hollow{Constant{Tensor::borrow(DType::u8, size, nullptr)},
-                        graph[graph[id].inputs[1].node].name,
-                        {},
-                        {{DType::u8, size}}};
-      matrix = target.value({target.copy_node(hollow, {})});
-      packers.emplace(matrix.entry().node, std::move(pack));
-    }
-    const AnyValue y = add_narrow_product(graph[id], product, matrix, inputs);
+    if (!matrix.value)
+      matrix.value = target.constant(
+          Tensor::borrow(DType::u8, {matrix.bytes}, first_byte + matrix.offset, memory));
+    const AnyValue y = add_narrow_product(graph[id], product, matrix.value, inputs);
     for (NodeId added = first; added < target.size(); ++added)
       target.place(added, graph[id].device);
     return std::vector{y};
-  });
-  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
-    Node node = graph[id];
-    if (const auto packer = packers.extract(id)) node.op = Constant{packer.mapped()()};
-    return target.values(target.copy_node(node, inputs));
-  });
+  }));
+  for (auto& [identity, matrix] : matrices) {
+    std::exchange(matrix.pack, nullptr)(first_byte + matrix.offset);
+#ifdef __GLIBC__
+    // The heap would keep what is freed, and the weights would count twice.
+    constexpr std::int64_t period = 4 << 20;
+    if (matrix.offset % period + matrix.bytes >= period) malloc_trim(0);
+#endif
+  }
+  return graph;
 }
 
 /// Two to a byte along the last axis, each plus `shift`.

@@ -10,7 +10,7 @@ namespace tenon::detail {
 struct NarrowWeights {
   NarrowMatMul product;
   /// It holds the weights as they were given.
-  std::function<Tensor()> pack;
+  std::function<void(std::uint8_t* to)> pack;
   /// Equal for products that can share the packed matrix.
   std::vector<std::int64_t> identity;
 };
