@@ -33,11 +33,10 @@ def wave(start: Any, c: Any) -> Any:
         around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
         return (u, 2 * u - old + c * c * (around - 4 * u)), None
 
-    @jax.checkpoint
     def steps(state: Any, _: None) -> Any:
         return jax.lax.scan(step, state, length=40, unroll=2)[0], None
 
-    return jax.lax.scan(steps, (start, start), length=50)[0][1]
+    return jax.lax.scan(jax.checkpoint(steps), (start, start), length=50)[0][1]
 
 
 def selective_scan(x: Any, dt: Any, a: Any, b: Any, c: Any) -> Any:

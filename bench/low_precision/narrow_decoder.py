@@ -105,7 +105,17 @@ def perplexities(model: Path, folder: Path) -> list[float]:
 
 def llama_perplexity(model: Path, folder: Path) -> str:
     (folder / "text").write_text(TEXT)
-    line = ["llama-perplexity", "-m", model, "-f", folder / "text", "-c", PROMPT, "--chunks", CHUNKS]
+    line = [
+        "llama-perplexity",
+        "-m",
+        model,
+        "-f",
+        folder / "text",
+        "-c",
+        PROMPT,
+        "--chunks",
+        CHUNKS,
+    ]
     log = subprocess.check_output(list(map(str, line)), stderr=subprocess.STDOUT, text=True)
     return f"{float(re.findall(r'PPL = ([0-9.]+)', log)[-1]):.2f}"
 

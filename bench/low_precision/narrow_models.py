@@ -39,7 +39,9 @@ def in_four_bits(accuracy_level: int) -> Path:
 
 def in_halves() -> Path:
     line: list[str | Path] = [ROOT / "build" / "tenon", "quantise", decoders.smollm2()]
-    return cached("smollm2_f16.onnx", lambda file: subprocess.check_output([*line, file, "--bits=16"]))
+    return cached(
+        "smollm2_f16.onnx", lambda file: subprocess.check_output([*line, file, "--bits=16"])
+    )
 
 
 def write_gguf(file: Path) -> None:

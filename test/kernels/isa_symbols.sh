@@ -8,9 +8,10 @@ nm=$1
 shift
 for library; do
   isa=${library##*libtenon_}
+  isa=${isa#low_precision_}
   isa=${isa%.a}
   symbols=$("$nm" --defined-only --extern-only --demangle "$library" | grep ' [TWVDRBu] ')
-  echo "$symbols" | grep -q "simd::${isa}_loops"
+  echo "$symbols" | grep -Eq "simd::${isa}(::narrow)?_loops"
   # Exception tables add data of their own, which holds no instructions.
   if echo "$symbols" | grep -Ev "simd(::|_)$isa|DW\.ref\.|__clang_call_terminate"; then
     echo "$library shares the symbols above" >&2
