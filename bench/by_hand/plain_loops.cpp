@@ -4,7 +4,8 @@
 #include <cmath>
 #include <vector>
 
-#include <omp.h>
+// The linter's compiler may lack omp.h.
+extern "C" void omp_set_num_threads(int threads);
 
 // NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): all sizes fit an int.
 namespace plain {

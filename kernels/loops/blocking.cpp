@@ -208,6 +208,17 @@ class Blocker {
     while (lanes.block > std::max<std::int64_t>(128, lanes.extent / 4)) halve(lanes);
   }
 
+  double readiness_to_halve(std::size_t number, double footprint) const {
+    const Axis& axis = b_.axes[number];
+    const double slack = static_cast<double>(axis.block) / (number == 0 ? 128 : 4);
+    const bool is_outer = contains(b_.outer, axis.id);
+    // Cutting an inner axis would keep its values from being hoisted or shared, so it comes last.
+    const bool is_inner = axis.is_whole() && axis.extent <= 128 && !is_outer;
+    const bool is_spared =
+        (slack <= 1 || is_inner) && footprint <= largest_footprint && (number <= 1 || !is_outer);
+    return axis.block == 1 || is_spared ? 0 : is_inner ? slack / 64 : slack;
+  }
+
   void fit_cache() {
     std::vector<std::pair<std::vector<int>, int>> blocks;
     for (const Id id : stored_values()) {
@@ -224,16 +235,7 @@ class Blocker {
         footprint += bytes;
       }
       if (footprint <= wanted_footprint) return;
-      for (std::size_t i = 0; i < shares.size(); ++i) {
-        const Axis& axis = b_.axes[i];
-        const double slack = static_cast<double>(axis.block) / (i == 0 ? 128 : 4);
-        // Cutting an inner axis would keep its values from being hoisted or shared, so it comes
-        // last.
-        const bool is_inner = axis.is_whole() && axis.extent <= 128 && !contains(b_.outer, axis.id);
-        const bool is_spared = (slack <= 1 || is_inner) && footprint <= largest_footprint &&
-                               !(i > 1 && contains(b_.outer, axis.id));
-        shares[i] *= axis.block == 1 || is_spared ? 0 : is_inner ? slack / 64 : slack;
-      }
+      for (std::size_t i = 0; i < shares.size(); ++i) shares[i] *= readiness_to_halve(i, footprint);
       const auto most = std::ranges::max_element(shares);
       if (most == shares.end() || *most == 0) return;
       halve(b_.axes[most - shares.begin()]);

@@ -140,43 +140,63 @@ std::optional<Bounds> slices_set(const Program& p, const Statement& statement) {
 
 /// Whether every element is set before anything reads it. A file may hold any program, so this is
 /// proved, or the array would show what its memory held before.
-bool is_covered(const Program& p, int array) {
-  const Ids& shape = p.arrays[array].shape;
-  std::vector<Bounds> done;
-  const auto is_done = [&](Bounds wanted) {
-    std::ranges::sort(done, {}, &Bounds::low);
-    for (const Bounds& part : done) {
+class Coverage {
+ public:
+  Coverage(const Program& p, int array)
+      : p_(p), array_(array), is_scalar_(p.arrays[array].shape.empty()) {
+    if (!is_scalar_) all_.high = p.bounds_of(p.arrays[array].shape[0]).high - 1;
+  }
+
+  bool is_complete() && {
+    return std::ranges::all_of(p_.stages, [&](const Stage& stage) { return follow(stage); }) &&
+           is_done(all_);
+  }
+
+ private:
+  /// Returns false if the stage may read too early, or writes in a way that proves nothing.
+  bool follow(const Stage& stage) {
+    // Of a scan, the step that this one's earlier statements have set.
+    Id current = none;
+    std::vector<Bounds> set;
+    const bool is_read = p_.arrays_read(stage).contains(array_);
+    for (const Statement& each : stage.statements) {
+      const auto is_set = [&](Id read) { return is_ready(read, stage, current); };
+      if (is_read && !std::ranges::all_of(p_.reads_of(each), is_set)) return false;
+      if (p_.array_of(each.place) != array_) continue;
+      const std::optional<Bounds> slices = slices_set(p_, each);
+      if (!slices) return false;
+      set.push_back(*slices);
+      if (!is_scalar_) current = p_[each.place].arguments[0];
+    }
+    done_.insert(done_.end(), set.begin(), set.end());
+    std::ranges::sort(done_, {}, &Bounds::low);
+    return true;
+  }
+
+  bool is_ready(Id read, const Stage& stage, Id current) const {
+    if (p_.array_of(read) != array_ || is_done(all_)) return true;
+    if (stage.time == none || is_scalar_) return false;
+    const Affine step = p_.affine(p_[read].arguments[0]);
+    const double first = stage.backwards ? all_.high : 0;
+    const bool is_before =
+        step.shifted_axis() == stage.time && step.constant == (stage.backwards ? 1 : 0);
+    return is_before ? is_done({first, first}) : p_[read].arguments[0] == current;
+  }
+
+  bool is_done(Bounds wanted) const {
+    for (const Bounds& part : done_) {
       if (part.low <= wanted.low) wanted.low = std::max(wanted.low, part.high + 1);
     }
     return wanted.low > wanted.high;
-  };
-  const Bounds all{0, shape.empty() ? 0 : p.bounds_of(shape[0]).high - 1};
-  for (const Stage& stage : p.stages) {
-    // Of a scan, the step that this one's earlier statements have set.
-    Id current = none;
-    const bool is_read = p.arrays_read(stage).contains(array);
-    for (const Statement& each : stage.statements) {
-      const auto is_ready = [&](Id read) {
-        if (p.array_of(read) != array || is_done(all)) return true;
-        if (stage.time == none || shape.empty()) return false;
-        const Affine step = p.affine(p[read].arguments[0]);
-        const double first = stage.backwards ? all.high : 0;
-        const bool is_before =
-            step.shifted_axis() == stage.time && step.constant == (stage.backwards ? 1 : 0);
-        return is_before ? is_done({first, first}) : p[read].arguments[0] == current;
-      };
-      if (is_read && !std::ranges::all_of(p.reads_of(each), is_ready)) return false;
-      if (p.array_of(each.place) != array) continue;
-      if (!slices_set(p, each)) return false;
-      if (!shape.empty()) current = p[each.place].arguments[0];
-    }
-    for (const Statement& each : stage.statements) {
-      if (p.array_of(each.place) == array)
-        done.push_back(slices_set(p, each).value_or(Bounds{0, -1}));
-    }
   }
-  return is_done(all);
-}
+
+  const Program& p_;
+  int array_;
+  bool is_scalar_;
+  /// These are positions along the first axis.
+  Bounds all_{0, 0};
+  std::vector<Bounds> done_;
+};
 
 }  // namespace
 
@@ -184,7 +204,7 @@ std::vector<Lifetime> lifetimes_of(Program& p) {
   std::vector<Lifetime> lifetimes;
   for (int array = 0; array < std::ssize(p.arrays); ++array) {
     Lifetime& lifetime = lifetimes.emplace_back(
-        Lifetime{p.arrays[array].role != Array::Role::input && is_covered(p, array)});
+        Lifetime{p.arrays[array].role != Array::Role::input && Coverage(p, array).is_complete()});
     const auto writes_it = [&](const Statement& each) { return p.array_of(each.place) == array; };
     if (p.arrays[array].role != Array::Role::local || p.arrays[array].shape.empty()) continue;
     for (Stage& stage : p.stages) {

@@ -25,7 +25,8 @@ bool is_moderate(const Affine& line) {
 Affine plus_multiple(Affine a, const Affine& b, std::int64_t factor) {
   a.constant += factor * b.constant;
   for (const auto& [axis, coefficient] : b.coefficients) {
-    if ((a.coefficients[axis] += factor * coefficient) == 0) a.coefficients.erase(axis);
+    a.coefficients[axis] += factor * coefficient;
+    if (a.coefficients[axis] == 0) a.coefficients.erase(axis);
   }
   return a;
 }
@@ -270,8 +271,8 @@ Ids Program::reached_from(const Ids& roots) const {
     is_reached[id] = true;
   };
   std::ranges::for_each(roots, reach);
-  for (std::size_t next = 0; next < reached.size(); ++next)
-    std::ranges::for_each((*this)[reached[next]].arguments, reach);
+  for (std::size_t next = 0; next < reached.size();)
+    std::ranges::for_each((*this)[reached[next++]].arguments, reach);
   std::ranges::sort(reached);
   return reached;
 }

@@ -125,7 +125,7 @@ class Scheduler {
 
   void add_shared_loops(Scope& scope, std::span<const Id> axes) {
     if (!axes.empty()) {
-      return with_loop(scope, axes[0], {.is_outer = true},
+      return with_loop(scope, axes[0], {.is_outer = true, .body = {}},
                        [&](Scope& inner) { add_shared_loops(inner, axes.subspan(1)); });
     }
     for (auto first = stage_.statements.begin(); first != stage_.statements.end();) {
@@ -288,13 +288,17 @@ class Scheduler {
     }
     Buffer& buffer = s_.buffers[transfer.buffer];
     buffer.strides = transfer.strides_in_place;
+    scope.actions.emplace_back(prefetching(point, buffer));
+    return true;
+  }
+
+  Point prefetching(Point point, const Buffer& buffer) const {
     for (const auto& [axis, step] : point.steps) {
       if (blocking().axes[axis].id != stage_.time || buffer.axes.size() > 1) continue;
       point.ahead = (stage_.backwards ? -steps_ahead : steps_ahead) * step;
       point.bytes_ahead = buffer.elements * size_of(buffer.lane);
     }
-    scope.actions.emplace_back(point);
-    return true;
+    return point;
   }
 
   /// One loop serves the statements, and all reductions of this depth that belong in the scope.
@@ -317,7 +321,8 @@ class Scheduler {
         deliveries.push_back(start_reduction(id, scope, inner, afterwards));
       add_statements(inner, statements, std::move(deliveries));
     };
-    with_loop(scope, axis, {.needs_trips = std::ranges::any_of(reductions, needs_terms)}, fill);
+    with_loop(scope, axis,
+              {.needs_trips = std::ranges::any_of(reductions, needs_terms), .body = {}}, fill);
     std::ranges::move(afterwards, std::back_inserter(scope.actions));
   }
 

@@ -134,7 +134,7 @@ struct BlockLoop {
   int axis = 0;
   /// The buffer of its count, or -1 if that is the axis's extent.
   int count = -1;
-  std::vector<Action> body{};
+  std::vector<Action> body;
 };
 
 /// Runs its body at every so many visits.

@@ -50,7 +50,7 @@ class TracedPort {
 /// Gives a port the rules for positions that are out of range, which `Boundary` describes. Each is
 /// for the axes that it names, or else for all.
 template <class Self>
-class WithBoundaries : public TracedPort {
+class WithBoundaries : public TracedPort {  // NOLINT(*-crtp-*): its constructors are inherited.
  public:
   using TracedPort::TracedPort;
 

@@ -53,6 +53,7 @@ class LoopFormation {
                       read_outputs(id).size() < graph[id].outputs.size());
     }
     find_pair_sums();
+    make_roots_of_readers();
     find_neighbours();
   }
 
@@ -139,9 +140,13 @@ class LoopFormation {
     for (const NodeId id : must_exist) {
       if (is_inflated[id]) refused.insert(leader(id));
     }
+    for (NodeId id = 0; id < graph_.size(); ++id)
+      is_inlined_[id] = is_inflated[id] && !refused.contains(leader(id));
+  }
+
+  void make_roots_of_readers() {
     const auto is_inlined = [&](Entry input) { return input && is_inlined_[input.node]; };
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      is_inlined_[id] = is_inflated[id] && !refused.contains(leader(id));
       if (!is_inlined_[id] && std::ranges::any_of(graph_[id].inputs, is_inlined))
         is_root_[id] = true;
     }

@@ -108,7 +108,16 @@ class ByWeight {
   std::int64_t column_stride_ = 0;
 };
 
-/// For scales that are the same throughout blocks along the depth, or along all of it.
+/// Whether scales or zero points are the same throughout blocks along the depth, or along all of
+/// it.
+bool follows_columns(const Tensor& values, const ops::Dequantise& op, Ints matrix, int depth_axis) {
+  if (values.size() == 1 && values.shape().size() <= 1) return true;
+  const bool is_along_depth = (op.axis + 2) % 2 == depth_axis;
+  if (op.block_size == 0) return !is_along_depth && values.shape() == Ints{matrix[1 - depth_axis]};
+  matrix[depth_axis] = ceil_div(matrix[depth_axis], op.block_size);
+  return is_along_depth && values.shape() == matrix;
+}
+
 std::optional<NarrowWeights> from_dequantised(const Graph& graph, NodeId id, bool is_transposed) {
   const Node& node = graph[id];
   const ops::Dequantise op = *node.op.as<ops::Dequantise>();
@@ -121,12 +130,8 @@ std::optional<NarrowWeights> from_dequantised(const Graph& graph, NodeId id, boo
   const int depth_axis = int{is_transposed};
   const std::int64_t depth = codes->shape()[depth_axis];
   const std::int64_t columns = codes->shape()[1 - depth_axis];
-  Ints expected = op.block_size == 0 ? Ints{columns} : codes->shape();
-  if (op.block_size > 0) expected[depth_axis] = ceil_div(depth, op.block_size);
   const auto suits = [&](const Tensor* each) {
-    const bool has_axis = (op.axis + 2) % 2 == (op.block_size > 0 ? depth_axis : 1 - depth_axis);
-    return each == nullptr || (each->size() == 1 && each->shape().size() <= 1) ||
-           (has_axis && each->shape() == expected);
+    return each == nullptr || follows_columns(*each, op, codes->shape(), depth_axis);
   };
   // A half scale rounds each weight.
   if (bits == 0 || scales->dtype() != DType::f32 || !suits(scales) || !suits(zeros) ||

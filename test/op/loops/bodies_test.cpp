@@ -308,7 +308,7 @@ struct KalmanGain {
                                          .outputs = {"p: f64[l, n, n]", "trace: f64[l]"}});
 
   auto element(auto index, auto f, auto q) const {
-    const auto t = index[0];
+    const auto& t = index[0];
     const auto n = f.extent(0);
     const auto p = math::scan(t, math::zeros(n, n), [&](auto before) {
       return math::array(n, n, [&](auto i, auto j) {
