@@ -2,7 +2,7 @@
 planning_sources = {
   'core': ['error', 'fork', 'layout', 'limits', 'permutation', 'polynomial', 'printable', 'size', 'size_table'],
   'graph': ['graph', 'infer', 'layouts', 'node', 'optional_inputs', 'print', 'rebuild', 'state', 'symbol'],
-  'io': ['arrays', 'draft', 'file', 'input_file', 'metadata', 'tensor_file'],
+  'io': ['array_file', 'arrays', 'draft', 'file', 'input_file', 'metadata', 'safetensors', 'tensor_file'],
   'io/mxnet': [
     'all',
     'checkpoint',
@@ -187,6 +187,7 @@ planning_sources = {
     'rebind',
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
+  'runtime/quantising': ['layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
     'attention_rule',
@@ -233,6 +234,7 @@ hot_sources = files(
   'runtime/activation.cpp',
   'runtime/context.cpp',
   'runtime/program.cpp',
+  'runtime/quantising/rounding.cpp',
   'runtime/storage.cpp',
 )
 
@@ -349,6 +351,7 @@ libtenon_cli = static_library(
   'cli/npz.cpp',
   'cli/ops.cpp',
   'cli/profile.cpp',
+  'cli/quantise.cpp',
   'cli/reference.cpp',
   'cli/run.cpp',
   'cli/setup.cpp',

@@ -94,10 +94,10 @@ endif
 
 # Each file is one test.
 unit_tests = {
-  'cli': ['cli', 'sizes'],
+  'cli': ['cli', 'quantise', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
-  'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'saving'],
+  'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
@@ -121,7 +121,7 @@ unit_tests = {
     'spatial',
     'special',
   ],
-  'pass': ['halves', 'pass', 'placement', 'tile'],
+  'pass': ['halves', 'pass', 'placement', 'quantise', 'tile'],
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
   'runtime': ['faults', 'generator', 'large', 'open_sizes', 'preparing', 'recycler', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),

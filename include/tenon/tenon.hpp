@@ -18,6 +18,7 @@
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/generator.hpp>
 #include <tenon/runtime/model.hpp>
+#include <tenon/runtime/quantise.hpp>
 #include <tenon/runtime/stream.hpp>
 #include <tenon/train/lbfgs.hpp>
 #include <tenon/train/training.hpp>

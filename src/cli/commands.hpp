@@ -8,6 +8,7 @@
 #include <tenon/core/isa.hpp>
 #include <tenon/op/registry.hpp>
 #include <tenon/runtime/generator.hpp>
+#include <tenon/runtime/quantise.hpp>
 
 namespace tenon::cli {
 
@@ -37,6 +38,8 @@ struct Arguments {
   std::optional<Isa> isa;
   bool no_optimise = false;
   bool no_winograd = false;
+  bool no_dot_products = false;
+  bool round_activations = false;
   /// The name of a dimension.
   std::string stream;
   std::int64_t block = 0;
@@ -62,6 +65,8 @@ struct Arguments {
   Sampling sampling;
   std::filesystem::path encoder;
 
+  QuantiseOptions quantising;
+
   std::filesystem::path spec;
   bool kernel = false;
   bool scatter = false;
@@ -75,6 +80,7 @@ int bench(const Arguments& arguments);
 int generate(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int convert(const Arguments& arguments);
+int quantise(const Arguments& arguments);
 int list_ops(const Arguments& arguments);
 int new_op(const Arguments& arguments);
 

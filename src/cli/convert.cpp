@@ -1,7 +1,10 @@
+#include "cli/convert.hpp"
+
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
 
+#include "cli/inputs.hpp"
 #include "cli/setup.hpp"
 #include "io/file.hpp"
 #include "io/mxnet/checkpoint.hpp"
@@ -14,17 +17,6 @@ namespace tenon::cli {
 namespace {
 
 using detail::has_extension;
-
-/// The files, other than the model's own, that its weights were read from.
-std::vector<std::filesystem::path> weights_of(const Arguments& arguments) {
-  if (!arguments.params.empty()) return {arguments.params};
-  // For one of Tenon's graphs, that rule finds the file of the same stem too.
-  if (has_extension(arguments.model, ".json")) {
-    return {detail::mxnet::checkpoint_beside(arguments.model)};
-  }
-  return detail::about_file(arguments.model,
-                            [&] { return detail::onnx::external_files(arguments.model); });
-}
 
 /// An export leaves out the weights that nothing reads. If it replaced its input, they would be
 /// gone for good.
@@ -48,28 +40,65 @@ void check_no_unused_weights(const std::filesystem::path& file, const Limits& li
   }
 }
 
+bool is_list_of_arrays(const std::filesystem::path& file) {
+  return has_extension(file, ".safetensors") || has_extension(file, ".params");
+}
+
+void convert_arrays(const std::filesystem::path& in, const std::filesystem::path& out) {
+  require(is_list_of_arrays(out), out.string(),
+          ": named arrays can only be written as .safetensors or .params");
+  save_arrays(out, read_archive(in),
+              has_extension(out, ".safetensors") ? load_array_metadata(in) : ArrayMetadata());
+}
+
 }  // namespace
 
-int convert(const Arguments& arguments) {
-  const std::filesystem::path& out = arguments.out;
-  if (has_extension(arguments.model, ".npy") || has_extension(arguments.model, ".pb")) {
-    save_tensor(out, load_tensor(arguments.model));
-    return 0;
+std::vector<std::filesystem::path> weights_of(const Arguments& arguments) {
+  if (!arguments.params.empty()) return {arguments.params};
+  // For one of Tenon's graphs, that rule finds the file of the same stem too.
+  if (has_extension(arguments.model, ".json")) {
+    return {detail::mxnet::checkpoint_beside(arguments.model)};
   }
-  const bool is_onnx = has_extension(out, ".onnx");
-  require(is_onnx || has_extension(out, ".json"), out.string(),
+  return detail::about_file(arguments.model,
+                            [&] { return detail::onnx::external_files(arguments.model); });
+}
+
+bool is_in_place(const Arguments& arguments) {
+  return detail::is_one_of(arguments.out, {&arguments.model, 1});
+}
+
+void check_model_extension(const std::filesystem::path& out) {
+  require(has_extension(out, ".onnx") || has_extension(out, ".json"), out.string(),
           ": a model can only be written as .json or .onnx");
-  const Graph graph = load_model(arguments);
-  const bool is_in_place = detail::is_one_of(out, {&arguments.model, 1});
-  if (is_in_place && !has_extension(arguments.model, ".json") && !arguments.force) {
-    detail::about_file(out, [&] { check_no_unused_weights(out, graph.registry().limits()); });
-  }
+}
+
+void save_model(const Graph& graph, const Arguments& arguments) {
+  const std::filesystem::path& out = arguments.out;
   SaveOptions options{.force = arguments.force};
   // In place, the input's weights are the output's own, so the new ones take their place.
-  if (!is_in_place) options.keep = weights_of(arguments);
+  if (!is_in_place(arguments)) options.keep = weights_of(arguments);
   require(arguments.force || !detail::is_one_of(out, options.keep), out.string(),
           ": it holds the input's weights; choose another name, or use --force");
-  (is_onnx ? save_onnx : save_graph)(graph, out, options);
+  (has_extension(out, ".onnx") ? save_onnx : save_graph)(graph, out, options);
+}
+
+int convert(const Arguments& arguments) {
+  const std::filesystem::path& in = arguments.model;
+  const std::filesystem::path& out = arguments.out;
+  if (has_extension(in, ".npy") || has_extension(in, ".pb")) {
+    save_tensor(out, load_tensor(in));
+    return 0;
+  }
+  if (is_list_of_arrays(in) || has_extension(in, ".npz")) {
+    convert_arrays(in, out);
+    return 0;
+  }
+  check_model_extension(out);
+  const Graph graph = load_model(arguments);
+  if (is_in_place(arguments) && !has_extension(in, ".json") && !arguments.force) {
+    detail::about_file(out, [&] { check_no_unused_weights(out, graph.registry().limits()); });
+  }
+  save_model(graph, arguments);
   return 0;
 }
 

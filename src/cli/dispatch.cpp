@@ -69,7 +69,7 @@ void add_model(CLI::App& command, Arguments& arguments) {
 void add_inputs(CLI::App& command, Arguments& arguments) {
   command
       .add_option("INPUTS", arguments.inputs,
-                  ".npy or .pb tensors, by name or in order, or a .npz of them")
+                  ".npy or .pb tensors, by name or in order, or a .npz or .safetensors of them")
       ->type_name("[NAME=]FILE");
 }
 
@@ -87,6 +87,10 @@ void add_backend(CLI::App& command, Arguments& arguments) {
           "--isa", [&arguments, isas](const std::string& name) { arguments.isa = isas.at(name); },
           "By default, the fastest that the processor has")
       ->check(CLI::IsMember(isas));
+  command.add_flag("--no-dot-products", arguments.no_dot_products,
+                   "Multiply bytes without VNNI or NEON's dot product");
+  command.add_flag("--round-activations", arguments.round_activations,
+                   "Let products with weights in blocks round their inputs to 8 bits");
   command.add_flag("--no-optimise", arguments.no_optimise, "Run each node as it was written");
   command.add_flag("--no-winograd", arguments.no_winograd, "Convolve more slowly and more exactly");
 }
@@ -169,11 +173,40 @@ void add_generation(CLI::App& command, Arguments& arguments) {
   command.add_flag("--json", arguments.json);
 }
 
+void add_quantising(CLI::App& command, Arguments& arguments) {
+  QuantiseOptions& options = arguments.quantising;
+  command.add_option("OUT", arguments.out, "An .onnx or a .json file")->required();
+  command.add_option("--bits", options.bits, "By default 4; 16 means f16")
+      ->check(CLI::IsMember({4, 8, 16}));
+  command.add_option("--block-size", options.block_size, "How many weights share a scale")
+      ->check(CLI::IsMember({16, 32, 64, 128, 256}))
+      ->capture_default_str();
+  command.add_flag("--zero-points", options.zero_points, "Give each block a zero point too");
+  command
+      .add_option("--accuracy-level", options.accuracy_level,
+                  "With 4, an engine may round the activations to 8 bits")
+      ->check(CLI::Range(0, 4));
+  const auto add_patterns = [&](const char* name, auto& patterns, const char* summary) {
+    command.add_option(name, patterns, summary)->type_name("PATTERN")->allow_extra_args(false);
+  };
+  add_patterns("--skip", options.skip, "Leave the layers with such names as they are");
+  add_patterns("--only", options.only, "Leave all others");
+  command.add_option("--min-matrix", options.min_matrix_size, "Leave matrices of fewer weights")
+      ->capture_default_str();
+  command.add_option("--min-table", options.min_table_size, "Likewise for embedding tables")
+      ->capture_default_str();
+  command.add_option("--threads", options.threads, "By default, one for each core")
+      ->check(CLI::Range(1, 1024));
+  command.add_flag("--json", arguments.json);
+  command.add_flag("--force", arguments.force, "Replace MODEL, or weights that are not OUT's own");
+}
+
 int dispatch(int argc, char** argv, const Registry& registry) {
   Arguments arguments;
   arguments.registry = registry;
   int status = 0;
-  CLI::App app("Runs, checks, times, shows and converts models, and scaffolds operators.");
+  CLI::App app(
+      "Runs, checks, times, shows, converts and quantises models, and scaffolds operators.");
   app.require_subcommand(1);
   app.set_version_flag("--version", detail::concat(TENON_VERSION_MAJOR, ".", TENON_VERSION_MINOR,
                                                    ".", TENON_VERSION_PATCH));
@@ -188,8 +221,12 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_inputs(runner, arguments);
   add_backend(runner, arguments);
   add_streaming(runner, arguments);
-  runner.add_option("--out", arguments.out, "The folder for output_<i>.<format>")->type_name("DIR");
-  runner.add_option("--format", arguments.format)->check(CLI::IsMember({"npy", "pb"}));
+  runner
+      .add_option("--out", arguments.out,
+                  "The folder for output_<i>.<format>, or outputs.safetensors")
+      ->type_name("DIR");
+  runner.add_option("--format", arguments.format)
+      ->check(CLI::IsMember({"npy", "pb", "safetensors"}));
 
   CLI::App& checker = add("check", "Compare models with their expected outputs", check);
   checker.add_option("CASE_DIR", arguments.cases, "Folders in ONNX's test layout, or of those")
@@ -223,10 +260,15 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       ->excludes(dot, inspector.get_option("--passes"));
 
   CLI::App& converter =
-      add("convert", "Save a model as .json or .onnx, or a tensor as .npy or .pb", convert);
+      add("convert", "Save a model, a tensor or named arrays in another format", convert);
   add_model(converter, arguments);
   converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
   converter.add_flag("--force", arguments.force, "Replace weights that are not OUT's own");
+
+  CLI::App& quantiser = add("quantise", "Save a model with weights of 4, 8 or 16 bits", quantise);
+  quantiser.alias("quantize");
+  add_model(quantiser, arguments);
+  add_quantising(quantiser, arguments);
 
   CLI::App& lister = add("ops", "List the operators, or describe one", list_ops);
   lister.add_option("--for", arguments.model, "Write the least registry that loads a model")

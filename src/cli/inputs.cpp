@@ -15,6 +15,31 @@
 namespace tenon::cli {
 namespace {
 
+struct ArchivedArray {
+  std::string name;
+  std::function<Tensor()> load;
+};
+
+/// An `.npz` may hold other things than tensors, so its arrays are only read when they are needed.
+std::vector<ArchivedArray> arrays_in(const std::filesystem::path& file) {
+  std::vector<ArchivedArray> arrays;
+  if (!detail::has_extension(file, ".npz")) {
+    for (const NamedTensor& array : load_arrays(file)) {
+      arrays.push_back({array.name, [array] { return array.tensor; }});
+    }
+    return arrays;
+  }
+  const auto archive = detail::about_file(file, [&] { return std::make_shared<const Npz>(file); });
+  for (const Npz::Array& array : archive->arrays()) {
+    const auto load = [archive, array] {
+      return detail::within([&] { return "array " + detail::in_quotes(array.name); },
+                            [&] { return archive->load(array); });
+    };
+    arrays.push_back({array.name, load});
+  }
+  return arrays;
+}
+
 /// Finds the input that each file or array is meant for.
 class InputMatcher {
  public:
@@ -32,13 +57,15 @@ class InputMatcher {
   void add(const std::string& argument) {
     const std::optional<std::size_t> length = name_length(argument);
     const std::filesystem::path file = length ? argument.substr(*length + 1) : argument;
-    const bool is_npz = detail::has_extension(file, ".npz");
+    const bool is_archive =
+        detail::has_extension(file, ".npz") || detail::has_extension(file, ".safetensors");
     if (length) {
       const std::string name = argument.substr(0, *length);
       GivenInput& place = place_of(name);
-      place = {file, is_npz ? pick_array(file, name) : load_tensor(file)};
-    } else if (is_npz) {
-      detail::about_file(file, [&] { add_arrays(file); });
+      place = {file, is_archive ? pick_array(file, name) : load_tensor(file)};
+    } else if (is_archive) {
+      const std::vector<ArchivedArray> arrays = arrays_in(file);
+      detail::about_file(file, [&] { add_arrays(file, arrays); });
     } else {
       unnamed_.push_back({file, load_tensor(file)});
     }
@@ -81,34 +108,27 @@ class InputMatcher {
     return given_[found->second];
   }
 
-  static Tensor load_array(const Npz& archive, const Npz::Array& array) {
-    return detail::within([&] { return "array " + detail::in_quotes(array.name); },
-                          [&] { return archive.load(array); });
-  }
-
   static Tensor pick_array(const std::filesystem::path& file, const std::string& name) {
+    const std::vector<ArchivedArray> arrays = arrays_in(file);
     return detail::about_file(file, [&] {
-      const Npz archive(file);
-      const std::vector<Npz::Array>& arrays = archive.arrays();
-      const auto found =
-          arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, name, &Npz::Array::name);
+      const auto found = arrays.size() == 1 ? arrays.begin()
+                                            : std::ranges::find(arrays, name, &ArchivedArray::name);
       require(found != arrays.end(), "none of its ", arrays.size(), " arrays is named ",
               detail::in_quotes(name));
-      return load_array(archive, *found);
+      return found->load();
     });
   }
 
-  void add_arrays(const std::filesystem::path& file) {
-    const Npz archive(file);
+  void add_arrays(const std::filesystem::path& file, const std::vector<ArchivedArray>& arrays) {
     int without_keyword = 0;
-    for (const Npz::Array& array : archive.arrays()) {
+    for (const ArchivedArray& array : arrays) {
       if (positions_.contains(array.name)) {
         GivenInput& place = place_of(array.name);
-        place = {file, load_array(archive, array)};
+        place = {file, array.load()};
       } else if (array.name == detail::concat("arr_", without_keyword)) {
         // NumPy numbers the arrays that `savez` was given by position.
         ++without_keyword;
-        unnamed_.push_back({file, load_array(archive, array)});
+        unnamed_.push_back({file, array.load()});
       } else {
         // Skipping it would hide a misspelt name of an optional input.
         fail(no_input_named(array.name), "; NAME=FILE takes a single array");
@@ -148,6 +168,14 @@ Tensor fitted(const Tensor& given, const NamedType& input) {
 }
 
 }  // namespace
+
+std::vector<NamedTensor> read_archive(const std::filesystem::path& file) {
+  std::vector<NamedTensor> tensors;
+  for (const ArchivedArray& array : arrays_in(file)) {
+    tensors.push_back({array.name, detail::about_file(file, array.load)});
+  }
+  return tensors;
+}
 
 std::vector<GivenInput> read_inputs(const Arguments& arguments, Graph& graph) {
   InputMatcher matcher(graph);

@@ -2,6 +2,7 @@
 
 /// From the files on the command line to the tensors that a model is run on.
 
+#include <tenon/io/array_file.hpp>
 #include <tenon/runtime/model.hpp>
 
 #include "cli/commands.hpp"
@@ -13,6 +14,9 @@ struct GivenInput {
   std::filesystem::path file;
   Tensor tensor;
 };
+
+/// All the arrays of an `.npz`, or of a file that `load_arrays` reads.
+std::vector<NamedTensor> read_archive(const std::filesystem::path& file);
 
 /// Reads the files, and exposes those of the graph's optional inputs that they give. The result has
 /// an element for each input that the graph then has, without a tensor where none is given.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include <fmt/core.h>
@@ -41,13 +42,26 @@ std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
   const std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
-            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz");
+            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
   }
   if (model) return model->run(inputs);
   fix_other_sizes(graph, inputs, arguments.stream);
   return Stream(std::move(graph),
                 {arguments.stream, arguments.block, options.backend, options.optimise})
       .run(inputs);
+}
+
+/// Outputs need not have names, or different ones. Then all are numbered, as their files would be.
+std::vector<NamedTensor> with_names(const std::vector<Tensor>& outputs,
+                                    const std::vector<NamedType>& types) {
+  std::set<std::string_view> names;
+  for (const NamedType& type : types) names.insert(type.name);
+  const bool are_named = names.size() == types.size() && !names.contains("");
+  std::vector<NamedTensor> arrays;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    arrays.push_back({are_named ? types[i].name : fmt::format("output_{}", i), outputs[i]});
+  }
+  return arrays;
 }
 
 }  // namespace
@@ -58,9 +72,14 @@ int run(const Arguments& arguments) {
   const std::vector<Tensor> outputs = compute(std::move(graph), arguments);
 
   detail::about_file(arguments.out, [&] { detail::make_folders(arguments.out); });
+  const bool is_one_file = arguments.format == "safetensors";
+  std::filesystem::path file = arguments.out / "outputs.safetensors";
+  if (is_one_file) save_arrays(file, with_names(outputs, names));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
-    save_tensor(file, outputs[i]);
+    if (!is_one_file) {
+      file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
+      save_tensor(file, outputs[i]);
+    }
     fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(names[i].name),
                to_string(outputs[i].type()), summary(outputs[i]));
   }

@@ -77,12 +77,17 @@ CompileOptions compile_options(const Arguments& arguments) {
   const bool is_cuda = arguments.device == "cuda";
   require(is_cuda || !arguments.tf32, "--tf32 is only for --device cuda");
   return {is_cuda ? cuda({.tf32 = arguments.tf32, .graphs = true})
-                  : cpu({arguments.threads, arguments.isa,
-                         !arguments.no_winograd && !arguments.no_optimise}),
+                  : cpu({.threads = arguments.threads,
+                         .isa = arguments.isa,
+                         .winograd = !arguments.no_winograd && !arguments.no_optimise,
+                         .dot_products = !arguments.no_dot_products,
+                         .round_activations = arguments.round_activations}),
           !arguments.no_optimise};
 }
 
 Graph load_model(const Arguments& arguments) {
+  require(!detail::has_extension(arguments.model, ".safetensors"), arguments.model.string(),
+          ": it holds only weights, and no graph; export the model to ONNX");
   const bool is_json = detail::has_extension(arguments.model, ".json");
   require(is_json || arguments.params.empty(), "--params is only for a .json model");
   Graph graph = is_json ? load_graph(arguments.model, arguments.params, arguments.registry)

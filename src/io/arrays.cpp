@@ -1,12 +1,9 @@
 #include "io/arrays.hpp"
 
 #include "core/limits.hpp"
-#include "io/draft.hpp"
-#include "io/file.hpp"
 #include "io/tensor_bytes.hpp"
 
-namespace tenon {
-namespace detail {
+namespace tenon::detail {
 namespace {
 
 constexpr std::uint64_t list_magic = 0x112;
@@ -216,15 +213,4 @@ std::string encode_arrays(const std::vector<NamedTensor>& arrays) {
   return out;
 }
 
-}  // namespace detail
-
-std::vector<NamedTensor> load_arrays(const std::filesystem::path& file, const Limits& limits) {
-  return detail::about_file(file,
-                            [&] { return detail::decode_arrays(detail::read_file(file), limits); });
-}
-
-void save_arrays(const std::filesystem::path& file, const std::vector<NamedTensor>& arrays) {
-  detail::about_file(file, [&] { detail::write_file(file, detail::encode_arrays(arrays)); });
-}
-
-}  // namespace tenon
+}  // namespace tenon::detail

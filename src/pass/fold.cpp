@@ -17,6 +17,7 @@
 
 #include <algorithm>
 
+#include <tenon/ops/quantisation.hpp>
 #include <tenon/ops/rearrangement.hpp>
 #include <tenon/ops/structural.hpp>
 
@@ -26,6 +27,7 @@
 #include "graph/subgraphs.hpp"
 #include "op/body.hpp"
 #include "ops/control/control.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "ops/movement/shape_arithmetic.hpp"
 #include "pass/name_sizes.hpp"
@@ -74,6 +76,20 @@ Graph failing_branch(const Graph& source, const Error& error) {
   return graph;
 }
 
+/// Whether the node widens halves or codes, or reshapes codes that another node reads too.
+bool enlarges_file(const Graph& graph, const Node& node) {
+  if (node.inputs.empty() || !node.inputs[0] || node.outputs.empty()) return false;
+  const TensorType& result = node.outputs[0];
+  if (!result.is_static() || result.shape.element_count() < detail::least_compact_size)
+    return false;
+  const void* tag = node.op.record().tag;
+  if (tag == &detail::type_tag<ops::Reshape>)
+    return result.dtype == DType::u8 && graph.readers(node.inputs[0]).size() > 1;
+  return tag == &detail::type_tag<ops::Dequantise> ||
+         (tag == &detail::type_tag<ops::Cast> && detail::is_half(graph.type(node.inputs[0])) &&
+          size_of(result.element()) > 2);
+}
+
 class ConstantFolder {
  public:
   /// The options and the budget of bytes, which a graph shares with its subgraphs.
@@ -81,6 +97,7 @@ class ConstantFolder {
     const detail::Evaluator& evaluate;
     detail::Keeps keeps;
     detail::LoopPrograms loop_programs;
+    detail::CompactWeights compact_weights;
     std::int64_t bytes_left;
     /// Null unless open sizes are to become expressions.
     std::shared_ptr<detail::SizeTable> sizes;
@@ -152,6 +169,8 @@ class ConstantFolder {
     node.outputs = std::move(types).take_outputs();
 
     if (detail::widens_weights(source, node)) return keep(node, inputs);
+    if (shared_.compact_weights == detail::CompactWeights::keep && enlarges_file(source, node))
+      return keep(node, inputs);
     if (body != detail::Body::none && !source.is_pinned(id) && claim_folding(node, inputs)) {
       if (body == detail::Body::view) {
         return {
@@ -377,7 +396,7 @@ bool may_fold(const Graph& graph, const Node& node) {
 }  // namespace
 
 Graph detail::fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps,
-                        LoopPrograms loop_programs) {
+                        LoopPrograms loop_programs, CompactWeights compact_weights) {
   const std::shared_ptr<SizeTable> sizes = size_table_of(graph);
   const auto has_work = [&](NodeId id) {
     const auto has_extents = [](const TensorType& type) { return type.shape.has_extents(); };
@@ -387,8 +406,9 @@ Graph detail::fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps,
   if (!any_node(graph, has_work)) {
     return prune(std::move(graph));
   }
-  ConstantFolder::Shared shared{evaluate, keeps, loop_programs,
-                                graph.registry().limits().folded_bytes, sizes};
+  ConstantFolder::Shared shared{
+      evaluate, keeps, loop_programs, compact_weights, graph.registry().limits().folded_bytes,
+      sizes};
   return prune(ConstantFolder::run(graph, shared));
 }
 

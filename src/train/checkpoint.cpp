@@ -1,7 +1,6 @@
 /// Takes the values of variables out of a context: into a graph, or to a file and back.
 
 #include <tenon/graph/rebuild.hpp>
-#include <tenon/io/array_file.hpp>
 #include <tenon/train/training.hpp>
 
 #include "op/attributes.hpp"
@@ -24,12 +23,13 @@ Graph passes::Freeze::operator()(const Graph& graph) const {
   });
 }
 
-void save_checkpoint(const std::filesystem::path& file, const Context& context) {
+void save_checkpoint(const std::filesystem::path& file, const Context& context,
+                     const ArrayMetadata& metadata) {
   std::vector<NamedTensor> arrays;
   for (const NamedType& variable : context.program().variables()) {
     arrays.push_back({variable.name, context.variable(variable.name)});
   }
-  save_arrays(file, arrays);
+  save_arrays(file, arrays, metadata);
 }
 
 void load_checkpoint(const std::filesystem::path& file, Context& context) {

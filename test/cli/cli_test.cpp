@@ -40,6 +40,23 @@ TEST_CASE_FIXTURE(Shell, "run takes the arrays of NumPy's archives by name, or e
   CHECK(printed() == Contains("array \"a\": it is damaged"));
 }
 
+TEST_CASE_FIXTURE(Shell, "run and convert read and write safetensors") {
+  folder.write("stored.npz", from_hex(stored_archive));
+  CHECK(tenon("convert stored.npz x.params") == 0);
+  CHECK(tenon("convert x.params x.safetensors") == 0);
+  for (const std::string inputs : {"x.safetensors", "a=x.safetensors b.pb"}) {
+    CHECK(tenon("run case/model.onnx --format safetensors " + inputs) == 0);
+    CHECK(load_arrays(folder / "outputs.safetensors") ==
+          std::vector<NamedTensor>{{"gap", floats({2}, {4, 6})}});
+  }
+  save_arrays(folder / "noted.safetensors", {}, {{"format", "pt"}});
+  CHECK(tenon("convert noted.safetensors copy.safetensors") == 0);
+  CHECK(load_array_metadata(folder / "copy.safetensors").at("format") == "pt");
+  CHECK(tenon("convert x.safetensors x.onnx") == 1);
+  CHECK(tenon("run x.safetensors") == 1);
+  CHECK(printed() == Contains("it holds only weights"));
+}
+
 TEST_CASE_FIXTURE(Shell, "an input is converted to the model's type, unless a value does not fit") {
   using enum DType;
   const auto convert = [&](const Tensor& given, DType dtype) {

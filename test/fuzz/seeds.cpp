@@ -10,6 +10,7 @@
 #include "io/arrays.hpp"
 #include "io/file.hpp"
 #include "io/npy.hpp"
+#include "io/safetensors.hpp"
 #include "support/examples.hpp"
 #include "support/onnx_writer.hpp"
 #include "support/subjects.hpp"
@@ -124,6 +125,11 @@ void add_tensors(Seeds& seeds) {
   for (const DType dtype : DTypeSet(DType::boolean, DType::u2).members()) {
     const Tensor tensor = Tensor::random(dtype, {2, 3}, 1);
     seeds["params"].push_back(detail::encode_arrays({{"arg:w", tensor}, {"aux:none", {}}}));
+    if (dtype != DType::c128 && dtype < DType::i4) {
+      seeds["safetensors"].push_back(detail::encode_safetensors(
+          {{"w", tensor}, {"step", Tensor::scalar(1.0F)}, {"none", Tensor(dtype, {0})}},
+          {{"format", "pt"}}));
+    }
     if (dtype == DType::bf16 || is_compact(dtype)) continue;
     std::string npy = seeds["npy"].emplace_back(detail::encode_npy(tensor));
     std::ranges::replace(npy, '<', '>');

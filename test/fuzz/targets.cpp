@@ -4,6 +4,7 @@
 
 #include "io/arrays.hpp"
 #include "io/npy.hpp"
+#include "io/safetensors.hpp"
 #include "scaffold/project.hpp"
 
 namespace tenon::test {
@@ -57,6 +58,11 @@ void read(std::string_view format, std::string_view bytes) {
     for (const auto& [name, tensor] : detail::decode_arrays(bytes, limits)) {
       if (tensor) use_tensor(tensor);
     }
+  } else if (format == "safetensors") {
+    const std::vector<NamedTensor> arrays = detail::decode_safetensors(bytes, limits);
+    if (detail::decode_safetensors(detail::encode_safetensors(arrays)) != arrays)
+      throw std::logic_error("the arrays changed when they were saved");
+    for (const NamedTensor& array : arrays) use_tensor(array.tensor);
   } else if (format == "npy") {
     use_tensor(detail::decode_npy(bytes));
   } else if (format == "spec") {

@@ -114,11 +114,12 @@ TEST_CASE("a checkpoint resumes bit for bit, even in a graph that was saved and 
     const Tensors inputs = random_inputs(step);
     Context first(compile(step));
     for (int i = 0; i < 3; ++i) first.run(inputs);
-    save_checkpoint(folder / "state.params", first);
+    const auto file = folder / (optimiser.index() == 0 ? "state.params" : "state.safetensors");
+    save_checkpoint(file, first);
     save_graph(step, folder / "step.json");
 
     Context resumed(compile(load_graph(folder / "step.json")));
-    load_checkpoint(folder / "state.params", resumed);
+    load_checkpoint(file, resumed);
     for (int i = 0; i < 3; ++i) CHECK(resumed.run(inputs) == first.run(inputs));
     for (const NamedType& each : first.program().variables()) {
       CHECK(resumed.variable(each.name) == first.variable(each.name));

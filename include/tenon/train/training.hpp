@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <variant>
 
+#include <tenon/io/array_file.hpp>
 #include <tenon/runtime/program.hpp>
 #include <tenon/train/gradient.hpp>
 
@@ -96,8 +97,9 @@ inline passes::Minimise minimise(std::string loss, const Optimiser& optimiser,
 inline passes::Freeze freeze(const Context& context) { return {&context}; }
 void freeze(const Context&& context) = delete;
 
-/// Writes all variables by name, in the format of `save_arrays`.
-void save_checkpoint(const std::filesystem::path& file, const Context& context);
+/// Writes all variables by name, as `save_arrays` does: in `.safetensors` or `.params`.
+void save_checkpoint(const std::filesystem::path& file, const Context& context,
+                     const ArrayMetadata& metadata = {});
 /// Sets every variable, or throws and sets none. Other arrays in the file are ignored.
 void load_checkpoint(const std::filesystem::path& file, Context& context);
 

@@ -123,28 +123,6 @@ Tensor read_elements(TensorProto& proto, DType dtype, const Ints& shape, SourceF
   return tensor_from_bytes(dtype, shape, gathered.empty() ? proto.raw : gathered);
 }
 
-/// Files hold elements of under 8 bits several to a byte, the first in the lowest bits.
-Tensor unpacked(DType dtype, const Ints& shape, const Tensor& bytes) {
-  const int width = bit_width(dtype);
-  Tensor tensor = Tensor::uninitialised(dtype, shape);
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    tensor.data()[i] =
-        (bytes.data()[i * width / 8] >> (i * width % 8)) & std::byte((1 << width) - 1);
-  }
-  return tensor;
-}
-
-Tensor packed(const Tensor& tensor) {
-  const int width = bit_width(tensor.dtype());
-  if (width >= 8) return tensor;
-  Tensor bytes(DType::u8, {ceil_div(tensor.size(), 8 / width)});
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    bytes.data()[i * width / 8] |= (tensor.data()[i] & std::byte((1 << width) - 1))
-                                   << (i * width % 8);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 DType dtype_from_code(std::int64_t code) {

@@ -45,7 +45,8 @@ GraphMessage write_main_graph(ModelWriter& model, const Graph& source, const Def
                               const Metadata& metadata) {
   const Graph graph = fold_with(
       evaluator_on(cpu({.threads = 1})), infer(source),
-      [](const Op& op, const Ports&) { return writer_of(op) != nullptr; }, LoopPrograms::expand);
+      [](const Op& op, const Ports&) { return writer_of(op) != nullptr; }, LoopPrograms::expand,
+      CompactWeights::keep);
   Dictionary descriptions(metadata.value_doc_strings.begin(), metadata.value_doc_strings.end());
   GraphWriter out(model);
   // These come first, to get the names that they have.

@@ -1,6 +1,8 @@
-/// Writes the conversions to and from quantised types, and the product of integer matrices.
+/// Writes the conversions to and from quantised types, and the operators on quantised weights.
 
 #include "ops/elementwise/quantisation.hpp"
+
+#include <bit>
 
 #include "io/onnx/export/counterparts.hpp"
 
@@ -65,12 +67,66 @@ Names dequantise(const NodeExport& n) {
   return {product == to ? y : n.out.cast(y, to)};
 }
 
+/// ONNX Runtime wants each operand in one shape, or flat, where Tenon only counts the elements.
+Names n_bit_product(const NodeExport& n) {
+  enum : std::uint8_t { codes = 1, scales, zero_points, groups, bias };
+  const auto& op = n.op<MatMulNBits>();
+  const bool has_float_zeros = n.ports.has_input(zero_points) && n.dtype(zero_points) != DType::u8;
+  // It has no kernel for these forms.
+  if (op.block_size > 256 || (op.bits != 4 && (has_float_zeros || n.ports.has_input(groups))))
+    return write_parts(n);
+
+  Names inputs = n.inputs;
+  const auto give_shape = [&](int port, const Ints& shape) {
+    if (!n.ports.has_input(port)) return;
+    const Shape& own = n.ports.input(port);
+    if (own == Shape(shape) || (port != codes && own.has_rank() && own.rank() == 1)) return;
+    inputs[port] = n.out.add("Reshape", {inputs[port], n.out.list(shape)});
+  };
+  const std::int64_t blocks = ceil_div(op.depth, op.block_size);
+  give_shape(codes, {op.columns, blocks, op.block_size * op.bits / 8});
+  give_shape(scales, {op.columns, blocks});
+  give_shape(zero_points, {op.columns, has_float_zeros ? blocks : ceil_div(blocks * op.bits, 8)});
+  give_shape(groups, {op.depth});
+  give_shape(bias, {op.columns});
+  if (has_float_zeros && n.dtype(zero_points) != n.dtype())
+    inputs[zero_points] = n.out.cast(inputs[zero_points], n.dtype());
+  return {n.out.add("com.microsoft.MatMulNBits", inputs,
+                    {{"K", op.depth},
+                     {"N", op.columns},
+                     {"bits", op.bits},
+                     {"block_size", op.block_size},
+                     {"accuracy_level", op.accuracy_level}})};
+}
+
+Names block_gather(const NodeExport& n) {
+  const auto& op = n.op<GatherBlockQuantised>();
+  const bool is_packed = n.dtype() == DType::u8;
+  // ONNX Runtime has no kernel for these forms, nor one for bf16.
+  if (op.block_size < 16 || !std::has_single_bit<std::uint64_t>(op.block_size) ||
+      (is_packed && n.ports.input(0).axis(op.gather_axis) != 0)) {
+    return write_parts(n);
+  }
+  const bool is_bf16 = n.dtype(2) == DType::bf16;
+  Names inputs = n.inputs;
+  if (is_bf16) inputs[2] = n.out.cast(inputs[2], DType::f32);
+  Attributes attributes{{"gather_axis", op.gather_axis},
+                        {"quantize_axis", op.block_axis},
+                        {"block_size", op.block_size}};
+  if (is_packed) attributes["bits"] = op.bits;
+  const std::string y = n.out.add("com.microsoft.GatherBlockQuantized", inputs, attributes);
+  return {is_bf16 ? n.out.cast(y, DType::bf16) : y};
+}
+
 }  // namespace
 
 std::span<const Counterpart> quantisation_counterparts() {
-  static constexpr Counterpart table[] = {{&type_tag<Quantise>, quantise},
-                                          {&type_tag<Dequantise>, dequantise},
-                                          {&type_tag<MatMulInteger>, write_directly}};
+  static constexpr Counterpart table[] = {
+      {&type_tag<Quantise>, quantise},
+      {&type_tag<Dequantise>, dequantise},
+      {&type_tag<MatMulInteger>, write_directly},
+      {&type_tag<MatMulNBits>, n_bit_product, type_set({DType::f16, DType::f32})},
+      {&type_tag<GatherBlockQuantised>, block_gather}};
   return table;
 }
 

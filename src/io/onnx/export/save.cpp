@@ -70,12 +70,20 @@ void write_with_data(const fs::path& file, std::string_view model, const fs::pat
   }
 }
 
+std::string encode_opset(std::string_view domain, std::int64_t version) {
+  enum : std::uint8_t { domain_field = 1, version_field = 2 };
+  std::string opset;
+  if (!domain.empty()) protozero::pbf_writer(opset).add_string(domain_field, std::string(domain));
+  protozero::pbf_writer(opset).add_int64(version_field, version);
+  return opset;
+}
+
 }  // namespace
 
 void ModelWriter::save(const fs::path& file, GraphMessage graph, const Metadata& metadata,
                        const SaveOptions& options, std::int64_t most_inner_bytes) const {
   enum : std::uint8_t { ir_version = 1, graph_field = 7, opset_import = 8 };
-  enum : std::uint8_t { initializer = 5, version = 2 };
+  enum : std::uint8_t { initializer = 5 };
   std::int64_t total = 0;
   for (const auto& [name, value] : initialisers_) total += value.byte_size();
   // If the file is a link, the data belongs beside the model that it leads to.
@@ -93,11 +101,12 @@ void ModelWriter::save(const fs::path& file, GraphMessage graph, const Metadata&
   protozero::pbf_writer(model).add_int64(ir_version,
                                          std::array{10, 10, 11, 12, 13, 13}.at(opset_ - 21));
   encode_metadata(metadata, model, graph.bytes);
-  std::string opset;
-  protozero::pbf_writer(opset).add_int64(version, opset_);
-  model.reserve(model.size() + graph.bytes.size() + 32);
+  model.reserve(model.size() + graph.bytes.size() + 64);
   protozero::pbf_writer(model).add_message(graph_field, graph.bytes);
-  protozero::pbf_writer(model).add_message(opset_import, opset);
+  protozero::pbf_writer(model).add_message(opset_import, encode_opset("", opset_));
+  if (needs_microsoft_domain_) {
+    protozero::pbf_writer(model).add_message(opset_import, encode_opset(microsoft_domain, 1));
+  }
 
   if (outer.bytes.empty()) return write_file(file, model);
   write_with_data(target, model, data_path, outer.bytes, options);

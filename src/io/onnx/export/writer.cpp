@@ -65,7 +65,10 @@ std::string ModelWriter::fresh_name(const std::string& wish) {
 
 std::string ModelWriter::constant(const Tensor& value, const std::string& wish) {
   code_of(value.dtype());
-  const std::string name = fresh_name(wish);
+  std::string& name = names_by_address_[value.data()];
+  if (const Tensor* same = find_constant(name); same != nullptr && same->type() == value.type())
+    return name;
+  name = fresh_name(wish);
   initialisers_.emplace_back(name, value);
   constants_by_name_[name] = value;
   return name;
@@ -90,6 +93,12 @@ void ModelWriter::set_default(const std::string& input, const Tensor& value) {
 void GraphWriter::add_named(std::string_view op, const Names& inputs, const Names& outputs,
                             const Attributes& attributes) {
   enum : std::uint8_t { node = 1, input = 1, output = 2, name = 3, op_type = 4, attribute = 5 };
+  enum : std::uint8_t { domain = 7 };
+  const bool is_microsoft = op.starts_with(microsoft_domain);
+  if (is_microsoft) {
+    op.remove_prefix(microsoft_domain.size() + 1);
+    model_.need_microsoft_domain();
+  }
   pbf_writer(message_).add_message(node, message([&](pbf_writer& out) {
                                      for (const std::string& each : inputs)
                                        out.add_string(input, each);
@@ -97,6 +106,8 @@ void GraphWriter::add_named(std::string_view op, const Names& inputs, const Name
                                        out.add_string(output, each);
                                      out.add_string(name, outputs.at(0));
                                      out.add_string(op_type, std::string(op));
+                                     if (is_microsoft)
+                                       out.add_string(domain, std::string(microsoft_domain));
                                      for (const auto& [key, value] : attributes)
                                        out.add_message(attribute, encode_attribute(key, value));
                                    }));

@@ -14,6 +14,8 @@ namespace tenon::detail::onnx {
 
 using Names = std::vector<std::string>;
 
+inline constexpr std::string_view microsoft_domain = "com.microsoft";
+
 /// An encoded `GraphProto`.
 struct GraphMessage {
   std::string bytes;
@@ -34,6 +36,7 @@ class ModelWriter {
   /// The initialiser of this name, or null if the name is that of a computed value.
   const Tensor* find_constant(const std::string& name) const;
   void need_opset(std::int64_t opset) { opset_ = std::max(opset_, opset); }
+  void need_microsoft_domain() { needs_microsoft_domain_ = true; }
   /// ONNX's code, noting the opset that it needs.
   std::int64_t code_of(DType dtype);
 
@@ -50,7 +53,10 @@ class ModelWriter {
   std::map<std::string, int> taken_;
   std::vector<std::pair<std::string, Tensor>> initialisers_;
   std::map<std::string, Tensor> constants_by_name_;
+  /// The branches of a model often share weights, which are written only once.
+  std::map<const std::byte*, std::string> names_by_address_;
   std::int64_t opset_ = 21;
+  bool needs_microsoft_domain_ = false;
 };
 
 class GraphWriter {
@@ -61,6 +67,7 @@ class GraphWriter {
   /// The nodes and values that follow are named after this.
   void name_after(std::string name) { stem_ = std::move(name); }
 
+  /// `op` may start with `com.microsoft.`, for an operator of that domain.
   void add_named(std::string_view op, const Names& inputs, const Names& outputs,
                  const Attributes& attributes = {});
   Names add_several(std::string_view op, Names inputs, int outputs,
