@@ -273,8 +273,9 @@ std::string header_entry(const NamedTensor& array, std::int64_t offset) {
   const auto& [name, tensor] = array;
   require(name != metadata_key, "safetensors keeps that name for the metadata");
   require(static_cast<bool>(tensor), "safetensors cannot hold a placeholder");
-  return concat(json_string(name), R"(:{"dtype":")", name_of_dtype(tensor.dtype()),
-                R"(","shape":[)", join(tensor.shape(), ","), R"(],"data_offsets":[)", offset, ",",
+  const std::string_view dtype = name_of_dtype(tensor.dtype());
+  return concat(json_string(name), R"(:{"dtype":")", dtype, R"(","shape":[)",
+                join(tensor.shape(), ","), R"(],"data_offsets":[)", offset, ",",
                 offset + stored_bytes(tensor.type()), "]}");
 }
 

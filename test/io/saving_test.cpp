@@ -46,7 +46,7 @@ struct Saves {
     detail::onnx::ModelWriter writer;
     detail::onnx::GraphWriter out(writer);
     const Tensor weight = Tensor::full(DType::f32, {300}, value / 2);
-    out.add_named("Add", {writer.constant(weight), writer.constant(weight)}, {"y"});
+    out.add_named("Add", {writer.constant(weight), writer.constant(weight.clone())}, {"y"});
     out.output("y", weight.type());
     writer.save(folder / name, std::move(out).finish("main"), {}, options, 0);
   }
