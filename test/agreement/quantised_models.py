@@ -39,7 +39,7 @@ def agreed_output(file: Path, feed: Feed, tolerance: float = 1e-4) -> Any:
 
     onnx.checker.check_model(file, full_check=True)
     numpy.savez(file.with_suffix(".npz"), **feed)
-    command = [TENON, "run", file, file.with_suffix(".npz"), "--out", file.parent]
+    command: list[str | Path] = [TENON, "run", file, file.with_suffix(".npz"), "--out", file.parent]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     ours, theirs = numpy.load(file.parent / "output_0.npy"), in_onnxruntime(file, feed)
     difference = abs(ours - theirs).max() / abs(theirs).max()
