@@ -28,6 +28,11 @@ kernel_sources = {
     'cpu/flex_attention/tile_formula.cpp',
   ),
   'low_precision': files('cpu/low_precision/narrow_product.cpp', 'portable/narrow_matrix.cpp'),
+  'integer': files(
+    'cpu/low_precision/integer_epilogue.cpp',
+    'cpu/low_precision/integer_product.cpp',
+    'portable/integer_matrix.cpp',
+  ),
   'loops': files(
     'loops/blocking.cpp',
     'loops/codegen.cpp',
@@ -124,7 +129,7 @@ foreach name, sources : kernel_sources
 endforeach
 inner_sources = {
   'tenon_': [instruction_sets, files('cpu/isa/flex_loops.cpp', 'cpu/isa/inner_loops.cpp', 'cpu/isa/machine.cpp')],
-  'tenon_low_precision_': [integer_sets, files('cpu/low_precision/isa/narrow_loops.cpp')],
+  'tenon_low_precision_': [integer_sets, files('cpu/low_precision/isa/integer_loops.cpp', 'cpu/low_precision/isa/narrow_loops.cpp')],
 }
 foreach prefix, group : inner_sources
   foreach isa, flags : group[0]

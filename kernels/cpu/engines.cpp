@@ -61,6 +61,7 @@ class CpuEngines final : public Engines, Shortcuts {
     loops_.f32 = inner_->f32.map;
     loops_.f64 = inner_->f64.map;
     loops_.activations = inner_->activations;
+    loops_.bytes = inner_->bytes;
   }
 
   std::string description() const override {

@@ -290,6 +290,7 @@ struct InnerLoops {
   /// Sums floats in double precision.
   void (*sum_widely)(const ReduceBlock<float, double>&);
   BlockLoop activations[4];
+  ByteConversions bytes;
   void (*softmax)(const SoftmaxBlock&);
   void (*normalise)(const NormaliseBlock&);
   /// The scores are the products of the queries with each key.

@@ -63,6 +63,8 @@ inline bool is_tuned(const ReduceCall& call) {
   return is_float(real_type(call.y.dtype)) && !mixes_parts && call.x.size() > 0;
 }
 inline bool is_tuned(const LoopsCall& /*call*/) { return true; }
+inline bool is_tuned(const IntegerProductCall& /*call*/) { return true; }
+inline bool is_tuned(const DynamicQuantiseCall& call) { return call.x.size() > 0; }
 bool is_tuned(const ConvTransposeCall& call);
 bool is_tuned(const UnpoolCall& call);
 bool is_tuned(const auto& call) {

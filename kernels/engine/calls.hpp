@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "engine/formula.hpp"
+#include "engine/integer_layout.hpp"
 #include "engine/long_sums.hpp"
 #include "engine/narrow_layout.hpp"
 #include "engine/operand.hpp"
@@ -148,6 +149,39 @@ struct ConvCall {
   std::optional<MapCall> epilogue{};
 };
 
+/// The convolution of `x` less its zero point with packed weights less theirs, plus their biases.
+/// It is exact modulo 2^32, and always runs on the host. A matrix product has a window of one tap.
+struct IntegerProductCall {
+  /// Of u8 or i8, and laid out as in ConvCall.
+  Operand x;
+  /// One number, of the same type.
+  Operand zero_point;
+  /// Bytes, as the layout says.
+  Operand weights;
+  /// Of i32.
+  Operand y;
+  IntegerLayout layout;
+  Window window{};
+  /// As in MatMulCall, except that its outputs may be elsewhere, and of any type. What `y` holds
+  /// afterwards is then unspecified.
+  std::optional<MapCall> epilogue{};
+  const HostKernels<IntegerProductCall>* host = &host_kernels;
+
+  static const HostKernels<IntegerProductCall> host_kernels;
+};
+
+/// What `ops::QuantiseDynamically` computes, from f32. `x` may be empty. It always runs on the
+/// host.
+struct DynamicQuantiseCall {
+  Operand x;
+  Operand y;
+  Address scale;
+  Address zero_point;
+  const HostKernels<DynamicQuantiseCall>* host = &host_kernels;
+
+  static const HostKernels<DynamicQuantiseCall> host_kernels;
+};
+
 /// The adjoint of the ConvCall that takes `y` to `x` with these weights, and so that call's
 /// gradient with respect to its input. Positions of `y` that no window reads get 0.
 struct ConvTransposeCall {
@@ -225,8 +259,9 @@ struct LoopsCall {
   static const HostKernels<LoopsCall> host_kernels;
 };
 
-using Call = std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall,
-                          ConvCall, ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall,
-                          ScanCall, LoopsCall, NarrowProductCall>;
+using Call =
+    std::variant<MapCall, CopyCall, GatherCall, ScatterCall, ReduceCall, MatMulCall, ConvCall,
+                 ConvTransposeCall, ConvWeightsCall, PoolCall, UnpoolCall, ScanCall, LoopsCall,
+                 NarrowProductCall, IntegerProductCall, DynamicQuantiseCall>;
 
 }  // namespace tenon::detail

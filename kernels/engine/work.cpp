@@ -27,6 +27,10 @@ double flops_of(const MatMulCall& call) {
 double flops_of(const NarrowProductCall& call) {
   return 2 * size(call.y) * static_cast<double>(call.layout.depth);
 }
+double flops_of(const IntegerProductCall& call) {
+  return 2 * size(call.y) * static_cast<double>(call.layout.runs * call.layout.run_length);
+}
+double flops_of(const DynamicQuantiseCall& call) { return 7 * size(call.x); }
 double flops_of(const ConvCall& call) { return convolved(call.weights, call.y); }
 double flops_of(const ConvTransposeCall& call) { return convolved(call.weights, call.x); }
 double flops_of(const ConvWeightsCall& call) { return convolved(call.y, call.gradient); }

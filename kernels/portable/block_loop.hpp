@@ -48,6 +48,13 @@ struct LaneLoops {
                  std::int64_t count) = nullptr;
 };
 
+/// Faster conversions between f32 and 8-bit integers, for quantised tensors.
+struct ByteConversions {
+  Conversion from_unsigned = nullptr;
+  Conversion from_signed = nullptr;
+  Conversion to_either = nullptr;
+};
+
 struct BlockLoops {
   LaneLoops f32;
   LaneLoops f64;
@@ -55,6 +62,8 @@ struct BlockLoops {
   LaneLoops u64;
   /// Optional: by Activation, in f32. They take no notice of their primitive.
   const BlockLoop* activations = nullptr;
+  /// Optional.
+  ByteConversions bytes{};
 };
 
 }  // namespace tenon::detail::kernels

@@ -71,6 +71,15 @@ LaneLoops loops_for(const BlockLoops& loops, DType lane) {
   }
 }
 
+/// Null if there is none.
+Conversion tuned_conversion(const BlockLoops& loops, DType from, DType to) {
+  if (from == to && compute_type(to) == to) return loops_for(loops, to).move;
+  if (to == DType::f32 && from == DType::u8) return loops.bytes.from_unsigned;
+  if (to == DType::f32 && from == DType::i8) return loops.bytes.from_signed;
+  const bool narrows = from == DType::f32 && (to == DType::u8 || to == DType::i8);
+  return narrows ? loops.bytes.to_either : nullptr;
+}
+
 /// Fills `bytes` with copies of the `filled` at their start.
 void repeat(std::byte* data, std::int64_t filled, std::int64_t bytes) {
   for (; filled < bytes; filled *= 2)
@@ -154,7 +163,8 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
                                Scratch& scratch)
     : loops_(loops),
       size_(call.outputs.front().size()),
-      block_(std::min(largest_block, round_up(size_, 16))) {
+      block_(std::min(largest_block, round_up(size_, 16))),
+      first_input_bytes_(call.inputs.empty() ? 0 : size_of(call.inputs.front().dtype)) {
   Formula formula = call.formula;
   const auto activations = loops.activations != nullptr ? recognise_activations(formula)
                                                         : RecycledMap<int, Activation>();
@@ -185,6 +195,7 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
       places[i] = add_literal(instruction);
     } else if (instruction.primitive == Primitive::load) {
       const Place input = add_view(call.inputs[instruction.arguments[0]]);
+      views_.back().is_first_input = instruction.arguments[0] == 0;
       // A result must outlast the store of another output, which may overwrite this input.
       const bool in_place = input.kind == Place::Kind::dense_view && input.dtype == own.dtype &&
                             std::ranges::count(results, i) == 0;
@@ -289,12 +300,11 @@ MapInterpreter::Place MapInterpreter::add_literal(const Instruction& instruction
 }
 
 MapInterpreter::Place MapInterpreter::add_conversion(const Place& from, const Place& to) {
-  const bool stays_in_lane = from.dtype == to.dtype && compute_type(to.dtype) == to.dtype;
-  const Conversion move = stays_in_lane ? loops_for(loops_, to.dtype).move : nullptr;
+  const Conversion tuned = tuned_conversion(loops_, from.dtype, to.dtype);
   operations_.push_back(
       {.to = to,
        .from = {from},
-       .conversion = move != nullptr ? move : find_conversion(from.dtype, to.dtype)});
+       .conversion = tuned != nullptr ? tuned : find_conversion(from.dtype, to.dtype)});
   return to;
 }
 
@@ -317,18 +327,22 @@ bool MapInterpreter::add_complex_store(const RecycledVector<Operand>& outputs, c
   return true;
 }
 
-void MapInterpreter::run(const Frame& frame, std::int64_t first, std::int64_t last,
-                         int worker) const {
+void MapInterpreter::run(const Frame& frame, std::int64_t first, std::int64_t last, int worker,
+                         const std::byte* given) const {
   std::byte* registers = registers_.at(frame, worker);
-  for (; first < last; first += block_) {
-    run_block(frame, first, std::min(block_, last - first), registers);
+  for (std::int64_t at = first; at < last; at += block_) {
+    run_block(frame, at, std::min(block_, last - at), registers,
+              given != nullptr ? given + (at - first) * first_input_bytes_ : nullptr);
   }
 }
 
 void MapInterpreter::run_block(const Frame& frame, std::int64_t first, std::int64_t count,
-                               std::byte* registers) const {
+                               std::byte* registers, const std::byte* given) const {
   const auto element = [&](const Place& place, std::int64_t offset) {
-    return frame.at(views_[place.index].address) + offset * place.element_bytes;
+    const View& view = views_[place.index];
+    if (given != nullptr && view.is_first_input)
+      return const_cast<std::byte*>(given) + (offset - first) * place.element_bytes;
+    return frame.at(view.address) + offset * place.element_bytes;
   };
   const auto block = [&](const Place& place) {
     if (place.kind == Place::Kind::in_register) return registers + place.index;

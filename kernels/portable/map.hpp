@@ -15,8 +15,10 @@ class MapInterpreter {
   [[gnu::cold]] MapInterpreter(const MapCall& call, const BlockLoops& loops, const Workers& workers,
                                Scratch& scratch);
 
-  /// Computes the elements from `first` up to `last`, counted in row-major order.
-  void run(const Frame& frame, std::int64_t first, std::int64_t last, int worker) const;
+  /// Computes the elements from `first` up to `last`, counted in row-major order. If `given`
+  /// is set, it holds those elements of input 0, which must be dense.
+  void run(const Frame& frame, std::int64_t first, std::int64_t last, int worker,
+           const std::byte* given = nullptr) const;
 
  private:
   /// Element `i` is at `phases[i % period] + walk.offset(i / period)`. The period takes in the last
@@ -27,6 +29,7 @@ class MapInterpreter {
     RecycledVector<std::int64_t> phases{0};
     /// The elements repeat after this many, as those of a value for each channel do.
     std::int64_t cycle;
+    bool is_first_input = false;
 
     [[gnu::cold]] explicit View(const Operand& operand);
     bool is_dense() const { return phases.size() == 1 && walk.is_dense(); }
@@ -80,12 +83,13 @@ class MapInterpreter {
                                        const Place& imaginary);
   /// Only the first and last operations touch memory, which would otherwise idle during the rest.
   [[gnu::cold]] void spread_prefetches();
-  void run_block(const Frame& frame, std::int64_t first, std::int64_t count,
-                 std::byte* registers) const;
+  void run_block(const Frame& frame, std::int64_t first, std::int64_t count, std::byte* registers,
+                 const std::byte* given) const;
 
   BlockLoops loops_;
   std::int64_t size_;
   std::int64_t block_;
+  int first_input_bytes_;
   RecycledVector<Operation> operations_;
   RecycledVector<View> views_;
   std::int64_t literal_bytes_ = 0;

@@ -5,12 +5,17 @@
 namespace tenon::detail {
 namespace {
 
-/// The place for an epilogue, if `call` has one and writes exactly the elements of `y`.
-std::optional<MapCall>* epilogue_of(Call& call, const Operand& y) {
+/// The place for an epilogue from `sums` to `y`, if `call` has one and writes exactly those sums.
+std::optional<MapCall>* epilogue_of(Call& call, const Operand& sums, const Operand& y) {
+  const bool in_place = sums.address == y.address && !is_complex(y.dtype);
   return std::visit(
-      [&](auto& held) -> std::optional<MapCall>* {
-        if constexpr (requires { held.epilogue; }) {
-          if (held.y.address == y.address && held.y.dtype == y.dtype) return &held.epilogue;
+      [&]<class Held>(Held& held) -> std::optional<MapCall>* {
+        if constexpr (std::is_same_v<Held, IntegerProductCall>) {
+          if (held.y.address == sums.address && held.y.size() == y.size() && sums.is_dense())
+            return &held.epilogue;
+        } else if constexpr (requires { held.epilogue; }) {
+          if (in_place && held.y.address == y.address && held.y.dtype == y.dtype)
+            return &held.epilogue;
         }
         return nullptr;
       },
@@ -77,9 +82,9 @@ void Lowering::gather(const Operand& x, int axis, const Operand& indices, const 
 }
 
 void Lowering::epilogue(MapCall call, const Operand& output) {
-  const bool in_place =
-      !call.inputs.empty() && call.inputs[0].address == output.address && !is_complex(output.dtype);
-  auto* place = in_place && !calls_.empty() ? epilogue_of(calls_.back(), output) : nullptr;
+  auto* place = call.inputs.empty() || calls_.empty()
+                    ? nullptr
+                    : epilogue_of(calls_.back(), call.inputs[0], output);
   if (place != nullptr) {
     *place = std::move(call);
   } else {

@@ -60,7 +60,12 @@ class Assembler {
       case Primitive::cast: {
         const Term& argument = *term.arguments[0];
         const DType through = term.dtype.value_or(lane);
-        return cast(emit(argument, argument.lane().value_or(compute_type(through))), through, lane);
+        // A load or a cast converts to any lane by itself, so integers need not pass through i64.
+        const bool skips_lane =
+            through == DType::f32 && argument.dtype && is_integer(*argument.dtype) &&
+            (argument.primitive == Primitive::load || argument.primitive == Primitive::cast);
+        const DType from = skips_lane ? through : argument.lane().value_or(compute_type(through));
+        return cast(emit(argument, from), through, lane);
       }
       default: break;
     }

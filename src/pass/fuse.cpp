@@ -84,6 +84,9 @@ class Grouping {
   bool can_join(NodeId id, const Group& group, int epoch) const {
     const auto is_variable = [&](Entry in) { return in && graph_[in.node].op.is<Variable>(); };
     if (epoch != group.epoch && std::ranges::any_of(graph_[id].inputs, is_variable)) return false;
+    // Bytes are cheap to store, and their formula may then be the epilogue of its own contraction.
+    const std::optional<DType> dtype = graph_.type({id}).dtype;
+    if (group.contraction >= 0 && (dtype == DType::u8 || dtype == DType::i8)) return false;
     // A smaller tensor would be computed again for each position that it is broadcast to.
     const Shape& own = graph_.type({id}).shape;
     const Shape& root = graph_.type({group.root}).shape;

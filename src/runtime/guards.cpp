@@ -12,6 +12,7 @@
 
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
+#include "ops/integer/packed_operators.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -30,7 +31,8 @@ bool has_symbolic_rule(const Op& op, bool has_fixed_weights) {
   if (is_one_of<ops::Conv, ops::ConvTranspose>(op)) return has_fixed_weights;
   return op.record().trace != nullptr || has_open_attribute(op) ||
          is_one_of<ops::Concat, ops::Gather, ops::LayerNorm, ops::MatMul, ops::MaxPool,
-                   ops::AveragePool, ops::Softmax, ops::Transpose>(op);
+                   ops::AveragePool, ops::Softmax, ops::Transpose, PackedMatMulInteger,
+                   PackedConvInteger, DynamicQuantiser>(op);
 }
 
 bool has_checked_parts(const Graph& body) {

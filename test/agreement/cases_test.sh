@@ -89,7 +89,7 @@ refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C s
 # A case that starts being refused is a regression too.
 case $which in
   models) refused | diff /dev/null - ;;
-  faults) refused | sed -E '/\/(matmul_nbits|qoperator|sequence)_/d' | diff /dev/null - ;;
+  faults) refused | sed -E '/\/(matmul_nbits|sequence)_/d' | diff /dev/null - ;;
   standard) ((${summary%% *} >= 967)) ;;
   suite | open | shapeless) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
   refusals) refused ;;

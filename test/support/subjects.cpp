@@ -134,6 +134,7 @@ std::vector<Subject> quantisers() {
   const auto scales_in_f32 = [](const DTypes& dtypes) { return dtypes[1] == DType::f32; };
   return {{Quantise{}, {.samples = by_axis, .takes = in_f32}},
           {Dequantise{}, {.samples = by_axis}},
+          {QuantiseDynamically{}, {}},
           {MatMulInteger{}, {.samples = {{{2, 3, 4}, {4, 5}, {3}, {5}}}}},
           {ConvInteger{.pads = {1, 0}}, {.samples = {{{1, 2, 5}, {3, 2, 2}, {1}, {3}}}}},
           {Requantise{}, {.samples = {{{3, 5}, {3}, {5}, {1}, {1}, {5}}}, .takes = scales_in_f32}}};

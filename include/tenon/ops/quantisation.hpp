@@ -44,6 +44,19 @@ struct Dequantise {
                                        field("block_size", &Dequantise::block_size, {.min = 0}));
 
   AnyValue compose(AnyValue x, AnyValue scale, AnyValue zero_point) const;
+  static Graph with_narrow_weights(Graph graph);
+};
+
+struct QuantiseDynamically {
+  static constexpr auto sig = signature(
+      {.name = "QuantiseDynamically",
+       .types = {"T: floats"},
+       .inputs = {"x: T[...]"},
+       .outputs = {"y: u8[...]", "scale: T[]", "zero_point: u8[]"},
+       .doc = "Quantises x with the scale and zero point that just cover its range and 0."});
+
+  std::vector<AnyValue> compose(AnyValue x) const;
+  static Graph with_narrow_weights(Graph graph);
 };
 
 struct MatMulNBits {
@@ -110,6 +123,7 @@ struct MatMulInteger {
                  .doc = "The exact MatMul of a and b, each less its zero point."});
 
   AnyValue compose(AnyValue a, AnyValue b, AnyValue a_zero_point, AnyValue b_zero_point) const;
+  static Graph with_narrow_weights(Graph graph);
 };
 
 struct ConvInteger {
@@ -132,6 +146,7 @@ struct ConvInteger {
 
   AnyValue compose(AnyValue x, AnyValue weights, AnyValue x_zero_point,
                    AnyValue weights_zero_point) const;
+  static Graph with_narrow_weights(Graph graph);
 };
 
 struct Requantise {
@@ -164,8 +179,8 @@ struct BitCast {
 };
 
 inline constexpr auto quantisation =
-    operators<Quantise, Dequantise, MatMulInteger, ConvInteger, Requantise, BitCast, MatMulNBits,
-              GatherBlockQuantised>;
+    operators<Quantise, Dequantise, QuantiseDynamically, MatMulInteger, ConvInteger, Requantise,
+              BitCast, MatMulNBits, GatherBlockQuantised>;
 
 }  // namespace ops
 

@@ -4,6 +4,7 @@
 
 #include "cpu/isa/activations.hpp"
 #include "cpu/isa/attention.hpp"
+#include "cpu/isa/bytes.hpp"
 #include "cpu/isa/map.hpp"
 #include "cpu/isa/move.hpp"
 #include "cpu/isa/normalise.hpp"
@@ -49,6 +50,7 @@ constexpr InnerLoops loops{
     .sum_widely = reduce_with<Primitive::add, float, double>,
     .activations = {activation_loop<Activation::sigmoid>, activation_loop<Activation::silu>,
                     activation_loop<Activation::gelu>, activation_loop<Activation::gelu_tanh>},
+    .bytes = TENON_OPTIONAL({widen_bytes<false>, widen_bytes<true>, narrow_to_bytes}),
     .softmax = softmax,
     .normalise = normalise,
     .score_keys = score_keys,

@@ -4,6 +4,7 @@
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/quantisation.hpp>
+#include <tenon/ops/reduction.hpp>
 
 #include "op/compact.hpp"
 #include "op/lowering.hpp"
@@ -46,10 +47,11 @@ AnyValue vector_along(const AnyValue& values, const AnyValue& x, std::int64_t ax
                                  : detail::per_channel(values, x, axis);
 }
 
-/// x less its zero point, as f64. Sums of products of 8-bit integers are exact in that type, and
-/// it has fast kernels.
-AnyValue less_zero_point(const AnyValue& x, const AnyValue& zero_point, std::int64_t axis) {
-  const AnyValue wide = detail::cast(x, DType::f64);
+/// x less its zero point, as floats, which have fast kernels. Sums of products of 8-bit integers
+/// are exact in f64.
+AnyValue less_zero_point(const AnyValue& x, const AnyValue& zero_point, std::int64_t axis,
+                         DType dtype = DType::f64) {
+  const AnyValue wide = detail::cast(x, dtype);
   return zero_point ? detail::formula(std::minus{}, wide, vector_along(zero_point, x, axis)) : wide;
 }
 
@@ -67,7 +69,9 @@ AnyValue Quantise::compose(AnyValue x, AnyValue scale, AnyValue zero_point) cons
   const Traced quotient = (load(0).cast(precision) / load(1).cast(precision)).cast(precision);
   const DType dtype = zero_point.dtype();
   const bool is_whole = detail::compute_type(dtype) == DType::i64;
-  Traced y = (is_whole ? math::round(quotient) : quotient).cast(DType::f64);
+  // In f32, the sum is rounded only where it is far out of the range of a short integer.
+  const bool fits_f32 = is_whole && bit_width(dtype) <= 16 && precision == DType::f32;
+  Traced y = (is_whole ? math::round(quotient) : quotient).cast(fits_f32 ? DType::f32 : DType::f64);
   y += load(2);
   const auto [least, greatest] = detail::range_of(dtype);
   if (is_whole || saturate) y = math::clamp(y, least, greatest);
@@ -76,19 +80,44 @@ AnyValue Quantise::compose(AnyValue x, AnyValue scale, AnyValue zero_point) cons
 
 AnyValue Dequantise::compose(AnyValue x, AnyValue scale, AnyValue zero_point) const {
   const AnyValue factor = detail::widened(spread(scale, x, axis, block_size));
-  const auto shifted = [](auto factor, auto x, auto zero) { return (x - zero) * factor; };
+  // Short integers and their differences are exact in f32, which is the quickest lane.
+  const bool is_short = is_integer(x.dtype()) && bit_width(x.dtype()) <= 16;
+  const auto shifted = [&](Traced factor, Traced code, Traced zero) {
+    return ((is_short ? code.cast(DType::f32) : code) - zero) * factor;
+  };
+  const auto scaled = [](auto factor, auto code) { return code * factor; };
   const AnyValue y =
       zero_point ? detail::formula(shifted, factor, x, spread(zero_point, x, axis, block_size))
-                 : detail::formula(std::multiplies{}, factor, x);
+                 : detail::formula(scaled, factor, x);
   if (y.dtype() == scale.dtype()) return y;
   // With an explicit Cast, folding stores half weights in their own type.
   return x.graph().value({x.graph().add_node(Op(Cast{}).with_types({scale.dtype()}), {y})});
 }
 
+std::vector<AnyValue> QuantiseDynamically::compose(AnyValue x) const {
+  Graph& g = x.graph();
+  // As one row, x gives scalars even while its own rank is unknown.
+  const AnyValue row = g.add(Reshape{{-1}}, x);
+  const AnyValue least = g.add(ReduceMin{.keep_dims = false}, row);
+  const AnyValue greatest = g.add(ReduceMax{.keep_dims = false}, row);
+  const auto step = [](const Traced& least, const Traced& greatest) {
+    const Traced range = math::max(greatest, 0) - math::min(least, 0);
+    return math::where(range == 0, 1, range / 255);
+  };
+  const AnyValue scale = formula(step, least, greatest);
+  const AnyValue below = formula([](auto least) { return -math::min(least, 0); }, least);
+  const AnyValue zero = g.add(Quantise{}, below, scale, g.constant(Tensor(DType::u8, {})));
+  return {g.add(Quantise{}, x, scale, zero), scale, zero};
+}
+
 AnyValue MatMulInteger::compose(AnyValue a, AnyValue b, AnyValue a_zero_point,
                                 AnyValue b_zero_point) const {
-  const AnyValue left = less_zero_point(a, a_zero_point, -2);
-  const AnyValue right = less_zero_point(b, b_zero_point, -1);
+  // Short sums, such as those over a head of attention, are exact in f32 too.
+  constexpr std::int64_t exact_depth = (1 << 24) / (255 * 255);
+  const Dim depth = a.shape().has_rank() ? a.shape()[-1] : Dim();
+  const DType dtype = depth.known() && depth.size() <= exact_depth ? DType::f32 : DType::f64;
+  const AnyValue left = less_zero_point(a, a_zero_point, -2, dtype);
+  const AnyValue right = less_zero_point(b, b_zero_point, -1, dtype);
   return detail::cast(a.graph().add(MatMul{}, left, right), DType::i32);
 }
 

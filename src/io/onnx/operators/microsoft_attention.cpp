@@ -5,6 +5,7 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/onnx/operators/attention.hpp"
+#include "io/onnx/operators/quantisation.hpp"
 #include "ops/elementwise/formula.hpp"
 
 namespace tenon::detail::onnx {
@@ -86,29 +87,30 @@ Values multi_head_attention(NodeImport& node) {
 
 /// Attention is a product that makes the query, key and value, and then MultiHeadAttention. Its
 /// past keys and values are stacked along a first axis, and so are the present ones.
-Values projected_attention(NodeImport& node) {
+struct Projected {
+  AnyValue all;
+  Integers sizes;
+  AnyValue mask;
+  AnyValue past;
+  AnyValue score_bias;
+  /// Of the results.
+  DType dtype;
+};
+
+Values attend_projected(NodeImport& node, const Projected& given) {
   node.support_only("do_rotary", false);
   node.support_only("past_present_share_buffer", false);
-  // These two matter only with those.
-  node.ignore("rotary_embedding_dim");
-  node.optional_input(6);
-  const Integers sizes = node.get<Integers>("qkv_hidden_sizes", {});
-  require(sizes.empty() || sizes.size() == 3, "it needs three hidden sizes, got ", sizes.size());
-  const auto wide = [&](int i) {
-    return node.optional_input(i) ? widened(node.input(i)) : AnyValue();
-  };
+  const Integers& sizes = given.sizes;
   const auto past = [&](std::int64_t i) -> AnyValue {
-    if (!node.optional_input(4)) return {};
-    return widened(node.apply(Squeeze{{0}}, {node.apply(Slice{{i}, {i + 1}}, {node.input(4)})}));
+    if (!given.past) return {};
+    return widened(node.apply(Squeeze{{0}}, {node.apply(Slice{{i}, {i + 1}}, {given.past})}));
   };
 
   Graph& g = node.graph();
-  AnyValue projected = node.apply(MatMul{}, {widened(node.input(0)), widened(node.input(1))});
-  if (const AnyValue bias = wide(2)) projected = node.apply(Add{}, {projected, bias});
-  const Values x = g.values(g.add_node(Split{-1, 3, sizes}, {projected}, node.part_name("parts")));
-  const Values y = emit_multi_head(
-      node, {x[0], x[1], x[2], wide(5), past(0), past(1), {}, node.optional_input(3)});
-  const DType dtype = node.input(0).dtype();
+  const Values x = g.values(g.add_node(Split{-1, 3, sizes}, {given.all}, node.part_name("parts")));
+  const Values y =
+      emit_multi_head(node, {x[0], x[1], x[2], given.score_bias, past(0), past(1), {}, given.mask});
+  const DType dtype = given.dtype;
   // Keys and values of different sizes cannot be stacked.
   if (!node.has_output(1) || (!sizes.empty() && sizes[1] != sizes[2])) {
     return {detail::cast(y[0], dtype)};
@@ -116,6 +118,32 @@ Values projected_attention(NodeImport& node) {
   const AnyValue present = node.apply(
       Concat{}, {node.apply(Unsqueeze{{0}}, {y[1]}), node.apply(Unsqueeze{{0}}, {y[2]})});
   return {detail::cast(y[0], dtype), detail::cast(present, dtype)};
+}
+
+Values projected_attention(NodeImport& node) {
+  // These two matter only with forms that are refused.
+  node.ignore("rotary_embedding_dim");
+  node.optional_input(6);
+  const Integers sizes = node.get<Integers>("qkv_hidden_sizes", {});
+  require(sizes.empty() || sizes.size() == 3, "it needs three hidden sizes, got ", sizes.size());
+  const auto wide = [&](int i) {
+    return node.optional_input(i) ? widened(node.input(i)) : AnyValue();
+  };
+  AnyValue projected = node.apply(MatMul{}, {widened(node.input(0)), widened(node.input(1))});
+  if (const AnyValue bias = wide(2)) projected = node.apply(Add{}, {projected, bias});
+  return attend_projected(node, {projected, sizes, node.optional_input(3), node.optional_input(4),
+                                 wide(5), node.input(0).dtype()});
+}
+
+Values quantised_attention(NodeImport& node) {
+  const AnyValue sums =
+      node.apply(MatMulInteger{},
+                 {node.input(0), node.input(1), node.optional_input(6), node.optional_input(7)});
+  const AnyValue projected = scaled_sums(node, sums, widened(node.input(3)), widened(node.input(4)),
+                                         widened(node.input(2)));
+  return attend_projected(
+      node,
+      {projected, {}, node.optional_input(5), node.optional_input(8), {}, node.input(2).dtype()});
 }
 
 /// The query, key and value of a GroupQueryAttention, each as [batch, heads, steps, size].
@@ -210,6 +238,7 @@ Values group_query_attention(NodeImport& node) {
 std::vector<Mapping> microsoft_attention() {
   return {{"com.microsoft.RotaryEmbedding", contrib_rotary_embedding},
           {"com.microsoft.Attention", projected_attention},
+          {"com.microsoft.QAttention", quantised_attention},
           {"com.microsoft.MultiHeadAttention", multi_head_attention},
           {"com.microsoft.GroupQueryAttention", group_query_attention}};
 }

@@ -43,20 +43,7 @@ Values dequantise(NodeImport& node) {
 }
 
 Values quantise_dynamically(NodeImport& node) {
-  const AnyValue x = node.input(0);
-  // As one row, x gives scalars even while its own rank is unknown.
-  const AnyValue row = node.apply(Reshape{{-1}}, {x});
-  const AnyValue least = node.apply(ReduceMin{.keep_dims = false}, {row});
-  const AnyValue greatest = node.apply(ReduceMax{.keep_dims = false}, {row});
-  const auto step = [](const Traced& least, const Traced& greatest) {
-    const Traced range = math::max(greatest, 0) - math::min(least, 0);
-    return math::where(range == 0, 1, range / 255);
-  };
-  const AnyValue scale = formula(step, least, greatest);
-  const AnyValue below = formula([](auto least) { return -math::min(least, 0); }, least);
-  const AnyValue none = node.graph().constant(Tensor(DType::u8, {}));
-  const AnyValue zero = node.apply(Quantise{}, {below, scale, none});
-  return {node.emit(Quantise{}, {x, scale, zero})[0], scale, zero};
+  return node.emit(QuantiseDynamically{}, {node.input(0)});
 }
 
 /// The ConvInteger with the node's attributes.
@@ -141,16 +128,20 @@ std::vector<Mapping> quantisation() {
   const auto integer_convolution = [](NodeImport& node) {
     return node.emit(integer_convolution_of(node), node.inputs(4));
   };
-  return {{"BitCast", bit_cast},
-          {"QuantizeLinear", quantise},
-          {"DequantizeLinear", dequantise},
-          {"DynamicQuantizeLinear", quantise_dynamically},
-          direct<MatMulInteger>(),
-          {"com.microsoft.MatMulNBits", n_bit_product},
-          {"com.microsoft.GatherBlockQuantized", block_gather},
-          {"QLinearMatMul", linear_product},
-          {"ConvInteger", integer_convolution},
-          {"QLinearConv", linear_convolution}};
+  std::vector<Mapping> all = microsoft_quantisation();
+  all.insert(all.end(), {{"BitCast", bit_cast},
+                         {"QuantizeLinear", quantise},
+                         {"DequantizeLinear", dequantise},
+                         {"com.microsoft.QuantizeLinear", quantise},
+                         {"com.microsoft.DequantizeLinear", dequantise},
+                         {"DynamicQuantizeLinear", quantise_dynamically},
+                         direct<MatMulInteger>(),
+                         {"com.microsoft.MatMulNBits", n_bit_product},
+                         {"com.microsoft.GatherBlockQuantized", block_gather},
+                         {"QLinearMatMul", linear_product},
+                         {"ConvInteger", integer_convolution},
+                         {"QLinearConv", linear_convolution}});
+  return all;
 }
 
 }  // namespace tenon::detail::onnx

@@ -2,7 +2,7 @@
 
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/node.hpp"
+#include "io/onnx/operators/quantisation.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -36,7 +36,8 @@ Recurrent::Direction direction_of(NodeImport& node) {
 }
 
 /// `gates` has ONNX's position of each of Tenon's gates.
-Values layer(NodeImport& node, Recurrent op, const Ints& gates) {
+Values layer(NodeImport& node, Recurrent op, const Ints& gates, const AnyValue& input_weights,
+             const AnyValue& state_weights) {
   op.direction = direction_of(node);
   op.activations = join(node.texts("activations"), " ");
   // ONNX does not say what an empty sequence ends in, and ONNX Runtime gives zeros.
@@ -49,14 +50,14 @@ Values layer(NodeImport& node, Recurrent op, const Ints& gates) {
   };
   if (node.find("hidden_size")) {
     const Shape shape{{}, {}, node.get<std::int64_t>("hidden_size", 0)};
-    require(node.input(2).shape().admits(shape), "hidden_size is ", shape[2], ", but R is ",
-            node.input(2).shape());
+    require(state_weights.shape().admits(shape), "hidden_size is ", shape[2], ", but R is ",
+            state_weights.shape());
   }
   const AnyValue bias = in_rows(node, node.optional_input(3), 2);
   const AnyValue peepholes = in_rows(node, node.optional_input(7), 3);
   const Values ports{swapped(node.input(0)),
-                     reordered(node, node.input(1), 1, gates),
-                     reordered(node, node.input(2), 1, gates),
+                     reordered(node, input_weights, 1, gates),
+                     reordered(node, state_weights, 1, gates),
                      bias ? reordered(node, bias, 2, gates) : bias,
                      swapped(node.optional_input(5)),
                      swapped(node.optional_input(6)),
@@ -72,19 +73,23 @@ Values layer(NodeImport& node, Recurrent op, const Ints& gates) {
   return outputs;
 }
 
-Values rnn(NodeImport& node) { return layer(node, {Cell::tanh}, {0}); }
+Values rnn(NodeImport& node) {
+  return layer(node, {Cell::tanh}, {0}, node.input(1), node.input(2));
+}
 
 Values gru(NodeImport& node) {
   return layer(node, {.cell = Cell::gru, .reset_first = !node.get("linear_before_reset", false)},
-               {1, 0, 2});
+               {1, 0, 2}, node.input(1), node.input(2));
 }
 
-Values lstm(NodeImport& node) {
-  return layer(node, {.cell = Cell::lstm, .coupled = node.get("input_forget", false)},
-               {0, 2, 3, 1});
-}
+Values lstm(NodeImport& node) { return lstm_with(node, node.input(1), node.input(2)); }
 
 }  // namespace
+
+Values lstm_with(NodeImport& node, const AnyValue& input_weights, const AnyValue& state_weights) {
+  return layer(node, {.cell = Cell::lstm, .coupled = node.get("input_forget", false)}, {0, 2, 3, 1},
+               input_weights, state_weights);
+}
 
 std::vector<Mapping> recurrence() { return {{"RNN", rnn, 7}, {"GRU", gru, 7}, {"LSTM", lstm, 7}}; }
 

@@ -55,10 +55,7 @@ Values max_pool(NodeImport& node) {
   return outputs;
 }
 
-Values average_pool(NodeImport& node) {
-  return node.emit(windowed<AveragePool>(node), node.inputs(1),
-                   {{"count_padding", "count_include_pad"}});
-}
+Values average_pool(NodeImport& node) { return node.emit(average_pool_of(node), node.inputs(1)); }
 
 Values lp_pool(NodeImport& node) {
   return node.emit(windowed<LpPool>(node), node.inputs(1), {{"p"}});
@@ -73,6 +70,11 @@ Values max_unpool(NodeImport& node) {
 
 Op convolution_of(NodeImport& node) {
   return Op(windowed<Conv>(node)).with("groups", node.get<std::int64_t>("group", 1));
+}
+
+Op average_pool_of(NodeImport& node) {
+  return Op(windowed<AveragePool>(node))
+      .with("count_padding", node.get("count_include_pad", false));
 }
 
 std::vector<Mapping> convolution() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }
