@@ -16,10 +16,22 @@ namespace tenon::detail {
 namespace {
 
 /// In the order of `Call`.
-constexpr std::string_view call_names[] = {
-    "map",    "copy", "gather",         "scatter",       "reduce",
-    "matmul", "conv", "conv_transpose", "conv_weights",  "pool",
-    "unpool", "scan", "loops",          "narrow_product"};
+constexpr std::string_view call_names[] = {"map",
+                                           "copy",
+                                           "gather",
+                                           "scatter",
+                                           "reduce",
+                                           "matmul",
+                                           "conv",
+                                           "conv_transpose",
+                                           "conv_weights",
+                                           "pool",
+                                           "unpool",
+                                           "scan",
+                                           "loops",
+                                           "narrow_product",
+                                           "integer_product",
+                                           "dynamic_quantise"};
 static_assert(std::size(call_names) == std::variant_size_v<Call>);
 
 Located located(const Place& place, const Extent& extent) {
