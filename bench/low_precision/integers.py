@@ -48,7 +48,11 @@ def in_qdq(original: Workload) -> Workload:
 
     file = original.file.with_suffix(".qdq.onnx")
     if not file.exists():
-        quantization.quantize_static(original.file, file, Images(), per_channel=True)
+        # On x86, ONNX Runtime is much faster with unsigned activations than with signed ones.
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            original.file, file, Images(), per_channel=True, activation_type=unsigned
+        )
     return Workload(file, original.feed)
 
 

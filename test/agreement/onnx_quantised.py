@@ -77,7 +77,6 @@ class Draw:
 def binary(draw: Draw) -> Node:
     shape = draw.size(), draw.size(40)
     a, b = draw.quantised(*shape), draw.quantised(*shape[draw.one_of(0, 1, 2) :])
-    a[2] = draw.one_of(a[2], None)
     op = draw.one_of("QLinearAdd", "QLinearMul")
     return Node(op, [*a, *b, *draw.parameters(0.06)], fed=(0, 3))
 

@@ -32,7 +32,10 @@ void check_bits(const Graph& g, const Tensors& inputs, const Tensors& expected,
       INFO(to_string(isa), ", ", options.threads, " threads, dot products ", options.dot_products);
       Context context(compile(g, {cpu(options)}));
       CHECK(context.run(inputs) == expected);
-      if (way == 0) CHECK(steps_of(context, inputs) == doctest::Contains(step.c_str()));
+      if (way == 0) {
+        const std::string steps = steps_of(context, inputs);
+        CHECK_MESSAGE(steps.find(step) != std::string::npos, steps);
+      }
     }
   }
   CHECK(run_reference(passes::OptimiseFor{cpu({.threads = 1})}(g), inputs) == expected);
@@ -161,7 +164,7 @@ TEST_CASE("formulas and requantisation fuse into an integer product, and change 
     const AnyValue scaled = cast<float>(sums) * weights(g, {70});
     return scaled + weights(g, {70}) + weights(g, {27, 70});
   });
-  // These leave work to the interpreter: on floats, on bytes and on the sums themselves.
+  // These leave work to the interpreter: on floats, on rounded ones and on the sums themselves.
   check_tail(500, "PackedMatMulInteger+Cast+Mul+Formula", [](Graph& g, AnyValue sums, AnyValue) {
     return formula([](auto x) { return x / (1 + math::abs(x)); },
                    cast<float>(sums) * weights(g, {500}));

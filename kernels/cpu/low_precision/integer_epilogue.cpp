@@ -82,8 +82,26 @@ int IntegerEpilogue::peel(const MapCall& map) {
 }
 
 bool IntegerEpilogue::is_bounded() const {
-  return !stages_.empty() && stages_.back().stage.kind == Stage::Kind::at_most &&
-         stages_.back().stage.number < 0x1p31F;
+  if (stages_.empty()) return false;
+  const Stage& last = stages_.back().stage;
+  return (last.kind == Stage::Kind::at_most || last.kind == Stage::Kind::quantise) &&
+         last.number < 0x1p31F;
+}
+
+void IntegerEpilogue::join_quantiser() {
+  using enum Stage::Kind;
+  constexpr std::array parts{round, add, at_least, at_most};
+  if (stages_.size() < parts.size()) return;
+  const std::span last = std::span(stages_).last<parts.size()>();
+  const auto is_part = [](const Peeled& own, Stage::Kind kind) {
+    return own.stage.kind == kind && own.reads == Peeled::Reads::nothing;
+  };
+  if (!std::ranges::equal(last, parts, is_part)) return;
+  last[0].stage = {.kind = quantise,
+                   .number = last[3].stage.number,
+                   .zero_point = last[1].stage.number,
+                   .least = last[2].stage.number};
+  stages_.resize(stages_.size() - 3);
 }
 
 bool IntegerEpilogue::absorb(const MapCall& map, const Instruction& instruction, int value) {
@@ -102,6 +120,7 @@ bool IntegerEpilogue::absorb(const MapCall& map, const Instruction& instruction,
   const Instruction& other = map.formula.code[instruction.arguments[reads_value_first ? 1 : 0]];
   if (const float number = number_in(other); !std::isnan(number)) {
     if (!changes_nothing(*kind, number)) stages_.push_back({{.kind = *kind, .number = number}});
+    join_quantiser();
     return true;
   }
   if (other.primitive == Primitive::load)

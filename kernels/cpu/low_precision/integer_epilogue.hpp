@@ -44,6 +44,8 @@ class IntegerEpilogue {
   [[gnu::cold]] bool absorb(const MapCall& map, const Instruction& instruction, int value);
   [[gnu::cold]] bool absorb_operand(Stage::Kind kind, const Operand& operand);
   [[gnu::cold]] bool absorb_dequantised(const MapCall& map, const Instruction& product);
+  /// If the last stages are the four of a quantiser, makes them one, whose instructions overlap.
+  [[gnu::cold]] void join_quantiser();
   /// Whether the last stage leaves values that can be converted to i32.
   bool is_bounded() const;
 

@@ -23,6 +23,8 @@ struct Stage {
     at_least,
     at_most,
     round,
+    /// Rounds, adds `zero_point`, and keeps the result from `least` to `number`.
+    quantise,
     /// Converts a value below 2^31 to a byte, and back.
     through_byte,
     /// `data` is a matrix like the output.
@@ -36,6 +38,7 @@ struct Stage {
   std::int32_t sign = 0;
   float number = 0;
   float zero_point = 0;
+  float least = 0;
   const std::byte* data = nullptr;
 };
 

@@ -60,6 +60,13 @@ struct StagedColumn {
       case at_least: return each([&](Floats v) TENON_LAMBDA { return greater(other, v); });
       case at_most: return each([&](Floats v) TENON_LAMBDA { return lesser(other, v); });
       case round: return each([](Floats v) TENON_LAMBDA { return xsimd::nearbyint(v); });
+      case quantise: {
+        const Floats zero_point(stage.zero_point);
+        const Floats least(stage.least);
+        return each([&](Floats v) TENON_LAMBDA {
+          return lesser(other, greater(least, xsimd::nearbyint(v) + zero_point));
+        });
+      }
       case through_byte:
         return each([&](Floats v) TENON_LAMBDA {
           return byte_values(xsimd::to_int(v) & Integers(0xFF), sign);

@@ -113,7 +113,9 @@ Values dynamic_product(NodeImport& node) {
 Values dynamic_lstm(NodeImport& node) {
   const auto weights = [&](int i, int scale) {
     // There is one number for each direction, or for each of its columns.
-    const auto spread = [&](int j) { return node.apply(Reshape{{0, 1, -1}}, {node.input(j)}); };
+    const auto spread = [&](int j) {
+      return node.apply(Unsqueeze{{1}}, {node.apply(Flatten{1}, {node.input(j)})});
+    };
     const auto real = [](auto scale, auto code, auto zero) { return (code - zero) * scale; };
     const Graph::Scope scope = node.scope();
     return node.graph().add(Transpose{{0, 2, 1}},
