@@ -207,7 +207,7 @@ TEST_CASE("operators between dequantisers and a quantiser run on integers") {
   const AnyValue learnt = g.add(Quantise{}, weights(g, {20, 20, 1, 1}), scale({}, -8), zero);
   const AnyValue c =
       rounded(g.add(Conv{}, b, g.add(Dequantise{}, learnt, scale({}, -8), zero), bias(20)));
-  const AnyValue rows = rounded(g.add(Reshape{{0, -1}}, g.add(MaxPool{{4, 4}, {4, 4}}, a + c)));
+  const AnyValue rows = rounded(g.add(Flatten{}, g.add(MaxPool{{4, 4}, {4, 4}}, a + c)));
   g.output("y", g.add(Gemm{.transpose_b = true}, rows, filters({10, 80}), bias(10)));
 
   const Tensors inputs{Tensor::random(DType::f32, {2, 3, 9, 8}, 1)};
@@ -264,13 +264,12 @@ TEST_CASE("tuned maps convert floats to bytes as the portable ones do") {
   check_bits(g, {x}, "Cast");
 }
 
-TEST_CASE("max pooling of bytes gives the least one for a window of padding") {
-  for (const DType dtype : byte_types) {
+TEST_CASE("max pooling of integers gives the least one for a window of padding") {
+  for (const auto& [dtype, least] : {std::pair{DType::u8, 0}, {DType::i8, -128}}) {
     Graph g;
-    const AnyValue x =
-        g.add(MaxPool{.kernel = {2}, .pads = {2, 0}}, g.input("x", {dtype, {1, 3, 9}}));
-    g.output("y", g.add(Dequantise{}, x, g.constant(Tensor::scalar(0.5F))));
-    check_bits(g, {random_codes(dtype, {1, 3, 9})}, "MaxPool");
+    g.output("y", g.add(MaxPool{.kernel = {2}, .pads = {2, 0}}, g.input("x", {dtype, {1, 1, 3}})));
+    check_bits(g, {Tensor::of<int>({1, 1, 3}, {9, 127, 4}).cast(dtype)},
+               {Tensor::of<int>({1, 1, 4}, {least, 9, 127, 127}).cast(dtype)}, "MaxPool");
   }
 }
 

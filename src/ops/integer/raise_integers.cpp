@@ -14,11 +14,9 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/operators.hpp>
-#include <tenon/ops/pooling.hpp>
 #include <tenon/ops/quantisation.hpp>
 
 #include "graph/replay.hpp"
-#include "op/compact.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/integer/integer_products.hpp"
 #include "ops/integer/packed_operators.hpp"
@@ -92,17 +90,7 @@ bool is_candidate(const Graph& graph, NodeId id) {
   if (node.is_leaf() || node.is_constant || graph.is_pinned(id)) return false;
   if (is_float_product(node.op)) return graph[node.inputs[0].node].op.is<ops::Dequantise>();
   if (node.op.is<ops::QuantiseDynamically>()) return graph.type(node.inputs[0]).dtype == DType::f32;
-  if (node.op.is<ops::MaxPool>())
-    return node.outputs[0].dtype == DType::u8 || node.outputs[0].dtype == DType::i8;
   return node.op.is<ops::MatMulInteger>() || node.op.is<ops::ConvInteger>();
-}
-
-/// Only floats have a tuned kernel. A window that covers only padding gives the least integer.
-AnyValue pooled_as_floats(const Node& node, const AnyValue& x) {
-  Graph& g = x.graph();
-  const AnyValue y = g.value({g.add_node(node.op, {cast(x, DType::f32)}, node.name)});
-  const double least = range_of(x.dtype()).first;
-  return cast(formula([&](auto each) { return math::max(each, least); }, y), x.dtype());
 }
 
 class IntegerRaising {
@@ -144,7 +132,6 @@ class IntegerRaising {
                                  {sums, x_scale, weights_scale, inputs[1], inputs[2]}, node.name)});
     }
     if (!is_candidate(source_, id) || node.op.is<ops::QuantiseDynamically>()) return {};
-    if (node.op.is<ops::MaxPool>()) return pooled_as_floats(node, inputs[0]);
     return is_float_product(node.op) ? from_floats(id, inputs) : from_integers(id, inputs);
   }
 

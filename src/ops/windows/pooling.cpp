@@ -94,7 +94,22 @@ std::optional<Relayout> MaxPool::relayout(const Ports& ports,
 PortLayouts MaxPool::layouts(const Ports& ports, std::span<const Layout> /*previous*/) const {
   return detail::pool_layouts(channels, ports);
 }
-void MaxPool::lower(detail::Lowering& node) const { lower_pool(*this, Kind::max, node); }
+void MaxPool::lower(detail::Lowering& node) const {
+  const detail::Operand& x = node.input(0);
+  if (!is_integer(x.dtype) || size_of(x.dtype) == 8) return lower_pool(*this, Kind::max, node);
+  // Only f32 has a tuned kernel, and it holds short integers.
+  const DType wide = size_of(x.dtype) <= 2 ? DType::f32 : DType::i64;
+  const Permutation order = detail::to_channels_last(channels, x.shape.size());
+  const detail::Operand y = transposed(node.output(0), order);
+  const detail::Operand pooled = node.temporary(wide, y.shape);
+  node.emit(
+      detail::PoolCall{Kind::max, with_three_spatial_axes(node.staged(transposed(x, order), wide)),
+                       with_three_spatial_axes(pooled),
+                       detail::SlidingWindow(*this, x.shape.size(), kernel).for_engine(x.shape)});
+  // A window of padding alone gives the least value of the wide type.
+  const auto least = static_cast<std::int64_t>(detail::range_of(x.dtype).first);
+  node.map(math::max(Traced::input(0, wide), Traced(least)), {&pooled, 1}, y);
+}
 
 void AveragePool::infer(Inference& types) const { infer_pool(*this, types); }
 AxisMap AveragePool::axis_map(const Ports& ports) const {
