@@ -131,10 +131,12 @@ std::vector<Subject> quantisers() {
   const auto in_f32 = [](const DTypes& dtypes) {
     return dtypes[0] == DType::f32 && dtypes[1] == DType::f32;
   };
+  // A scale that is rounded to a half type gives other codes.
+  const auto is_not_half = [](const DTypes& dtypes) { return size_of(dtypes[0]) > 2; };
   const auto scales_in_f32 = [](const DTypes& dtypes) { return dtypes[1] == DType::f32; };
   return {{Quantise{}, {.samples = by_axis, .takes = in_f32}},
           {Dequantise{}, {.samples = by_axis}},
-          {QuantiseDynamically{}, {}},
+          {QuantiseDynamically{}, {.takes = is_not_half}},
           {MatMulNBits{40, 3}, {.samples = {{{2, 40}, {3, 2, 16}, {3, 2}}}}},
           {MatMulNBits{20, 2, 2, 16},
            {.samples = {{{3, 20}, {2, 2, 4}, {2, 2}, {2, 1}}},

@@ -188,6 +188,21 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
        {"ulm", {integer("bits", 8), integer("block_size", 1)}}},
       {"com.microsoft.MatMulNBits",
        {"xus", {integer("K", 4), integer("N", 1), integer("block_size", 32)}}},
+      {"com.microsoft.QLinearAdd", {"qszqszsz"}},
+      {"com.microsoft.QLinearMul", {"qszqszsz"}},
+      {"com.microsoft.QLinearSigmoid", {"qszsz"}},
+      {"com.microsoft.QLinearLeakyRelu", {"qszsz"}},
+      {"com.microsoft.QLinearSoftmax", {"qszsz"}},
+      {"com.microsoft.QLinearAveragePool",
+       {"qszsz", {Message().add(1, "kernel_shape").add(8, 2).add(20, 7)}}},
+      {"com.microsoft.QLinearGlobalAveragePool", {"qszsz"}},
+      {"com.microsoft.QLinearConcat", {"szqsz", {integer("axis", 0)}}},
+      {"com.microsoft.QLinearWhere", {"Cqszqszsz"}},
+      {"com.microsoft.QGemm", {"uszusz"}},
+      {"com.microsoft.MatMulIntegerToFloat", {"uuss"}},
+      {"com.microsoft.DynamicQuantizeMatMul", {"xus"}},
+      {"com.microsoft.DynamicQuantizeLSTM", {"xLL-----SZSZ"}},
+      {"com.microsoft.QAttention", {"qWbss", {one_head}}},
       {"com.microsoft.MultiHeadAttention", {"xxx", {one_head}}},
       {"com.microsoft.GroupQueryAttention", {"hhh--kn", {one_head, integer("kv_num_heads", 1)}}}};
   if (const auto found = particular.find(op); found != particular.end()) return {found->second};
@@ -198,13 +213,15 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
 
 /// Empty if the model loads. The operator's name starts with its domain, if it has one.
 std::string error_of_loading(const std::string& op, const NodeForm& form) {
-  constexpr int u8 = 2, i32 = 6, i64 = 7;
+  constexpr int u8 = 2, i32 = 6, i64 = 7, boolean = 9;
   const Messages inputs{
-      value("x", {1, 1, 4}),   value("h", {1, 1, 8}),   value("p", {1, 1, 4, 4}),
-      value("m", {4, 4}),      value("w", {4, 12}),     value("b", {12}),
-      value("v", {4}),         value("s", Ints{}),      value("u", {4, 4}, u8),
-      value("z", Ints{}, u8),  value("i", {1, 1}, i32), value("k", {1}, i32),
-      value("n", Ints{}, i32), value("l", {4}, i64),    value("q", {1, 1, 4}, u8)};
+      value("x", {1, 1, 4}),    value("h", {1, 1, 8}),   value("p", {1, 1, 4, 4}),
+      value("m", {4, 4}),       value("w", {4, 12}),     value("b", {12}),
+      value("v", {4}),          value("s", Ints{}),      value("u", {4, 4}, u8),
+      value("z", Ints{}, u8),   value("i", {1, 1}, i32), value("k", {1}, i32),
+      value("n", Ints{}, i32),  value("l", {4}, i64),    value("q", {1, 1, 4}, u8),
+      value("C", {4}, boolean), value("W", {4, 12}, u8), value("L", {1, 4, 16}, u8),
+      value("S", {1}),          value("Z", {1}, u8)};
   Names names;
   for (const char letter : form.inputs) names.emplace_back(letter == '-' ? 0 : 1, letter);
   const std::size_t dot = op.rfind('.');

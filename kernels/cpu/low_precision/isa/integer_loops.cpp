@@ -36,12 +36,15 @@ TENON_INLINE void add_byte_products(Words& sum, Words x, Words w) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
 #elif defined(__AVXVNNI__)
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+#elif defined(__AVX512F__)
+  sum = Words(UnsignedWords(sum) + UnsignedWords(add_halves(multiply_pairs(x, w))));
 #elif defined(__AVX2__)
+  // There is no register left for these.
   static constexpr Words ones = Words{} + 0x10001;
   Words products;
   asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
       : "+v"(sum), "=&v"(products)
-      : "v"(x), "v"(w), "vm"(ones));
+      : "v"(x), "v"(w), "m"(ones));
 #else
   sum = add_small_dot(sum, x, w);
 #endif
