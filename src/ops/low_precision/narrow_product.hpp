@@ -19,8 +19,7 @@ struct NarrowMatMul {
   std::int64_t block_size = 32;
   bool may_round = false;
   static constexpr auto attrs = fields(
-      field("kind", &NarrowMatMul::kind,
-            {.choices = "f16|bf16|symmetric|byte_zeros|float_zeros"}),
+      field("kind", &NarrowMatMul::kind, {.choices = "f16|bf16|symmetric|byte_zeros|float_zeros"}),
       field("bits", &NarrowMatMul::bits), field("depth", &NarrowMatMul::depth),
       field("columns", &NarrowMatMul::columns), field("block_size", &NarrowMatMul::block_size),
       field("may_round", &NarrowMatMul::may_round));
