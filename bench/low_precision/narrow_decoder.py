@@ -2,6 +2,7 @@
 """Times SmolLM2 with narrow weights against ONNX Runtime and llama.cpp, and gives its perplexity.
 
 Run it with any Python 3.11, after `ninja -C build tenon`, with llama.cpp's programs on the PATH.
+Build those with GGML_NATIVE, since a packaged llama.cpp may use no more than SSE3.
 The engines take turns, each in a fresh process. It prints Markdown tables.
 """
 
@@ -35,12 +36,13 @@ TEXT = " ".join(" ".join(topics[name] for name in ["types", "execmodel", "compou
 
 
 def llama_turn(model: Path, threads: int) -> Report:
-    """Each test runs once after a warm-up, and decoding follows a prompt, as in the others."""
-    line = ["llama-bench", "-m", str(model), "-t", str(threads), "-r", "1", "-o", "json"]
+    """The better of its two kernels for attention, after a warm-up. Decoding follows a prompt."""
+    line = ["llama-bench", "-m", str(model), "-t", str(threads)]
+    line += ["-r", "1", "-fa", "0,1", "-o", "json"]
 
     def speed(*test: object) -> float:
         output = subprocess.check_output([*line, *map(str, test)], stderr=subprocess.DEVNULL)
-        return float(json.loads(output)[0]["avg_ts"])
+        return max(float(each["avg_ts"]) for each in json.loads(output))
 
     return {
         "prompt_tokens_per_s": speed("-p", PROMPT, "-n", 0),
@@ -105,17 +107,8 @@ def perplexities(model: Path, folder: Path) -> list[float]:
 
 def llama_perplexity(model: Path, folder: Path) -> str:
     (folder / "text").write_text(TEXT)
-    line = [
-        "llama-perplexity",
-        "-m",
-        model,
-        "-f",
-        folder / "text",
-        "-c",
-        PROMPT,
-        "--chunks",
-        CHUNKS,
-    ]
+    line = ["llama-perplexity", "-m", model, "-f", folder / "text"]
+    line += ["-c", PROMPT, "--chunks", CHUNKS]
     log = subprocess.check_output(list(map(str, line)), stderr=subprocess.STDOUT, text=True)
     return f"{float(re.findall(r'PPL = ([0-9.]+)', log)[-1]):.2f}"
 
