@@ -59,14 +59,21 @@ Step prepare(const Convolution& convolution, const Operand& y, Resources& resour
   return prepare_unfolded(convolution, resources, scratch);
 }
 
-/// The call's epilogue, with the bias added to its input 0, so that both take one pass over `y`.
-std::optional<MapCall> biased_epilogue(const ConvCall& call) {
-  if (!call.bias) return call.epilogue;
-  const DType lane = call.y.dtype;
-  const MapCall identity{{{{.primitive = Primitive::load, .lane = lane}}, {0}}, {call.y}, {call.y}};
-  MapCall map = call.epilogue.value_or(identity);
+/// The bias of each element of `y` under another shape, if one axis of that has the channels.
+std::optional<Operand> spread(const Operand& bias, const Ints& shape) {
+  Operand spread{bias.address, bias.dtype, shape};
+  int axis = shape.size() - 1;
+  while (axis >= 0 && shape[axis] == 1) --axis;
+  if ((axis < 0 ? 1 : shape[axis]) != bias.size()) return std::nullopt;
+  for (int i = 0; i < shape.size(); ++i) spread.strides[i] = i == axis ? 1 : 0;
+  return spread;
+}
+
+/// A map with the bias added to its input 0, so that both take one pass over `y`.
+MapCall with_bias(MapCall map, const Operand& spread_bias) {
+  const DType lane = spread_bias.dtype;
   const auto bias = static_cast<int>(map.inputs.size());
-  map.inputs.push_back({call.bias->address, lane, call.y.shape, {0, 0, 0, 0, 1}});
+  map.inputs.push_back(spread_bias);
 
   constexpr int sum = 2;
   std::vector<Instruction> code{{.primitive = Primitive::load, .lane = lane, .arguments = {0}},
@@ -91,7 +98,16 @@ std::optional<MapCall> biased_epilogue(const ConvCall& call) {
 Step prepare(const ConvCall& call, Resources& resources, Scratch& scratch) {
   const Convolution forward{Target::output, call.x, call.weights, call.y, call.window, call.groups};
   Step step = prepare(forward, call.y, resources, scratch);
-  return with_epilogue(std::move(step), biased_epilogue(call), resources, scratch);
+  if (!call.bias) return with_epilogue(std::move(step), call.epilogue, resources, scratch);
+  if (call.epilogue) {
+    if (const auto bias = spread(*call.bias, call.epilogue->outputs[0].shape))
+      return with_epilogue(std::move(step), with_bias(*call.epilogue, *bias), resources, scratch);
+  }
+  const Formula identity{{{.primitive = Primitive::load, .lane = call.y.dtype}}, {0}};
+  const Operand bias{call.bias->address, call.y.dtype, call.y.shape, {0, 0, 0, 0, 1}};
+  step = with_epilogue(std::move(step), with_bias({identity, {call.y}, {call.y}}, bias), resources,
+                       scratch);
+  return with_epilogue(std::move(step), call.epilogue, resources, scratch);
 }
 
 Step prepare(const ConvTransposeCall& call, Resources& resources, Scratch& scratch) {

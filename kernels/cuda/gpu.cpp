@@ -32,6 +32,12 @@ Gpu::Gpu(const CudaOptions& options) : records_graphs_(options.graphs) {
   std::array<char, 256> name{};
   driver.cuDeviceGetName(name.data(), name.size() - 1, device);
   name_ = name.data();
+  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+    int value = 0;
+    driver.cuDeviceGetAttribute(&value, digit, device);
+    compute_capability_ = 10 * compute_capability_ + value;
+  }
 
   CUcontext context = nullptr;
   driver.cuDevicePrimaryCtxRetain(&context, device);

@@ -5,6 +5,7 @@
 
 #include <tenon/core/cuda_options.hpp>
 
+#include "cuda/generated/compiler.hpp"
 #include "cuda/nvidia/driver.hpp"
 #include "engine/device.hpp"
 
@@ -34,14 +35,18 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
 
   std::shared_ptr<std::byte> allocate(std::int64_t bytes) const override;
   std::unique_ptr<Queue> make_queue() const override;
+  void finish_preparing() const override { compiler_.finish(); }
   /// The copy is complete when this returns.
   std::shared_ptr<std::byte> upload(std::span<const std::byte> bytes) const;
 
   const std::string& name() const { return name_; }
+  /// As in 90 for an H100.
+  int compute_capability() const { return compute_capability_; }
   /// Whether its queues may capture their work as CUDA graphs.
   bool records_graphs() const { return records_graphs_; }
   Current current() const { return Current(context_.get()); }
   CUfunction kernel(int index) const { return kernels_[index]; }
+  Compiler& compiler() const { return compiler_; }
   Owned<CUstream> make_stream() const;
   Owned<CUevent> make_event() const;
 
@@ -69,10 +74,12 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
 
   bool records_graphs_;
   std::string name_;
+  int compute_capability_ = 0;
   Owned<CUcontext> context_;
   Owned<CUmodule> module_;
   std::vector<CUfunction> kernels_;
   Owned<CUstream> uploads_;
+  mutable Compiler compiler_{*this};
   mutable std::recursive_mutex handle_mutex_;
 };
 

@@ -12,7 +12,7 @@ if nvcc.found()
     'cublasGemmEx_64',
     args: cuda_args,
     required: get_option('cuda'),
-  )
+  ) and cxx.has_header('nvrtc.h', args: cuda_args, required: get_option('cuda'))
 endif
 
 if not has_cuda
@@ -22,9 +22,12 @@ else
   cuda_sources = files(
     'convolution.cpp',
     'engines.cpp',
+    'generated/compiler.cpp',
+    'generated/disk_cache.cpp',
+    'generated/launch.cpp',
+    'generated/map.cpp',
+    'generated/source.cpp',
     'gpu.cpp',
-    'map.cpp',
-    'map_program.cpp',
     'movement.cpp',
     'nvidia/library.cpp',
     'product.cpp',
@@ -33,6 +36,18 @@ else
     'scan.cpp',
     'stream.cpp',
     'unfolded.cpp',
+  )
+  # These are compiled at run time, with the kernels that are printed then.
+  cuda_sources += custom_target(
+    input: files(
+      'headers/gpu.cuh',
+      'headers/map.cuh',
+      'headers/memory.cuh',
+      'headers/scalars.cuh',
+    ),
+    output: 'cuda_headers.inc',
+    capture: true,
+    command: [find_program('python3'), files('../../tools/embed_headers.py'), 'cuda/headers', '@INPUT@'],
   )
   has_cudnn = cxx.has_header('cudnn.h', args: cuda_args)
   if has_cudnn

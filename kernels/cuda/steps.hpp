@@ -6,7 +6,6 @@
 
 namespace tenon::detail::kernels::cuda {
 
-/// Its operands need only have equal sizes, not equal shapes.
 Step prepare(const MapCall& call, Resources& resources, Scratch& scratch);
 
 Step prepare(const CopyCall& call, Resources& resources, Scratch& scratch);

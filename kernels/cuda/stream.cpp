@@ -39,10 +39,10 @@ void Stream::zero(std::byte* data, std::int64_t bytes) {
   gpu_->current()->cuMemsetD8Async(device_pointer(data), 0, bytes, handle());
 }
 
-void Stream::launch(int kernel, const void* parameters, const Geometry& geometry) {
+void Stream::launch(CUfunction kernel, const void* parameters, const Geometry& geometry) {
   const auto blocks = static_cast<unsigned>(std::min(geometry.blocks, max_blocks));
   void* arguments[] = {const_cast<void*>(parameters)};
-  gpu_->current()->cuLaunchKernel(gpu_->kernel(kernel), blocks, 1, 1, geometry.threads, 1, 1,
+  gpu_->current()->cuLaunchKernel(kernel, blocks, 1, 1, geometry.threads, 1, 1,
                                   geometry.shared_bytes, handle(), arguments, nullptr);
 }
 
@@ -81,6 +81,7 @@ void Stream::replay(std::span<std::byte* const> buffers, const Work& work) {
 }
 
 Owned<CUgraphExec> Stream::record(const Work& work) {
+  gpu_->compiler().finish();
   const std::scoped_lock lock(gpu_->handle_mutex());
   const Current driver = gpu_->current();
   CUgraph graph = nullptr;
@@ -150,9 +151,10 @@ void Stream::wait() {
   follow_callers_graph();
   gpu_->current()->cuStreamSynchronize(handle());
   const IndexFault fault = std::exchange(*fault_, {});
-  if (!fault.has_happened) return;
-  fail(fault.task != nullptr ? *fault.task + ": " : "", "index ", fault.index,
-       " is out of range for an axis of size ", fault.extent);
+  if (fault.has_happened == 0) return;
+  const std::string task = fault.task != nullptr ? *fault.task + ": " : "";
+  require(fault.extent != IndexFault::no_terms, task, "a reduction has no terms to choose from");
+  fail(task, "index ", fault.index, " is out of range for an axis of size ", fault.extent);
 }
 
 }  // namespace tenon::detail::kernels::cuda

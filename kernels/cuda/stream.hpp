@@ -35,10 +35,11 @@ class Stream final : public Queue {
 
   void zero(std::byte* data, std::int64_t bytes);
 
+  void launch(CUfunction kernel, const void* parameters, const Geometry& geometry);
   template <class Kernel>
   void launch(const Kernel& kernel, const Geometry& geometry) {
     static_assert(kernel_index<Kernel> < std::ssize(kernel_names));
-    launch(kernel_index<Kernel>, &kernel, geometry);
+    launch(gpu_->kernel(kernel_index<Kernel>), &kernel, geometry);
   }
   /// With a thread for each of `count` indices.
   template <class Kernel>
@@ -57,7 +58,6 @@ class Stream final : public Queue {
     Owned<CUgraphExec> graph{};
   };
 
-  void launch(int kernel, const void* parameters, const Geometry& geometry);
   bool is_capturing() const;
   /// Returns null if the capture fails.
   Owned<CUgraphExec> record(const Work& work);

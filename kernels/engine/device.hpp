@@ -42,6 +42,8 @@ class Device {
   /// Aligned to a cache line, and not to be read by the host.
   virtual std::shared_ptr<std::byte> allocate(std::int64_t bytes) const = 0;
   virtual std::unique_ptr<Queue> make_queue() const = 0;
+  /// Does what preparing its steps has put off, and their first run would otherwise have to do.
+  virtual void finish_preparing() const = 0;
 };
 
 }  // namespace tenon::detail

@@ -1,9 +1,14 @@
+#include <tenon/ops/structural.hpp>
 #include <tenon/runtime/cuda.hpp>
 
 #include "cuda/engines.hpp"
+#include "runtime/device_passes.hpp"
 
 namespace tenon {
 
-Backend cuda(const CudaOptions& options) { return Backend(detail::cuda_engines(options)); }
+Backend cuda(const CudaOptions& options) {
+  static constexpr detail::DevicePasses passes{.form_loops = ops::LoopProgram::form};
+  return Backend(detail::cuda_engines(options), &passes);
+}
 
 }  // namespace tenon

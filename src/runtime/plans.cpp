@@ -260,6 +260,9 @@ Program prepared_ahead(Program program) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The model does not take these sizes, so the first inputs will have to tell.
   }
+  for (const std::shared_ptr<const Device>& device : plans.target()->memories) {
+    if (device) device->finish_preparing();
+  }
   return program;
 }
 

@@ -15,17 +15,23 @@ namespace tenon {
 
 namespace detail {
 class Engines;
-}
+struct DevicePasses;
+}  // namespace detail
 
 /// The kernels of one device. Copies share their threads and their packed weights.
 class Backend {
  public:
-  explicit Backend(std::shared_ptr<const detail::Engines> engines) : engines_(std::move(engines)) {}
+  explicit Backend(std::shared_ptr<const detail::Engines> engines,
+                   const detail::DevicePasses* passes = nullptr)
+      : engines_(std::move(engines)), passes_(passes) {}
 
   const detail::Engines& engines() const { return *engines_; }
+  /// Null for the CPU.
+  const detail::DevicePasses* device_passes() const { return passes_; }
 
  private:
   std::shared_ptr<const detail::Engines> engines_;
+  const detail::DevicePasses* passes_;
 };
 
 std::string to_string(const Backend& backend);

@@ -15,7 +15,7 @@ class Divisor {
   /// A size of zero may be held, but not divided by.
   explicit Divisor(std::int64_t size) : size_(size) {
     const auto positive = static_cast<std::uint64_t>(std::max<std::int64_t>(size, 1));
-    shift_ = static_cast<unsigned>(std::bit_width(positive - 1));
+    shift_ = std::bit_width(positive - 1);
     const __uint128_t excess = (std::uint64_t{1} << shift_) - positive;
     reciprocal_ = static_cast<std::uint64_t>((excess << 64U) / positive) + 1;
   }
@@ -32,7 +32,7 @@ class Divisor {
  private:
   std::int64_t size_ = 1;
   std::uint64_t reciprocal_ = 1;
-  unsigned shift_ = 0;
+  std::uint64_t shift_ = 0;
 };
 
 /// Neighbouring values that one instruction loads or stores.

@@ -9,15 +9,11 @@
 #include <tenon/core/dtype.hpp>
 
 #ifdef __CUDA_ARCH__
-#include <cuda_fp16.h>
-#include <cuda_pipeline_primitives.h>
 #define TENON_UNROLL(count) _Pragma(TENON_PRAGMA_TEXT(unroll count))
 #define TENON_PRAGMA_TEXT(text) #text
-#define TENON_OUT_OF_LINE __noinline__
 #define TENON_IN_LINE __forceinline__
 #else
 #define TENON_UNROLL(count)
-#define TENON_OUT_OF_LINE
 #define TENON_IN_LINE inline
 #endif
 
@@ -77,38 +73,6 @@ TENON_FN void add_atomically(T* total, T value) {
 #else
   *total += value;
 #endif
-}
-
-/// Starts a copy from global to shared memory. It is complete after this thread's `await_fetches`.
-template <int Bytes>
-TENON_FN void fetch(void* shared, const void* global) {
-#ifdef __CUDA_ARCH__
-  __pipeline_memcpy_async(shared, global, Bytes);
-#else
-  std::memcpy(shared, global, Bytes);
-#endif
-}
-
-TENON_FN inline void await_fetches() {
-#ifdef __CUDA_ARCH__
-  __pipeline_commit();
-  __pipeline_wait_prior(0);
-#endif
-}
-
-/// `convert`, with the GPU's own instructions between f16 and f32.
-template <class To, class From>
-TENON_FN To convert_natively(From value) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<From, f16> && std::is_same_v<To, float>) {
-    return __half2float(__ushort_as_half(value.bits));
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, f16>) {
-    f16 result;
-    result.bits = __half_as_ushort(__float2half_rn(value));
-    return result;
-  } else
-#endif
-    return convert<To>(value);
 }
 
 }  // namespace tenon::detail::kernels::cuda

@@ -3,7 +3,6 @@
 /// The list of kernels. Each is a type whose members are its parameters, and whose call operator is
 /// the work of one block.
 
-#include "cuda/device/map.hpp"
 #include "cuda/device/movement.hpp"
 #include "cuda/device/product.hpp"
 #include "cuda/device/reduce.hpp"
@@ -12,8 +11,6 @@
 
 /// Expands `X(name, type)` for each. It is a macro because the driver finds kernels by C names.
 #define TENON_CUDA_KERNELS(X)                   \
-  X(float_map, FloatMap)                        \
-  X(general_map, GeneralMap)                    \
   X(strided_copy, StridedCopy)                  \
   X(transposing_copy, TransposingCopy)          \
   X(gather, Gather)                             \

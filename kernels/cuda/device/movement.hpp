@@ -97,7 +97,10 @@ struct TransposingCopy {
 
 /// An index that was out of range, for the host to report.
 struct IndexFault {
-  bool has_happened;
+  /// The extent that stands for a reduction which needs a term and has none.
+  static constexpr std::int64_t no_terms = -1;
+
+  std::int32_t has_happened;
   const std::string* task;
   std::int64_t index;
   std::int64_t extent;
@@ -123,8 +126,8 @@ struct Picking {
       const std::int64_t index = indices[picks.peel(outer)];
       if (index >= -extent && index < extent) {
         f(position, (outer * extent + (index < 0 ? index + extent : index)) * inner.size() + i);
-      } else if (i == 0 && outer == 0 && !fault->has_happened) {
-        *fault = {true, task, index, extent};
+      } else if (i == 0 && outer == 0 && fault->has_happened == 0) {
+        *fault = {1, task, index, extent};
       }
     });
   }

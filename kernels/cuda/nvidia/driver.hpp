@@ -20,6 +20,7 @@ class Driver final : public Library {
   TENON_IMPORT(cuDeviceGetCount);
   TENON_IMPORT(cuDeviceGet);
   TENON_IMPORT(cuDeviceGetName);
+  TENON_IMPORT(cuDeviceGetAttribute);
   TENON_IMPORT(cuDevicePrimaryCtxRetain);
   TENON_IMPORT(cuDevicePrimaryCtxRelease);
   TENON_IMPORT(cuCtxPushCurrent);

@@ -11,8 +11,6 @@ from pathlib import Path
 
 ARCHITECTURES = ["sm_75", "sm_90"]
 WRITE = re.compile(r"\b(st|atom|red)(\.global)?\.(?!param|local|shared)")
-# Sixteen bytes at a time, into shared memory and back out.
-WIDE_ACCESSES = [r"cp\.async\.\w+\.shared\.global .*, 16", r"\bst(\.global)?\.(v4\.\w32|v2\.\w64)"]
 
 
 def faults(source: Path, nvcc: list[str], architecture: str, folder: Path) -> list[str]:
@@ -28,9 +26,6 @@ def faults(source: Path, nvcc: list[str], architecture: str, folder: Path) -> li
     reported = {name for name, _, _ in spills}
     found += [f"{name} is not in the report" for name in listed if f"tenon_{name}" not in reported]
     found += [f"{name} writes nothing" for name in listed if not WRITE.search(bodies.get(name, ""))]
-    if architecture == "sm_90":
-        body = bodies["float_map"]
-        found += [f"float_map lacks {wide}" for wide in WIDE_ACCESSES if not re.search(wide, body)]
     return [f"{architecture}: {fault}" for fault in found]
 
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/// A test double of NVIDIA's driver, cuBLAS and cuDNN, which runs on the host. It is built under
+/// A test double of NVIDIA's driver and libraries, which runs on the host. It is built under
 /// their file names, so the same programs run on it and on a GPU.
 ///
 /// It follows NVIDIA's documentation, and takes the least helpful choice wherever that leaves one:

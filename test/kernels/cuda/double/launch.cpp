@@ -1,11 +1,18 @@
 /// Runs the kernels' own source over the geometry of each launch. That checks indexing, not races.
 
 #include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <fstream>
 #include <string_view>
 #include <vector>
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include "cuda/device/kernels.hpp"
 #include "device.hpp"
+#include "twins/threads.hpp"
 
 namespace {
 
@@ -24,18 +31,45 @@ Work bind(const void* parameters, unsigned blocks, unsigned threads, unsigned sh
   };
 }
 
+/// Opens what the double of NVRTC has made. Returns null for anything else.
+void* open_printed(const void* image) {
+  char* end = nullptr;
+  const std::streamsize size = std::strtol(static_cast<const char*>(image), &end, 10);
+  std::string path = std::filesystem::temp_directory_path() / "tenon-module-XXXXXX";
+  close(mkstemp(path.data()));
+  std::ofstream(path, std::ios::binary).write(end + 1, size);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::filesystem::remove(path);
+  return library;
+}
+
 }  // namespace
 
-struct CUmod_st {};
 struct CUfunc_st {
   unsigned max_threads;
-  decltype(&bind<Gather>) bind_launch;
+  std::function<Work(const void* parameters, unsigned blocks, unsigned threads,
+                     unsigned shared_bytes)>
+      bind_launch;
+};
+struct CUmod_st {
+  /// Null for the image that nvcc made.
+  void* printed = nullptr;
+  std::deque<CUfunc_st> functions{};
 };
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   constexpr std::uint32_t fatbin_magic = 0xba55ed50;
   if (!tenon::test::gpu::has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
-  if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) {
+    // Printed kernels call this library, and through it the C library.
+    Dl_info own{};
+    dladdr(&tenon_double_position, &own);
+    dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    void* printed = open_printed(image);
+    if (printed == nullptr) return CUDA_ERROR_INVALID_IMAGE;
+    *module = new CUmod_st{printed};
+    return CUDA_SUCCESS;
+  }
   // A test sets this to stand for a GPU without machine code, under an older driver.
   if (std::getenv("TENON_DOUBLE_REFUSES_PTX") != nullptr) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   *module = new CUmod_st;
@@ -43,11 +77,25 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+  if (module->printed != nullptr) dlclose(module->printed);
   delete module;
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  if (module->printed != nullptr) {
+    const auto* entry = static_cast<const tenon::test::gpu::Entry*>(dlsym(module->printed, name));
+    if (entry == nullptr) return CUDA_ERROR_NOT_FOUND;
+    const auto bind_entry = [entry](const void* parameters, unsigned blocks, unsigned /*threads*/,
+                                    unsigned shared_bytes) -> Work {
+      const auto* bytes = static_cast<const std::byte*>(parameters);
+      return [=, copy = std::vector(bytes, bytes + entry->parameter_bytes)] {
+        run_grid(*entry, copy.data(), blocks, shared_bytes);
+      };
+    };
+    *function = &module->functions.emplace_back(CUfunc_st{entry->threads, bind_entry});
+    return CUDA_SUCCESS;
+  }
 #define TENON_FUNCTION(name, ...) {__VA_ARGS__::max_threads, &bind<__VA_ARGS__>},
   static CUfunc_st functions[] = {TENON_CUDA_KERNELS(TENON_FUNCTION)};
   const auto* found = std::ranges::find(kernel_names, std::string_view(name));

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <string_view>
+#include <string>
 
 #include "device.hpp"
 
@@ -73,6 +73,18 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
   name[std::string_view("test double").copy(name, length - 1)] = '\0';
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  // A test sets this to stand for another GPU than an H100.
+  const char* chosen = std::getenv("TENON_DOUBLE_CAPABILITY");
+  const int capability = chosen != nullptr ? std::stoi(chosen) : 90;
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = capability / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = capability % 10; break;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
   return CUDA_SUCCESS;
 }
 

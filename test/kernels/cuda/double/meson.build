@@ -6,12 +6,25 @@ double_driver = shared_library(
   'launch.cpp',
   'memory.cpp',
   'streams.cpp',
+  'threads.cpp',
   soversion: '1',
   # Kernels move elements of every type as words.
   cpp_args: [cuda_args, '-fno-strict-aliasing'],
   include_directories: [public_headers, private_headers],
 )
-doubles = [double_driver]
+cuda_major = cxx.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', args: cuda_args).to_int() / 1000
+double_nvrtc = shared_library(
+  'nvrtc',
+  'nvrtc.cpp',
+  soversion: cuda_major.to_string(),
+  cpp_args: [
+    cuda_args,
+    '-DTENON_REAL_NVRTC="@0@"'.format(run_command(cxx, '-B', toolkit / 'lib64', '-print-file-name=libnvrtc.so', check: true).stdout().strip()),
+    '-DTENON_HOST_COMPILER="@0@"'.format(cxx.cmd_array()[-1]),
+    '-DTENON_TWINS="@0@"'.format(meson.current_source_dir() / 'twins'),
+  ],
+)
+doubles = [double_driver, double_nvrtc]
 
 libraries = {'cublas': cxx.get_define('CUBLAS_VER_MAJOR', prefix: '#include <cublas_v2.h>', args: cuda_args)}
 if has_cudnn
