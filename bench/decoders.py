@@ -63,6 +63,12 @@ def smollm2() -> Path:
     model = transformers.AutoModelForCausalLM.from_pretrained(
         SMOLLM2, dtype=torch.float32, attn_implementation="eager"
     )
+    export_decoder(model, file)
+    return file
+
+
+def export_decoder(model: Any, file: Path) -> None:
+    import torch
 
     def forward(ids: Any, mask: Any, positions: Any, *past: Any) -> tuple[Any, ...]:
         cache = to_cache(past)
@@ -73,14 +79,14 @@ def smollm2() -> Path:
     inputs = {"input_ids": {1: "new"}, "attention_mask": {1: "total"}, "position_ids": {1: "new"}}
     inputs |= {f"past_key_values.{slot}": {2: "past"} for slot in own}
     outputs = {"logits": {1: "new"}} | {f"present.{slot}": {2: "total"} for slot in own}
+    past = (2, config.num_key_value_heads, 5, config.head_dim)
     example = (
         torch.ones(2, 3).long(),
         torch.ones(2, 8).long(),
         torch.arange(5, 8).repeat(2, 1),
-        *(torch.zeros(2, config.num_key_value_heads, 5, config.head_dim) for _ in own),
+        *(torch.zeros(past, dtype=model.dtype) for _ in own),
     )
     export(as_module(model, forward), example, file, inputs, outputs)
-    return file
 
 
 def export_whisper_encoder(model: Any, file: Path) -> None:

@@ -163,7 +163,7 @@ planning_sources = {
     'widen_halves',
   ],
   # These two are units of their own, which only programs that name their operators link.
-  'pass/loops': ['formation'],
+  'pass/loops': ['formation', 'rows'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
   'plan': ['plan', 'plan_memory', 'print', 'probe'],
   'runtime': [

@@ -28,6 +28,13 @@ else
     'generated/map.cpp',
     'generated/source.cpp',
     'gpu.cpp',
+    'loops/accesses.cpp',
+    'loops/kernel.cpp',
+    'loops/mapping.cpp',
+    'loops/prepare.cpp',
+    'loops/printer.cpp',
+    'loops/schedule.cpp',
+    'loops/values.cpp',
     'movement.cpp',
     'nvidia/library.cpp',
     'product.cpp',
@@ -41,6 +48,7 @@ else
   cuda_sources += custom_target(
     input: files(
       'headers/gpu.cuh',
+      'headers/loops.cuh',
       'headers/map.cuh',
       'headers/memory.cuh',
       'headers/scalars.cuh',

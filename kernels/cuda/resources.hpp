@@ -4,6 +4,7 @@
 
 #include <tenon/core/cuda_options.hpp>
 
+#include "core/fork.hpp"
 #include "cuda/gpu.hpp"
 #include "engine/engines.hpp"
 
@@ -11,6 +12,8 @@ struct cublasContext;
 struct cudnnContext;
 
 namespace tenon::detail::kernels::cuda {
+
+struct LoopSchedule;
 
 /// What all the steps of one back end share. Threads may use it at once.
 class Resources {
@@ -25,6 +28,8 @@ class Resources {
 
   /// Where a step finds the operand. A constant is uploaded, unless some step still holds a copy.
   Address resident(const Operand& operand);
+  /// By the text of their programs. Making one takes far longer than binding it to new sizes.
+  auto& loop_schedules() { return loop_schedules_; }
 
  private:
   struct Upload {
@@ -40,6 +45,7 @@ class Resources {
   std::shared_ptr<cudnnContext> cudnn_;
   std::mutex mutex_;
   std::map<const std::byte*, Upload> uploads_;
+  Guarded<std::map<std::string, std::shared_ptr<const LoopSchedule>>> loop_schedules_;
 };
 
 /// Scratch space for cuBLAS or cuDNN, which want more alignment than an arena has.

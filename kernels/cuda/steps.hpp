@@ -7,6 +7,7 @@
 namespace tenon::detail::kernels::cuda {
 
 Step prepare(const MapCall& call, Resources& resources, Scratch& scratch);
+Step prepare(const LoopsCall& call, Resources& resources, Scratch& scratch);
 
 Step prepare(const CopyCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const GatherCall& call, Resources& resources, Scratch& scratch);

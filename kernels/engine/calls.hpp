@@ -8,6 +8,7 @@
 
 #include <array>
 #include <optional>
+#include <string>
 #include <variant>
 
 #include "engine/formula.hpp"
@@ -247,10 +248,13 @@ namespace loops {
 class Program;
 }
 
-/// Runs a loop program whose sizes are all literals. Its operands may have any types. It always
-/// runs on the host.
+/// Runs a loop program. Its operands may have any types.
 struct LoopsCall {
   std::shared_ptr<const loops::Program> program;
+  /// Equal programs have equal texts.
+  std::string text;
+  /// The values of its open sizes.
+  Ints sizes;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   double flops = 0;

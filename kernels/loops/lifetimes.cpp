@@ -120,6 +120,14 @@ class RingFinder {
   Id last_;
 };
 
+/// This needs no number, so it holds for open sizes too.
+bool sets_all(const Program& p, const Statement& statement) {
+  const Ids& position = p[statement.place].arguments;
+  return !statement.adds && std::ranges::is_permutation(position, statement.axes) &&
+         std::ranges::equal(position, p.arrays[p.array_of(statement.place)].shape, {},
+                            [&](Id axis) { return p.count_of(axis); });
+}
+
 /// The first and the last position along the array's first axis that a statement sets, if it sets
 /// all elements there.
 std::optional<Bounds> slices_set(const Program& p, const Statement& statement) {
@@ -144,7 +152,7 @@ class Coverage {
  public:
   Coverage(const Program& p, int array)
       : p_(p), array_(array), is_scalar_(p.arrays[array].shape.empty()) {
-    if (!is_scalar_) all_.high = p.bounds_of(p.arrays[array].shape[0]).high - 1;
+    if (!is_scalar_) all_.high = std::min(p.bounds_of(p.arrays[array].shape[0]).high, 0x1p52) - 1;
   }
 
   bool is_complete() && {
@@ -163,7 +171,7 @@ class Coverage {
       const auto is_set = [&](Id read) { return is_ready(read, stage, current); };
       if (is_read && !std::ranges::all_of(p_.reads_of(each), is_set)) return false;
       if (p_.array_of(each.place) != array_) continue;
-      const std::optional<Bounds> slices = slices_set(p_, each);
+      const std::optional<Bounds> slices = sets_all(p_, each) ? all_ : slices_set(p_, each);
       if (!slices) return false;
       set.push_back(*slices);
       if (!is_scalar_) current = p_[each.place].arguments[0];

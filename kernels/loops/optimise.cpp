@@ -55,7 +55,7 @@ Id as_added_product(Program& p, Id id) {
 /// Gives some reductions a stage and an array of their own.
 class Outliner {
  public:
-  explicit Outliner(Program& p) : p_(p) {
+  Outliner(Program& p, Processor processor) : p_(p), processor_(processor) {
     for (int array = 0; array < std::ssize(p.arrays); ++array) {
       if (p.arrays[array].role != Array::Role::local)
         largest_ = std::max(largest_, p.elements(array));
@@ -108,11 +108,13 @@ class Outliner {
     return nest.end() - idle > 1 && p_.volume(p_.axes_of(reduce)) <= largest_;
   }
 
-  /// It has too few results to share among threads, so they must share its terms.
+  /// It has too few results to share among threads, so they must share its terms. A GPU has its own
+  /// way of doing that.
   bool is_lonely_sum(Id reduce) const {
     const Id axis = p_[reduce].arguments[0];
-    return p_[reduce].primitive == Primitive::add && p_.volume(p_.axes_of(reduce)) <= 32 &&
-           p_.is_fixed(p_.count_of(axis)) && p_.volume({axis}) >= 1024;
+    return processor_ == Processor::cpu && p_[reduce].primitive == Primitive::add &&
+           p_.volume(p_.axes_of(reduce)) <= 32 && p_.is_fixed(p_.count_of(axis)) &&
+           p_.volume({axis}) >= 1024;
   }
 
   bool can_leave(const Stage& stage, Id reduce) const {
@@ -144,6 +146,7 @@ class Outliner {
   }
 
   Program& p_;
+  Processor processor_;
   double largest_ = 0;
 };
 
@@ -152,7 +155,22 @@ bool is_short(const Program& p, Id axis) {
   return count >= 1 && count <= longest_unrolled && p.value_count() < unrolling_budget;
 }
 
-void unroll_statements(Program& p, Stage& stage) {
+/// Whether the positions of an axis gain by being one thread's: if they share arithmetic within a
+/// reduction, as the parts of a force do, or are parts of a scan's state that meet.
+bool shares_work(const Program& p, const Stage& stage, Id axis) {
+  const Ids& loops = stage.statements[0].axes;
+  const auto is_shared = [&](Id id) {
+    if (p.depends_on(id, axis)) return false;
+    const auto writes_it = [&](const Statement& s) { return p.array_of(s.place) == p[id].number; };
+    if (p[id].kind == Value::Kind::read) return std::ranges::any_of(stage.statements, writes_it);
+    const auto is_inner = [&](Id own) { return !contains(loops, own); };
+    return p[id].kind == Value::Kind::arithmetic && is_float(p[id].lane) &&
+           std::ranges::any_of(p.axes_of(id), is_inner);
+  };
+  return std::ranges::any_of(p.reached_from(stage.statements), is_shared);
+}
+
+void unroll_statements(Program& p, Stage& stage, Processor processor) {
   // The axes are chosen once, so that statements which share a loop still do.
   std::set<Id> axes;
   for (const Statement& each : stage.statements) axes.insert(each.axes.begin(), each.axes.end());
@@ -162,7 +180,8 @@ void unroll_statements(Program& p, Stage& stage) {
     const bool is_batch = stage.time != none && axis == stage.statements[0].axes[0] &&
                           p.work(stage.statements) > least_batch_work;
     if (axis == stage.time || is_batch || !is_short(p, axis) ||
-        !std::ranges::all_of(axes, is_count_fixed) || stage.statements.size() > 64) {
+        !std::ranges::all_of(axes, is_count_fixed) || stage.statements.size() > 64 ||
+        (processor == Processor::gpu && !shares_work(p, stage, axis))) {
       continue;
     }
     for (Statement each : std::exchange(stage.statements, {})) {
@@ -244,14 +263,14 @@ void split_by_outer_axis(Program& p) {
 
 }  // namespace
 
-std::vector<Lifetime> optimise(Program& program) {
+std::vector<Lifetime> optimise(Program& program, Processor processor) {
   drop_empty_loops(program);
   program.rewrite([&](Id id) { return as_wrapped(program, id); });
   gather_additions(program);
-  Outliner(program).run();
+  Outliner(program, processor).run();
   std::vector<Lifetime> lifetimes = lifetimes_of(program);
   program.rewrite([&](Id id) { return unrolled_reduction(program, id); });
-  for (Stage& stage : program.stages) unroll_statements(program, stage);
+  for (Stage& stage : program.stages) unroll_statements(program, stage, processor);
   program.rewrite(Narrowing(program));
   program.rewrite([&](Id id) { return as_added_product(program, id); });
   split_by_outer_axis(program);

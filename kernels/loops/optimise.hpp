@@ -1,6 +1,7 @@
 #pragma once
 
-/// Rewrites of a loop program whose sizes are literals. They change no more than the order of sums.
+/// Rewrites of a loop program. They change no more than the order of sums. Sizes that are open must
+/// leave no loop empty.
 
 #include "loops/program.hpp"
 
@@ -18,8 +19,10 @@ struct Lifetime {
   bool is_ring = false;
 };
 
+enum class Processor : std::uint8_t { cpu, gpu };
+
 /// Returns the lifetime of each array.
-std::vector<Lifetime> optimise(Program& program);
+std::vector<Lifetime> optimise(Program& program, Processor processor);
 
 /// It also shortens the arrays that become rings.
 std::vector<Lifetime> lifetimes_of(Program& program);

@@ -62,11 +62,11 @@ class Preparation {
  public:
   Preparation(const LoopsCall& call, const Machines& machines, const Workers& workers,
               Scratch& scratch)
-      : program_(std::make_shared<Program>(*call.program)),
+      : program_(std::make_shared<Program>(call.program->with_sizes(call.sizes))),
         machines_(machines),
         workers_(workers),
         scratch_(scratch) {
-    const std::vector<Lifetime> lifetimes = optimise(*program_);
+    const std::vector<Lifetime> lifetimes = optimise(*program_, Processor::cpu);
     std::set<int> used;
     for (const Stage& stage : program_->stages) {
       for (const Id id : program_->reached_from(stage.statements)) {

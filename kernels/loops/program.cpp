@@ -10,7 +10,7 @@ using Kind = Value::Kind;
 /// Expressions are traversed by recursion, so this limit protects the stack.
 constexpr int deepest = 1 << 13;
 constexpr int most_values = 1 << 19;
-/// What `volume` takes a computed count to be.
+/// What `volume` takes an open or a computed count to be.
 constexpr double guessed_count = 256;
 /// Doubles hold every integer up to this.
 constexpr double exact_in_f64 = 0x1p53;
@@ -212,7 +212,9 @@ std::optional<std::int64_t> Program::integer_of(Id id) const {
 
 bool Program::is_in_range(Id read, int axis) const {
   const Id size = arrays[array_of(read)].shape[axis];
-  return bounds_of((*this)[read].arguments[axis]).within(0, bounds_of(size).low - 1);
+  const Id position = (*this)[read].arguments[axis];
+  return bounds_of(position).within(0, bounds_of(size).low - 1) ||
+         ((*this)[position].kind == Kind::index && count_of(position) == size);
 }
 
 bool Program::is_literal(Id id, double number) const {
@@ -259,7 +261,8 @@ double Program::volume(const Ids& axes) const {
 
 double Program::elements(int array) const {
   double total = 1;
-  for (const Id size : arrays[array].shape) total *= number_of<double>((*this)[size]);
+  for (const Id size : arrays[array].shape)
+    total *= integer_of(size) ? number_of<double>((*this)[size]) : guessed_count;
   return total;
 }
 
@@ -356,6 +359,16 @@ Id Program::substitute(Id id, Id axis, Id replacement) {
     if (part != axis && depends_on(part, axis)) changed[part] = with_arguments(part, changed);
   }
   return changed[id];
+}
+
+Program Program::with_sizes(const Ints& sizes) const {
+  Program sized = *this;
+  sized.rewrite([&](Id id) {
+    if (sized[id].kind != Kind::size) return id;
+    require(sized[id].number < sizes.size(), "it has too few sizes");
+    return sized.integer(sizes[sized[id].number]);
+  });
+  return sized;
 }
 
 void Program::prune() {

@@ -23,6 +23,7 @@
 #include <vector>
 
 #include <tenon/core/boundary.hpp>
+#include <tenon/core/list.hpp>
 #include <tenon/core/primitive.hpp>
 
 namespace tenon::detail::loops {
@@ -167,7 +168,7 @@ class Program {
 
   Id count_of(Id axis) const { return (*this)[axis].arguments[0]; }
   int array_of(Id read) const { return (*this)[read].number; }
-  /// The number of positions, where a count that is computed is a guess.
+  /// The number of positions, where a count that is open or computed is a guess.
   double volume(const Ids& axes) const;
   /// The same of an array.
   double elements(int array) const;
@@ -191,6 +192,8 @@ class Program {
   void rewrite(Stage& stage, const std::function<Id(Id old, Id)>& change);
   Id substitute(Id id, Id axis, Id replacement);
 
+  /// The same program with literals for its open sizes.
+  Program with_sizes(const Ints& sizes) const;
   /// Drops the statements that no output needs.
   void prune();
   /// About how many operations a run takes.

@@ -10,7 +10,7 @@ using Evaluator = std::function<std::vector<Tensor>(Graph)>;
 /// Picks the composite operators that are not to be expanded.
 using Keeps = bool (*)(const Op&, const Ports&);
 
-/// A GPU and ONNX have no loop programs, so they get the plain operators of those that have any.
+/// ONNX has no loop programs, so it gets the plain operators of those that have any.
 enum class LoopPrograms : std::uint8_t { keep, expand };
 
 /// Whether nodes that give another form of compact weights, such as their Dequantise, are computed.

@@ -8,6 +8,7 @@
 #include "pass/whole.hpp"
 #include "pass/widen_halves.hpp"
 #include "runtime/chains.hpp"
+#include "runtime/device_passes.hpp"
 #include "runtime/plans.hpp"
 #include "runtime/preparing/packed_weights.hpp"
 #include "runtime/stages.hpp"
@@ -41,9 +42,6 @@ Graph raised(Graph graph) {
 Graph fold_for(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts,
                detail::Keeps keeps) {
   const detail::Evaluator evaluate = detail::evaluator_on(options.backend);
-  if (options.backend.engines().device()) {
-    return detail::fold_with(evaluate, std::move(graph), keeps, detail::LoopPrograms::expand);
-  }
   if (shortcuts == nullptr) return detail::fold_with(evaluate, std::move(graph), keeps);
   return detail::fold_around_whole(evaluate, std::move(graph), keeps);
 }
@@ -107,8 +105,11 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcu
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
-  if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr)
+  if (const detail::DevicePasses* device = options.backend.device_passes()) {
+    graph = device->form_loops(std::move(graph));
+  } else if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr) {
     graph = form(std::move(graph));
+  }
   if (detail::needs_fixed_sizes_to_tile(graph, in_parts))
     throw NotKnown("tiling needs fixed sizes");
   graph = in_parts(std::move(graph));

@@ -43,7 +43,7 @@ std::string compile(const std::string& source, std::span<const char* const> opti
 Compiler::Kernel& Compiler::add(KernelSource source) {
   const std::scoped_lock lock(mutex_);
   const auto [kernel, is_new] = kernels_.try_emplace(std::move(source));
-  if (is_new) waiting_.push_back(&*kernel);
+  if (is_new && !kernel->first.is_rare) waiting_.push_back(&*kernel);
   return *kernel;
 }
 
@@ -55,7 +55,7 @@ std::size_t Compiler::size() {
 CUfunction Compiler::function_of(Kernel& kernel) {
   if (kernel.second == nullptr) finish();
   if (kernel.second == nullptr) {
-    // Its list has failed before, perhaps because of another kernel.
+    // It is rare, or its list has failed before, perhaps because of another kernel.
     const std::scoped_lock lock(mutex_);
     load(std::array{&kernel});
   }

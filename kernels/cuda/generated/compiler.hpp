@@ -27,6 +27,8 @@ struct KernelSource {
   /// Defines `struct Parameters` and `__device__ void run(const Parameters&)`. It gets a namespace
   /// of its own.
   std::string text;
+  /// It is compiled only when it is launched, and not with the others.
+  bool is_rare = false;
 
   friend auto operator<=>(const KernelSource&, const KernelSource&) = default;
 };

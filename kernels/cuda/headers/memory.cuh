@@ -25,7 +25,7 @@ struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
 };
 
 template <int Count, class T>
-__device__ bool is_aligned(const T* data) {
+__device__ bool starts_a_pack(const T* data) {
   return reinterpret_cast<u64>(data) % alignof(Pack<T, Count>) == 0;
 }
 
@@ -33,7 +33,7 @@ __device__ bool is_aligned(const T* data) {
 template <int Width, class Lane, class T>
 __device__ __forceinline__ void load(Lane* values, const T* data, i64 stride, i64 count) {
   Pack<T, Width> pack{};
-  if (Width > 1 && stride == 1 && count >= Width && is_aligned<Width>(data)) {
+  if (Width > 1 && stride == 1 && count >= Width && starts_a_pack<Width>(data)) {
     pack = *reinterpret_cast<const Pack<T, Width>*>(data);
   } else if (Width > 1 && stride == 0 && count >= Width) {
     const T item = *data;
@@ -55,7 +55,7 @@ __device__ __forceinline__ void store(const Lane* values, T* data, i64 stride, i
   Pack<T, Width> pack;
 #pragma unroll
   for (int i = 0; i < Width; ++i) pack.items[i] = convert<T>(values[i]);
-  if (Width > 1 && stride == 1 && count >= Width && is_aligned<Width>(data)) {
+  if (Width > 1 && stride == 1 && count >= Width && starts_a_pack<Width>(data)) {
     *reinterpret_cast<Pack<T, Width>*>(data) = pack;
   } else {
 #pragma unroll

@@ -31,14 +31,6 @@ std::optional<ReducedAxes> reduced_axes(const Op& op, const Shape& x) {
 
 bool is_unit(const Dim& dim) { return same_size(dim.extent(), 1); }
 
-Shape without_units(const Shape& shape) {
-  Shape rest;
-  for (const Dim& dim : shape) {
-    if (!is_unit(dim)) rest.push_back(dim);
-  }
-  return rest;
-}
-
 bool is_plain_type(const TensorType& type) {
   return type.dtype && !is_compact(*type.dtype) && type.shape.has_extents();
 }
@@ -63,6 +55,14 @@ std::optional<Traced> literal_of(const Node& node) {
 }
 
 }  // namespace
+
+Shape without_units(const Shape& shape) {
+  Shape rest;
+  for (const Dim& dim : shape) {
+    if (!is_unit(dim)) rest.push_back(dim);
+  }
+  return rest;
+}
 
 bool is_expression(const Graph& graph, NodeId id) {
   const Node& node = graph[id];

@@ -8,6 +8,8 @@
 
 namespace tenon::detail::loops {
 
+Shape without_units(const Shape& shape);
+
 /// True if an element of the node's output can be written as an expression in its inputs' elements:
 /// for formulas, reductions, and what only transposes, broadcasts or adds axes of size 1.
 bool is_expression(const Graph& graph, NodeId id);

@@ -13,12 +13,7 @@ namespace {
 
 /// The program of a node, with literals for its sizes.
 Program sized_program(const ops::LoopProgram& op) {
-  Program program = read_program(op.code);
-  program.rewrite([&](Id id) {
-    if (program[id].kind != Value::Kind::size) return id;
-    require(program[id].number < op.sizes.size(), "it has too few sizes");
-    return program.integer(op.sizes[program[id].number]);
-  });
+  Program program = read_program(op.code).with_sizes(op.sizes);
   for (const Array& array : program.arrays) {
     for (const Id size : array.shape)
       require(program.integer_of(size).value_or(-1) >= 0, "the shape of ", array.name,
@@ -124,12 +119,14 @@ void LoopProgram::infer(Inference& types) const {
 
 void LoopProgram::lower(detail::Lowering& node) const {
   detail::LoopsCall call{
-      std::make_shared<const detail::loops::Program>(detail::loops::sized_program(*this)),
+      std::make_shared<const detail::loops::Program>(detail::loops::read_program(code)),
+      code,
+      sizes,
       node.inputs(),
       {}};
   for (int i = 0; i < node.output_count(); ++i) call.outputs.push_back(node.output(i));
-  for (const detail::loops::Stage& stage : call.program->stages)
-    call.flops += call.program->work(stage.statements);
+  const detail::loops::Program sized = call.program->with_sizes(sizes);
+  for (const detail::loops::Stage& stage : sized.stages) call.flops += sized.work(stage.statements);
   node.emit(std::move(call));
 }
 

@@ -5,6 +5,8 @@
 ///   sum over all pairs, spelled with broadcasting, stores no pairs.
 /// - A Loop whose body is formulas and reductions becomes a scan.
 
+#include "pass/loops/formation.hpp"
+
 #include <numeric>
 #include <set>
 
@@ -33,6 +35,14 @@ double weight_of(const Shape& shape) {
   return elements;
 }
 
+std::vector<int> read_outputs(const Graph& graph, const std::vector<int>& uses, NodeId id) {
+  std::vector<int> outputs;
+  for (int i = 0; i < std::ssize(graph[id].outputs); ++i) {
+    if (uses[graph.entry_index({id, i})] > 0) outputs.push_back(i);
+  }
+  return outputs;
+}
+
 class LoopFormation {
  public:
   explicit LoopFormation(const Graph& graph)
@@ -42,15 +52,12 @@ class LoopFormation {
         is_inlined_(graph.size()),
         is_root_(graph.size()) {
     for (NodeId id = 0; id < graph.size(); ++id) {
-      const auto is_written = [&](Entry input) { return input && graph.version(input.node) > 0; };
-      const bool is_free =
-          !graph.is_pinned(id) && std::ranges::none_of(graph[id].inputs, is_written);
       if (is_program(id)) programs_.emplace(id, program_of(graph[id].op));
-      can_move_[id] =
-          is_free && (is_program(id) ? is_expression(programs_.at(id)) : is_expression(graph, id));
+      can_move_[id] = is_movable(graph, id) &&
+                      (is_program(id) ? is_expression(programs_.at(id)) : is_expression(graph, id));
       is_root_[id] = steps_as_scan(graph, id).has_value() ||
                      (is_program(id) && !graph.is_pinned(id) &&
-                      read_outputs(id).size() < graph[id].outputs.size());
+                      read_outputs(graph, uses_, id).size() < graph[id].outputs.size());
     }
     find_pair_sums();
     make_roots_of_readers();
@@ -59,33 +66,7 @@ class LoopFormation {
 
   bool has_work() const { return std::ranges::count(is_root_, true) > 0; }
 
-  Graph run() const {
-    std::map<Entry, AnyValue> values;
-    return rebuild(graph_, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
-      for (std::size_t i = 0; i < inputs.size(); ++i) values[graph_[id].inputs[i]] = inputs[i];
-      const std::vector<int> outputs = read_outputs(id);
-      const auto copy = [&] { return target.values(target.copy_node(graph_[id], inputs)); };
-      if (!is_root_[id] || outputs.empty()) return copy();
-      Inliner inliner(graph_, is_inlined_);
-      inliner.compute(id, outputs);
-      if (std::ssize(inliner.sizes) > Ints::capacity()) return copy();
-      std::vector<AnyValue> operands;
-      for (const Inliner::Source& source : inliner.sources) {
-        const auto* entry = std::get_if<Entry>(&source);
-        operands.push_back(entry != nullptr ? values.at(*entry)
-                                            : target.constant(std::get<Tensor>(source)));
-      }
-      std::vector<TensorType> types;
-      for (const int output : outputs) types.push_back(graph_[id].outputs[output]);
-      const std::vector<AnyValue> made =
-          add_program(target, std::move(inliner.program), operands, types, inliner.sizes);
-      target.rename(made[0].entry().node, graph_[id].name);
-      target.place(made[0].entry().node, graph_[id].device);
-      std::vector<AnyValue> results(graph_[id].outputs.size());
-      for (std::size_t i = 0; i < outputs.size(); ++i) results[outputs[i]] = made[i];
-      return results;
-    });
-  }
+  Graph run() const { return with_programs(graph_, is_root_, is_inlined_); }
 
  private:
   /// One whose sizes are known, which they are unless a user has deferred them.
@@ -95,14 +76,6 @@ class LoopFormation {
            (node.op.deferred_count() == 0 || graph_[node.inputs.back().node].op.is<Sizes>()) &&
            std::ranges::all_of(node.inputs,
                                [&](Entry input) { return graph_.type(input).shape.has_extents(); });
-  }
-
-  std::vector<int> read_outputs(NodeId id) const {
-    std::vector<int> outputs;
-    for (int i = 0; i < std::ssize(graph_[id].outputs); ++i) {
-      if (uses_[graph_.entry_index({id, i})] > 0) outputs.push_back(i);
-    }
-    return outputs;
   }
 
   double weight(Entry entry) const { return weight_of(graph_.type(entry).shape); }
@@ -219,6 +192,42 @@ Graph formed(Graph graph) {
 }
 
 }  // namespace
+
+bool is_movable(const Graph& graph, NodeId id) {
+  const auto is_written = [&](Entry input) { return input && graph.version(input.node) > 0; };
+  return !graph.is_pinned(id) && std::ranges::none_of(graph[id].inputs, is_written);
+}
+
+Graph with_programs(const Graph& graph, const std::vector<bool>& is_root,
+                    const std::vector<bool>& is_inlined) {
+  const std::vector<int> uses = use_counts(graph);
+  std::map<Entry, AnyValue> values;
+  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) values[graph[id].inputs[i]] = inputs[i];
+    const std::vector<int> outputs = read_outputs(graph, uses, id);
+    const auto copy = [&] { return target.values(target.copy_node(graph[id], inputs)); };
+    if (!is_root[id] || outputs.empty()) return copy();
+    Inliner inliner(graph, is_inlined);
+    inliner.compute(id, outputs);
+    if (std::ssize(inliner.sizes) > Ints::capacity()) return copy();
+    std::vector<AnyValue> operands;
+    for (const Inliner::Source& source : inliner.sources) {
+      const auto* entry = std::get_if<Entry>(&source);
+      operands.push_back(entry != nullptr ? values.at(*entry)
+                                          : target.constant(std::get<Tensor>(source)));
+    }
+    std::vector<TensorType> types;
+    for (const int output : outputs) types.push_back(graph[id].outputs[output]);
+    const std::vector<AnyValue> made =
+        add_program(target, std::move(inliner.program), operands, types, inliner.sizes);
+    target.rename(made[0].entry().node, graph[id].name);
+    target.place(made[0].entry().node, graph[id].device);
+    std::vector<AnyValue> results(graph[id].outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) results[outputs[i]] = made[i];
+    return results;
+  });
+}
+
 }  // namespace tenon::detail::loops
 
 namespace tenon {

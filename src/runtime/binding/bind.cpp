@@ -186,7 +186,6 @@ Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimise
 
 bool needs_host(const Op& op, const Registry& registry) {
   const Op bound(op.record());
-  if (bound.is(&type_tag<ops::LoopProgram>)) return true;
   return body_of(bound, registry) == Body::kernel && op.record().trace == nullptr &&
          op.record().lower == nullptr && !has_device_kernel(bound, registry);
 }
