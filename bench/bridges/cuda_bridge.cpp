@@ -1,5 +1,6 @@
 /// A C interface for `gpu/cuda_peers.py`, so that Tenon and PyTorch take turns in one process, on
-/// the same tensors and the same stream. A function that fails prints why, and returns null or false.
+/// the same tensors and the same stream. A function that fails prints why, and returns null or
+/// false.
 
 #include <cstdio>
 
@@ -51,7 +52,8 @@ Context* tenon_open_body(const char* name, const std::int64_t* shapes, int input
     Graph g;
     std::vector<AnyValue> inputs;
     for (int i = 0; i < input_count; ++i, shapes += 1 + *shapes)
-      inputs.push_back(g.input<float>(std::to_string(i), Ints::from(std::span(shapes + 1, *shapes))));
+      inputs.push_back(
+          g.input<float>(std::to_string(i), Ints::from(std::span(shapes + 1, *shapes))));
     const Op op =
         std::string_view(name) == "Gravity" ? Op(example::Gravity{}) : Op(example::SelectiveScan{});
     g.output("y", g.value({g.add_node(op, inputs)}));
@@ -62,7 +64,8 @@ Context* tenon_open_body(const char* name, const std::int64_t* shapes, int input
 bool tenon_enqueue(Context* context, void* const* inputs, void* const* outputs, void* stream) {
   return attempt([&] {
     const Program& program = context->program();
-    context->enqueue({inputs, program.inputs().size()}, {outputs, program.outputs().size()}, stream);
+    context->enqueue({inputs, program.inputs().size()}, {outputs, program.outputs().size()},
+                     stream);
     return true;
   });
 }

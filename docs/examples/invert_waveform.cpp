@@ -24,7 +24,8 @@ constexpr float contrast = 0.04F;
 Tensor field_of(const auto& f) {
   Tensor field(DType::f32, {side, side});
   for (int k = 0; float& cell : field.values<float>()) {
-    cell = static_cast<float>(f(k / side, k % side));
+    const auto row = k / side;
+    cell = static_cast<float>(f(row, k % side));
     ++k;
   }
   return field;

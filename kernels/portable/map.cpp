@@ -179,6 +179,11 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
     return Place{Place::Kind::in_register, dtype, number * register_bytes};
   };
   const int spare_register = registers.count;
+  const auto add_cast = [&](Place value, DType through, const Place& own) {
+    if (through != value.dtype && through != own.dtype)
+      value = add_conversion(value, in_register(spare_register, through));
+    return add_conversion(value, own);
+  };
   registers_ = {scratch, workers, (registers.count + 1) * register_bytes};
   literals_ = Tensor::uninitialised(DType::u8, {size_of_literals(formula), block_});
 
@@ -201,11 +206,7 @@ MapInterpreter::MapInterpreter(const MapCall& call, const BlockLoops& loops, con
                             std::ranges::count(results, i) == 0;
       places[i] = in_place ? input : add_conversion(input, own);
     } else if (instruction.primitive == Primitive::cast) {
-      Place value = places[instruction.arguments[0]];
-      if (instruction.through != value.dtype && instruction.through != own.dtype) {
-        value = add_conversion(value, in_register(spare_register, instruction.through));
-      }
-      places[i] = add_conversion(value, own);
+      places[i] = add_cast(places[instruction.arguments[0]], instruction.through, own);
     } else {
       Operation operation{own, {}, instruction.primitive, loops_for(loops, instruction.lane).apply};
       if (activations.contains(i))

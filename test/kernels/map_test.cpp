@@ -1,4 +1,5 @@
 #include "harness.hpp"
+#include "support/setting.hpp"
 
 namespace tenon::detail::test {
 namespace {
@@ -249,9 +250,7 @@ TEST_CASE("maps in f32 read and write every type, however the rows are aligned")
 }
 
 TEST_CASE("a formula may be long, with many inputs that are all live at once") {
-  setenv("TENON_DOUBLE_ALLOWS_SPILLS", "1", 1);
-  const std::shared_ptr<void> restore(nullptr,
-                                      [](void*) { unsetenv("TENON_DOUBLE_ALLOWS_SPILLS"); });
+  const tenon::test::Setting spills("TENON_DOUBLE_ALLOWS_SPILLS", "1");
   Random random(13);
   for (const DType lane : {DType::f32, DType::f64}) {
     for (const int inputs : {5, 10, 15, 20, 40, 150}) {

@@ -71,8 +71,11 @@ bool ValuePrinter::move_packs(Id access, const char* verb, const std::string& na
 /// Memory serves neighbouring threads at once only if their elements are neighbours too.
 double ValuePrinter::access_cost(Id access) const {
   constexpr double shared = 2;
-  constexpr double adjacent = 4;
-  constexpr double scattered = 24;
+  // What no other task reads comes from memory, which gives a lane a byte in about ten cycles.
+  const auto has_it = [&](Id axis) { return p_.depends_on(access, axis); };
+  const double adjacent = std::ranges::all_of(kernel_.grid, has_it)
+                              ? 10 * size_of(p_.arrays[p_.array_of(access)].dtype)
+                              : 4;
   const Id spread = team_axis_of(access);
   const Id across = kernel_.team > 1 ? spread : kernel_.grid.empty() ? none : kernel_.grid.back();
   if (across == none || !p_.depends_on(access, across)) return shared;
@@ -82,7 +85,7 @@ double ValuePrinter::access_cost(Id access) const {
   double distance = 1;
   for (auto i = std::ssize(position) - 1; !p_.depends_on(position[i], across); --i)
     distance *= static_cast<double>(p_.integer_of(shape[i]).value_or(64));
-  return std::min(scattered, adjacent * std::max(1.0, distance / 2));
+  return adjacent * std::clamp(distance / 2, 1.0, 6.0);
 }
 
 void ValuePrinter::read(Id access, const std::string& name, const std::string& step) {

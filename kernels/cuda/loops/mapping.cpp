@@ -156,7 +156,10 @@ class Mapper {
       const int in_chunk =
           std::max(1, static_cast<int>(std::bit_floor<unsigned>(std::min(4, limit))) / shape.width);
       shape.packs = shape.is_whole ? static_cast<int>(packs) : in_chunk;
-      has_use = has_use || (team == 1 ? shape.is_whole : team < 2 * count);
+      // Part of a warp would read a long row in pieces that are too short for memory.
+      const bool is_wide_enough =
+          shape.is_whole || team >= (p_.is_fixed(p_.count_of(axis)) ? 32 : 4);
+      has_use = has_use || (is_wide_enough && team < 2 * count);
     }
     // The largest blocks leave a thread few registers.
     constexpr std::size_t most_values_in_large_team = 96;

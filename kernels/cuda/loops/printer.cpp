@@ -165,8 +165,10 @@ class KernelPrinter {
   void write_to_memory(const Statement& statement, const std::string& name) {
     using enum ValuePrinter::Write;
     const int array = p_.array_of(statement.place);
+    // A thread does not wait for an atomic, as each step of a scan would for a plain addition.
+    const bool gains = !is_private(array) || (kernel_.loops_over_time() && !read_.contains(array));
     // Only a malformed program shares an array of a narrow type.
-    const bool is_atomic = p_.arrays[array].dtype == p_[statement.place].lane && !is_private(array);
+    const bool is_atomic = gains && p_.arrays[array].dtype == p_[statement.place].lane;
     values_.write(statement.place,
                   !statement.adds ? set
                   : is_atomic     ? add_atomically
@@ -321,14 +323,40 @@ class KernelPrinter {
       values_.declare(p_[each.place].lane, concat("sum", each.place),
                       values_.team_axis_of(each.place), "0");
     }
-    const bool is_short = values_count() <= 96 && !shares_memory();
-    if (is_short) values_.source.line("#pragma unroll 4");
+    choose_early_reads();
   }
 
-  std::size_t values_count() const {
-    int held = 1;
-    for (const auto& [axis, shape] : kernel_.team_axes) held = std::max(held, shape.held());
-    return held * p_.reached_from(stage_.statements).size();
+  void choose_early_reads() {
+    constexpr int most_steps = 8;
+    constexpr int most_registers = 48;
+    constexpr int most_instructions = 768;
+    const auto held = [&](Id id) {
+      const Id axis = values_.team_axis_of(id);
+      return axis == none ? 1 : kernel_.team_axes.at(axis).held();
+    };
+    Ids reads;
+    int registers = 1;
+    int instructions = 1;
+    for (const Id id : p_.reached_from(stage_.statements)) {
+      // A loop that turns out to be empty must not have read anything.
+      if (p_[id].kind == loops::Value::Kind::index && !is_known_to_host(p_, p_.count_of(id)))
+        return;
+      instructions += held(id);
+      const auto is_given = [&](Id axis) {
+        return axis == stage_.time || values_.is_available(axis);
+      };
+      if (p_[id].kind != loops::Value::Kind::read || !p_.depends_on(id, stage_.time) ||
+          !std::ranges::all_of(p_.axes_of(id), is_given) || reads_state(id)) {
+        continue;
+      }
+      reads.push_back(id);
+      registers += held(id) * size_of(p_[id].lane) / 4;
+    }
+    const int steps =
+        std::min({most_steps, most_registers / registers, most_instructions / instructions});
+    if (steps < 2 || kernel_.team > 256) return;
+    values_.early_reads = reads;
+    values_.steps_at_once = steps;
   }
 
   /// Whether a thread may read or overwrite what another of its team has written.

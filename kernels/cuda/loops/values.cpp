@@ -144,6 +144,54 @@ void ValuePrinter::print_value(Id id) {
   is_printed_[id] = true;
 }
 
+int ValuePrinter::chunk_of(Id axis) const {
+  return kernel_.team_axes.contains(axis) ? kernel_.team * held(axis) : 1;
+}
+
+void ValuePrinter::print_trips(Id axis, const Body& body) {
+  const std::string trip = concat("trip", axis);
+  const std::string start = concat(trip, " * ", chunk_of(axis));
+  source.line("for (i64 ", trip, " = 0; ", start, " < ", ref(p_.count_of(axis)), "; ++", trip,
+              ") {");
+  if (kernel_.team_axes.contains(axis)) {
+    print_positions(axis, start + " + ");
+  } else {
+    define(axis, trip);
+  }
+  body();
+  source.line("}");
+}
+
+/// A scan has too few threads to hide the wait for memory. So it loads the inputs of several steps
+/// at once, and waits only once for them all.
+void ValuePrinter::print_steps(const Body& body) {
+  const Id time = kernel_.stage.time;
+  const std::string count = ref(p_.count_of(time));
+  const auto each_step = [&](const Body& inside) {
+    const std::vector<bool> outside = is_printed_;
+    source.line("#pragma unroll");
+    source.line("for (int ahead = 0; ahead < ", steps_at_once, "; ++ahead) {");
+    source.line("if (first + ahead >= ", count, ") break;");
+    define(time, kernel_.stage.backwards ? count + " - 1 - first - ahead" : "first + ahead");
+    inside();
+    source.line("}");
+    is_printed_ = outside;
+  };
+  const auto early = [](Id read) { return concat("early", read, "[ahead]"); };
+
+  source.line("for (i64 first = 0; first < ", count, "; first += ", steps_at_once, ") {");
+  for (const Id read : early_reads)
+    declare(p_[read].lane, concat("early", read, "[", steps_at_once, "]"), team_axis_of(read));
+  each_step([&] {
+    compute(early_reads);
+    for (const Id read : early_reads)
+      each(team_axis_of(read), element(early(read), team_axis_of(read)) + " = " + ref(read));
+  });
+  for (const Id read : early_reads) in_registers[read] = early(read);
+  each_step(body);
+  source.line("}");
+}
+
 void ValuePrinter::loop(Id axis, const Ids& roots, const Body& body, const Body& before,
                         const Body& after) {
   const Id count = p_.count_of(axis);
@@ -159,22 +207,14 @@ void ValuePrinter::loop(Id axis, const Ids& roots, const Body& body, const Body&
   if (before) before();
   const std::vector<bool> hoisted = is_printed_;
 
-  const bool is_spread = kernel_.team_axes.contains(axis);
-  const int chunk = is_spread ? kernel_.team * held(axis) : 1;
-  const std::string trip = concat("trip", axis);
   const double outer_trips = trips_;
-  trips_ *= std::ceil(likely_volume(p_, {axis}) / chunk);
+  trips_ *= std::ceil(likely_volume(p_, {axis}) / chunk_of(axis));
   charge(2, none);
-  source.line("for (i64 ", trip, " = 0; ", trip, " * ", chunk, " < ", ref(count), "; ++", trip,
-              ") {");
-  if (is_spread) {
-    print_positions(axis, concat(trip, " * ", chunk, " + "));
+  if (axis == kernel_.stage.time) {
+    print_steps(body);
   } else {
-    const bool is_reversed = axis == kernel_.stage.time && kernel_.stage.backwards;
-    define(axis, is_reversed ? concat(ref(count), " - 1 - ", trip) : trip);
+    print_trips(axis, body);
   }
-  body();
-  source.line("}");
   trips_ = outer_trips;
   is_printed_ = hoisted;
   if (after) after();

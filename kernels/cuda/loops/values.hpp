@@ -45,6 +45,9 @@ class ValuePrinter {
   Source source;
   /// The reads that take their value from a variable, and not from memory.
   std::map<Id, std::string> in_registers;
+  /// What a scan loads before it computes that many steps.
+  Ids early_reads;
+  int steps_at_once = 1;
   /// The arrays that must be aligned to 16 bytes if the text's `is_aligned` is true.
   std::set<int> aligned_arrays;
   /// About how many instructions a thread runs for one task, with memory counted as several.
@@ -59,6 +62,10 @@ class ValuePrinter {
   Ids missing_values(const Ids& roots) const;
   void print_value(Id id);
   void print_positions(Id axis, const std::string& chunk);
+  /// How many of the axis's positions one trip covers.
+  int chunk_of(Id axis) const;
+  void print_trips(Id axis, const Body& body);
+  void print_steps(const Body& body);
 
   void print_reductions(const Ids& reductions);
   void accumulate(Id reduction);

@@ -94,12 +94,14 @@ class LoopFormation {
     const auto can_join = [&](NodeId id) { return can_move_[id] && !is_program(id); };
     std::vector<NodeId> must_exist;
     for (const Graph::Output& output : graph_.outputs()) must_exist.push_back(output.entry.node);
+    const auto take_in = [&](NodeId id, Entry input) {
+      sources[id] =
+          std::max(sources[id], is_inflated[input.node] ? sources[input.node] : weight(input));
+      if (is_inflated[input.node]) group[leader(input.node)] = leader(id);
+    };
     for (NodeId id = 0; id < graph_.size(); ++id) {
       for (const Entry input : graph_[id].inputs) {
-        if (!can_join(id)) break;
-        sources[id] =
-            std::max(sources[id], is_inflated[input.node] ? sources[input.node] : weight(input));
-        if (is_inflated[input.node]) group[leader(input.node)] = leader(id);
+        if (can_join(id)) take_in(id, input);
       }
       is_inflated[id] =
           can_join(id) && weight({id}) >= std::max(least_inflated, least_inflation * sources[id]);

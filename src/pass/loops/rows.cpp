@@ -102,10 +102,11 @@ class RowGrouping {
                        : is_alike(shape(id), shape(first)) &&
                              is_alike(input_shape(id), input_shape(first));
     }
-    // Anything smaller would be computed again for each row, which only a conversion is worth.
+    // Anything smaller would be computed again for each row, which is worth it only for the
+    // like of a conversion.
     const Shape& whole = group.reduction < 0 ? root : input_shape(group.reduction);
     return is_alike(shape(id), whole) || is_alike(shape(id), root) || follows_reduction_[id] ||
-           (graph_[id].inputs.size() == 1 && graph_[graph_[id].inputs[0].node].is_leaf());
+           graph_[id].inputs.size() == 1;
   }
 
   void place(NodeId id) {

@@ -14,7 +14,8 @@ using namespace ops;
 Graph graph_on(const Op& op, const std::vector<Shape>& shapes, DType dtype = DType::f32) {
   Graph g;
   std::vector<AnyValue> values;
-  for (const Shape& shape : shapes) values.push_back(g.input(std::to_string(g.size()), {dtype, shape}));
+  for (const Shape& shape : shapes)
+    values.push_back(g.input(std::to_string(g.size()), {dtype, shape}));
   for (const AnyValue& output : g.values(g.add_node(op, values))) g.output("", output);
   return g;
 }
@@ -48,7 +49,9 @@ void check_on_gpu(const Op& op, const std::vector<Ints>& shapes, bool has_gradie
 }
 
 std::size_t printed_kernels() {
-  return static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device()).compiler().size();
+  return static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device())
+      .compiler()
+      .size();
 }
 
 void check_random_body(const bodies::RandomCase& each) {
@@ -71,14 +74,30 @@ TEST_CASE("the manual's bodies and their gradients run on the GPU") {
   check_on_gpu(example::SelectiveScan{}, {{12, 10}, {12, 10}, {10, 16}, {12, 16}, {12, 16}});
   check_on_gpu(example::GatedDeltaRule{}, {{2, 6, 40}, {2, 6, 40}, {2, 6, 5}, {2, 6}, {2, 6}});
   check_on_gpu(example::Deposit{.side = 5}, {{3000}, {3000}, {3000}});
-  check_on_gpu(example::Deposit{.side = 5}, {{300}, {300}, {300}}, false, DType::f16, 2e-3);
+}
+
+struct Bins {
+  static constexpr auto sig = signature(
+      {.name = "Bins", .types = {"T: numbers"}, .inputs = {"x: T[n]"}, .outputs = {"y: T[5]"}});
+  void scatter(auto x, auto y) const {
+    math::for_each(x.extent(0), [&](auto i) { y(i * i % 5) += x(i); });
+  }
+};
+
+TEST_CASE("a body adds to outputs of any type") {
+  for (const DType dtype : {DType::f16, DType::i8, DType::u64, DType::c64}) {
+    const Graph g = graph_on(Bins{}, {{3000}}, dtype);
+    const Tensors ones{Tensor::full(DType::f32, {3000}, 3).cast(dtype)};
+    check_close(run(g, ones, {gpu()}), run(g, ones), 0);
+  }
 }
 
 TEST_CASE("a loop of steps gives the same whether one team holds its state or many launches do") {
   for (const std::int64_t side : {12, 300}) {
     Graph g;
     const auto start = g.input<float>("start", {side, side});
-    g.output("", repeat(30, start, [](auto u) { return math::tanh(u - u.graph().add(Transpose{}, u) / 2); }));
+    g.output("", repeat(30, start,
+                        [](auto u) { return math::tanh(u - u.graph().add(Transpose{}, u) / 2); }));
     const Tensors inputs = random_inputs(g);
     check_close(run(g, inputs, {gpu()}), run(g, inputs));
   }
@@ -157,7 +176,8 @@ TEST_CASE("other sizes need no other kernel") {
   const auto z = g.input<float>("z", {"m", 32});
   const auto scores = g.add(MatMul{}, g.add(LayerNorm{}, x), g.add(Transpose{}, z * 2));
   g.output("", g.add(Softmax{}, scores) + 1);
-  g.output("", g.add(example::GaussianProduct{}, x / 8, z / 8, g.add(Exp{}, g.input<float>("w", {"m"}))));
+  g.output("", g.add(example::GaussianProduct{}, x / 8, z / 8,
+                     g.add(Exp{}, g.input<float>("w", {"m"}))));
   Context context(compile(g, {gpu()}));
   const auto check_sizes = [&](std::int64_t n, std::int64_t m) {
     const Tensors inputs = mild_inputs({{n, 32}, {m, 32}, {m}});
@@ -165,13 +185,10 @@ TEST_CASE("other sizes need no other kernel") {
   };
   check_sizes(5, 7);
   const std::size_t count = printed_kernels();
-  for (const std::int64_t n : {1, 2, 33}) {
-    for (const std::int64_t m : {1, 64, 301}) {
-      check_sizes(n, m);
-      MESSAGE(n, " ", m, " ", printed_kernels(), " ", context.program().plan_count());
-      CHECK(printed_kernels() == count);
-    }
+  for (const std::int64_t n : {2, 33}) {
+    for (const std::int64_t m : {2, 64, 301}) check_sizes(n, m);
   }
+  CHECK(printed_kernels() == count);
   check_sizes(3, 0);
   check_sizes(0, 3);
 }

@@ -16,9 +16,12 @@ without() {
 }
 expect() { grep -F -- "$1" <<<"$2" || { echo "Expected \"$1\" in: $2" && exit 1; }; }
 
-expect "1 passed" "$(without 'libcuda libcublas libcudnn' check $case)"
+expect "1 passed" "$(without 'libcuda libcublas libcudnn libnvrtc' check $case)"
 expect "CUDA needs NVIDIA's driver" "$(without libcuda check $case --device cuda)"
 expect "CUDA needs cuBLAS" "$(without libcublas check $case --device cuda)"
+expect "CUDA needs NVRTC" "$(without libnvrtc check $case --device cuda)"
+expect "NVRTC cannot compile for -arch=sm_990" "$(TENON_DOUBLE_CAPABILITY=990 without '' check $case --device cuda)"
+expect "1 passed" "$(TENON_DOUBLE_CAPABILITY=75 without '' check $case --device cuda)"
 expect "1 passed" "$(without libcudnn check $case --device cuda)"
 expect "without cuDNN, 0 node(s) fall back" "$(without libcudnn inspect $case/model.onnx --device cuda)"
 expect "no CUDA-capable device" "$(CUDA_VISIBLE_DEVICES='' without '' check $case --device cuda)"
