@@ -24,10 +24,23 @@ constexpr unsigned warp_size = 32;
   std::abort();
 }
 
+/// Where a stack was left. `swapcontext` would do, but its system calls are ten times as slow.
+using Bookmark = std::array<void*, 5>;
+
+[[noreturn, gnu::noinline]] void jump_to(Bookmark& bookmark) {
+  __builtin_longjmp(bookmark.data(), 1);
+}
+
+/// Calls `leave`, and returns when something jumps to the bookmark.
+template <class Leave>
+[[gnu::noinline]] void suspend(Bookmark& bookmark, const Leave& leave) {
+  if (__builtin_setjmp(bookmark.data()) == 0) leave();
+}
+
 struct Fibre {
   static constexpr std::size_t stack_bytes = 512 << 10;
 
-  ucontext_t context{};
+  Bookmark bookmark{};
   std::unique_ptr<std::byte[]> stack = std::make_unique_for_overwrite<std::byte[]>(stack_bytes);
   unsigned thread = 0;
 };
@@ -44,11 +57,13 @@ class Scheduler {
       if (!ready_.empty()) {
         running_ = ready_.front();
         ready_.pop_front();
+        suspend(main_, [&] { jump_to(running_->bookmark); });
       } else {
         if (unstarted_ == 0) stop("some threads wait at a barrier that others do not reach");
-        running_ = &fresh_fibre(used++);
+        running_ = used < fibres_.size() ? &fibres_[used] : &fibres_.emplace_back();
+        ++used;
+        suspend(main_, [&] { start_fibre(); });
       }
-      swapcontext(&main_, &running_->context);
     }
   }
 
@@ -69,12 +84,12 @@ class Scheduler {
       return waiting.clear();
     }
     waiting.push_back(running_);
-    swapcontext(&running_->context, &main_);
+    suspend(running_->bookmark, [&] { jump_to(main_); });
     tenon_double_position.thread.x = running_->thread;
   }
 
  private:
-  Fibre& fresh_fibre(std::size_t i);
+  void start_fibre();
 
   /// A fibre whose thread has ended takes the next, so a kernel without barriers needs only one.
   void run_threads() {
@@ -83,13 +98,14 @@ class Scheduler {
       kernel_->run(parameters_);
       --unfinished_;
     }
+    jump_to(main_);
   }
 
   const Entry* kernel_ = nullptr;
   const void* parameters_ = nullptr;
   unsigned unstarted_ = 0;
   unsigned unfinished_ = 0;
-  ucontext_t main_{};
+  Bookmark main_{};
   std::deque<Fibre> fibres_;
   Fibre* running_ = nullptr;
   std::deque<Fibre*> ready_;
@@ -100,13 +116,13 @@ class Scheduler {
 
 Scheduler scheduler;
 
-Fibre& Scheduler::fresh_fibre(std::size_t i) {
-  Fibre& fibre = i < fibres_.size() ? fibres_[i] : fibres_.emplace_back();
-  getcontext(&fibre.context);
-  fibre.context.uc_stack = {fibre.stack.get(), 0, Fibre::stack_bytes};
-  fibre.context.uc_link = &main_;
-  makecontext(&fibre.context, [] { scheduler.run_threads(); }, 0);
-  return fibre;
+void Scheduler::start_fibre() {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {running_->stack.get(), 0, Fibre::stack_bytes};
+  context.uc_link = nullptr;
+  makecontext(&context, [] { scheduler.run_threads(); }, 0);
+  setcontext(&context);
 }
 
 }  // namespace
