@@ -1,6 +1,7 @@
 """Calls Tenon on PyTorch's tensors, through bench/bridges/cuda_bridge.cpp."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,13 @@ def integers(numbers: list[int]) -> Any:
 class Bridge:
     """What it opens lasts as long as the process."""
 
-    def __init__(self, library: Path) -> None:
-        self.library = ctypes.CDLL(str(library))
+    def __init__(self, library: Path, apart: bool) -> None:
+        """Loaded `apart`, it finds the test doubles, and not the libraries that PyTorch has."""
+        load = ctypes.CDLL(None).dlmopen
+        load.restype = ctypes.c_void_p
+        namespace = ctypes.c_long(-1 if apart else 0)
+        handle = load(namespace, bytes(library), os.RTLD_NOW)
+        self.library = ctypes.CDLL(str(library), handle=handle)
 
     def call(self, name: str, *arguments: Any) -> Any:
         function = getattr(self.library, f"tenon_{name}")

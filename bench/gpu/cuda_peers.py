@@ -63,7 +63,7 @@ class Referee:
 
     def __init__(self, arguments: argparse.Namespace, gpu_lock: Any, folder: Path) -> None:
         self.arguments, self.gpu_lock, self.folder = arguments, gpu_lock, folder
-        self.bridge = Bridge(arguments.bridge)
+        self.bridge = Bridge(arguments.bridge, apart=arguments.rehearse)
         self.device = "cpu" if arguments.rehearse else "cuda"
 
     def wait(self) -> None:

@@ -21,8 +21,8 @@ class Workload:
     is_like_a_copy: bool = False
 
 
-def function(body: Callable[..., Any], *shapes: tuple[int, ...], **more: Any) -> Workload:
-    return Workload(as_module(None, body), [torch.randn(shape) for shape in shapes], **more)
+def function(forward: Callable[..., Any], *shapes: tuple[int, ...], **more: Any) -> Workload:
+    return Workload(as_module(None, forward), [torch.randn(shape) for shape in shapes], **more)
 
 
 def vision(name: str, batch: int, small: bool) -> Workload:

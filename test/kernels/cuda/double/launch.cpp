@@ -61,10 +61,6 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   constexpr std::uint32_t fatbin_magic = 0xba55ed50;
   if (!tenon::test::gpu::has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
   if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) {
-    // Printed kernels call this library, and through it the C library.
-    Dl_info own{};
-    dladdr(&tenon_double_position, &own);
-    dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
     void* printed = open_printed(image);
     if (printed == nullptr) return CUDA_ERROR_INVALID_IMAGE;
     *module = new CUmod_st{printed};

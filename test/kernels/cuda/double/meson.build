@@ -21,6 +21,7 @@ double_nvrtc = shared_library(
     cuda_args,
     '-DTENON_REAL_NVRTC="@0@"'.format(run_command(cxx, '-B', toolkit / 'lib64', '-print-file-name=libnvrtc.so', check: true).stdout().strip()),
     '-DTENON_HOST_COMPILER="@0@"'.format(cxx.cmd_array()[-1]),
+    '-DTENON_DOUBLE_DRIVER="@0@"'.format(double_driver.full_path()),
     '-DTENON_TWINS="@0@"'.format(meson.current_source_dir() / 'twins'),
   ],
 )

@@ -109,7 +109,8 @@ nvrtcResult compile_for_host(_nvrtcProgram& program, const fs::path& folder) {
                  folder / "include",
                  folder / "kernels.cpp",
                  "-o",
-                 folder / "kernels.so"})) {
+                 folder / "kernels.so",
+                 TENON_DOUBLE_DRIVER})) {
     return NVRTC_ERROR_COMPILATION;
   }
   // A module is loaded from its address alone, so it starts with its size.
