@@ -7,13 +7,16 @@ build=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 pack=$work/tenon-gpu
-mkdir -p "$pack"/{bin,lib,bench,data}
+mkdir -p "$pack"/{bin,lib,bench/gpu,data}
 
 cp "$build"/{tenon,test/kernels/cuda/cuda_tests,test/random_graphs,docs/examples/cuda_kernel,bench/libcuda_bridge.so} "$pack/bin"
 strip "$pack"/bin/*
 ldd "$build/tenon" | awk '/libfmt|libyaml/ { print $3 }' | xargs -r cp -t "$pack/lib"
 cp "$root/test/agreement/cases_test.sh" "$pack/bin"
 cp "$root"/bench/*.py "$pack/bench"
+cp "$root"/bench/gpu/*.py "$pack/bench/gpu"
+# The tests run side by side, a file in each process.
+(cd "$root/test/kernels" && ls {.,cuda}/*_test.cpp | sed 's|^\./||') >"$pack/test_files.txt"
 cp "$root/tools/run_on_gpu.sh" "$pack/run"
 
 cp -r /usr/share/libonnx-testdata/data "$pack/data/onnx"
