@@ -190,6 +190,7 @@ planning_sources = {
     'rebind',
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
+  'runtime/gpu': ['operator_kernels'],
   'runtime/quantising': ['layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
@@ -303,6 +304,7 @@ without_mpi_cxx = ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX']
 if mpi.found()
   libtenon_mpi = static_library(
     'tenon-mpi',
+    'train/data_parallel.cpp',
     'train/mpi.cpp',
     cpp_args: without_mpi_cxx,
     dependencies: [tenon_internal, mpi],

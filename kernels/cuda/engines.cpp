@@ -23,6 +23,7 @@ class CudaEngines final : public Engines {
   std::int64_t tile_bytes() const override { return std::int64_t{256} << 20; }
   std::shared_ptr<const Device> device() const override { return resources_.gpu(); }
   Address resident(const Operand& operand) const override { return resources_.resident(operand); }
+  Resources& resources() const { return resources_; }
 
  private:
   Step step(const auto& call, Scratch& scratch) const {
@@ -37,6 +38,11 @@ class CudaEngines final : public Engines {
 };
 
 }  // namespace
+
+Resources& resources_of(const Engines& engines) {
+  return static_cast<const CudaEngines&>(engines).resources();
+}
+
 }  // namespace detail::kernels::cuda
 
 std::shared_ptr<const detail::Engines> detail::cuda_engines(const CudaOptions& options) {

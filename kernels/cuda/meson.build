@@ -40,10 +40,17 @@ else
   # These are compiled at run time, with the kernels that are printed then.
   cuda_sources += custom_target(
     input: files(
+      'headers/fault.cuh',
       'headers/gpu.cuh',
       'headers/map.cuh',
+      'headers/matrices.cuh',
       'headers/memory.cuh',
+      'headers/regions.cuh',
+      'headers/row_scatter.cuh',
       'headers/scalars.cuh',
+      'headers/sorting.cuh',
+      'headers/spectra.cuh',
+      'headers/suppression.cuh',
     ),
     output: 'cuda_headers.inc',
     capture: true,
@@ -91,3 +98,31 @@ kernel_objects += static_library(
   override_options: as_one_unit,
   include_directories: [public_headers, private_headers],
 ).extract_all_objects(recursive: false)
+
+if has_cuda
+  operator_sources = files(
+    'operators/step_list.cpp',
+    'selection/regions.cpp',
+    'selection/row_scatter.cpp',
+    'selection/sorting.cpp',
+    'selection/suppression.cpp',
+  )
+  # Without one of these headers, the operators that need its library say so.
+  foreach header, sources : {
+    'cufft.h': files('numerics/fourier.cpp'),
+    'cusolverDn.h': files('numerics/batch.cpp', 'numerics/decompositions.cpp', 'numerics/systems.cpp'),
+    'nccl.h': files('collectives/all_reduce.cpp'),
+  }
+    if cxx.has_header(header, args: cuda_args)
+      operator_sources += sources
+    endif
+  endforeach
+  kernel_objects += static_library(
+    'tenon_cuda_operators',
+    operator_sources,
+    cpp_args: cuda_args,
+    # They only prepare launches.
+    override_options: as_one_unit + (get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []),
+    include_directories: [public_headers, private_headers],
+  ).extract_all_objects(recursive: false)
+endif

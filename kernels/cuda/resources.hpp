@@ -26,6 +26,16 @@ class Resources {
   /// Where a step finds the operand. A constant is uploaded, unless some step still holds a copy.
   Address resident(const Operand& operand);
 
+  /// The back end's one `T`, which is made from its GPU when it is first asked for.
+  template <class T>
+  std::shared_ptr<T> shared() {
+    static constinit char tag = 0;
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<void>& held = shared_[&tag];
+    if (!held) held = std::make_shared<T>(gpu_);
+    return std::static_pointer_cast<T>(held);
+  }
+
  private:
   struct Upload {
     /// Once this expires, the address may belong to other weights.
@@ -40,7 +50,11 @@ class Resources {
   std::shared_ptr<cudnnContext> cudnn_;
   std::mutex mutex_;
   std::map<const std::byte*, Upload> uploads_;
+  std::map<const void*, std::shared_ptr<void>> shared_;
 };
+
+/// `engines` are those of a GPU.
+Resources& resources_of(const Engines& engines);
 
 /// Scratch space for cuBLAS or cuDNN, which want more alignment than an arena has.
 class Workspace {

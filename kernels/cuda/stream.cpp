@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "cuda/operators/refusal.hpp"
+
 namespace tenon::detail::kernels::cuda {
 namespace {
 
@@ -154,6 +156,7 @@ void Stream::wait() {
   if (fault.has_happened == 0) return;
   const std::string task = fault.task != nullptr ? *fault.task + ": " : "";
   require(fault.extent != IndexFault::no_terms, task, "a reduction has no terms to choose from");
+  if (fault.extent < 0) fail(task, explain(static_cast<Refusal>(fault.extent), fault.index));
   fail(task, "index ", fault.index, " is out of range for an axis of size ", fault.extent);
 }
 

@@ -3,11 +3,13 @@
 
 #include "cuda/engines.hpp"
 #include "runtime/device_passes.hpp"
+#include "runtime/gpu/operator_kernels.hpp"
 
 namespace tenon {
 
 Backend cuda(const CudaOptions& options) {
-  static constexpr detail::DevicePasses passes{.form_loops = ops::LoopProgram::form};
+  static constexpr detail::DevicePasses passes{.kernel_of = detail::cuda_kernel_of,
+                                               .form_loops = ops::LoopProgram::form};
   return Backend(detail::cuda_engines(options), &passes);
 }
 

@@ -2,11 +2,22 @@
 
 #include <tenon/graph/graph.hpp>
 
+#include "engine/engines.hpp"
+
 namespace tenon::detail {
+
+struct NodeOperands;
+
+/// Prepares a built-in operator that is a kernel on the CPU. It sets `waits` if the host may wait
+/// for the device in that step.
+using BuiltinKernel = Step (*)(const Op&, const NodeOperands&, const Engines&, Scratch&,
+                               bool& waits);
 
 /// The passes that only a GPU needs. `compile` reaches them through the back end, so a program that
 /// never names `cuda()` links none.
 struct DevicePasses {
+  /// Null for an operator that has none.
+  BuiltinKernel (*kernel_of)(const Op&);
   /// Joins reductions and their neighbours into loop programs.
   Graph (*form_loops)(Graph);
 };

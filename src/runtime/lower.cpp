@@ -240,7 +240,7 @@ class PlanBuilder {
   }
 
   void add(PlanInstruction instruction, const Op& op) {
-    if (instruction.memory != host_memory && needs_host(op, target_.registry)) {
+    if (instruction.memory != host_memory && needs_host(op, target_, instruction.device)) {
       plan_->fallbacks.push_back(instruction.label);
     }
     instruction.has_effects = Node{op, ""}.has_effects();

@@ -1,11 +1,9 @@
 #include <mpi.h>
 
-#include <tenon/graph/rebuild.hpp>
 #include <tenon/train/mpi.hpp>
 
 #include "core/fork.hpp"
-#include "ops/elementwise/formula.hpp"
-#include "train/reverse_mode.hpp"
+#include "runtime/gpu/processes.hpp"
 
 namespace tenon {
 namespace {
@@ -82,6 +80,17 @@ Mpi::Mpi() {
   check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
 }
 
+int Mpi::local_rank() const {
+  require_usable();
+  MPI_Comm machine = MPI_COMM_NULL;
+  check(MPI_Comm_split_type(communicator(), MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine),
+        "MPI_Comm_split_type");
+  int rank = 0;
+  MPI_Comm_rank(machine, &rank);
+  MPI_Comm_free(&machine);
+  return rank;
+}
+
 Mpi::~Mpi() {
   // A forked child is no member of the job, and must leave its parent's MPI alone.
   if (started_in_ != detail::process_generation() || query(MPI_Finalized) != 0) return;
@@ -91,14 +100,15 @@ Mpi::~Mpi() {
   if (std::uncaught_exceptions() == 0) MPI_Finalize();
 }
 
-void ops::AllReduce::compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
-                                 std::span<const detail::RawTensor> outputs) {
+void ops::StartAllReduce::compute_raw(const void* descriptor,
+                                      std::span<const detail::RawTensor> inputs,
+                                      std::span<const detail::RawTensor> outputs) {
   const DType dtype = inputs[0].dtype;
   const auto parts =
       static_cast<std::size_t>(detail::product(*inputs[0].shape)) * (is_complex(dtype) ? 2 : 1);
   const auto reduce = [&]<class T>(T /*zero*/, MPI_Datatype type) {
     all_reduce(static_cast<const T*>(inputs[0].data), {static_cast<T*>(outputs[0].data), parts},
-               type, static_cast<const AllReduce*>(descriptor)->mean);
+               type, static_cast<const StartAllReduce*>(descriptor)->mean);
   };
   if (detail::real_type(dtype) == DType::f32) {
     reduce(0.0F, MPI_FLOAT);
@@ -107,28 +117,33 @@ void ops::AllReduce::compute_raw(const void* descriptor, std::span<const detail:
   }
 }
 
+/// MPI has done it all at the start.
+void ops::FinishAllReduce::compute_raw(const void* /*descriptor*/,
+                                       std::span<const detail::RawTensor> inputs,
+                                       std::span<const detail::RawTensor> outputs) {
+  if (inputs[0].data == outputs[0].data) return;
+  std::copy_n(static_cast<const std::byte*>(inputs[0].data),
+              detail::product(*inputs[0].shape) * size_of(inputs[0].dtype),
+              static_cast<std::byte*>(outputs[0].data));
+}
+
+AnyValue ops::AllReduce::compose(AnyValue x) const {
+  return x.graph().add(FinishAllReduce{}, x.graph().add(StartAllReduce{mean}, x));
+}
+
 std::vector<AnyValue> ops::AllReduce::gradient(const Backward& node) const {
   return {node.graph().add(*this, node.gradient())};
 }
 
-Graph passes::DataParallel::operator()(const Graph& graph) const {
-  // For each node, whether its outputs may differ between the processes.
-  std::vector<bool> differs(graph.size());
-  return rebuild(graph, [&](Graph& target, NodeId id, std::vector<AnyValue> inputs) {
-    const Node& node = graph[id];
-    const bool writes =
-        std::ranges::count(node.op.sig().inputs, Port::Access::mutated, &Port::access) > 0;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Entry input = node.inputs[i];
-      if (!input || (!differs[input.node] && !graph[input.node].op.is<Input>())) continue;
-      differs[id] = !node.op.is<ops::AllReduce>();
-      if (!writes || !detail::is_differentiable(graph.type(input))) continue;
-      const DType dtype = inputs[i].dtype();
-      const AnyValue wide = detail::cast(inputs[i], detail::compute_type(dtype));
-      inputs[i] = detail::cast(target.add(ops::AllReduce{.mean = true}, wide), dtype);
-    }
-    return target.values(target.copy_node(node, inputs));
-  });
+detail::kernels::cuda::ProcessGroup detail::mpi_processes() {
+  const int size = world_size();
+  int rank = 0;
+  check(MPI_Comm_rank(MPI_COMM_WORLD, &rank), "MPI_Comm_rank");
+  const auto broadcast = [](std::span<std::byte> bytes) {
+    check(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, communicator()),
+          "MPI_Bcast");
+  };
+  return {rank, size, broadcast};
 }
 
 }  // namespace tenon

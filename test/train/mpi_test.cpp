@@ -68,5 +68,26 @@ TEST_CASE("the running statistics of batch norm stay equal on all processes") {
   CHECK(context.variable("mean").values<double>()[0] == 3);
 }
 
+TEST_CASE("a write that is read again is averaged in time, whatever shares its bucket") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {2});
+  const AnyValue given = g.variable("given", Tensor(DType::f32, {2}));
+  const AnyValue half = g.variable("half", Tensor(DType::f16, {2}));
+  const AnyValue wide = g.variable("wide", Tensor(DType::f64, {2}));
+  g.add(ops::Assign{}, half, cast(x * 2, DType::f16));
+  g.add(ops::Assign{}, wide, cast(x * x, DType::f64));
+  g.add(ops::Assign{}, given, x);
+  g.output("y", given + x);
+  g.add(ops::Assign{}, given, x * 3);
+  Context context(compile(data_parallel(g)));
+  const float own = world().rank() == 0 ? 1 : 3;
+  check_close(context.run({Tensor::full(DType::f32, {2}, own)}),
+              {Tensor::full(DType::f32, {2}, own + 2)}, 0);
+  check_close({context.variable("given"), context.variable("half"), context.variable("wide")},
+              {Tensor::full(DType::f32, {2}, 6), Tensor::full(DType::f16, {2}, 4),
+               Tensor::full(DType::f64, {2}, 5)},
+              0);
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -23,6 +23,9 @@ class Mpi {
   /// This process's rank in MPI_COMM_WORLD, and the number of processes there.
   int rank() const { return rank_; }
   int size() const { return size_; }
+  /// Its rank among the processes of its machine, as for `cuda({.device = world.local_rank()})`.
+  /// All processes must ask together.
+  int local_rank() const;
 
  private:
   /// Identifies the process in which this object started MPI, or is 0 if it did not.
@@ -33,31 +36,61 @@ class Mpi {
 
 namespace ops {
 
+// These are impure so that every process reaches their nodes, and in the same order.
+
 struct AllReduce {
-  // It is impure so that every process reaches these nodes, and in the same order.
   static constexpr auto sig =
       signature({.name = "AllReduce",
                  .types = {"T: {f32, f64, complex}"},
                  .inputs = {"x: T[...]"},
-                 .outputs = {"y: T[...] reuses x"},
+                 .outputs = {"y: T[...]"},
                  .traits = {.impure = true},
                  .doc = "The sum of x over all processes of MPI_COMM_WORLD, or its mean."});
   bool mean = false;
   static constexpr auto attrs = fields(field("mean", &AllReduce::mean));
 
-  static void compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+  AnyValue compose(AnyValue x) const;
   /// Differentiates the sum of all processes' losses.
   std::vector<AnyValue> gradient(const Backward& node) const;
 };
 
-inline constexpr auto mpi = operators<AllReduce>;
+struct StartAllReduce {
+  static constexpr auto sig =
+      signature({.name = "StartAllReduce",
+                 .types = {"T: {f32, f64, complex}"},
+                 .inputs = {"x: T[...]"},
+                 .outputs = {"pending: T[...] reuses x // Only FinishAllReduce may read it."},
+                 .traits = {.impure = true},
+                 .doc = "Starts an AllReduce, which a GPU runs beside the nodes that follow."});
+  bool mean = false;
+  static constexpr auto attrs = fields(field("mean", &StartAllReduce::mean));
+
+  static void compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
+                          std::span<const detail::RawTensor> outputs);
+};
+
+struct FinishAllReduce {
+  static constexpr auto sig = signature({.name = "FinishAllReduce",
+                                         .types = {"T: {f32, f64, complex}"},
+                                         .inputs = {"pending: T[...]"},
+                                         .outputs = {"y: T[...] reuses pending"},
+                                         .traits = {.impure = true},
+                                         .doc = "Waits for the result of a StartAllReduce."});
+
+  static void compute_raw(const void* descriptor, std::span<const detail::RawTensor> inputs,
+                          std::span<const detail::RawTensor> outputs);
+};
+
+inline constexpr auto mpi = operators<AllReduce, StartAllReduce, FinishAllReduce>;
 
 }  // namespace ops
 
 namespace passes {
 
 struct DataParallel {
+  /// Values are summed together, in the order of their computing, once they come to this size.
+  std::int64_t bucket_bytes = 16 << 20;
+
   Graph operator()(const Graph& graph) const;
 };
 

@@ -3,6 +3,7 @@
 /// NVIDIA's libraries are opened on first use, so a program starts without them. This folder lists
 /// every function that Tenon calls in them.
 
+#include <exception>
 #include <string>
 
 namespace tenon::detail::kernels::cuda {
@@ -26,6 +27,21 @@ class Library {
 
   const char* title_;
   void* handle_;
+};
+
+/// A library that is opened later than a back end is made. If the back end is static, the library
+/// ends first, and its handles must then be left alone.
+template <class Self>
+class LateLibrary : public Library {
+ public:
+  using Library::Library;
+  /// With an exception, it is one that could not be opened.
+  ~LateLibrary() override { has_ended_ = std::uncaught_exceptions() == 0; }
+
+  static bool has_ended() { return has_ended_; }
+
+ private:
+  static inline bool has_ended_ = false;
 };
 
 template <class Signature>

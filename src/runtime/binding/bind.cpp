@@ -10,6 +10,7 @@
 #include "runtime/binding/control.hpp"
 #include "runtime/binding/kernel_step.hpp"
 #include "runtime/chains.hpp"
+#include "runtime/device_passes.hpp"
 #include "runtime/named_calls.hpp"
 
 namespace tenon::detail {
@@ -38,6 +39,11 @@ Located located(const Place& place, const Extent& extent) {
   return {{place.address, extent.dtype, extent.shape}, place.memory};
 }
 
+BuiltinKernel builtin_kernel(const Op& op, const Backend& backend) {
+  const DevicePasses* passes = backend.device_passes();
+  return passes != nullptr ? passes->kernel_of(op) : nullptr;
+}
+
 class Binder {
  public:
   Binder(const Target& target, const PlanInstruction& instruction, const Op& op,
@@ -53,7 +59,7 @@ class Binder {
 
   void run() {
     const int home = instruction_.memory;
-    const bool falls_back = home != host_memory && needs_host(op_, target_.registry);
+    const bool falls_back = home != host_memory && needs_host(op_, target_, instruction_.device);
     const int site = falls_back ? host_memory : home;
     Staging staging(home, site, arenas_);
     RecycledVector<Step> steps;
@@ -130,6 +136,10 @@ class Binder {
     }
 
     Scratch& scratch = arenas_[site];
+    if (const BuiltinKernel kernel = builtin_kernel(op_, target_.devices[instruction_.device])) {
+      binding_.calls = {"kernel"};
+      return {kernel(op_, operands, engines_, scratch, binding_.waits)};
+    }
     RecycledVector<Call> calls;
     Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_);
     const Shortcuts* shortcuts = engines_.shortcuts();
@@ -184,7 +194,9 @@ Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimise
   }
 }
 
-bool needs_host(const Op& op, const Registry& registry) {
+bool needs_host(const Op& op, const Target& target, int device) {
+  if (builtin_kernel(op, target.devices[device]) != nullptr) return false;
+  const Registry& registry = target.registry;
   const Op bound(op.record());
   if (bound.is(&type_tag<ops::LoopProgram>)) return true;
   return body_of(bound, registry) == Body::kernel && op.record().trace == nullptr &&

@@ -36,8 +36,8 @@ struct Binding {
   std::int64_t bytes = 0;
 };
 
-/// Whether only a host can run it. A formula with a CPU kernel attached is still a formula.
-bool needs_host(const Op& op, const Registry& registry);
+/// Whether a device cannot run it. A formula with a CPU kernel attached is still a formula.
+bool needs_host(const Op& op, const Target& target, int device);
 
 /// The extents of the outputs, as far as the operator's rules tell them. Throws if the inputs do
 /// not suit it.

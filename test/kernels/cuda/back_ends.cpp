@@ -16,17 +16,23 @@ const Backend& test::gpu_without_cudnn() {
 test::Tensors test::run_on_gpu(const Graph& g, const Tensors& inputs,
                                const CompileOptions& options) {
   Context context(compile(g, options));
-  // Only an operator that is written as a CPU kernel may fall back.
+  // Only a user's CPU kernel may fall back.
   const Graph parts = fold(infer(g));
   std::size_t kernels = 0;
   for (NodeId id = 0; id < parts.size(); ++id) {
-    kernels += parts[id].op.record().compute != nullptr ? 1 : 0;
+    const detail::OpRecord& record = parts[id].op.record();
+    kernels += record.compute != nullptr && !record.is_builtin ? 1 : 0;
   }
   CHECK(context.program().fallbacks().size() <= kernels);
   // On zeros, so that nothing that this run leaves behind can pass for a result of the next.
   Tensors zeros;
   for (const Tensor& input : inputs) zeros.emplace_back(input.dtype(), input.shape());
-  context.run(zeros);
+  try {
+    context.run(zeros);
+  } catch (const Error& error) {
+    // Factorisations refuse a matrix of zeros.
+    if (std::string_view(error.what()).find("of the batch") == std::string_view::npos) throw;
+  }
   context.reset();
   return context.run(inputs);
 }

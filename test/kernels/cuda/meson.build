@@ -7,9 +7,11 @@ cuda_tests = executable(
   'laws_test.cpp',
   'limits_test.cpp',
   'models_test.cpp',
+  'numerics_test.cpp',
   'operators_test.cpp',
   'placement_test.cpp',
   'runtime_test.cpp',
+  'selection_test.cpp',
   'training_test.cpp',
   link_whole: engine_tests,
   cpp_args: cuda_args,
@@ -20,7 +22,7 @@ cuda_tests = executable(
 double_env = {'LD_LIBRARY_PATH': double_folder, 'TENON_KERNEL_CACHE': meson.current_build_dir() / 'cache'}
 on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
-foreach part : ['laws', 'limits', 'models', 'operators', 'placement', 'runtime', 'training']
+foreach part : ['laws', 'limits', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
 endforeach
 test('cuda, on a real GPU only', cuda_tests, args: may_skip, kwargs: on_double)
@@ -34,6 +36,7 @@ foreach words : [['models'], ['standard'], ['faults'], ['faults', '--no-optimise
 endforeach
 test('random graphs on cuda', random_graphs, args: ['0', '200', 'cuda'], kwargs: on_double)
 test('cuda without its libraries', find_program('missing_test.sh'), args: tenon_program, kwargs: on_double)
+test('cuda without cuFFT and cuSOLVER', find_program('late_libraries_test.sh'), args: cuda_tests, kwargs: on_double)
 
 test(
   'cuda kernels neither spill nor are empty',
@@ -41,3 +44,13 @@ test(
   args: [files('compiler_report_test.py'), kernel_source, nvcc.full_path(), nvcc_args],
   timeout: 600,
 )
+
+if has_nccl_double
+  cuda_mpi_tests = executable(
+    'cuda_mpi_tests',
+    'data_parallel_test.cpp',
+    dependencies: [tenon_mpi, support, doctest_main],
+    override_options: unoptimised,
+  )
+  test('cuda on two processes', mpirun, args: ['-np', '2', cuda_mpi_tests], kwargs: on_double + {'env': double_env + in_container})
+endif

@@ -108,6 +108,11 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasGetStream(cublasHandle_t handle, cudaStream_t* stream) {
+  *stream = handle->stream;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, std::size_t bytes) {
   *handle = {handle->stream, workspace, static_cast<std::int64_t>(bytes)};
   const bool is_valid = reinterpret_cast<std::uintptr_t>(workspace) % 256 == 0 &&

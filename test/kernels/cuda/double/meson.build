@@ -34,9 +34,32 @@ foreach name, version : libraries
   doubles += shared_library(
     name,
     name + '.cpp',
+    name == 'cublas' ? 'numerics/cublas_solvers.cpp' : [],
     soversion: version,
     cpp_args: cuda_args,
     link_with: double_driver,
     override_options: ['optimization=3'],
   )
+endforeach
+
+# Each has its header, the macro for its version, its source and its dependencies.
+optional_libraries = {
+  'cufft': ['cufft.h', 'CUFFT_VER_MAJOR', 'numerics/cufft.cpp', []],
+  'cusolver': ['cusolverDn.h', 'CUSOLVER_VER_MAJOR', 'numerics/cusolver.cpp', []],
+}
+has_nccl_double = mpi.found() and cxx.has_header('nccl.h', args: cuda_args)
+if has_nccl_double
+  optional_libraries += {'nccl': ['nccl.h', 'NCCL_MAJOR', 'nccl.cpp', mpi]}
+endif
+foreach name, library : optional_libraries
+  if cxx.has_header(library[0], args: cuda_args)
+    doubles += shared_library(
+      name,
+      library[2],
+      soversion: cxx.get_define(library[1], prefix: '#include <@0@>'.format(library[0]), args: cuda_args),
+      cpp_args: [cuda_args, without_mpi_cxx],
+      link_with: double_driver,
+      dependencies: library[3],
+    )
+  endif
 endforeach

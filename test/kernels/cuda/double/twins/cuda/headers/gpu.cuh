@@ -40,6 +40,7 @@ double fma(double, double, double);
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<__uint128_t>(a) * b >> 64;
 }
@@ -49,6 +50,12 @@ template <class T>
 T atomicAdd(T* total, T term) {
   const T old = *total;
   *total += term;
+  return old;
+}
+template <class T>
+T atomicMax(T* place, T value) {
+  const T old = *place;
+  if (value > old) *place = value;
   return old;
 }
 template <class T>
