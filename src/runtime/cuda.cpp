@@ -1,7 +1,7 @@
-#include <tenon/ops/structural.hpp>
 #include <tenon/runtime/cuda.hpp>
 
 #include "cuda/engines.hpp"
+#include "pass/loops/formation.hpp"
 #include "runtime/device_passes.hpp"
 #include "runtime/gpu/operator_kernels.hpp"
 
@@ -9,7 +9,7 @@ namespace tenon {
 
 Backend cuda(const CudaOptions& options) {
   static constexpr detail::DevicePasses passes{.kernel_of = detail::cuda_kernel_of,
-                                               .form_loops = ops::LoopProgram::form};
+                                               .form_loops = detail::loops::form_for_gpu};
   return Backend(detail::cuda_engines(options), &passes);
 }
 

@@ -2,19 +2,21 @@
 
 #include "cuda/headers/scalars.cuh"
 
-/// Where a kernel leaves an error for the host, which reports it when the run ends.
+/// Where the host looks for an error after a run. See `IndexFault` in `device/movement.hpp`.
 struct FaultLine {
-  /// The device's side of `IndexFault` in `device/movement.hpp`.
-  struct Fault {
-    i32 has_happened;
+  struct Record {
+    int has_happened;
     const void* task;
     i64 index;
     i64 extent;
   };
-  Fault* fault;
+
+  Record* record;
   const void* task;
 
+  /// The first report stays.
   __device__ void report(i64 index, i64 extent) const {
-    if (fault->has_happened == 0) *fault = {1, task, index, extent};
+    if (record->has_happened || atomicExch(&record->has_happened, 1)) return;
+    *record = {1, task, index, extent};
   }
 };

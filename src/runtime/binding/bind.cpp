@@ -198,7 +198,6 @@ bool needs_host(const Op& op, const Target& target, int device) {
   if (builtin_kernel(op, target.devices[device]) != nullptr) return false;
   const Registry& registry = target.registry;
   const Op bound(op.record());
-  if (bound.is(&type_tag<ops::LoopProgram>)) return true;
   return body_of(bound, registry) == Body::kernel && op.record().trace == nullptr &&
          op.record().lower == nullptr && !has_device_kernel(bound, registry);
 }

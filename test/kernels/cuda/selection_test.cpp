@@ -17,7 +17,7 @@ TEST_CASE("no built-in operator falls back to the CPU, but for a few that belong
   const detail::Target target({gpu()}, builtins);
   std::vector<std::string> on_host;
   for (const Op& op : target.registry.all()) {
-    if (!op.is<LoopProgram>() && detail::needs_host(op, target, 0)) on_host.emplace_back(op.name());
+    if (detail::needs_host(op, target, 0)) on_host.emplace_back(op.name());
   }
   // Entropy asks the operating system, and History serves a Stream, which runs on the CPU.
   CHECK(detail::join(on_host, " ") == "Entropy History");
