@@ -35,7 +35,7 @@ Solver::Solver(const std::shared_ptr<const Gpu>& gpu) {
     T* made = nullptr;
     create(&made);
     held = gpu->own(made, [&destroy](T* own) {
-      if (!Cusolver::has_ended()) destroy.unchecked(own);
+      if (!LateLibrary::is_exiting) destroy.unchecked(own);
     });
   };
   make(handle, cusolver.cusolverDnCreate, cusolver.cusolverDnDestroy);

@@ -76,7 +76,7 @@ class MatrixBatch {
   std::int64_t count() const { return count_; }
   bool is_complex() const { return dtype_ == DType::c128; }
   /// An i32 for each matrix, which starts as 0, for libraries and checks to mark a failure in.
-  const Operand& failed() const { return failed_; }
+  Operand failed() const { return failed_; }
 
   /// Whether a batched routine is likely to beat a call for each matrix of this size.
   bool suits_batched_routines(int size) const;

@@ -16,7 +16,7 @@ class FourierPlan {
     const Current current = gpu_->current();
     cufft.cufftCreate(&handle_);
     owner_ = gpu_->own(&handle_, [&cufft](const cufftHandle* held) {
-      if (!Cufft::has_ended()) cufft.cufftDestroy.unchecked(*held);
+      if (!LateLibrary::is_exiting) cufft.cufftDestroy.unchecked(*held);
     });
     cufft.cufftSetAutoAllocation(handle_, 0);
     // Without the sizes of an embedding, cuFFT takes the lines to be contiguous.

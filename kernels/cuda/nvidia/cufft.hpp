@@ -6,7 +6,7 @@
 
 namespace tenon::detail::kernels::cuda {
 
-class Cufft final : public LateLibrary<Cufft> {
+class Cufft final : public LateLibrary {
  public:
   static const Cufft& open() {
     static const Cufft cufft;

@@ -39,7 +39,7 @@ struct AnyPointer {
 #define TENON_IMPORT_BLAS(name) TENON_IMPORT_BOTH(name, cublasD##name, cublasZ##name)
 // NOLINTEND(bugprone-macro-parentheses)
 
-class Cusolver final : public LateLibrary<Cusolver> {
+class Cusolver final : public LateLibrary {
  public:
   static const Cusolver& open() {
     static const Cusolver cusolver;

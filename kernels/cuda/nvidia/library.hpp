@@ -31,17 +31,14 @@ class Library {
 
 /// A library that is opened later than a back end is made. If the back end is static, the library
 /// ends first, and its handles must then be left alone.
-template <class Self>
 class LateLibrary : public Library {
  public:
   using Library::Library;
   /// With an exception, it is one that could not be opened.
-  ~LateLibrary() override { has_ended_ = std::uncaught_exceptions() == 0; }
+  ~LateLibrary() override { is_exiting = std::uncaught_exceptions() == 0; }
 
-  static bool has_ended() { return has_ended_; }
-
- private:
-  static inline bool has_ended_ = false;
+  /// Whether one of them has ended.
+  static inline bool is_exiting = false;
 };
 
 template <class Signature>

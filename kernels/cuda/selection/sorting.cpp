@@ -37,7 +37,7 @@ void sort_into(const Operand& positions, const SortOrder& order, StepList& steps
           " elements in one row");
   const std::int64_t wanted = positions.shape.back();
   const std::int64_t rows = positions.size() / wanted;
-  const int log_width = std::bit_width<std::uint64_t>(std::min<std::int64_t>(order.size, tile) - 1);
+  const int log_width = std::countr_zero(std::bit_ceil(std::min<std::uint64_t>(order.size, tile)));
   const std::int64_t width = std::int64_t{1} << log_width;
 
   RecycledVector<SortedRuns> passes{{std::min(wanted, width), ceil_div(order.size, width)}};
@@ -47,7 +47,7 @@ void sort_into(const Operand& positions, const SortOrder& order, StepList& steps
     most_items = std::max(most_items, rows * last.length * last.per_row);
     passes.push_back({std::min(wanted, 2 * last.length), ceil_div(last.per_row, 2)});
   }
-  const Ints bytes{most_items, 2 * order.key_bytes()};
+  const Ints bytes{most_items, 2, order.key_bytes()};
   const std::array buffers{steps.temporary(DType::u8, bytes), steps.temporary(DType::u8, bytes)};
   const auto result_of = [&](std::size_t pass) {
     return passes[pass].members(pass + 1 == passes.size() ? positions : buffers[pass % 2]);

@@ -26,11 +26,12 @@ TEST_CASE("no built-in operator falls back to the CPU, but for a few that belong
 /// Few distinct values, so that many are equal, and among reals all the odd ones.
 Tensor with_ties(DType dtype, const Ints& shape, int distinct = 40) {
   const double odd[] = {NAN, -NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 1e-42, -1e-42};
+  const int middle = distinct / 2;
   std::mt19937 random(shape.back());
   std::vector<double> values(detail::product(shape));
   for (double& each : values) {
     const auto pick = static_cast<int>(random() % distinct);
-    each = is_float(dtype) && pick < std::ssize(odd) ? odd[pick] : pick - distinct / 2;
+    each = is_float(dtype) && pick < std::ssize(odd) ? odd[pick] : pick - middle;
   }
   Graph g;
   const AnyValue x = g.input("x", {DType::f64, shape});

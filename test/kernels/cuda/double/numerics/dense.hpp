@@ -55,6 +55,7 @@ struct Dense {
 
 template <class T>
 bool holds(const T* data, std::int64_t count) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the elements of a table are pointers.
   return is_on_device(static_cast<const void*>(data), count * std::int64_t{sizeof(T)});
 }
 
