@@ -21,7 +21,8 @@ cuda_tests = executable(
   override_options: unoptimised,
 )
 
-on_double = {'env': {'LD_LIBRARY_PATH': double_folder}, 'depends': doubles, 'timeout': 900}
+double_env = {'LD_LIBRARY_PATH': double_folder}
+on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
 foreach part : ['compiler', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
