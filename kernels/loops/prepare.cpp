@@ -1,5 +1,6 @@
 #include "loops/prepare.hpp"
 
+#include "core/cancellation.hpp"
 #include "engine/long_sums.hpp"
 #include "loops/interpreter.hpp"
 #include "loops/optimise.hpp"
@@ -169,7 +170,9 @@ class Preparation {
     const Workers team = interpreter->tasks() > 1 ? workers_ : workers_.for_cost(0);
     steps_.emplace_back([=, spaces = kernels::PerWorker<std::byte>(
                                 scratch_, team, interpreter->bytes())](const Frame& frame) {
+      Cancellation* const of_caller = cancellation;
       team.parallel_for(interpreter->tasks(), [&](std::int64_t task, int worker) {
+        poll_for_cancellation(of_caller);
         std::byte* space = spaces.at(frame, worker);
         for (std::size_t i = 0; std::byte * &array : interpreter->arrays_in(space)) {
           array = frame.at(placements[i].operand.address) + task * task_strides[i];

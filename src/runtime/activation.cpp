@@ -2,6 +2,8 @@
 
 #include "runtime/activation.hpp"
 
+#include "core/cancellation.hpp"
+
 namespace tenon::detail {
 
 void Activation::lend(int memory, std::byte* workspace) {
@@ -36,6 +38,7 @@ bool Activation::accepts(std::span<const Tensor> inputs) {
 }
 
 void Activation::run_instruction(std::size_t i) {
+  poll_for_cancellation();
   const PlanInstruction& instruction = plan_->instructions[i];
   const Frame& frame = frames_[instruction.memory];
   if (frame.queue != nullptr) frame.queue->task = &instruction.label;
