@@ -56,6 +56,7 @@ private_headers = include_directories('src', 'kernels')
 
 subdir('kernels')
 subdir('src')
+subdir('src/bindings')
 
 meson.override_dependency('tenon', tenon_dep)
 if tenon_cli.found()

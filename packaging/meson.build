@@ -7,6 +7,18 @@ pkgconfig.generate(
   requires: xtensor.type_name() == 'pkgconfig' ? 'xtensor' : [],
   extra_cflags: public_args,
 )
+pkgconfig.generate(
+  name: 'tenon-c',
+  description: 'The C API of Tenon',
+  # A C compiler does not add the runtime of C++ by itself.
+  libraries: ['-L${libdir}', '-ltenon-c', '-ltenon', '-lstdc++', '-lm', '-pthread', dl, public_link_args],
+)
+pkgconfig.generate(
+  name: 'tenon-export',
+  description: 'For a shared library of operators that has a TENON_EXPORT',
+  libraries: ['-Wl,--version-script=${prefix}' / get_option('datadir') / 'tenon/exports.map', '-L${libdir}', '-ltenon-c'],
+  requires: 'tenon',
+)
 if tenon_cli.found()
   pkgconfig.generate(
     name: 'tenon-cli',

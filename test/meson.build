@@ -349,6 +349,8 @@ if has_cuda
   subdir('kernels/cuda')
 endif
 
+subdir('bindings')
+
 add_test_setup('quick', exclude_suites: ['full'], is_default: true)
 add_test_setup('full')
 
@@ -356,7 +358,7 @@ test(
   'installation',
   find_program('packaging/install_test.sh'),
   args: [meson.project_build_root(), files('../docs/examples/quickstart.cpp'), cxx.cmd_array()],
-  depends: [libtenon, tenon_program],
+  depends: [libtenon, libtenon_c, tenon_program, onnx_models],
   suite: 'full',
   timeout: 300,
 )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 LEAST = 0.9
 ROOT = Path(__file__).resolve().parent.parent
-# Between them they link every source file.
+# Between them they link every source file but the bindings, most of whose tests are in Python.
 PROGRAMS = ["tenon", "test/*_tests", "test/kernels/kernel_tests"]
 
 

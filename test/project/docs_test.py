@@ -14,12 +14,12 @@ if (docs / "reference.md").read_bytes() != reference:
 # A block of code under <!-- from examples/NAME --> is an excerpt of that file.
 excerpts = [
     (page, name, code)
-    for page in docs.glob("*.md")
+    for page in docs.rglob("*.md")
     for name, code in re.findall(
-        r"<!-- from (\S+) -->\n```cpp\n(.*?)```", page.read_text(), re.DOTALL
+        r"<!-- from (\S+) -->\n```c(?:pp)?\n(.*?)```", page.read_text(), re.DOTALL
     )
 ]
 assert excerpts, "no excerpts were found"
 for page, name, code in excerpts:
-    if " ".join(code.split()) not in " ".join((docs / name).read_text().split()):
+    if " ".join(code.split()) not in " ".join((page.parent / name).read_text().split()):
         sys.exit(f"{page.name} quotes code that {name} does not have:\n{code}")

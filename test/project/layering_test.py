@@ -11,6 +11,8 @@ from pathlib import Path
 # The text of generated projects has includes too, with @ in their names.
 INCLUDE = re.compile(r'^#include (?:<tenon/(.*)>|"([^@\n]*)")', re.MULTILINE)
 MOST_FILES = 30
+# Public headers that are in no layer's folder.
+BESIDE_TENON_HPP = ["c_api.h", "cli.hpp", "export.hpp", "version.hpp"]
 
 root = Path(__file__).parents[2]
 table = (root / "docs/architecture.md").read_text().split("## Layers")[1].split("\n\n")[2]
@@ -36,10 +38,7 @@ for folder in folders:
             assert homes, f"{file} does not name {name} from the root of its tree"
             home = homes[0]
             is_upward = layer_of(home, home / name) < layer_of(folder, file)
-            # The command line's public header is at the top with tenon.hpp.
-            if (is_upward and public not in ["cli.hpp", "version.hpp"]) or (
-                private and folder == folders[0]
-            ):
+            if (is_upward and public not in BESIDE_TENON_HPP) or (private and folder == folders[0]):
                 faults.append(f"{file.relative_to(root)} includes {name}")
 
 for top in ["bench", "docs", "include", "kernels", "src", "test", "tools"]:

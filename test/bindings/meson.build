@@ -1,0 +1,36 @@
+onnx_models = custom_target(
+  input: 'onnx_models.py',
+  output: ['affine.onnx', 'causal.onnx', 'decoder.onnx', 'endless.onnx'],
+  command: [python, '@INPUT@', '@OUTDIR@'],
+)
+
+# Through the C++ compiler's driver, so that the project needs no second language.
+c_programs = {}
+foreach name, source : {'c_api_test': 'c_api_test.c', 'run_from_c': '../../docs/examples/run_from_c.c'}
+  object = custom_target(
+    input: source,
+    output: name + '.o',
+    depfile: name + '.d',
+    command: [
+      [cxx.cmd_array(), '-xc', '-std=c99', '-pedantic', '-Wall', '-Wextra', '-Werror', '-fPIC'],
+      is_sanitised ? '-fsanitize=' + get_option('b_sanitize') : [],
+      ['-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )
+  c_programs += {name: executable(name, object, dependencies: tenon_c, link_language: 'cpp')}
+endforeach
+test('C API', c_programs['c_api_test'], args: meson.current_build_dir(), depends: onnx_models)
+test('example run_from_c', c_programs['run_from_c'], args: onnx_models[0])
+
+# The interpreter is not sanitised, so the sanitizer must be loaded first. Python leaks by design.
+preloaded = {}
+if get_option('b_sanitize').contains('address')
+  runtime = is_gcc ? 'libasan.so' : 'libclang_rt.asan-@0@.so'.format(host_machine.cpu_family())
+  preloaded = {
+    'LD_PRELOAD': run_command(cxx, '-print-file-name=' + runtime, check: true).stdout().strip(),
+    'ASAN_OPTIONS': 'detect_leaks=0',
+    'PYTHONMALLOC': 'malloc',
+  }
+endif
+test('C API from ctypes', python, args: [files('ctypes_test.py'), shared_c_api, onnx_models[0]], env: preloaded)
+
