@@ -338,6 +338,7 @@ scaffold = static_library(
   'scaffold/descriptor.cpp',
   'scaffold/grammar.cpp',
   'scaffold/project.cpp',
+  'scaffold/python.cpp',
   'scaffold/read_spec.cpp',
   kwargs: cli_setting,
 )

@@ -70,6 +70,7 @@ struct Arguments {
   std::filesystem::path spec;
   bool kernel = false;
   bool scatter = false;
+  bool python = false;
   bool force = false;
 };
 

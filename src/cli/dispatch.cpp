@@ -283,6 +283,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   scaffolder.add_flag("--kernel", arguments.kernel, "A kernel-form body, with a .cu file");
   scaffolder.add_flag("--scatter", arguments.scatter, "A body that adds at computed positions")
       ->excludes("--kernel");
+  scaffolder.add_flag("--python", arguments.python, "A Python package too, with tests for pytest");
   scaffolder.add_flag("--force", arguments.force, "Overwrite files that exist");
 
   try {

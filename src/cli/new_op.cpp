@@ -4,6 +4,7 @@
 #include "io/draft.hpp"
 #include "io/file.hpp"
 #include "scaffold/project.hpp"
+#include "scaffold/python.hpp"
 
 namespace tenon::cli {
 
@@ -11,7 +12,8 @@ int new_op(const Arguments& arguments) {
   namespace fs = std::filesystem;
   const scaffold::Spec spec = detail::about_file(
       arguments.spec, [&] { return scaffold::read_spec(detail::read_file(arguments.spec)); });
-  const auto files = scaffold::project_files(spec, arguments.kernel, arguments.scatter);
+  auto files = scaffold::project_files(spec, arguments.kernel, arguments.scatter);
+  if (arguments.python) scaffold::add_python_files(spec, files);
 
   const fs::path folder = arguments.out / spec.library;
   require(!fs::is_symlink(folder), folder.string(),

@@ -82,6 +82,7 @@ std::string fill(std::string_view pattern, const Substitutions& substitutions) {
   std::string text;
   for (std::size_t at = pattern.find('@'); at != std::string_view::npos; at = pattern.find('@')) {
     const std::size_t end = pattern.find('@', at + 1);
+    if (end == std::string_view::npos) break;
     const auto found = substitutions.find(pattern.substr(at + 1, end - at - 1));
     // Meson's own placeholders, such as @INPUT@, stay as they are.
     text += found == substitutions.end() ? std::string(pattern.substr(0, end + 1))

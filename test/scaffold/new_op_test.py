@@ -93,6 +93,11 @@ class NewOp(unittest.TestCase):
                 self.assertIn(message, done.stderr)
                 self.assertFalse(self.out.exists())
 
+    def test_python_refuses_an_operator_that_writes_its_input(self) -> None:
+        spec = (Path(__file__).parent / "specs/every_kind.yml").read_text()
+        self.assertIn("this one has a Ref", self.new_op(spec, "--python").stderr)
+        self.assertFalse(self.out.exists())
+
     def test_nothing_is_overwritten_without_force(self) -> None:
         mine = self.out / "lib/meson.build"
         mine.parent.mkdir(parents=True)
