@@ -49,3 +49,7 @@ shared_c_api = shared_library(
   install: get_option('shared_c_api'),
 )
 
+has_python = get_option('python') != ''
+if has_python
+  subdir('python/tenon')
+endif

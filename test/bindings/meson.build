@@ -34,3 +34,43 @@ if get_option('b_sanitize').contains('address')
 endif
 test('C API from ctypes', python, args: [files('ctypes_test.py'), shared_c_api, onnx_models[0]], env: preloaded)
 
+if not has_python
+  subdir_done()
+endif
+
+operator_library = shared_module(
+  'tested',
+  'operator_library.cpp',
+  include_directories: '../../docs/examples',
+  dependencies: tenon_export,
+  override_options: ['optimization=0'],
+)
+pytest = ['-m', 'pytest', '-q', '-p', 'no:cacheprovider']
+pytest_env = {
+  'PYTHONPATH': python_path,
+  'OPERATOR_LIBRARY': operator_library.full_path(),
+  'CXX': ' '.join(cxx.cmd_array()),
+}
+in_python = {'depends': [python_package, operator_library], 'timeout': 900}
+foreach part : ['models', 'operators', 'compiler']
+  test('python ' + part, interpreter, args: [pytest, files(part + '_test.py')], env: pytest_env, kwargs: in_python)
+endforeach
+foreach part : ['torch', 'jax', 'onnxruntime', 'wheel']
+  test(
+    'python ' + part,
+    interpreter,
+    args: [pytest, files(part + '_test.py')],
+    env: pytest_env,
+    suite: 'full',
+    kwargs: in_python + {'timeout': 3600},
+  )
+endforeach
+if has_cuda
+  test(
+    'python on cuda',
+    interpreter,
+    args: [pytest, files('gpu_test.py')],
+    env: pytest_env + {'LD_LIBRARY_PATH': double_folder},
+    kwargs: in_python + {'depends': [in_python['depends'], doubles]},
+  )
+endif
