@@ -189,7 +189,7 @@ planning_sources = {
     'preparing/packed_weights',
     'rebind',
   ],
-  'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
+  'runtime/decoding': ['cache', 'fixed_step', 'generator', 'last_position', 'sampler', 'split_step'],
   'runtime/quantising': ['layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [

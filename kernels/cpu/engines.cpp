@@ -48,7 +48,7 @@ HostKernels<Arithmetic> kernels_for(const Arithmetic& call) {
   }
 }
 
-class CpuEngines final : public Engines, Shortcuts {
+class CpuEngines final : public Engines, CpuShortcuts {
  public:
   CpuEngines(Isa isa, Workers workers, bool winograd, LowPrecision low_precision)
       : isa_(isa),
@@ -79,8 +79,10 @@ class CpuEngines final : public Engines, Shortcuts {
 
  private:
   Step prepare(const Shortcut& call, Scratch& scratch) const override {
-    const auto tuned = [&](const auto& kind) {
-      if constexpr (requires { kind.host; }) {
+    const auto tuned = [&]<class Kind>(const Kind& kind) {
+      if constexpr (std::is_same_v<Kind, WriteStepCall>) {
+        return Step();
+      } else if constexpr (requires { kind.host; }) {
         return kind.host->tuned(kind, target(), scratch);
       } else {
         return simd::prepare(kind, target(), scratch);

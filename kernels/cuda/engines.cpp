@@ -1,13 +1,14 @@
 #include "cuda/engines.hpp"
 
 #include "cpu/engines.hpp"
+#include "cuda/attention/shortcuts.hpp"
 #include "cuda/steps.hpp"
 
 namespace tenon {
 namespace detail::kernels::cuda {
 namespace {
 
-class CudaEngines final : public Engines {
+class CudaEngines final : public Engines, Shortcuts {
  public:
   explicit CudaEngines(const CudaOptions& options) : resources_(options) {}
 
@@ -21,10 +22,21 @@ class CudaEngines final : public Engines {
   }
 
   std::int64_t tile_bytes() const override { return std::int64_t{256} << 20; }
+  const Shortcuts* shortcuts() const override { return this; }
   std::shared_ptr<const Device> device() const override { return resources_.gpu(); }
   Address resident(const Operand& operand) const override { return resources_.resident(operand); }
 
  private:
+  Step prepare(const Shortcut& call, Scratch& scratch) const override {
+    const auto fused = [&](const auto& kind) -> Step {
+      if constexpr (requires { cuda::prepare(kind, resources_, scratch); }) {
+        return cuda::prepare(kind, resources_, scratch);
+      }
+      fail("a GPU has no kernel for the whole operator");
+    };
+    return std::visit(fused, call);
+  }
+
   Step step(const auto& call, Scratch& scratch) const {
     if constexpr (requires { cuda::prepare(call, resources_, scratch); }) {
       return cuda::prepare(call, resources_, scratch);

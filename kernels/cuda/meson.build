@@ -20,15 +20,21 @@ if not has_cuda
   cuda_args = []
 else
   cuda_sources = files(
+    'attention/forward.cpp',
+    'attention/gradient.cpp',
+    'attention/steps.cpp',
+    'attention/tiling.cpp',
     'convolution.cpp',
     'engines.cpp',
     'generated/compiler.cpp',
     'generated/disk_cache.cpp',
     'generated/launch.cpp',
     'generated/map.cpp',
+    'generated/small_constant.cpp',
     'generated/source.cpp',
     'gpu.cpp',
     'movement.cpp',
+    'narrow_product.cpp',
     'nvidia/library.cpp',
     'product.cpp',
     'reduce.cpp',
@@ -40,10 +46,17 @@ else
   # These are compiled at run time, with the kernels that are printed then.
   cuda_sources += custom_target(
     input: files(
+      'headers/attention.cuh',
+      'headers/attention_gradient.cuh',
+      'headers/attention_scores.cuh',
+      'headers/attention_steps.cuh',
+      'headers/attention_tiles.cuh',
       'headers/gpu.cuh',
       'headers/map.cuh',
       'headers/memory.cuh',
+      'headers/narrow_product.cuh',
       'headers/scalars.cuh',
+      'headers/tensor_cores.cuh',
     ),
     output: 'cuda_headers.inc',
     capture: true,

@@ -104,6 +104,7 @@ Step wide_scatter(ScatterCall call, Resources& resources, Scratch& scratch) {
 }  // namespace
 
 Step prepare(const CopyCall& call, Resources& resources, Scratch& /*scratch*/) {
+  if (Step step = prepare_small_constant(call, resources)) return step;
   return [runs = Runs(call), from = resources.resident(call.from), to = call.to.address](
              const Frame& frame) { runs.launch(Stream::of(frame), frame.at(from), frame.at(to)); };
 }

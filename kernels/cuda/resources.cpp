@@ -1,5 +1,7 @@
 #include "cuda/resources.hpp"
 
+#include <numeric>
+
 #include "cuda/convolution.hpp"
 #include "cuda/nvidia/cublas.hpp"
 
@@ -14,6 +16,14 @@ std::int64_t reach_in_bytes(const Operand& operand) {
     last += std::max<std::int64_t>((operand.shape[axis] - 1) * operand.strides[axis], 0);
   }
   return operand.address.offset + (last + 1) * size_of(operand.dtype);
+}
+
+/// Whether the first bytes of a buffer are 0, 1, 2 and so on in i64, and are not very many.
+bool is_counting(const std::byte* data, std::int64_t bytes) {
+  constexpr std::int64_t most_bytes = 8 << 20;
+  const std::span numbers(reinterpret_cast<const std::int64_t*>(data), bytes / 8);
+  std::int64_t next = 0;
+  return bytes <= most_bytes && std::ranges::all_of(numbers, [&](auto n) { return n == next++; });
 }
 
 std::shared_ptr<cublasContext> open_cublas(const Gpu& gpu) {
@@ -39,6 +49,8 @@ Address Resources::resident(const Operand& operand) {
   if (bytes == 0) return {};
 
   const std::scoped_lock lock(mutex_);
+  if (operand.dtype == DType::i64 && is_counting(source.get(), bytes))
+    return {.offset = operand.address.offset, .constant = counting(bytes)};
   Upload& upload = uploads_[source.get()];
   std::shared_ptr<std::byte> copy = upload.copy.lock();
   if (!copy || upload.source.expired() || upload.bytes < bytes) {
@@ -50,6 +62,16 @@ Address Resources::resident(const Operand& operand) {
     }
   }
   return {.offset = operand.address.offset, .constant = copy};
+}
+
+std::shared_ptr<std::byte> Resources::counting(std::int64_t bytes) {
+  constexpr std::int64_t least_bytes = 32 << 10;
+  if (bytes <= counting_bytes_) return counting_;
+  std::vector<std::int64_t> numbers(std::bit_ceil<std::uint64_t>(std::max(bytes, least_bytes)) / 8);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  counting_ = gpu_->upload(std::as_bytes(std::span(numbers)));
+  counting_bytes_ = 8 * std::ssize(numbers);
+  return counting_;
 }
 
 }  // namespace tenon::detail::kernels::cuda

@@ -34,6 +34,12 @@ class Resources {
     std::int64_t bytes = 0;
   };
 
+  /// At least this much of 0, 1, 2 and so on. Positions are counted anew for each size, and all
+  /// share this copy so that none has to be uploaded.
+  std::shared_ptr<std::byte> counting(std::int64_t bytes);
+
+  std::shared_ptr<std::byte> counting_;
+  std::int64_t counting_bytes_ = 0;
   CudaOptions options_;
   std::shared_ptr<const Gpu> gpu_;
   std::shared_ptr<cublasContext> cublas_;

@@ -18,10 +18,13 @@ Step prepare(const PoolCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const UnpoolCall& call, Resources& resources, Scratch& scratch);
 
 Step prepare(const MatMulCall& call, Resources& resources, Scratch& scratch);
+Step prepare(const NarrowProductCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const ConvCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const ConvTransposeCall& call, Resources& resources, Scratch& scratch);
 Step prepare(const ConvWeightsCall& call, Resources& resources, Scratch& scratch);
 
+/// Returns no step unless the call copies a constant that fits among a kernel's arguments.
+Step prepare_small_constant(const CopyCall& call, Resources& resources);
 /// Fills a dense operand with zeros.
 Step prepare_zeros(const Operand& y);
 Step with_epilogue(Step step, const std::optional<MapCall>& epilogue, Resources& resources,

@@ -7,8 +7,8 @@ namespace {
 
 /// Enough to fill any GPU, and far below the limit of a grid.
 constexpr std::int64_t max_blocks = std::int64_t{1} << 20;
-/// Enough for a caller who takes turns among a few sets of buffers.
-constexpr std::size_t max_recordings = 8;
+/// Enough for a caller who takes turns among some sizes and sets of buffers.
+constexpr std::size_t max_recordings = 64;
 
 }  // namespace
 
@@ -42,8 +42,13 @@ void Stream::zero(std::byte* data, std::int64_t bytes) {
 void Stream::launch(CUfunction kernel, const void* parameters, const Geometry& geometry) {
   const auto blocks = static_cast<unsigned>(std::min(geometry.blocks, max_blocks));
   void* arguments[] = {const_cast<void*>(parameters)};
-  gpu_->current()->cuLaunchKernel(kernel, blocks, 1, 1, geometry.threads, 1, 1,
-                                  geometry.shared_bytes, handle(), arguments, nullptr);
+  const Current driver = gpu_->current();
+  if (geometry.shared_bytes > max_shared_bytes) {
+    driver->cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                               geometry.shared_bytes);
+  }
+  driver->cuLaunchKernel(kernel, blocks, 1, 1, geometry.threads, 1, 1, geometry.shared_bytes,
+                         handle(), arguments, nullptr);
 }
 
 void Stream::lend(const std::function<void(void* stream)>& launch) {

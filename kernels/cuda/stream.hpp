@@ -14,6 +14,7 @@ struct Geometry {
   /// A launch may have fewer. Every kernel loops until its work is done.
   std::int64_t blocks;
   int threads;
+  /// If it is over `max_shared_bytes`, it must be the same for all launches of the kernel.
   int shared_bytes = 0;
 };
 

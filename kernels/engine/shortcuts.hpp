@@ -1,7 +1,7 @@
 #pragma once
 
-/// Calls that do the work of a whole composite operator, or of several nodes, in f32. A back end
-/// need not have them: they are made only for one that does.
+/// Calls that do the work of a whole composite operator, or of several nodes. A back end need not
+/// have them: they are made only for one that does. Their reals are f32, or on a GPU also halves.
 
 #include "engine/engines.hpp"
 #include "engine/zeroed_rows.hpp"
@@ -70,7 +70,7 @@ struct AttentionCall {
 /// Attention whose scores and mask are formulas, or its gradient. The first four operands are
 /// dense, with the shapes that AttentionCall gives them.
 ///
-/// The formulas' inputs are f32, i64 or boolean, and are [batch, heads, queries, keys]. Their last
+/// The formulas' inputs are reals, i64 or boolean, and are [batch, heads, queries, keys]. Their last
 /// stride is 0 or 1. Their outputs are never stored whole, and have no address.
 struct FlexAttentionCall {
   /// The buffer of the input that stands for `scale * queries keys^T`.
@@ -96,6 +96,14 @@ struct FlexAttentionCall {
   static const HostKernels<FlexAttentionCall> host_kernels;
 };
 
+/// `cache[o, position, i] = step[o, i]`, for dense operands of any type. The position is one i64 in
+/// memory, so a CUDA graph that holds the call serves every step of a decoder. Only a GPU has it.
+struct WriteStepCall {
+  Operand step;
+  Operand position;
+  Operand cache;
+};
+
 /// Calls of which each reads the `y` of the one before as its `x`. Nothing else reads those, so
 /// they are never stored whole, and their addresses mean nothing.
 struct ChainCall {
@@ -103,18 +111,31 @@ struct ChainCall {
 };
 
 using Shortcut = std::variant<SoftmaxCall, NormaliseCall, RotaryCall, AttentionCall,
-                              FlexAttentionCall, ChainCall>;
+                              FlexAttentionCall, WriteStepCall, ChainCall>;
+
+class CpuShortcuts;
 
 class Shortcuts {
  public:
   virtual Step prepare(const Shortcut& call, Scratch& scratch) const = 0;
+  /// Null for a GPU.
+  virtual const CpuShortcuts* for_cpu() const { return nullptr; }
+
+ protected:
+  ~Shortcuts() = default;
+};
+
+/// A tuned CPU also runs chains, and packs its weights.
+class CpuShortcuts : public Shortcuts {
+ public:
+  const CpuShortcuts* for_cpu() const final { return this; }
   /// Whether two calls can be neighbours in a chain, and would gain by it.
   virtual bool chains(const Call& first, const Call& second) const = 0;
   /// Returns a constant matrix of f32 in the form in which a product reads its right side.
   virtual Tensor packed(const Operand& matrix) const = 0;
 
  protected:
-  ~Shortcuts() = default;
+  ~CpuShortcuts() = default;
 };
 
 }  // namespace tenon::detail

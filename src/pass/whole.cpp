@@ -72,12 +72,12 @@ bool kernel_takes_shapes(const Op& op, const Ports& ports) {
   return kernel_takes(*op.as<PlannedAttention>(), ports);
 }
 
-bool kernel_takes(const Op& op, const Ports& ports, bool may_widen) {
+bool kernel_takes(const Op& op, const Ports& ports, bool takes_halves) {
   if (!may_have_named_call(op) || !ports.inputs_have_ranks()) return false;
   for (int i = 0; i < ports.input_count(); ++i) {
     if (!ports.has_input(i)) continue;
     const TensorType& type = ports.input_type(i);
-    const bool is_f32 = type.dtype == DType::f32 || (may_widen && is_half(type));
+    const bool is_f32 = type.dtype == DType::f32 || (takes_halves && is_half(type));
     if (!type.dtype || (is_float(*type.dtype) && !is_f32)) return false;
   }
   return kernel_takes_shapes(op, ports);
@@ -148,7 +148,11 @@ const ScoreFormulas* score_formulas_of(const Op& op) {
   return op.as<ops::FlexAttentionGradient>();
 }
 
-bool has_named_call(const Op& op, const Ports& ports) { return kernel_takes(op, ports, false); }
+bool works_on_rows(const Op& op) { return op.is<ops::Softmax>() || op.is<ops::LayerNorm>(); }
+
+bool has_named_call(const Op& op, const Ports& ports) {
+  return kernel_takes(op, ports, !works_on_rows(op));
+}
 bool stays_whole(const Op& op, const Ports& ports) { return kernel_takes(op, ports, true); }
 
 Graph fold_around_whole(const Evaluator& evaluate, Graph graph, Keeps keeps) {

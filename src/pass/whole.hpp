@@ -14,7 +14,10 @@ namespace tenon::detail {
 bool may_have_named_call(const Op& op);
 /// Null unless it is FlexAttention or its gradient.
 const ScoreFormulas* score_formulas_of(const Op& op);
-/// Whether there is a named call for this operator on these types, as far as they are known.
+/// Whether it is Softmax or LayerNorm.
+bool works_on_rows(const Op& op);
+/// Whether some back end has a named call for this operator on these types, as far as they are
+/// known. One that has none expands the operator when it is bound.
 bool has_named_call(const Op& op, const Ports& ports);
 /// The same, once half types have been widened.
 bool stays_whole(const Op& op, const Ports& ports);

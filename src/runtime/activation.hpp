@@ -61,8 +61,12 @@ class Activation {
   /// The memory of a device that does all of a run without the host. Such a run can be captured and
   /// replayed, as a CUDA graph is.
   std::optional<int> sole_device() const { return sole_device_; }
-  /// Runs with equal signatures add the same work to that device's queue.
-  std::span<std::byte* const> signature(int memory) const { return tables_[memory]; }
+  /// Runs with equal signatures add the same work to that device's queue. One is made of the
+  /// run's buffers and of its bindings' serials, so sizes that come again get theirs again.
+  std::span<std::byte* const> signature(int memory) {
+    std::ranges::copy(tables_[memory], signature_.begin());
+    return signature_;
+  }
 
  private:
   friend class Invocation;
@@ -72,6 +76,7 @@ class Activation {
   struct Remembered {
     Key key;
     std::shared_ptr<const Binding> binding;
+    std::byte* serial;
     bool is_kept = false;
   };
   struct State {
@@ -118,6 +123,8 @@ class Activation {
   bool is_bound_ = false;
   bool is_reserved_ = false;
   std::optional<int> sole_device_;
+  std::byte* serial_;
+  std::vector<std::byte*> signature_;
 
   // By memory.
   std::vector<Slot> scratch_;

@@ -32,7 +32,7 @@ bool slides_over(const Call& call, int input) {
 }
 
 /// For each node, the one after it in its chain, or -1.
-std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
+std::vector<NodeId> successors(const Graph& graph, const CpuShortcuts& shortcuts) {
   // Lowering a node just to look at it is only worth it for a large one.
   constexpr std::int64_t least_bytes = 256 << 10;
   const std::vector<int> uses = use_counts(graph);
@@ -55,7 +55,7 @@ std::vector<NodeId> successors(const Graph& graph, const Shortcuts& shortcuts) {
 
 }  // namespace
 
-Graph join_chains(Graph graph, const Shortcuts& shortcuts) {
+Graph join_chains(Graph graph, const CpuShortcuts& shortcuts) {
   graph = transform_subgraphs(
       std::move(graph), [&](Graph inner) { return join_chains(std::move(inner), shortcuts); });
   const std::vector<NodeId> next = successors(graph, shortcuts);
@@ -76,7 +76,7 @@ Graph join_chains(Graph graph, const Shortcuts& shortcuts) {
   });
 }
 
-std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shortcuts& shortcuts) {
+std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const CpuShortcuts& shortcuts) {
   const auto* fused = op.as<ops::Fused>();
   if (fused == nullptr || !is_chain(*fused->body)) return std::nullopt;
   const Graph& body = *fused->body;

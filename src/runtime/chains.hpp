@@ -9,9 +9,9 @@
 namespace tenon::detail {
 
 /// Makes one Fused node of each run of nodes that the back end would like to chain.
-Graph join_chains(Graph graph, const Shortcuts& shortcuts);
+Graph join_chains(Graph graph, const CpuShortcuts& shortcuts);
 
 /// The call for such a node, unless its sizes have turned out not to suit a chain.
-std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const Shortcuts& shortcuts);
+std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const CpuShortcuts& shortcuts);
 
 }  // namespace tenon::detail

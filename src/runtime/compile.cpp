@@ -1,4 +1,3 @@
-#include <tenon/ops/normalisation.hpp>
 #include <tenon/runtime/model.hpp>
 
 #include "graph/open_sizes.hpp"
@@ -8,6 +7,7 @@
 #include "pass/whole.hpp"
 #include "pass/widen_halves.hpp"
 #include "runtime/chains.hpp"
+#include "runtime/device_passes.hpp"
 #include "runtime/plans.hpp"
 #include "runtime/preparing/packed_weights.hpp"
 #include "runtime/stages.hpp"
@@ -16,10 +16,16 @@ namespace tenon {
 namespace {
 
 // Each stage takes the back end's shortcuts, or null if its result must suit any back end.
+using detail::CpuShortcuts;
 using detail::Shortcuts;
 
 const Shortcuts* shortcuts_of(const CompileOptions& options) {
   return options.optimise ? options.backend.engines().shortcuts() : nullptr;
+}
+
+const CpuShortcuts* cpu_shortcuts_of(const CompileOptions& options) {
+  const Shortcuts* shortcuts = shortcuts_of(options);
+  return shortcuts != nullptr ? shortcuts->for_cpu() : nullptr;
 }
 
 /// A very large softmax or norm is expanded, so that `tile` can see through it. It is raised again
@@ -27,8 +33,7 @@ const Shortcuts* shortcuts_of(const CompileOptions& options) {
 bool stays_whole_for_tiling(const Op& op, const Ports& ports) {
   if (!detail::stays_whole(op, ports)) return false;
   const TensorType& y = ports.output_type(0);
-  const bool works_on_rows = op.is<ops::Softmax>() || op.is<ops::LayerNorm>();
-  return !works_on_rows || !y.is_static() || y.byte_size() <= tile.above;
+  return !detail::works_on_rows(op) || !y.is_static() || y.byte_size() <= tile.above;
 }
 
 Graph raised(Graph graph) {
@@ -66,7 +71,11 @@ Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts
                      const detail::KeptWhole& kept = {}) {
   const detail::Keeps keeps = shortcuts != nullptr ? detail::stays_whole : kept.keeps;
   graph = infer(prune(std::move(graph)));
-  if (shortcuts != nullptr) graph = infer(prune(with_narrow_kernels(std::move(graph))));
+  if (shortcuts != nullptr) {
+    const detail::DevicePasses* device = options.backend.device_passes();
+    const auto narrow = device != nullptr ? device->with_narrow_weights : with_narrow_kernels;
+    graph = infer(prune(narrow(std::move(graph))));
+  }
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
   graph = detail::expand_and_widen(std::move(graph), keeps);
@@ -84,8 +93,10 @@ Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts
   if (options.optimise_layout) graph = detail::widen_folded(optimise_layout(std::move(graph)));
   // This computes the weights that the passes have derived from the old ones.
   if (shortcuts == nullptr) return fold_for(std::move(graph), options, nullptr, keeps);
-  return prune(
-      with_narrow_kernels(fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling)));
+  graph = fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling);
+  // On a GPU, a product that has been widened by now is to get its halves back.
+  if (shortcuts->for_cpu() == nullptr) return graph;
+  return prune(with_narrow_kernels(std::move(graph)));
 }
 
 /// The pass that forms loop programs is reached through their operator, so that a program which
@@ -102,8 +113,12 @@ decltype(detail::OpRecord::form) former_of_loops(const Graph& graph) {
   return nullptr;
 }
 
-Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
-  if (!options.optimise) return graph;
+Graph rewrite_for_kernels(Graph graph, const CompileOptions& options, const CpuShortcuts* shortcuts) {
+  // Until now a GPU has kept whole all that a CPU does, since attention is raised from a Softmax.
+  if (const detail::DevicePasses* device = options.backend.device_passes()) {
+    graph = detail::widen_folded(
+        fold_for(std::move(graph), options, shortcuts_of(options), device->stays_whole));
+  }
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
@@ -117,8 +132,13 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcu
   if (const GraphAttributes& notes = graph.attributes(); notes.contains(detail::last_rewrite_key)) {
     graph = notes.get<Graph (*)(Graph)>(detail::last_rewrite_key)(std::move(graph));
   }
-  if (shortcuts == nullptr) return fuse(std::move(graph));
-  return detail::join_chains(fuse(std::move(graph)), *shortcuts);
+  return graph;
+}
+
+Graph optimise_kernels(Graph graph, const CompileOptions& options, const CpuShortcuts* shortcuts) {
+  if (!options.optimise) return graph;
+  graph = fuse(rewrite_for_kernels(std::move(graph), options, shortcuts));
+  return shortcuts != nullptr ? detail::join_chains(std::move(graph), *shortcuts) : std::move(graph);
 }
 
 }  // namespace
@@ -146,9 +166,14 @@ Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
 
 Graph detail::with_shared_weights(Graph graph, const CompileOptions& options) {
   graph = optimise_weights(std::move(graph), options);
-  const Shortcuts* shortcuts = shortcuts_of(options);
+  const CpuShortcuts* shortcuts = cpu_shortcuts_of(options);
   return shortcuts != nullptr ? with_packed_weights(std::move(graph), *shortcuts)
                               : std::move(graph);
+}
+
+Graph detail::before_fusion(Graph graph, const CompileOptions& options) {
+  return rewrite_for_kernels(optimise_weights(std::move(graph), options), options,
+                             cpu_shortcuts_of(options));
 }
 
 std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOptions& options,
@@ -159,7 +184,7 @@ std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOpti
     graph = folded_forwards(std::move(graph), options);
   }
   graph =
-      optimise_kernels(optimise_weights(std::move(graph), options), options, shortcuts_of(options));
+      optimise_kernels(optimise_weights(std::move(graph), options), options, cpu_shortcuts_of(options));
   return plan_of(plan_memory(std::move(graph)), target, device);
 }
 
@@ -188,7 +213,7 @@ Graph passes::Optimise::operator()(Graph graph) const {
 Graph passes::OptimiseFor::operator()(Graph graph) const {
   const CompileOptions options{backend};
   graph = detail::optimise_weights(detail::folded(std::move(graph), options), options);
-  return infer(optimise_kernels(std::move(graph), options, shortcuts_of(options)));
+  return infer(optimise_kernels(std::move(graph), options, cpu_shortcuts_of(options)));
 }
 
 std::vector<NamedPass> stock_passes() {

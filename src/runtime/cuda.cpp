@@ -2,12 +2,15 @@
 #include <tenon/runtime/cuda.hpp>
 
 #include "cuda/engines.hpp"
+#include "pass/low_precision/narrow_weights.hpp"
 #include "runtime/device_passes.hpp"
+#include "runtime/named_calls.hpp"
 
 namespace tenon {
 
 Backend cuda(const CudaOptions& options) {
-  static constexpr detail::DevicePasses passes{.form_loops = ops::LoopProgram::form};
+  static constexpr detail::DevicePasses passes{.with_narrow_weights = detail::with_narrow_weights_for_gpu,
+ .stays_whole = detail::stays_whole_on_gpu, .named_call = detail::named_call_on_gpu, .form_loops = ops::LoopProgram::form};
   return Backend(detail::cuda_engines(options), &passes);
 }
 

@@ -23,9 +23,11 @@ std::shared_ptr<std::byte> Machine::allocate(int memory, std::int64_t bytes) {
   check_room(bytes);
   const Recycling off(nullptr);
   const std::shared_ptr<const Device>& device = target_->memories[memory];
-  return counted(
-      device ? device->allocate(bytes) : Tensor::uninitialised(DType::u8, {bytes}).storage(),
-      bytes);
+  has_run_short_ = true;
+  const std::shared_ptr<std::byte> block =
+      device ? device->allocate(bytes) : Tensor::uninitialised(DType::u8, {bytes}).storage();
+  has_run_short_ = false;
+  return counted(block, bytes);
 }
 
 std::shared_ptr<std::byte> Machine::counted(const std::shared_ptr<std::byte>& block,

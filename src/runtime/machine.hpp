@@ -27,7 +27,7 @@ class Machine {
   std::int64_t allocated() const { return allocated_; }
   /// Throws if this much more would be past that limit.
   void check_room(std::int64_t bytes);
-  /// Whether that has thrown since the last call of this.
+  /// Whether that or `allocate` has thrown since the last call of this.
   bool take_shortage() { return std::exchange(has_run_short_, false); }
   /// For a device, either side may be on the host.
   void copy(int memory, std::byte* to, const std::byte* from, std::int64_t bytes) const;

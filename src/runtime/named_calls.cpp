@@ -4,8 +4,11 @@
 
 #include <tenon/ops/normalisation.hpp>
 
+#include "cuda/engines.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "ops/sequences/heads.hpp"
 #include "pass/whole.hpp"
+#include "runtime/decoding/write_step.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -72,10 +75,7 @@ AttentionCall attention_call(const PlannedAttention& op, const Lowering& node) {
   return call;
 }
 
-}  // namespace
-
-std::optional<Shortcut> named_call_for(const Op& op, const Lowering& node) {
-  if (!may_have_named_call(op) || !has_named_call(op, input_types(node))) return std::nullopt;
+std::optional<Shortcut> call_of(const Op& op, const Lowering& node) {
   if (const auto* softmax = op.as<ops::Softmax>()) {
     return SoftmaxCall{as_rows(node.input(0)), as_rows(node.output(0)),
                        softmax->zero_nan ? ZeroedRows::nan : ZeroedRows::none};
@@ -88,6 +88,42 @@ std::optional<Shortcut> named_call_for(const Op& op, const Lowering& node) {
   if (const auto* attention = op.as<PlannedAttention>()) return attention_call(*attention, node);
   if (const ScoreFormulas* formulas = score_formulas_of(op)) return formulas->call(op, node);
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Shortcut> named_call_on_cpu(const Op& op, const Lowering& node) {
+  if (!may_have_named_call(op)) return std::nullopt;
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (node.has_input(i) && is_half({node.input(i).dtype})) return std::nullopt;
+  }
+  return has_named_call(op, input_types(node)) ? call_of(op, node) : std::nullopt;
+}
+
+/// Softmax and the norms are left to loop programs, which take their neighbours in too.
+bool stays_whole_on_gpu(const Op& op, const Ports& ports) {
+  if (works_on_rows(op) || !has_named_call(op, ports)) return false;
+  if (op.is<ops::RotaryEmbedding>()) return true;
+  const bool is_gradient = op.is<ops::FlexAttentionGradient>();
+  const ops::Attention* attention = op.as<ops::Attention>();
+  if (attention == nullptr) attention = op.as<PlannedAttention>();
+  const int keys = is_gradient ? 2 : 1;
+  // The kernel's text has the size of a head, so that must not be open.
+  const auto fits = [&](const Shape& heads) {
+    const Dim size = by_heads(heads, attention != nullptr ? attention->key_heads : 0)[3];
+    return size.known() && size.size() <= (is_gradient ? kernels::cuda::largest_head_for_gradients
+                                                       : kernels::cuda::largest_head);
+  };
+  return fits(ports.input(keys)) && fits(ports.input(keys + 1));
+}
+
+std::optional<Shortcut> named_call_on_gpu(const Op& op, const Lowering& node) {
+  if (const auto* write = op.as<WriteStepAt>()) {
+    const auto axis = static_cast<int>(write->axis);
+    return WriteStepCall{node.input(1), node.input(2), grouped(node.input(0), axis, axis + 1)};
+  }
+  const bool is_whole = may_have_named_call(op) && stays_whole_on_gpu(op, input_types(node));
+  return is_whole ? call_of(op, node) : std::nullopt;
 }
 
 }  // namespace tenon::detail

@@ -8,6 +8,10 @@
 namespace tenon::detail {
 
 /// The one call that does the work of a whole operator, if there is one for these operands.
-std::optional<Shortcut> named_call_for(const Op& op, const Lowering& node);
+std::optional<Shortcut> named_call_on_cpu(const Op& op, const Lowering& node);
+std::optional<Shortcut> named_call_on_gpu(const Op& op, const Lowering& node);
+
+/// Whether a GPU has such a call, once the sizes of a plan are known.
+bool stays_whole_on_gpu(const Op& op, const Ports& ports);
 
 }  // namespace tenon::detail

@@ -25,6 +25,8 @@ class Plans {
   /// One for each variable, which is null for zeros.
   std::vector<Tensor> initial_values() const;
   bool has_fixed_inputs() const { return has_fixed_inputs_; }
+  /// What plans are made from, if the inputs decide.
+  const Graph& graph() const { return source_->graph; }
   /// Null if the inputs decide.
   const std::shared_ptr<const Plan>& only() const { return only_; }
   /// The most recently used first.

@@ -15,6 +15,8 @@ namespace tenon::detail {
 namespace {
 
 constexpr int most_remembered = 4;
+/// A CUDA graph is of use for as long as all its bindings are remembered.
+constexpr int most_remembered_on_device = 64;
 
 Extent fixed_extent(const Place& place) { return {place.type.element(), place.type.shape.sizes()}; }
 
@@ -23,7 +25,7 @@ Extent first_extent(const Place& place) {
   return place.is_open() ? Extent{.shape = {-1}} : fixed_extent(place);
 }
 
-/// A number that no earlier call has returned, as an entry for a table of buffers.
+/// A number that no earlier call has returned, as an entry for a signature.
 std::byte* new_serial() {
   static constinit std::atomic<std::uintptr_t> last = 0;
   return std::bit_cast<std::byte*>(++last);
@@ -39,11 +41,11 @@ Activation::Activation(std::shared_ptr<const Plan> plan, Machine& machine, SizeV
       extents_(plan_->extent_count),
       states_(plan_->instructions.size()),
       slots_(plan_->slot_count),
+      serial_(new_serial()),
       scratch_(plan_->memories.size()),
       frames_(plan_->memories.size()) {
-  // The last entry is for `signature`.
   tables_.assign(frames_.size(),
-                 std::vector<std::byte*>(plan_->first_slot_buffer() + slots_.size() + 1));
+                 std::vector<std::byte*>(plan_->first_slot_buffer() + slots_.size()));
   for (int memory = 0; memory < std::ssize(frames_); ++memory) {
     frames_[memory] = {tables_[memory].data(), machine.queue(memory), frames_.data()};
   }
@@ -96,9 +98,11 @@ void Activation::bind_instruction(std::size_t i) {
   auto found = std::ranges::find(state.recent, key_, &Remembered::key);
   if (found == state.recent.end()) {
     // The new one is made first, since it may share packed weights with the one that it replaces.
-    Remembered made{key_, new_binding(i)};
-    if (std::ranges::count(state.recent, false, &Remembered::is_kept) == most_remembered) {
-      machine_.wait();
+    Remembered made{key_, new_binding(i), new_serial()};
+    const int most = instruction.memory == host_memory ? most_remembered : most_remembered_on_device;
+    if (std::ranges::count(state.recent, false, &Remembered::is_kept) == most) {
+      // Only in the middle of a run can there be work left that uses the old one.
+      if (i >= plan_->bound_ahead || &sizes_ != &own_sizes_) machine_.wait();
       const auto oldest = std::ranges::find(state.recent.rbegin(), state.recent.rend(), false,
                                             &Remembered::is_kept);
       state.recent.erase(oldest.base() - 1);
@@ -311,7 +315,13 @@ void Activation::find_sole_device() {
   const int memory = states_.empty() ? host_memory : plan_->instructions[0].memory;
   if (memory == host_memory || !runs_alone_on(memory)) return;
   sole_device_ = memory;
-  tables_[memory].back() = new_serial();
+  signature_ = tables_[memory];
+  signature_.push_back(serial_);
+  for (const State& state : states_) {
+    if (!state.recent.empty()) signature_.push_back(state.recent.front().serial);
+    // A body has buffers and bindings of its own, which other sizes may have changed.
+    if (!state.bodies.empty()) signature_.push_back(new_serial());
+  }
 }
 
 }  // namespace tenon::detail

@@ -28,6 +28,9 @@ Graph optimise_weights(Graph graph, const CompileOptions& options);
 /// The same, and then packing, for a graph that several plans will be made from.
 Graph with_shared_weights(Graph graph, const CompileOptions& options);
 
+/// All that `plan_folded` does to a graph before it fuses it, if the options ask to optimise.
+Graph before_fusion(Graph graph, const CompileOptions& options);
+
 /// Composite operators that a caller wants to find unexpanded, whatever the back end.
 struct KeptWhole {
   Keeps keeps = nullptr;

@@ -97,7 +97,7 @@ void Storage::bind(std::span<const Tensor> inputs) {
   const Plans& plans = program_.plans();
   plans.check(inputs);
   if (plans.has_fixed_inputs()) return;
-  // What other sizes have left in the slots must not count against the limit on memory.
+  // What other sizes have left in the slots must not stand in the way of these.
   const auto release_if_short = [&] {
     if (!machine_.take_shortage()) return false;
     wait();
@@ -179,7 +179,7 @@ void Storage::run_from_host(const Queue::Work& work) {
       if (place == nullptr) continue;
       const bool is_here = place->memory == host_memory;
       run.address(*place) = is_here ? given_[i] : staged.reserve(machine_, place->memory, bytes);
-      if (!is_here && i < inputs) machine_.copy(place->memory, staged.data(), given_[i], bytes);
+      if (!is_here && i < inputs && given_[i] != nullptr) machine_.copy(place->memory, staged.data(), given_[i], bytes);
     }
     work();
     for (std::size_t i = inputs; i < ports_.size(); ++i) {

@@ -31,7 +31,8 @@ class Storage {
   /// there.
   void touch_memory() const;
   Activation& activation() const { return *running_.front().activation; }
-  /// Where the caller has the inputs and then the outputs of the next run.
+  /// Where the caller has the inputs and then the outputs of the next run. A device keeps its copy
+  /// of an input that is null here, from the run before.
   std::span<std::byte*> given() { return given_; }
 
   /// Calls `work` between copying inputs to their devices and outputs back, and waits for it all.

@@ -28,6 +28,12 @@ class Source {
   std::size_t depth_ = 0;
 };
 
+/// The text of a kernel whose parameters are of this type, and have a member function `run`.
+inline std::string running(std::string_view type) {
+  return concat("using Parameters = ", type,
+                ";\n__device__ void run(const Parameters& p) { p.run(); }\n");
+}
+
 /// As in `op::add(a, b)`.
 std::string applied(Primitive primitive, std::span<const std::string> arguments);
 /// Converts to `through`, and then to `lane`.

@@ -29,6 +29,7 @@ class Driver final : public Library {
   TENON_IMPORT(cuModuleLoadData);
   TENON_IMPORT(cuModuleUnload);
   TENON_IMPORT(cuModuleGetFunction);
+  TENON_IMPORT(cuFuncSetAttribute);
   TENON_IMPORT(cuLaunchKernel);
 
   TENON_IMPORT(cuMemAlloc);

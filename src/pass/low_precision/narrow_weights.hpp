@@ -18,6 +18,10 @@ struct NarrowWeights {
 /// For a MatMulNBits, and for a MatMul or Gemm of a half matrix or of a dequantised one.
 std::optional<NarrowWeights> narrow_weights_of(const Graph& graph, NodeId id);
 
+/// What the operators' own `with_narrow_weights` do for a CPU, but without products of integers. A
+/// product of halves with halves is left to the tensor cores.
+Graph with_narrow_weights_for_gpu(Graph graph);
+
 /// Null unless the entry is a constant.
 const Tensor* constant_at(const Graph& graph, Entry entry);
 

@@ -15,6 +15,7 @@
 #include "graph/replay.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "pass/low_precision/narrow_weights.hpp"
+#include "pass/nested.hpp"
 
 namespace tenon {
 namespace detail {
@@ -57,12 +58,14 @@ struct PackedMatrix {
   AnyValue value{};
 };
 
-Graph with_narrow_products(Graph graph) {
+Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
   std::map<NodeId, NarrowWeights> products;
   for (NodeId id = 0; id < graph.size(); ++id) {
     std::optional<NarrowWeights> found =
         graph.is_pinned(id) ? std::nullopt : narrow_weights_of(graph, id);
-    if (found) products.emplace(id, *std::move(found));
+    if (!found) continue;
+    const bool is_all_halves = found->product.bits == 16 && is_half(graph.type(graph[id].inputs[0]));
+    if (!multiplies_halves || !is_all_halves) products.emplace(id, *std::move(found));
   }
   if (products.empty()) return graph;
 
@@ -154,6 +157,12 @@ Graph with_packed_tables(Graph graph) {
 }
 
 }  // namespace
+
+Graph with_narrow_weights_for_gpu(Graph graph) {
+  graph = transform_untyped_subgraphs(std::move(graph), with_narrow_weights_for_gpu);
+  return with_packed_tables(with_narrow_products(std::move(graph), true));
+}
+
 }  // namespace detail
 
 Graph ops::MatMul::with_narrow_weights(Graph graph) {

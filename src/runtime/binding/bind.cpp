@@ -10,6 +10,7 @@
 #include "runtime/binding/control.hpp"
 #include "runtime/binding/kernel_step.hpp"
 #include "runtime/chains.hpp"
+#include "runtime/device_passes.hpp"
 #include "runtime/named_calls.hpp"
 
 namespace tenon::detail {
@@ -115,6 +116,15 @@ class Binder {
            std::ranges::none_of(op_.sig().inputs, writes) && !instruction_.has_effects;
   }
 
+  std::optional<Shortcut> shortcut_for(const Lowering& node, const Shortcuts& shortcuts) const {
+    if (const CpuShortcuts* cpu = shortcuts.for_cpu()) {
+      std::optional<Shortcut> chain = chain_for(op_, node, *cpu);
+      return chain ? chain : named_call_on_cpu(op_, node);
+    }
+    const DevicePasses* device = target_.devices[instruction_.device].device_passes();
+    return device != nullptr ? device->named_call(op_, node) : std::nullopt;
+  }
+
   RecycledVector<Step> lower(int site, NodeOperands operands) {
     if (is_idle()) return {};
     const Registry& registry = target_.registry;
@@ -135,9 +145,7 @@ class Binder {
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr &&
         std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
-      std::optional<Shortcut> call = chain_for(op_, node, *shortcuts);
-      if (!call) call = named_call_for(op_, node);
-      if (call) {
+      if (const std::optional<Shortcut> call = shortcut_for(node, *shortcuts)) {
         binding_.calls = {"whole"};
         binding_.flops = count_flops(*call);
         return {shortcuts->prepare(*call, scratch)};

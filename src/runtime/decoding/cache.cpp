@@ -252,6 +252,11 @@ Graph with_cache_variables(const Graph& decoder, std::int64_t capacity) {
   return target;
 }
 
+std::optional<std::int64_t> appended_axis(const Op& op) {
+  const auto* write = op.as<WriteSteps>();
+  return write != nullptr && write->appends ? std::optional(write->axis) : std::nullopt;
+}
+
 Graph append_in_place(Graph graph) {
   // Each Concat that is an append, and the write that it makes needless.
   std::map<NodeId, NodeId> writes;

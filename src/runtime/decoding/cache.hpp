@@ -20,10 +20,16 @@ namespace tenon::detail {
 /// the shape [0, held, added], so those are open sizes like any other, and need no memory.
 inline constexpr std::string_view cached_steps_input = "cached steps";
 
+/// What the generator puts in an input.
+enum class InputRole : std::uint8_t { ids, mask, positions, cached_steps, other };
+
 /// For one sequence. The result has no output that was a cache, and that input is its last.
 Graph with_cache_variables(const Graph& decoder, std::int64_t capacity);
 
 Graph append_in_place(Graph graph);
+/// If the operator is a write that this has made, the axis along which it appends. Its inputs are
+/// the cache, the new steps and `cached_steps_input`.
+std::optional<std::int64_t> appended_axis(const Op& op);
 
 /// Makes a folded graph compute only the last position of its one output, along the axis before the
 /// last.

@@ -8,15 +8,13 @@
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
 #include "runtime/decoding/cache.hpp"
+#include "runtime/decoding/fixed_step.hpp"
 #include "runtime/decoding/sampler.hpp"
 #include "runtime/stages.hpp"
 #include "runtime/storage.hpp"
 
 namespace tenon {
 namespace detail {
-
-/// What the generator puts in an input.
-enum class InputRole : std::uint8_t { ids, mask, positions, cached_steps, other };
 
 namespace {
 
@@ -81,6 +79,7 @@ class GeneratorState {
   GeneratorState(Graph decoder, const GeneratorOptions& options)
       : sampler(options.sampling),
         capacity_(options.capacity),
+        wants_fixed_step_(options.optimise && options.backend.engines().device()),
         storage_(compile_decoder(std::move(decoder), options)) {
     for (const NamedType& input : program().inputs()) {
       const InputRole role = role_of(input.name);
@@ -115,6 +114,7 @@ class GeneratorState {
       inputs[found - program().inputs().begin()] = tensor;
     }
     inputs_ = std::move(inputs);
+    if (step_) step_->forget_inputs();
   }
 
   std::int64_t append(std::span<const std::int64_t> ids) {
@@ -156,6 +156,9 @@ class GeneratorState {
       if (others.empty()) throw;
     }
     inputs_ = missing;
+    for (const std::shared_ptr<const Device>& device : program().plans().target()->memories) {
+      if (device) device->finish_preparing();
+    }
   }
 
   /// Each step has a longer past, and so binds some instructions again. After this, that allocates
@@ -167,6 +170,14 @@ class GeneratorState {
     for (std::int64_t past = capacity_ - 1; past > 0; past /= 2)
       steps.push_back(inputs_for(past, 1));
     storage_.reserve(steps);
+    if (wants_fixed_step_) prepare_fixed_step();
+  }
+
+  /// It is made anew if the other inputs have changed their sizes.
+  void prepare_fixed_step() {
+    if (step_ && step_->is_for(inputs_)) return;
+    step_.reset();
+    step_.emplace(storage_, inputs_for(std::min(usual_past, capacity_ - 1), 1), roles_, capacity_);
   }
 
   void bind(std::int64_t past, std::int64_t count) { storage_.bind(inputs_for(past, count)); }
@@ -207,8 +218,14 @@ class GeneratorState {
   void run(std::span<const std::int64_t> ids, std::int64_t past) {
     // An embedding would count such an id from the end of its table.
     require(std::ranges::min(ids) >= 0, "a token cannot be ", std::ranges::min(ids));
-    bind(past, std::ssize(ids));
     write_ids(ids);
+    logits = {};
+    if (ids.size() == 1 && step_) {
+      prepare_fixed_step();
+      logits = step_->run(inputs_for(past, 1));
+      if (!logits.empty()) return;
+    }
+    bind(past, std::ssize(ids));
     const Activation& activation = storage_.activation();
     const bool is_sized_ahead = activation.plan().outputs[0].place.is_sized_ahead;
     const auto room_for_output = [&] {
@@ -216,7 +233,6 @@ class GeneratorState {
           std::max<std::size_t>(output_.size(), product(activation.output_extent(0).shape)));
       return reinterpret_cast<std::byte*>(output_.data());
     };
-    logits = {};
     *std::ranges::transform(inputs_, storage_.given().begin(), &Tensor::data).out =
         is_sized_ahead ? room_for_output() : nullptr;
     storage_.run_from_host([this] { storage_.run_plan(); });
@@ -228,10 +244,13 @@ class GeneratorState {
   }
 
   std::int64_t capacity_;
+  bool wants_fixed_step_;
   /// Some decoders take only one token at a time.
   std::int64_t piece_ = longest_piece;
   bool is_reserved_ = false;
   Storage storage_;
+  /// Only on a GPU.
+  std::optional<FixedStep> step_;
   // By input of the program.
   std::vector<InputRole> roles_;
   std::vector<Tensor> buffers_;

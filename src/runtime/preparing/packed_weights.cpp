@@ -60,7 +60,7 @@ Graph without_weights(const Graph& graph, WeightMatrices& weights) {
 
 }  // namespace
 
-Graph with_packed_weights(Graph graph, const Shortcuts& shortcuts) {
+Graph with_packed_weights(Graph graph, const CpuShortcuts& shortcuts) {
   WeightMatrices weights;
   graph = without_weights(graph, weights);
   if (weights.empty()) return graph;

@@ -15,6 +15,6 @@ namespace tenon::detail {
 
 /// The result runs only on the back end that has these shortcuts. Each matrix is released as soon
 /// as it is packed, which frees it unless the caller holds it too.
-Graph with_packed_weights(Graph graph, const Shortcuts& shortcuts);
+Graph with_packed_weights(Graph graph, const CpuShortcuts& shortcuts);
 
 }  // namespace tenon::detail

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "counts.hpp"
 #include "cuda/device/kernels.hpp"
 #include "device.hpp"
 #include "twins/threads.hpp"
@@ -50,6 +51,7 @@ struct CUfunc_st {
   std::function<Work(const void* parameters, unsigned blocks, unsigned threads,
                      unsigned shared_bytes)>
       bind_launch;
+  unsigned max_shared_bytes = 48U << 10U;
 };
 struct CUmod_st {
   /// Null for the image that nvcc made.
@@ -104,15 +106,27 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return CUDA_SUCCESS;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  int major = 0;
+  cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
+  // Those of sm_86 and sm_75, which have least.
+  const int most = (major >= 8 ? 99 : 64) << 10;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 || value > most)
+    return CUDA_ERROR_INVALID_VALUE;
+  function->max_shared_bytes = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** /*extra*/) {
   if (!tenon::test::gpu::has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
   const bool is_linear = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
   if (!is_linear || grid_x == 0 || grid_x > 0x7fffffff || block_x == 0 ||
-      block_x > function->max_threads || shared_bytes > (48U << 10U)) {
+      block_x > function->max_threads || shared_bytes > function->max_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  ++tenon_double_counts.launches;
   tenon::test::gpu::enqueue(stream,
                             function->bind_launch(parameters[0], grid_x, block_x, shared_bytes));
   return CUDA_SUCCESS;

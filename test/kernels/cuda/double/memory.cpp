@@ -7,7 +7,10 @@
 #include <mutex>
 #include <string>
 
+#include "counts.hpp"
 #include "device.hpp"
+
+tenon::test::gpu::Counts<std::atomic<int>> tenon_double_counts;
 
 struct CUctx_st {};
 
@@ -112,6 +115,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   void* memory = nullptr;
   if (bytes > capacity || posix_memalign(&memory, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  ++tenon_double_counts.allocations;
   std::memset(memory, 0xff, bytes);
   *address = reinterpret_cast<CUdeviceptr>(memory);
   const std::scoped_lock lock(mutex);
@@ -148,6 +152,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUst
   }
   // A copy of pageable memory may wait for the stream, which a capture forbids.
   if (sides_on_device < 2 && is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  ++tenon_double_counts.copies;
   enqueue(stream, [=] { std::memcpy(target, source, bytes); });
   return CUDA_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "counts.hpp"
 #include "device.hpp"
 
 namespace tenon::test::gpu {
@@ -83,6 +84,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   const std::scoped_lock lock(mutex);
   Timeline& timeline = *timelines.at(stream);
   if (timeline.capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  ++tenon_double_counts.waits;
   timeline.run_until(timeline.added);
   return CUDA_SUCCESS;
 }
@@ -177,6 +179,7 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   if (is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  ++tenon_double_counts.graph_launches;
   for (CUevent event : executable->recording->awaited) cuStreamWaitEvent(stream, event, 0);
   enqueue(stream, [recording = executable->recording] {
     for (const Work& work : recording->work) work();
