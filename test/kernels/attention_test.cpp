@@ -24,6 +24,8 @@ std::int64_t length_of(const Memory& memory, const AttentionCall& call, std::int
 /// The output for one query, whose index is its sequence, its head and its step.
 std::vector<double> attended(const Memory& memory, const AttentionCall& call, const Ints& query) {
   const auto real = [&](const Operand& operand, const Ints& index) {
+    if (operand.dtype == DType::f16) return convert<double>(element_at<f16>(memory, operand, index));
+    if (operand.dtype == DType::bf16) return convert<double>(element_at<bf16>(memory, operand, index));
     return double{element_at<float>(memory, operand, index)};
   };
   const Ints head{query[0], query[1] / (call.y.shape[1] / call.keys.shape[1])};
@@ -39,7 +41,7 @@ std::vector<double> attended(const Memory& memory, const AttentionCall& call, co
     score *= call.scale;
     bool is_seen = (call.ahead < 0 || key - position <= call.ahead) &&
                    (call.behind < 0 || position - key <= call.behind);
-    if (call.mask && call.mask->dtype == DType::f32) score += real(*call.mask, query + Ints{key});
+    if (call.mask && call.mask->dtype != DType::boolean) score += real(*call.mask, query + Ints{key});
     if (call.mask && call.mask->dtype == DType::boolean) {
       is_seen = is_seen && element_at<bool>(memory, *call.mask, query + Ints{key});
     }
@@ -62,8 +64,8 @@ std::vector<double> attended(const Memory& memory, const AttentionCall& call, co
   return y;
 }
 
-/// Each vector instruction set must be close to the definition, with the same bits on any number of
-/// threads.
+/// A GPU and each vector instruction set must be close to the definition, with the same bits on any
+/// number of threads.
 void check_attention(Memory& memory, const AttentionCall& call, double tolerance) {
   std::vector<double> expected;
   const Ints queries = call.y.shape.slice(0, 3);
@@ -74,11 +76,12 @@ void check_attention(Memory& memory, const AttentionCall& call, double tolerance
   for (const auto& engines : back_ends()) {
     if (engines->shortcuts() == nullptr) continue;
     INFO(engines->description());
-    std::ranges::fill(memory[call.y].values<float>(), 99.0F);
+    std::fill_n(memory[call.y].data(), memory[call.y].byte_size(), std::byte{0x55});
     Scratch scratch(0);
     const Step step = engines->shortcuts()->prepare(call, scratch);
-    memory.run(step, scratch.end());
-    if (!engines->description().ends_with(" 1 thread")) {
+    const std::shared_ptr<const Device> device = engines->device();
+    device ? memory.run_on(*device, step, scratch.end()) : memory.run(step, scratch.end());
+    if (!device && !engines->description().ends_with(" 1 thread")) {
       REQUIRE(first_difference(memory[call.y], on_one_thread) == -1);
       continue;
     }
@@ -86,11 +89,13 @@ void check_attention(Memory& memory, const AttentionCall& call, double tolerance
     const auto is_close = [&](float got, double exact) {
       return std::isnan(exact) ? std::isnan(got) : std::abs(got - exact) <= tolerance;
     };
-    REQUIRE(std::ranges::equal(on_one_thread.values<float>(), expected, is_close));
+    REQUIRE(std::ranges::equal(on_one_thread.to_vector<float>(), expected, is_close));
+    // The other back ends of a GPU have the same kernel.
+    if (device) return;
   }
 }
 
-Operand random_mask(Random& random, Memory& memory, const Ints& shape) {
+Operand random_mask(Random& random, Memory& memory, DType dtype, const Ints& shape) {
   Ints stored = shape;
   for (std::int64_t& size : stored) size = random.one_in(3) ? 1 : size;
   Tensor numbers = random.integers(DType::f32, stored);
@@ -99,6 +104,7 @@ Operand random_mask(Random& random, Memory& memory, const Ints& shape) {
     if (random.one_in(rarity)) each = -INFINITY;
     if (random.one_in(3000)) each = random.among({NAN, INFINITY});
   }
+  numbers = numbers.cast(dtype);
   if (random.one_in(3)) numbers = random.integers(DType::f32, stored).cast(DType::boolean);
   Operand mask = memory.variable(numbers);
   for (int i = 0; i < 4; ++i) mask.strides[i] *= stored[i] == 1 ? 0 : 1;
@@ -106,9 +112,25 @@ Operand random_mask(Random& random, Memory& memory, const Ints& shape) {
   return mask;
 }
 
+/// In every real type, an element whose bits are all set is NaN.
+void spoil_unused_keys(const Memory& memory, const AttentionCall& call) {
+  for (const Operand& cache : {call.keys, call.values}) {
+    const int bytes = size_of(cache.dtype);
+    for (std::int64_t i = 0; i < cache.size(); ++i) {
+      const Ints index = unravel(i, cache.shape);
+      if (index[2] < length_of(memory, call, index[0])) continue;
+      std::fill_n(memory[cache].data() + cache.address.offset + dot(index, cache.strides) * bytes,
+                  bytes, std::byte{0xff});
+    }
+  }
+}
+
 TEST_CASE("attention agrees with its definition, and reads nothing beyond a length") {
-  for (int seed = 0; seed < 400; ++seed) {
+  // A GPU has a kernel for each type and size of head, which takes a second to compile.
+  const bool is_on_gpu = back_ends().front()->device() != nullptr;
+  for (int seed = 0; seed < (is_on_gpu ? 120 : 400); ++seed) {
     INFO("seed ", seed);
+    const DType dtype = is_on_gpu ? std::array{DType::f32, DType::f16, DType::bf16}[seed % 3] : DType::f32;
     Random random(seed);
     Memory memory;
     const std::int64_t batch = random.between(1, 2);
@@ -116,12 +138,12 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
     const std::int64_t heads = key_heads * random.among({1, 1, 3});
     const std::int64_t queries = random.among({0, 1, 1, 2, 4, 14, 29, 50});
     const std::int64_t capacity = random.among({0, 1, 7, 33, 70, queries < 20 ? 600 : 270});
-    const std::int64_t size = random.among({0, 1, 5, 16, 19});
-    const std::int64_t width = random.among({1, 8, 21, queries < 20 ? 70 : 33});
+    const std::int64_t size = is_on_gpu ? random.among({19, 24, 32}) : random.among({0, 1, 5, 16, 19});
+    const std::int64_t width =
+        is_on_gpu ? random.among({33, 40, 48}) : random.among({1, 8, 21, queries < 20 ? 70 : 33});
     const bool is_strided = random.one_in(4);
     const auto operand = [&](const Ints& shape) {
-      return is_strided && product(shape) > 0 ? random.view(memory, DType::f32, shape, false)
-                                              : memory.variable(random.integers(DType::f32, shape));
+      return is_strided && product(shape) > 0 ? random.view(memory, dtype, shape, false) : memory.variable(random.integers(dtype, shape));
     };
     const auto per_sequence = [&](std::int64_t low, std::int64_t high) {
       const Tensor numbers(DType::i64, {batch});
@@ -133,26 +155,20 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
         .queries = operand({batch, heads, queries, size}),
         .keys = operand({batch, key_heads, capacity, size}),
         .values = operand({batch, key_heads, capacity, width}),
-        .y = memory.output(DType::f32, {batch, heads, queries, width}),
+        .y = memory.output(dtype, {batch, heads, queries, width}),
         .scale = 0.125F,
         .behind = random.among<std::int64_t>({-1, -1, -1, 0, 9, 300, most}),
         .ahead = random.among<std::int64_t>({-1, -1, 0, 0, 5, most}),
         .zeroed = random.among({ZeroedRows::blind, ZeroedRows::none, ZeroedRows::nan})};
     if (random.one_in(2)) {
       const std::int64_t reach = random.one_in(2) ? capacity : random.between(0, capacity);
-      call.mask = random_mask(random, memory, {batch, heads, queries, reach});
+      call.mask = random_mask(random, memory, dtype, {batch, heads, queries, reach});
     }
     if (random.one_in(2)) call.lengths = per_sequence(-1, capacity + 2);
     if (random.one_in(2)) call.starts = per_sequence(-3, capacity);
-    for (const Operand& cache : {call.keys, call.values}) {
-      for (std::int64_t i = 0; i < cache.size(); ++i) {
-        const Ints index = unravel(i, cache.shape);
-        if (index[2] >= length_of(memory, call, index[0])) {
-          element_at<float>(memory, cache, index) = NAN;
-        }
-      }
-    }
-    check_attention(memory, call, 3e-6);
+    spoil_unused_keys(memory, call);
+    // The weights and the result are each rounded to half a unit, and values are at most 3.
+    check_attention(memory, call, dtype == DType::f32 ? 3e-6 : dtype == DType::f16 ? 3 * 0x1p-10 : 3 * 0x1p-7);
   }
 }
 

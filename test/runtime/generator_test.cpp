@@ -1,9 +1,8 @@
-#include <numeric>
-
 #include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/generator.hpp>
 #include <tenon/runtime/model.hpp>
 
+#include "runtime/decoders.hpp"
 #include "runtime/decoding/sampler.hpp"
 #include "support/allocations.hpp"
 #include "support/support.hpp"
@@ -12,97 +11,10 @@ namespace tenon::test {
 namespace {
 
 using namespace ops;
-using Tokens = std::vector<std::int64_t>;
-
-constexpr std::int64_t vocabulary = 11;
-
-/// How a decoder appends to its cache. The last is one that no pass knows.
-enum class Spelling : std::uint8_t { concat, attention, grouped, reversed };
-
-/// Two layers, each with four heads of queries and two of keys.
-Graph decoder(Spelling spelling, bool has_encoder = false) {
-  Graph g;
-  const AnyValue ids = g.input<std::int64_t>("input_ids", {"batch", "new"});
-  const AnyValue mask = g.input<std::int64_t>("attention_mask", {"batch", "total"});
-  const AnyValue positions = g.input<std::int64_t>("position_ids", {"batch", "new"});
-  AnyValue x = g.add(Gather{}, weights(g, {vocabulary, 16}), ids);
-  x = x + g.add(Gather{}, weights(g, {400, 16}), positions);
-  if (has_encoder)
-    x = x +
-        g.add(ReduceMean{{1}}, g.input<float>("encoder_hidden_states", {"batch", "frames", 16}));
-  std::vector<std::pair<std::string, AnyValue>> presents;
-  for (const std::string layer : {".0.", ".1."}) {
-    const auto heads = [&](std::int64_t count) -> AnyValue {
-      const AnyValue projected = g.add(MatMul{}, x, weights(g, {16, count * 4}));
-      return g.add(SwapAxes{1, 2}, g.add(Reshape{{0, 0, count, 4}, true}, projected));
-    };
-    const std::array added{heads(4), heads(2), heads(2)};
-    std::array<AnyValue, 2> past;
-    past[0] = g.input<float>("past_key_values" + layer + "key", {"batch", 2, "past", 4});
-    past[1] = g.input<float>("past_key_values" + layer + "value", {"batch", 2, "past", 4});
-
-    std::vector<AnyValue> y;
-    if (spelling == Spelling::attention) {
-      y = g.values(
-          g.add_node(Attention{.ahead = 0}, {added[0], added[1], added[2], {}, past[0], past[1]}));
-    } else if (spelling == Spelling::grouped) {
-      const AnyValue pads =
-          g.add(Concat{}, g.constant(Tensor(DType::i64, {1})), g.add(ShapeOf{1, 2}, ids));
-      const auto padded = [&](const AnyValue& cache) {
-        return g.value({g.add_node(Op(Pad{.axes = {2}}).deferring("pads"), {cache, {}, pads})});
-      };
-      const AnyValue lengths = g.add(ReduceSum{{1}, false}, mask);
-      const AnyValue angles = weights(g, {400, 2});
-      y = g.values(g.add_node(GroupQueryAttention{}, {added[0],
-                                                      added[1],
-                                                      added[2],
-                                                      padded(past[0]),
-                                                      padded(past[1]),
-                                                      lengths,
-                                                      {},
-                                                      g.add(Cos{}, angles),
-                                                      g.add(Sin{}, angles)}));
-    } else {
-      const auto joined = [&](int i) -> AnyValue {
-        if (spelling == Spelling::concat) return g.add(Concat{-2}, past[i], added[i + 1]);
-        return -g.add(Concat{2}, -past[i], -added[i + 1]);
-      };
-      y = {{}, joined(0), joined(1)};
-      y[0] = g.value(
-          {g.add_node(Attention{.ahead = 0},
-                      {added[0], y[1], y[2], {}, {}, {}, {}, g.add(ShapeOf{2, 3}, past[0])})});
-    }
-    x = g.add(Tanh{}, x + g.add(Reshape{{0, 0, 16}, true}, g.add(SwapAxes{1, 2}, y[0])));
-    presents.insert(presents.end(),
-                    {{"present" + layer + "key", y[1]}, {"present" + layer + "value", y[2]}});
-  }
-  g.output("logits", g.add(MatMul{}, x, weights(g, {16, vocabulary})));
-  for (const auto& [name, value] : presents) g.output(name, value);
-  return g;
-}
-
-/// Those of the last token, from one plain run on the whole sequence with an empty cache.
-Tensor logits_after(const Graph& g, const Tokens& tokens, NamedTensors inputs = {}) {
-  const Ints line{1, std::ssize(tokens)};
-  Tokens positions(tokens.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  inputs.insert({{"input_ids", Tensor::of(line, tokens)},
-                 {"attention_mask", Tensor::full(DType::i64, line, 1)},
-                 {"position_ids", Tensor::of(line, positions)}});
-  for (const NodeId id : g.inputs()) inputs.emplace(g[id].name, Tensor(DType::f32, {1, 2, 0, 4}));
-  const Tensor all = Model(g, {cpu({1, Isa::portable}), false}).run_named(inputs).at("logits");
-  const std::span last = all.values<float>().last(vocabulary);
-  return floats({vocabulary}, {last.begin(), last.end()});
-}
-
-void check_logits(const Generator& generator, const Tensor& expected) {
-  check_close({Tensor::borrow(generator.logits(), {vocabulary})}, {expected}, 1e-4);
-}
-
 TEST_CASE(
     "each step gives the logits of a run on the whole sequence, however the cache is spelled") {
   for (const Spelling spelling :
-       {Spelling::concat, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
+       {Spelling::concat, Spelling::masked, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
     INFO(static_cast<int>(spelling));
     const Graph g = decoder(spelling);
     Generator generator(g, {.capacity = 12});

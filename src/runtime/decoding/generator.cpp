@@ -127,9 +127,9 @@ class GeneratorState {
     for (std::int64_t done = 0; done < std::ssize(ids); done += piece_) {
       run(ids.subspan(done, std::min(piece_, std::ssize(ids) - done)), length + done);
     }
+    if (!is_reserved_) reserve_steps();
     const std::int64_t chosen = sampler.choose(logits);
     length += std::ssize(ids);
-    if (!is_reserved_) reserve_steps();
     return chosen;
   }
 

@@ -3,9 +3,12 @@ subdir('double')
 
 cuda_tests = executable(
   'cuda_tests',
+  'attention_test.cpp',
   'back_ends.cpp',
+  'decoding_test.cpp',
   'laws_test.cpp',
   'limits_test.cpp',
+  'loops_test.cpp',
   'models_test.cpp',
   'operators_test.cpp',
   'placement_test.cpp',
@@ -20,9 +23,15 @@ cuda_tests = executable(
 double_env = {'LD_LIBRARY_PATH': double_folder, 'TENON_KERNEL_CACHE': meson.current_build_dir() / 'cache'}
 on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
-foreach part : ['laws', 'limits', 'models', 'operators', 'placement', 'runtime', 'training']
+foreach part : ['attention', 'decoding', 'laws', 'limits', 'loops', 'models', 'operators', 'placement', 'runtime', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
 endforeach
+test(
+  'cuda attention without tensor cores',
+  cuda_tests,
+  args: ['--test-case=*attention in half types*', never_skip],
+  kwargs: on_double + {'env': double_env + {'TENON_DOUBLE_CAPABILITY': '75'}},
+)
 test('cuda, on a real GPU only', cuda_tests, args: may_skip, kwargs: on_double)
 foreach words : [['models'], ['standard'], ['faults'], ['faults', '--no-optimise']]
   test(

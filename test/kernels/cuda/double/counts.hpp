@@ -2,11 +2,11 @@
 
 #include <atomic>
 
-namespace tenon::test::gpu {
+namespace tenon::test {
 
 /// How often the driver has been asked for whatever takes a host's time.
 template <class Number>
-struct Counts {
+struct DriverCalls {
   Number launches{};
   Number graph_launches{};
   Number allocations{};
@@ -14,6 +14,6 @@ struct Counts {
   Number waits{};
 };
 
-}  // namespace tenon::test::gpu
+}  // namespace tenon::test
 
-extern "C" tenon::test::gpu::Counts<std::atomic<int>> tenon_double_counts;
+extern "C" tenon::test::DriverCalls<std::atomic<int>> tenon_double_calls;

@@ -126,7 +126,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
       block_x > function->max_threads || shared_bytes > function->max_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  ++tenon_double_counts.launches;
+  ++tenon_double_calls.launches;
   tenon::test::gpu::enqueue(stream,
                             function->bind_launch(parameters[0], grid_x, block_x, shared_bytes));
   return CUDA_SUCCESS;

@@ -84,7 +84,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   const std::scoped_lock lock(mutex);
   Timeline& timeline = *timelines.at(stream);
   if (timeline.capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  ++tenon_double_counts.waits;
+  ++tenon_double_calls.waits;
   timeline.run_until(timeline.added);
   return CUDA_SUCCESS;
 }
@@ -179,7 +179,7 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   if (is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  ++tenon_double_counts.graph_launches;
+  ++tenon_double_calls.graph_launches;
   for (CUevent event : executable->recording->awaited) cuStreamWaitEvent(stream, event, 0);
   enqueue(stream, [recording = executable->recording] {
     for (const Work& work : recording->work) work();
