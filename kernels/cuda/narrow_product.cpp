@@ -53,8 +53,9 @@ Step prepare(const NarrowProductCall& call, Resources& resources, Scratch& scrat
   arguments.add(wide.address);
   arguments.add(patches);
   arguments.add(Divisor(patches_in_row));
-  return in_sequence({Launch(widening, std::move(arguments), ceil_div(patches, threads), resources),
-                      prepare(MatMulCall{call.x, wide, call.y, call.epilogue}, resources, scratch)});
+  return in_sequence(
+      {Launch(widening, std::move(arguments), ceil_div(patches, threads), resources),
+       prepare(MatMulCall{call.x, wide, call.y, call.epilogue}, resources, scratch)});
 }
 
 }  // namespace tenon::detail::kernels::cuda

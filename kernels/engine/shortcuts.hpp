@@ -70,8 +70,8 @@ struct AttentionCall {
 /// Attention whose scores and mask are formulas, or its gradient. The first four operands are
 /// dense, with the shapes that AttentionCall gives them.
 ///
-/// The formulas' inputs are reals, i64 or boolean, and are [batch, heads, queries, keys]. Their last
-/// stride is 0 or 1. Their outputs are never stored whole, and have no address.
+/// The formulas' inputs are reals, i64 or boolean, and are [batch, heads, queries, keys]. Their
+/// last stride is 0 or 1. Their outputs are never stored whole, and have no address.
 struct FlexAttentionCall {
   /// The buffer of the input that stands for `scale * queries keys^T`.
   static constexpr int products = -1;

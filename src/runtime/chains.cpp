@@ -76,7 +76,8 @@ Graph join_chains(Graph graph, const CpuShortcuts& shortcuts) {
   });
 }
 
-std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const CpuShortcuts& shortcuts) {
+std::optional<Shortcut> chain_for(const Op& op, const Lowering& node,
+                                  const CpuShortcuts& shortcuts) {
   const auto* fused = op.as<ops::Fused>();
   if (fused == nullptr || !is_chain(*fused->body)) return std::nullopt;
   const Graph& body = *fused->body;

@@ -12,6 +12,7 @@ namespace tenon::detail {
 Graph join_chains(Graph graph, const CpuShortcuts& shortcuts);
 
 /// The call for such a node, unless its sizes have turned out not to suit a chain.
-std::optional<Shortcut> chain_for(const Op& op, const Lowering& node, const CpuShortcuts& shortcuts);
+std::optional<Shortcut> chain_for(const Op& op, const Lowering& node,
+                                  const CpuShortcuts& shortcuts);
 
 }  // namespace tenon::detail

@@ -110,7 +110,8 @@ decltype(detail::OpRecord::form) former_of_loops(const Graph& graph) {
   return nullptr;
 }
 
-Graph rewrite_for_kernels(Graph graph, const CompileOptions& options, const CpuShortcuts* shortcuts) {
+Graph rewrite_for_kernels(Graph graph, const CompileOptions& options,
+                          const CpuShortcuts* shortcuts) {
   // Until now a GPU has kept whole all that a CPU does, since attention is raised from a Softmax.
   if (const detail::DevicePasses* device = options.backend.device_passes()) {
     graph = detail::widen_folded(
@@ -138,7 +139,8 @@ Graph rewrite_for_kernels(Graph graph, const CompileOptions& options, const CpuS
 Graph optimise_kernels(Graph graph, const CompileOptions& options, const CpuShortcuts* shortcuts) {
   if (!options.optimise) return graph;
   graph = fuse(rewrite_for_kernels(std::move(graph), options, shortcuts));
-  return shortcuts != nullptr ? detail::join_chains(std::move(graph), *shortcuts) : std::move(graph);
+  return shortcuts != nullptr ? detail::join_chains(std::move(graph), *shortcuts)
+                              : std::move(graph);
 }
 
 }  // namespace
@@ -183,8 +185,8 @@ std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOpti
     set_size_table(graph, std::make_shared<SizeTable>());
     graph = folded_forwards(std::move(graph), options);
   }
-  graph =
-      optimise_kernels(optimise_weights(std::move(graph), options), options, cpu_shortcuts_of(options));
+  graph = optimise_kernels(optimise_weights(std::move(graph), options), options,
+                           cpu_shortcuts_of(options));
   return plan_of(plan_memory(std::move(graph)), target, device);
 }
 

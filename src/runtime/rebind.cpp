@@ -99,7 +99,8 @@ void Activation::bind_instruction(std::size_t i) {
   if (found == state.recent.end()) {
     // The new one is made first, since it may share packed weights with the one that it replaces.
     Remembered made{key_, new_binding(i), new_serial()};
-    const int most = instruction.memory == host_memory ? most_remembered : most_remembered_on_device;
+    const int most =
+        instruction.memory == host_memory ? most_remembered : most_remembered_on_device;
     if (std::ranges::count(state.recent, false, &Remembered::is_kept) == most) {
       // Only in the middle of a run can there be work left that uses the old one.
       if (i >= plan_->bound_ahead || &sizes_ != &own_sizes_) machine_.wait();

@@ -179,7 +179,8 @@ void Storage::run_from_host(const Queue::Work& work) {
       if (place == nullptr) continue;
       const bool is_here = place->memory == host_memory;
       run.address(*place) = is_here ? given_[i] : staged.reserve(machine_, place->memory, bytes);
-      if (!is_here && i < inputs && given_[i] != nullptr) machine_.copy(place->memory, staged.data(), given_[i], bytes);
+      if (!is_here && i < inputs && given_[i] != nullptr)
+        machine_.copy(place->memory, staged.data(), given_[i], bytes);
     }
     work();
     for (std::size_t i = inputs; i < ports_.size(); ++i) {

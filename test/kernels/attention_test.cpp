@@ -24,8 +24,10 @@ std::int64_t length_of(const Memory& memory, const AttentionCall& call, std::int
 /// The output for one query, whose index is its sequence, its head and its step.
 std::vector<double> attended(const Memory& memory, const AttentionCall& call, const Ints& query) {
   const auto real = [&](const Operand& operand, const Ints& index) {
-    if (operand.dtype == DType::f16) return convert<double>(element_at<f16>(memory, operand, index));
-    if (operand.dtype == DType::bf16) return convert<double>(element_at<bf16>(memory, operand, index));
+    if (operand.dtype == DType::f16)
+      return convert<double>(element_at<f16>(memory, operand, index));
+    if (operand.dtype == DType::bf16)
+      return convert<double>(element_at<bf16>(memory, operand, index));
     return double{element_at<float>(memory, operand, index)};
   };
   const Ints head{query[0], query[1] / (call.y.shape[1] / call.keys.shape[1])};
@@ -41,7 +43,8 @@ std::vector<double> attended(const Memory& memory, const AttentionCall& call, co
     score *= call.scale;
     bool is_seen = (call.ahead < 0 || key - position <= call.ahead) &&
                    (call.behind < 0 || position - key <= call.behind);
-    if (call.mask && call.mask->dtype != DType::boolean) score += real(*call.mask, query + Ints{key});
+    if (call.mask && call.mask->dtype != DType::boolean)
+      score += real(*call.mask, query + Ints{key});
     if (call.mask && call.mask->dtype == DType::boolean) {
       is_seen = is_seen && element_at<bool>(memory, *call.mask, query + Ints{key});
     }
@@ -130,7 +133,8 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
   const bool is_on_gpu = back_ends().front()->device() != nullptr;
   for (int seed = 0; seed < (is_on_gpu ? 120 : 400); ++seed) {
     INFO("seed ", seed);
-    const DType dtype = is_on_gpu ? std::array{DType::f32, DType::f16, DType::bf16}[seed % 3] : DType::f32;
+    const DType dtype =
+        is_on_gpu ? std::array{DType::f32, DType::f16, DType::bf16}[seed % 3] : DType::f32;
     Random random(seed);
     Memory memory;
     const std::int64_t batch = random.between(1, 2);
@@ -138,12 +142,14 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
     const std::int64_t heads = key_heads * random.among({1, 1, 3});
     const std::int64_t queries = random.among({0, 1, 1, 2, 4, 14, 29, 50});
     const std::int64_t capacity = random.among({0, 1, 7, 33, 70, queries < 20 ? 600 : 270});
-    const std::int64_t size = is_on_gpu ? random.among({19, 24, 32}) : random.among({0, 1, 5, 16, 19});
+    const std::int64_t size =
+        is_on_gpu ? random.among({19, 24, 32}) : random.among({0, 1, 5, 16, 19});
     const std::int64_t width =
         is_on_gpu ? random.among({33, 40, 48}) : random.among({1, 8, 21, queries < 20 ? 70 : 33});
     const bool is_strided = random.one_in(4);
     const auto operand = [&](const Ints& shape) {
-      return is_strided && product(shape) > 0 ? random.view(memory, dtype, shape, false) : memory.variable(random.integers(dtype, shape));
+      return is_strided && product(shape) > 0 ? random.view(memory, dtype, shape, false)
+                                              : memory.variable(random.integers(dtype, shape));
     };
     const auto per_sequence = [&](std::int64_t low, std::int64_t high) {
       const Tensor numbers(DType::i64, {batch});
@@ -168,7 +174,10 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
     if (random.one_in(2)) call.starts = per_sequence(-3, capacity);
     spoil_unused_keys(memory, call);
     // The weights and the result are each rounded to half a unit, and values are at most 3.
-    check_attention(memory, call, dtype == DType::f32 ? 3e-6 : dtype == DType::f16 ? 3 * 0x1p-10 : 3 * 0x1p-7);
+    check_attention(memory, call,
+                    dtype == DType::f32   ? 3e-6
+                    : dtype == DType::f16 ? 3 * 0x1p-10
+                                          : 3 * 0x1p-7);
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ops/attended.hpp"
 #include "../../docs/examples/alibi_attention.hpp"
+#include "ops/attended.hpp"
 #include "runtime/tuned.hpp"
 
 namespace tenon::test {

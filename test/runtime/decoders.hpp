@@ -25,9 +25,11 @@ inline AnyValue causal_penalties(const AnyValue& mask, const AnyValue& positions
   using namespace ops;
   Graph& g = mask.graph();
   const Op range = Op(Range{}).with_types({DType::i64}).deferring("limit");
-  const AnyValue keys = g.value({g.add_node(range, {g.add(Reshape{}, g.add(ShapeOf{1, 2}, mask))})});
+  const AnyValue keys =
+      g.value({g.add_node(range, {g.add(Reshape{}, g.add(ShapeOf{1, 2}, mask))})});
   const AnyValue is_earlier = keys <= g.add(Unsqueeze{{1, 3}}, positions);
-  const AnyValue seen = g.add<float>(Cast{}, is_earlier) * g.add<float>(Cast{}, g.add(Unsqueeze{{1, 2}}, mask));
+  const AnyValue seen =
+      g.add<float>(Cast{}, is_earlier) * g.add<float>(Cast{}, g.add(Unsqueeze{{1, 2}}, mask));
   return (seen - 1) * std::numeric_limits<float>::max();
 }
 
@@ -83,10 +85,10 @@ inline Graph decoder(Spelling spelling, bool has_encoder = false) {
       };
       y = {{}, joined(0), joined(1)};
       const AnyValue start = g.add(ShapeOf{2, 3}, past[0]);
-      y[0] = g.value({spelling == Spelling::masked
-                          ? g.add_node(Attention{}, {added[0], y[1], y[2], penalties})
-                          : g.add_node(Attention{.ahead = 0},
-                                       {added[0], y[1], y[2], {}, {}, {}, {}, start})});
+      y[0] = g.value(
+          {spelling == Spelling::masked
+               ? g.add_node(Attention{}, {added[0], y[1], y[2], penalties})
+               : g.add_node(Attention{.ahead = 0}, {added[0], y[1], y[2], {}, {}, {}, {}, start})});
     }
     x = g.add(Tanh{}, x + g.add(Reshape{{0, 0, 16}, true}, g.add(SwapAxes{1, 2}, y[0])));
     presents.insert(presents.end(),

@@ -13,8 +13,8 @@ namespace {
 using namespace ops;
 TEST_CASE(
     "each step gives the logits of a run on the whole sequence, however the cache is spelled") {
-  for (const Spelling spelling :
-       {Spelling::concat, Spelling::masked, Spelling::attention, Spelling::grouped, Spelling::reversed}) {
+  for (const Spelling spelling : {Spelling::concat, Spelling::masked, Spelling::attention,
+                                  Spelling::grouped, Spelling::reversed}) {
     INFO(static_cast<int>(spelling));
     const Graph g = decoder(spelling);
     Generator generator(g, {.capacity = 12});

@@ -43,7 +43,7 @@ Step attention_step(const FlexAttentionCall& call, const KeyLimits& limits,
                     const PrintedFormulas& formulas, Resources& resources, Scratch& scratch) {
   const Ints& y = call.y.shape;
   if (call.y.size() == 0) return [](const Frame&) {};
-  const AttentionTiling tiling = AttentionTiling::for_result(call, *resources.gpu());
+  const AttentionTiling tiling = AttentionTiling::for_result(call, resources);
   const int in_log2{tiling.uses_tensor_cores && !call.score};
   const std::int64_t key_heads = call.keys.shape[1];
   const std::int64_t blocks_in_head = ceil_div(y[1] / key_heads * y[2], tiling.rows());
@@ -60,8 +60,9 @@ Step attention_step(const FlexAttentionCall& call, const KeyLimits& limits,
   limits.add_to(arguments, resources);
   formulas.add_to(arguments);
   const std::string type = concat("Attention<", tiling.type(), ", Formulas, ", in_log2, ">");
-  const Launch attend({"attention", "attention.cuh", tiling.threads, formulas.text() + running(type)},
-                      std::move(arguments), blocks * parts, resources, tiling.shared_bytes);
+  const Launch attend(
+      {"attention", "attention.cuh", tiling.threads, formulas.text() + running(type)},
+      std::move(arguments), blocks * parts, resources, tiling.shared_bytes);
 
   // It is compiled even if these sizes do not need it, so that no others have to wait for it.
   constexpr int threads = 128;

@@ -45,7 +45,7 @@ Step prepare_gradient(const FlexAttentionCall& call, Resources& resources, Scrat
     steps.push_back(prepare_zeros(own));
   }
 
-  const AttentionTiling tiling = AttentionTiling::for_gradient(call, *resources.gpu());
+  const AttentionTiling tiling = AttentionTiling::for_gradient(call, resources);
   const PrintedFormulas formulas(call, false, resources);
   const Address moments = scratch.allocate(product(queries.slice(0, 3)) * 16);
   const auto pass = [&](std::string_view name, const Ints& rows) {
@@ -57,18 +57,20 @@ Step prepare_gradient(const FlexAttentionCall& call, Resources& resources, Scrat
     arguments.add(Divisor(blocks_in_head));
     arguments.add(moments);
     for (const Operand& gradient : of_sequences) add_heads(arguments, gradient, resources);
-    for (const Operand& each : sums) add_heads(arguments, by_scores(each, queries[2], keys[2]), resources);
+    for (const Operand& each : sums)
+      add_heads(arguments, by_scores(each, queries[2], keys[2]), resources);
     // The element that is unused.
     add_heads(arguments, of_sequences[0], resources);
     formulas.add_to(arguments);
-    const std::string type = concat("AttentionGradient<", tiling.type(), ", Formulas, ", sums.size(),
-                                    ", GradientPass::", name, ">");
+    const std::string type = concat("AttentionGradient<", tiling.type(), ", Formulas, ",
+                                    sums.size(), ", GradientPass::", name, ">");
     return Launch({"attention_gradient", "attention_gradient.cuh", tiling.threads,
                    formulas.text() + running(type)},
                   std::move(arguments), blocks, resources, tiling.shared_bytes);
   };
   if (has_scores) {
-    steps.insert(steps.end(), {pass("moments", queries), pass("queries", queries), pass("keys", keys)});
+    steps.insert(steps.end(),
+                 {pass("moments", queries), pass("queries", queries), pass("keys", keys)});
   }
   steps.insert(steps.end(), roundings.begin(), roundings.end());
   return in_sequence(std::move(steps));

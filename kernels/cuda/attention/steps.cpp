@@ -21,7 +21,8 @@ Step prepare(const RotaryCall& call, Resources& resources, Scratch& /*scratch*/)
               resources);
   }
   for (const std::int64_t each : {count, pairs}) arguments.add(each);
-  for (const std::int64_t each : {shape[3] - pairs, shape[1], shape[2]}) arguments.add(Divisor(each));
+  for (const std::int64_t each : {shape[3] - pairs, shape[1], shape[2]})
+    arguments.add(Divisor(each));
   const std::string type =
       concat("Rotary<", call.x.dtype, ", ", call.cosines.dtype, ", ", int{call.interleaved}, ">");
   return Launch({"rotary", "attention_steps.cuh", threads, running(type)}, std::move(arguments),

@@ -5,12 +5,13 @@
 namespace tenon::detail::kernels::cuda {
 namespace {
 
-AttentionTiling largest_tiling(const FlexAttentionCall& call, const Gpu& gpu) {
+AttentionTiling largest_tiling(const FlexAttentionCall& call, const Resources& resources) {
   const auto padded = [](const Operand& heads) {
     return static_cast<int>(round_up(std::max<std::int64_t>(heads.shape[3], 1), 16));
   };
   return {call.y.dtype, padded(call.keys), padded(call.values),
-          call.y.dtype != DType::f32 && gpu.compute_capability() >= 80};
+          (call.y.dtype != DType::f32 || resources.options().tf32) &&
+              resources.gpu()->compute_capability() >= 80};
 }
 
 /// Shrinks the tiles until the `bytes_held` and the staging fit in shared memory.
@@ -24,7 +25,8 @@ AttentionTiling fitted(AttentionTiling tiling, const Gpu& gpu, const auto& bytes
         bytes_held(tiling, row_bytes(tiling.size), row_bytes(tiling.width)) + staging;
     if (tiling.shared_bytes <= most_bytes) return tiling;
     require(tiling.columns > 16 || tiling.threads > 32, "its heads are too large for the GPU");
-    (tiling.columns > 16 && 4 * tiling.columns > tiling.threads ? tiling.columns : tiling.threads) /= 2;
+    (tiling.columns > 16 && 4 * tiling.columns > tiling.threads ? tiling.columns
+                                                                : tiling.threads) /= 2;
   }
 }
 
@@ -33,12 +35,14 @@ bool is_product(const Operand& input) {
 }
 
 /// The operands and the literals, which are named after `prefix`.
-void print_members(Source& source, const MapCall& map, char prefix, bool reads_everywhere) {
+void print_members(Source& source, const MapCall& map, std::string_view prefix,
+                   bool reads_everywhere) {
   for (std::size_t k = 0; k < map.inputs.size(); ++k) {
     const Operand& input = map.inputs[k];
     if (is_product(input)) continue;
     const auto varies = [&](int axis) { return int{reads_everywhere || input.strides[axis] != 0}; };
-    source.line("ScoreOperand<", input.dtype, ", ", varies(2), ", ", varies(3), "> ", prefix, k, ";");
+    source.line("ScoreOperand<", input.dtype, ", ", varies(2), ", ", varies(3), "> ", prefix, k,
+                ";");
   }
   for (std::size_t i = 0; i < map.formula.code.size(); ++i) {
     if (map.formula.code[i].primitive == Primitive::literal)
@@ -46,7 +50,7 @@ void print_members(Source& source, const MapCall& map, char prefix, bool reads_e
   }
 }
 
-void print_values(Source& source, const MapCall& map, char prefix) {
+void print_values(Source& source, const MapCall& map, std::string_view prefix) {
   print_formula(source, map.formula, [&](int i) {
     const Instruction& leaf = map.formula.code[i];
     if (leaf.primitive == Primitive::literal)
@@ -59,25 +63,30 @@ void print_values(Source& source, const MapCall& map, char prefix) {
 
 }  // namespace
 
-AttentionTiling AttentionTiling::for_result(const FlexAttentionCall& call, const Gpu& gpu) {
-  AttentionTiling tiling = largest_tiling(call, gpu);
+AttentionTiling AttentionTiling::for_result(const FlexAttentionCall& call,
+                                            const Resources& resources) {
+  AttentionTiling tiling = largest_tiling(call, resources);
   // With 32 rows a warp reads shared memory half as often, which is what bounds its speed. That
   // takes all its registers, and so do wide values.
-  if (tiling.uses_tensor_cores && std::max(tiling.size, tiling.width) <= 64 && !call.score && !call.mask)
+  if (tiling.uses_tensor_cores && tiling.dtype != DType::f32 &&
+      std::max(tiling.size, tiling.width) <= 64 && !call.score && !call.mask)
     tiling.warp_rows = 32;
   if (tiling.width > 128) tiling.columns = 32;
-  return fitted(tiling, gpu, [](const AttentionTiling& own, int key_bytes, int value_bytes) {
-    return own.rows() * key_bytes + own.columns * (key_bytes + value_bytes);
-  });
+  return fitted(tiling, *resources.gpu(),
+                [](const AttentionTiling& own, int key_bytes, int value_bytes) {
+                  return own.rows() * key_bytes + own.columns * (key_bytes + value_bytes);
+                });
 }
 
-AttentionTiling AttentionTiling::for_gradient(const FlexAttentionCall& call, const Gpu& gpu) {
-  AttentionTiling tiling = largest_tiling(call, gpu);
+AttentionTiling AttentionTiling::for_gradient(const FlexAttentionCall& call,
+                                              const Resources& resources) {
+  AttentionTiling tiling = largest_tiling(call, resources);
   // The registers hold two tiles, and the sums for dK and dV.
   tiling.columns = tiling.size + tiling.width > 192 ? 16 : 32;
-  return fitted(tiling, gpu, [](const AttentionTiling& own, int key_bytes, int value_bytes) {
-    return (own.rows() + 2 * own.columns) * (key_bytes + value_bytes);
-  });
+  return fitted(tiling, *resources.gpu(),
+                [](const AttentionTiling& own, int key_bytes, int value_bytes) {
+                  return (own.rows() + 2 * own.columns) * (key_bytes + value_bytes);
+                });
 }
 
 std::string AttentionTiling::type() const {
@@ -113,16 +122,17 @@ PrintedFormulas::PrintedFormulas(const FlexAttentionCall& call, bool reads_every
               ", has_score = ", int{call.score.has_value()}, ";");
   source.line("static constexpr int results = ", call.score ? call.score->outputs.size() : 1, ";");
   if (call.mask) {
-    print_members(source, *call.mask, 'm', reads_everywhere);
+    print_members(source, *call.mask, "mask", reads_everywhere);
     source.line("__device__ __forceinline__ bool sees(const Position& at) const {");
-    print_values(source, *call.mask, 'm');
+    print_values(source, *call.mask, "mask");
     source.line("return v", call.mask->formula.results[0], " != 0;");
     source.line("}");
   }
   if (call.score) {
-    print_members(source, *call.score, 's', reads_everywhere);
-    source.line("__device__ __forceinline__ void score(f32 product, const Position& at, f32* y) const {");
-    print_values(source, *call.score, 's');
+    print_members(source, *call.score, "score", reads_everywhere);
+    source.line(
+        "__device__ __forceinline__ void score(f32 product, const Position& at, f32* y) const {");
+    print_values(source, *call.score, "score");
     for (int k = 0; const int result : call.score->formula.results)
       source.line("y[", k++, "] = convert<f32>(v", result, ");");
     source.line("}");
@@ -138,7 +148,8 @@ void PrintedFormulas::add_to(Arguments& arguments) const {
       if (!is_product(input)) add_heads(arguments, input, resources_);
     }
     for (const Instruction& each : (*map)->formula.code) {
-      if (each.primitive == Primitive::literal) arguments.add(std::bit_cast<std::int64_t>(each.bits));
+      if (each.primitive == Primitive::literal)
+        arguments.add(std::bit_cast<std::int64_t>(each.bits));
     }
   }
   // Even a struct without members takes room.

@@ -19,8 +19,8 @@ struct AttentionTiling {
   int threads = 128;
   int shared_bytes = 0;
 
-  static AttentionTiling for_result(const FlexAttentionCall& call, const Gpu& gpu);
-  static AttentionTiling for_gradient(const FlexAttentionCall& call, const Gpu& gpu);
+  static AttentionTiling for_result(const FlexAttentionCall& call, const Resources& resources);
+  static AttentionTiling for_gradient(const FlexAttentionCall& call, const Resources& resources);
 
   int rows() const { return threads / 32 * warp_rows; }
   std::string type() const;

@@ -18,8 +18,7 @@ struct Normaliser {
   bool is_zero;
 
   __device__ Normaliser(f32 total, Zeroed zeroed)
-      : factor(1 / total),
-        is_zero(total == 0 ? zeroed != none : total != total && zeroed == nan) {}
+      : factor(1 / total), is_zero(total == 0 ? zeroed != none : total != total && zeroed == nan) {}
   __device__ f32 operator()(f32 sum) const { return is_zero ? 0 : sum * factor; }
 };
 
@@ -52,7 +51,9 @@ struct KeyWindow {
   int high;
 
   /// No sequence is as long as this limit.
-  static __device__ int limited(i64 x) { return op::min<i64>(op::max<i64>(x, -(1 << 30)), 1 << 30); }
+  static __device__ int limited(i64 x) {
+    return op::min<i64>(op::max<i64>(x, -(1 << 30)), 1 << 30);
+  }
   __device__ int first(int query) const { return clamp(query + low, 0, length); }
   __device__ int end(int query) const { return clamp(query + high, 0, length); }
 };
@@ -138,12 +139,14 @@ struct Attention {
         tile, from, end - first, length, [&](int row) { return start + row * from.strides[2]; });
   }
 
-  /// The values arrive while the scores are computed, and the next keys while the values are summed.
+  /// The values arrive while the scores are computed, and the next keys while the values are
+  /// summed.
   __device__ __forceinline__ void attend(const Task& task) const {
     T* const queries = reinterpret_cast<T*>(dynamic_shared_memory());
     T* const keys = queries + Tiles::rows * (Tiles::size + Tiles::pack);
     T* const values = keys + Tiles::columns * (Tiles::size + Tiles::pack);
-    auto* const staging = reinterpret_cast<f32*>(values + Tiles::columns * (Tiles::width + Tiles::pack));
+    auto* const staging =
+        reinterpret_cast<f32*>(values + Tiles::columns * (Tiles::width + Tiles::pack));
     const f32 scale = from_bits<f32>(in.scale) * (InLog2 ? log2_of_e : 1);
     const bool has_rows = Tiles::warp_top() < task.count;
 
@@ -196,7 +199,8 @@ struct Attention {
                          Normaliser(total, zeroed));
         continue;
       }
-      const i64 row = (task.sequence * in.key_heads.size * in.group + head) * in.query_count + query;
+      const i64 row =
+          (task.sequence * in.key_heads.size * in.group + head) * in.query_count + query;
       f32* to = partial.at(row, task.part, in.width);
       Tiles::store_row(sums[i], to, in.width, [](f32 sum) { return sum; });
       if (Tiles::column(0) > 0) continue;
@@ -226,7 +230,8 @@ struct JoinParts {
       const int pitch = width.size + 2;
       f32 peak = minus_infinity();
 #pragma unroll 8
-      for (int part = 0; part < parts; ++part) peak = fmaxf(peak, numbers[part * pitch + pitch - 2]);
+      for (int part = 0; part < parts; ++part)
+        peak = fmaxf(peak, numbers[part * pitch + pitch - 2]);
       f32 sum = 0;
       f32 total = 0;
 #pragma unroll 8

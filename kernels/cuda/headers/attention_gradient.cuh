@@ -5,8 +5,9 @@
 ///     dP = dY V^T        dS = P (dP - mean), where the mean of each row is weighted by P
 ///     dV = P^T dY        dQ = dS K        dK = dS^T Q
 ///
-/// If the scores have a formula, dS is first multiplied by its slope. Each of three kernels computes
-/// S and dP again, so that every element of dQ, dK and dV is summed by one thread, in a fixed order.
+/// If the scores have a formula, dS is first multiplied by its slope. Each of three kernels
+/// computes S and dP again, so that every element of dQ, dK and dV is summed by one thread, in a
+/// fixed order.
 
 #include "cuda/headers/attention_scores.cuh"
 
@@ -99,7 +100,8 @@ struct AttentionGradient {
 
   static __device__ Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared_memory()); }
   __device__ Moments& moments_at(const Position& at) const {
-    return moments[(at.sequence * in.key_heads.size * in.group + at.head) * in.query_count + at.query];
+    return moments[(at.sequence * in.key_heads.size * in.group + at.head) * in.query_count +
+                   at.query];
   }
 
   template <bool AreKeys, int Rows>
@@ -108,10 +110,12 @@ struct AttentionGradient {
     const int head = AreKeys ? task.key_head : task.head;
     const Heads<T>& a = AreKeys ? in.keys : in.queries;
     const Heads<T>& b = AreKeys ? in.values : in.y;
-    Tiles::template start_load<Rows, Tiles::size>(
-        to.of_size, a, count, in.size, [&](int r) { return a.row(task.sequence, head, first + r); });
-    Tiles::template start_load<Rows, Tiles::width>(
-        to.of_width, b, count, in.width, [&](int r) { return b.row(task.sequence, head, first + r); });
+    Tiles::template start_load<Rows, Tiles::size>(to.of_size, a, count, in.size, [&](int r) {
+      return a.row(task.sequence, head, first + r);
+    });
+    Tiles::template start_load<Rows, Tiles::width>(to.of_width, b, count, in.width, [&](int r) {
+      return b.row(task.sequence, head, first + r);
+    });
   }
 
   __device__ __forceinline__ void run_task(Task task) const {
@@ -128,7 +132,8 @@ struct AttentionGradient {
       if constexpr (Pass == GradientPass::moments) {
         const f32 total = Tiles::row_sum(sums.softmax[i].total);
         const f32 factor = total == 0 ? 0 : 1 / total;
-        const Moments own{shift_for(sums.softmax[i].peak), factor, Tiles::row_sum(sums.means[i]) * factor};
+        const Moments own{shift_for(sums.softmax[i].peak), factor,
+                          Tiles::row_sum(sums.means[i]) * factor};
         if (Tiles::row(i) < task.count && Tiles::column(0) == 0)
           moments_at({task.sequence, task.head, step, 0}) = own;
       } else if (Tiles::row(i) < task.count) {
@@ -171,7 +176,8 @@ struct AttentionGradient {
     }
 #pragma unroll
     for (int e = 0; e < own_rows * Wanted; ++e)
-      of_operands[e / own_rows].add(walk.at(0, e % own_rows, 0), row_sums[e % own_rows][e / own_rows]);
+      of_operands[e / own_rows].add(walk.at(0, e % own_rows, 0),
+                                    row_sums[e % own_rows][e / own_rows]);
   }
 
   __device__ __forceinline__ void add_tile(const Walk& walk, const typename Walk::Tile& tile,

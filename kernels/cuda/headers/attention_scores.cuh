@@ -40,7 +40,8 @@ struct Position {
 template <class T, bool ByQuery, bool ByKey>
 struct ScoreOperand : Heads<T> {
   __device__ __forceinline__ T operator()(const Position& at) const {
-    return this->row(at.sequence, at.head, ByQuery ? at.query : 0)[ByKey ? at.key * this->strides[3] : 0];
+    return this->row(at.sequence, at.head,
+                     ByQuery ? at.query : 0)[ByKey ? at.key * this->strides[3] : 0];
   }
 };
 

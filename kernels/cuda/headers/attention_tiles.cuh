@@ -89,10 +89,10 @@ struct Tiles {
     constexpr int pitch = Length + pack;
     fill(products, 0);
     if constexpr (UsesTensorCores) {
-      own += (warp_top() + lane() % 16) * pitch + lane() / 16 * 8;
-      tile += (lane() % 8 + lane() / 16 * 8) * pitch + lane() / 8 % 2 * 8;
+      own += (warp_top() + lane() % 16) * pitch + lane() / 16 * pack;
+      tile += (lane() % 8 + lane() / 16 * 8) * pitch + lane() / 8 % 2 * pack;
 #pragma unroll
-      for (int k = 0; k < Length; k += 16) {
+      for (int k = 0; k < Length; k += 2 * pack) {
         u32 a[own_rows / 2][4];
 #pragma unroll
         for (int i = 0; i < own_rows / 2; ++i) load_matrices<false>(a[i], own + 16 * i * pitch + k);
@@ -128,7 +128,24 @@ struct Tiles {
                                                     const Scores& weights, const T* tile,
                                                     f32* staging) {
     constexpr int pitch = Length + pack;
-    if constexpr (UsesTensorCores) {
+    if constexpr (UsesTensorCores && is_same<T, f32>) {
+      // A lane must hold steps `n` and `n + 4` of a sum, but has the weights `2 n` and `2 n + 1`.
+      // So it takes the rows of the tile in that order too.
+      const u32* bits = reinterpret_cast<const u32*>(tile) + column(0) * pitch + lane() / 4;
+#pragma unroll
+      for (int k = 0; k < own_columns; k += 2) {
+        u32 a[own_rows / 2][4];
+#pragma unroll
+        for (int e = 0; e < 2 * own_rows; ++e)
+          a[e / 4][e % 4] = __float_as_uint(weights[e / 4 * 2 + e % 2][k + e / 2 % 2]);
+#pragma unroll
+        for (int c = 0; c < Length / 4; c += 4) {
+          const u32* corner = bits + 4 * k * pitch + 4 * c;
+          const u32 b[] = {corner[0], corner[pitch], corner[8], corner[pitch + 8]};
+          add_blocks(sums, c, a, b);
+        }
+      }
+    } else if constexpr (UsesTensorCores) {
       tile += lane() % 16 * pitch + lane() / 16 * 8;
 #pragma unroll
       for (int k = 0; k < own_columns; k += 4) {

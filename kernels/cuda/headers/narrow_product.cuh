@@ -58,7 +58,8 @@ struct NarrowMatrix {
     for (f32& scale : to.scales) scale = 1;
   }
 
-  __device__ __forceinline__ void unpack_codes(Patch& to, const u8* panel, int lane, i64 patch) const {
+  __device__ __forceinline__ void unpack_codes(Patch& to, const u8* panel, int lane,
+                                               i64 patch) const {
     constexpr int codes_in_word = 32 / Bits;
     constexpr int words = 16 / codes_in_word;
     // A code becomes a float by being the mantissa of this one, which is quicker than converting.
@@ -69,7 +70,8 @@ struct NarrowMatrix {
     const Pack<f32, 4> scales = four_at<f32>(start, lane);
     Pack<u32, 4> codes[words];
 #pragma unroll
-    for (int i = 0; i < words; ++i) codes[i] = four_at<u32>(start, 16 * (1 + first_word + i) + lane);
+    for (int i = 0; i < words; ++i)
+      codes[i] = four_at<u32>(start, 16 * (1 + first_word + i) + lane);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       to.scales[j] = scales.items[j];
@@ -128,7 +130,8 @@ struct NarrowProduct {
   }
 
  private:
-  __device__ __forceinline__ void add_patch(f32 (&sums)[Rows][4], i64 top, i64 patch, i64 left) const {
+  __device__ __forceinline__ void add_patch(f32 (&sums)[Rows][4], i64 top, i64 patch,
+                                            i64 left) const {
     typename Matrix::Patch weights;
     matrix.unpack(weights, patch, left);
 #pragma unroll

@@ -1,7 +1,8 @@
 #pragma once
 
 /// The instructions that tiled products are made of. As with `gpu.cuh`, the tests put a twin in its
-/// place. All lanes of a warp must call the first two together, and those need sm_80 or later.
+/// place. All lanes of a warp must call `load_matrices` and `multiply_add` together, and those need
+/// sm_80 or later.
 
 #include "cuda/headers/memory.cuh"
 
@@ -22,21 +23,33 @@ __device__ __forceinline__ void load_matrices(u32 (&pairs)[4], const void* row) 
   }
 }
 
-#define TENON_MMA(type)                                                           \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type             \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "              \
-               "{%0, %1, %2, %3};"                                                \
-               : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])   \
+#define TENON_MMA(shape, type, a, b)                                             \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type           \
+               ".f32 "                                                           \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])  \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
-/// `mma.m16n8k16`: adds `a` times the transpose of `b` to 16 by 8 sums. All are in blocks of 8 by
-/// 8, of which each lane holds a pair as above. Those of `a` are listed column by column.
+/// A tensor core would only cut the lowest bits off.
+__device__ __forceinline__ u32 rounded_to_tf32(u32 bits) {
+  u32 rounded;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
+  return rounded;
+}
+
+/// Adds `a` times the transpose of `b` to 16 by 8 sums. All are in blocks of 8 rows, of which each
+/// lane holds two sums, and as above two halves or one f32. The four of `a` go column by column.
 template <class T>
 __device__ __forceinline__ void multiply_add(f32* upper, f32* lower, const u32* a, const u32* b) {
   if constexpr (is_same<T, f16>) {
-    TENON_MMA("f16");
+    TENON_MMA("m16n8k16", "f16", a, b);
+  } else if constexpr (is_same<T, bf16>) {
+    TENON_MMA("m16n8k16", "bf16", a, b);
   } else {
-    TENON_MMA("bf16");
+    const u32 left[] = {rounded_to_tf32(a[0]), rounded_to_tf32(a[1]), rounded_to_tf32(a[2]),
+                        rounded_to_tf32(a[3])};
+    const u32 right[] = {rounded_to_tf32(b[0]), rounded_to_tf32(b[1])};
+    TENON_MMA("m16n8k8", "tf32", left, right);
   }
 }
 

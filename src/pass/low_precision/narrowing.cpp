@@ -64,7 +64,8 @@ Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
     std::optional<NarrowWeights> found =
         graph.is_pinned(id) ? std::nullopt : narrow_weights_of(graph, id);
     if (!found) continue;
-    const bool is_all_halves = found->product.bits == 16 && is_half(graph.type(graph[id].inputs[0]));
+    const bool is_all_halves =
+        found->product.bits == 16 && is_half(graph.type(graph[id].inputs[0]));
     if (!multiplies_halves || !is_all_halves) products.emplace(id, *std::move(found));
   }
   if (products.empty()) return graph;

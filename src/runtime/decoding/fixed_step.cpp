@@ -22,7 +22,8 @@ FixedStep::FixedStep(const Storage& general, std::span<const Tensor> inputs,
   const CompileOptions options{gpu->devices[0]};
   std::optional<SplitStep> split;
   try {
-    const Graph step = before_fusion(folded_forwards(for_one_token(plans.graph()), options), options);
+    const Graph step =
+        before_fusion(folded_forwards(for_one_token(plans.graph()), options), options);
     split = split_step(step, capacity);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The decoder needs fixed sizes, or the general plan will say what is wrong with these.
@@ -34,7 +35,8 @@ FixedStep::FixedStep(const Storage& general, std::span<const Tensor> inputs,
   const std::shared_ptr<Plan> plan = plan_folded(prune(std::move(split->host)), on_cpu, *host);
   plan->size_axes = {{static_cast<int>(inputs.size()) - 1, 1}};
   host_.emplace(Program(std::make_shared<Plans>(plan, host)));
-  for (const NamedType& output : host_->program().outputs()) host_results_.push_back(room_for(output));
+  for (const NamedType& output : host_->program().outputs())
+    host_results_.push_back(room_for(output));
 
   const Graph fused = plan_memory(fuse(prune(std::move(split->device))));
   device_.emplace(Program(std::make_shared<Plans>(plan_of(fused, *gpu), gpu)), nullptr, &general);
@@ -74,8 +76,9 @@ std::span<const float> FixedStep::run(const std::vector<Tensor>& inputs) {
   for (std::size_t i = 0; const std::size_t source : sources_) {
     const bool is_input = source < inputs.size();
     const bool is_there = is_input && roles_[source] == InputRole::other && has_others_;
-    given[i++] = is_there ? nullptr
-                          : (is_input ? inputs[source] : host_results_[source - inputs.size()]).data();
+    given[i++] = is_there
+                     ? nullptr
+                     : (is_input ? inputs[source] : host_results_[source - inputs.size()]).data();
   }
   given.back() = logits_.data();
   device_->run_from_host([this] { device_->run_plan(); });

@@ -30,7 +30,8 @@ class StepSplitter {
     for (const NodeId id : step_.inputs()) copy(id, split_.host, on_host_, {});
     for (const NodeId id : step_.variables()) copy(id, split_.device, on_device_, {});
     for (const NodeId id : step_.order()) {
-      if (!step_[id].op.is<Input>() && !step_[id].op.is<Variable>() && !add(id)) return std::nullopt;
+      if (!step_[id].op.is<Input>() && !step_[id].op.is<Variable>() && !add(id))
+        return std::nullopt;
     }
     for (const auto& [name, entry] : step_.outputs()) {
       if (!step_.type(entry).is_static()) return std::nullopt;
@@ -68,7 +69,8 @@ class StepSplitter {
         !has_open_attribute(node.op) && node.op.deferred_count() == 0 &&
         std::ranges::all_of(node.outputs, &TensorType::is_static) &&
         std::ranges::none_of(node.inputs, [&](Entry input) { return is_open(input); });
-    const bool suits_host = (!has_fixed_sizes || !node.has_effects()) &&
+    const bool suits_host =
+        (!has_fixed_sizes || !node.has_effects()) &&
         std::ranges::all_of(node.inputs, [&](Entry input) { return !input || host_value(input); });
     std::vector<AnyValue> inputs(node.inputs.size());
     if (suits_host) {

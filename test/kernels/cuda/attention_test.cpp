@@ -4,6 +4,7 @@
 #include <tenon/pass/passes.hpp>
 
 #include "cuda/gpu.hpp"
+#include "engine/engines.hpp"
 #include "gpu.hpp"
 #include "ops/attended.hpp"
 
@@ -17,7 +18,7 @@ constexpr AttendSizes few_tiles{.batch = 1, .queries = 70, .keys = 90, .size = 2
 
 /// `add` gives the attention of an `Attended`. Each of the `kernels` must be a step of the plan.
 void check_against_f64(const AttendSizes& sizes, DType dtype, const auto& add, bool has_gradients,
-                       const std::vector<std::string>& kernels) {
+                       const std::vector<std::string>& kernels, bool tf32 = false) {
   INFO(to_string(dtype));
   Attended own(sizes, dtype);
   Attended exact(sizes, DType::f64);
@@ -28,25 +29,28 @@ void check_against_f64(const AttendSizes& sizes, DType dtype, const auto& add, b
   for (std::size_t i = 0; i < own.inputs.size(); ++i)
     exact.inputs[i] = own.inputs[i].cast(exact.inputs[i].dtype());
   // Without the passes that widen halves, they reach the kernels as they are.
-  const Program program = dtype == DType::f32 ? compile(own.g, {gpu()})
-                                              : lower(gpu())(plan_memory(prune(infer(own.g))));
+  const Program program = dtype == DType::f32
+                              ? compile(own.g, {tf32 ? cuda({.tf32 = true}) : gpu()})
+                              : lower(gpu())(plan_memory(prune(infer(own.g))));
   Context context(program);
   std::vector<std::string> steps;
   for (const Context::StepTime& step : context.profile(own.inputs))
-    steps.push_back(step.name.substr(0, step.name.find(' ')));
+    steps.push_back(step.step.substr(0, step.step.find(' ')));
   for (const std::string& kernel : kernels) CHECK(std::ranges::count(steps, kernel) > 0);
 
   Tensors results = context.run(own.inputs);
   for (Tensor& result : results) result = result.cast(DType::f64);
-  // For halves this is two units in the last place of the largest result.
-  const double tolerance = dtype == DType::f32 ? 1e-5 : dtype == DType::f16 ? 0x1p-9 : 0x1p-6;
+  // For halves and TF32 this is two units in the last place of the largest result.
+  const double tolerance = dtype == DType::bf16          ? 0x1p-6
+                           : dtype == DType::f16 || tf32 ? 0x1p-9
+                                                         : 1e-5;
   check_close(results, run(exact.g, exact.inputs), tolerance);
 }
 
 void check_formulas(const AttendSizes& sizes, DType dtype, const auto& options_for) {
-  check_against_f64(
-      sizes, dtype, [&](Attended& a) { return attend(a.q, a.k, a.v, options_for(a)); }, true,
-      {"FlexAttention", "FlexAttentionGradient"});
+  check_against_f64(sizes, dtype,
+                    [&](Attended& a) { return attend(a.q, a.k, a.v, options_for(a)); }, true,
+                    {"FlexAttention", "FlexAttentionGradient"});
 }
 
 constexpr auto causal = [](auto at) { return at.key <= at.query + at.past; };
@@ -60,20 +64,25 @@ TEST_CASE("a score may read tensors of every extent, and all get their gradients
              by_distance(math::min(math::abs(at.key - at.query), 8));
     };
     const std::array t{a.real({4}), a.real({70}), a.real({4, 90}), a.real({70, 90}), a.real({9})};
-    return AttendOptions{.score = {score, t[0], t[1], t[2], t[3], t[4]}, .mask = causal, .scale = 0.3F};
+    return AttendOptions{
+        .score = {score, t[0], t[1], t[2], t[3], t[4]}, .mask = causal, .scale = 0.3F};
   });
 }
 
 TEST_CASE("hidden tiles, blind queries and hidden NaN leave no trace in attention") {
   const auto score = [](auto s, auto at) { return s * math::sqrt(s * 0 + at.query - at.key + 1); };
-  const auto mask = [](auto at) { return at.key <= at.query && at.query - at.key < 9 && at.query != 3; };
+  const auto mask = [](auto at) {
+    return at.key <= at.query && at.query - at.key < 9 && at.query != 3;
+  };
   check_formulas({.batch = 2, .heads = 1, .key_heads = 1, .queries = 150, .keys = 140}, DType::f32,
                  [&](Attended&) { return AttendOptions{.score = score, .mask = mask}; });
 }
 
 TEST_CASE("attention in half types has gradients") {
   check_formulas(few_tiles, DType::f16, [](Attended& a) {
-    const auto alibi = [](auto s, auto at, auto slope) { return s + slope(at.head) * (at.key - at.query) / 20; };
+    const auto alibi = [](auto s, auto at, auto slope) {
+      return s + slope(at.head) * (at.key - at.query) / 20;
+    };
     return AttendOptions{.score = {alibi, a.real({4})}, .mask = causal};
   });
   const auto built_in = [](Attended& a) {
@@ -82,7 +91,8 @@ TEST_CASE("attention in half types has gradients") {
   check_against_f64(few_tiles, DType::bf16, built_in, true, {"Attention", "FlexAttentionGradient"});
 }
 
-TEST_CASE("the largest heads of attention in half types and in f32 fit, and larger ones are expanded") {
+TEST_CASE(
+    "the largest heads of attention in half types and in f32 fit, and larger ones are expanded") {
   const auto plain = [](Attended& a) { return attend(a.q, a.k, a.v, {.mask = causal}); };
   const auto of_size = [](std::int64_t size) { return AttendSizes{1, 1, 1, 20, 40, size, size}; };
   for (const DType dtype : {DType::f16, DType::f32}) {
@@ -90,6 +100,12 @@ TEST_CASE("the largest heads of attention in half types and in f32 fit, and larg
     check_against_f64(of_size(128), dtype, plain, true, {"FlexAttentionGradient"});
   }
   check_against_f64({1, 1, 1, 3, 5, 257, 4}, DType::f32, plain, false, {"MatMul"});
+}
+
+TEST_CASE("attention may use TF32") {
+  const auto plain = [](Attended& a) { return attend(a.q, a.k, a.v, {.mask = causal}); };
+  check_against_f64(few_tiles, DType::f32, plain, true, {"FlexAttention", "FlexAttentionGradient"},
+                    true);
 }
 
 TEST_CASE("attention over no keys, or for no queries, has gradients of zero") {
@@ -102,7 +118,7 @@ TEST_CASE("rotary embedding is one kernel") {
   for (const bool interleaved : {false, true}) {
     const auto rotated = [&](Attended& a) -> AnyValue {
       const AnyValue cosines = a.real({1, 5, 3});
-      return a.g.add(RotaryEmbedding{.interleaved = interleaved}, a.q, cosines, a.real({2, 5, 3}));
+      return a.g.add(RotaryEmbedding{.interleaved = interleaved}, a.q, cosines, a.real({1, 5, 3}));
     };
     check_against_f64({2, 3, 3, 5, 1, 7}, interleaved ? DType::f16 : DType::f32, rotated, false,
                       {"RotaryEmbedding"});
@@ -117,7 +133,8 @@ TEST_CASE("spelled-out attention is raised, and one set of kernels serves all it
   const auto scores = g.add(MatMul{.transpose_b = true}, q, k) * 0.5F + mask;
   g.output("y", g.add(MatMul{}, g.add(Softmax{}, scores), k));
   Context context(compile(g, {gpu()}));
-  auto& compiler = static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device()).compiler();
+  auto& compiler =
+      static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device()).compiler();
   std::size_t kernels = 0;
   for (const auto& [queries, keys] : {std::pair{5, 7}, {1, 300}, {70, 1}, {1, 1}, {66, 65}}) {
     const Tensors inputs{Tensor::random(DType::f32, {1, 2, queries, 8}, 1),

@@ -2,6 +2,7 @@
 
 #include "cuda/gpu.hpp"
 #include "double/counts.hpp"
+#include "engine/engines.hpp"
 #include "gpu.hpp"
 #include "runtime/block_product.hpp"
 #include "runtime/decoders.hpp"
@@ -13,13 +14,16 @@ using namespace ops;
 using detail::kernels::cuda::Driver;
 
 std::size_t kernel_count() {
-  return static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device()).compiler().size();
+  return static_cast<const detail::kernels::cuda::Gpu&>(*gpu().engines().device())
+      .compiler()
+      .size();
 }
 
 /// Runs `work`. It returns nothing on a real GPU.
 std::optional<DriverCalls<int>> driver_calls_of(const auto& work) {
   if (!is_double()) return work(), std::nullopt;
-  auto& calls = *static_cast<decltype(tenon_double_calls)*>(Driver::open().find("tenon_double_calls"));
+  auto& calls =
+      *static_cast<decltype(tenon_double_calls)*>(Driver::open().find("tenon_double_calls"));
   calls.launches = calls.graph_launches = calls.allocations = calls.copies = calls.waits = 0;
   work();
   return DriverCalls<int>{calls.launches, calls.graph_launches, calls.allocations, calls.copies,
@@ -27,10 +31,11 @@ std::optional<DriverCalls<int>> driver_calls_of(const auto& work) {
 }
 
 TEST_CASE("each step of a decoder is one replay, whatever its length") {
-  for (const Spelling spelling : {Spelling::concat, Spelling::masked, Spelling::attention, Spelling::grouped}) {
+  for (const Spelling spelling :
+       {Spelling::concat, Spelling::masked, Spelling::attention, Spelling::grouped}) {
     INFO(static_cast<int>(spelling));
     const Graph g = decoder(spelling);
-    Generator generator(g, {.backend = gpu(), .capacity = 260});
+    Generator generator(g, {.capacity = 260, .backend = gpu()});
     const std::size_t kernels = kernel_count();
     Tokens tokens{3};
     generator.prompt(tokens);
@@ -42,7 +47,8 @@ TEST_CASE("each step of a decoder is one replay, whatever its length") {
       while (tokens.size() < length) tokens.push_back(std::ssize(tokens) * 7 % vocabulary);
       generator.prompt(std::span(tokens).subspan(known));
       for (int step = 0; step < 3; ++step) {
-        if (const auto calls = driver_calls_of([&] { generator.step(tokens.emplace_back(step)); })) {
+        if (const auto calls =
+                driver_calls_of([&] { generator.step(tokens.emplace_back(step)); })) {
           CHECK(calls->graph_launches == 1);
           CHECK(calls->launches == 0);
           CHECK(calls->allocations == 0);
@@ -59,7 +65,7 @@ TEST_CASE("each step of a decoder is one replay, whatever its length") {
 TEST_CASE("a decoder on a GPU takes an encoder's results, a rewind and a refused token") {
   for (const Spelling spelling : {Spelling::masked, Spelling::reversed}) {
     const Graph g = decoder(spelling, true);
-    Generator generator(g, {.backend = gpu(), .capacity = 9});
+    Generator generator(g, {.capacity = 9, .backend = gpu()});
     for (std::uint64_t seed = 0; const std::int64_t frames : {5, 5, 9}) {
       const NamedTensors encoded{
           {"encoder_hidden_states", Tensor::random(DType::f32, {1, frames, 16}, ++seed)}};
@@ -138,7 +144,7 @@ TEST_CASE("weights in blocks stay in their own size on a GPU, for any number of 
     for (const std::int64_t rows : {1, 7, 17}) {
       const Tensor a = Tensor::random(DType::f32, {rows, product.op.depth}, 5);
       check_close(context.run({a}), {product.expected(a)});
-      CHECK(context.profile({a}).at(0).name.starts_with("NarrowMatMul"));
+      CHECK(context.profile({a}).at(0).step.starts_with("NarrowMatMul"));
     }
   }
 }
@@ -147,12 +153,13 @@ TEST_CASE("so do half weights of an f32 product") {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     Graph g;
     const AnyValue halves = g.constant(Tensor::random(DType::f32, {130, 131}, 1).cast(dtype));
-    g.output("y", g.add(MatMul{}, g.input<float>("a", {"rows", 130}), g.add<float>(Cast{}, halves)));
+    g.output("y",
+             g.add(MatMul{}, g.input<float>("a", {"rows", 130}), g.add<float>(Cast{}, halves)));
     Context context(compile(g, {gpu()}));
     for (const std::int64_t rows : {2, 17}) {
       const Tensors inputs{Tensor::random(DType::f32, {rows, 130}, 2)};
       check_close(context.run(inputs), run_reference(g, inputs));
-      CHECK(context.profile(inputs).at(0).name.starts_with("NarrowMatMul"));
+      CHECK(context.profile(inputs).at(0).step.starts_with("NarrowMatMul"));
     }
   }
 }

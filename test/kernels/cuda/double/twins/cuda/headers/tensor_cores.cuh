@@ -1,7 +1,7 @@
 #pragma once
 
 /// The host's twin of `kernels/cuda/headers/tensor_cores.cuh`. It follows the PTX manual's sections
-/// on `ldmatrix`, on the fragments of `mma.m16n8k16`, and on `cp.async`.
+/// on `ldmatrix`, on the fragments of `mma`, and on `cp.async`.
 
 #include "cuda/headers/memory.cuh"
 
@@ -21,7 +21,7 @@ void load_matrices(u32 (&pairs)[4], const void* row) {
   __syncwarp();
 }
 
-/// Lane `4 * group + member` holds:
+/// In `mma.m16n8k16`, lane `4 * group + member` holds:
 ///
 ///     a[i]   row group + 8 * (i / 2 % 2)             column 2 * member + i % 2 + 8 * (i / 4)
 ///     b[i]   row 2 * member + i % 2 + 8 * (i / 2)    column group
@@ -34,7 +34,8 @@ void multiply_add(f32* upper, f32* lower, const u32* a, const u32* b) {
   } own;
   for (int i = 0; i < 8; ++i) own.a[i] = convert<f32>(T{u16(a[i / 2] >> i % 2 * 16)});
   for (int i = 0; i < 4; ++i) own.b[i] = convert<f32>(T{u16(b[i / 2] >> i % 2 * 16)});
-  const auto* lanes = reinterpret_cast<const Fragments* const*>(tenon_double_show_to_warp(~0U, &own));
+  const auto* lanes =
+      reinterpret_cast<const Fragments* const*>(tenon_double_show_to_warp(~0U, &own));
   for (int i = 0; i < 4; ++i) {
     const int row = (threadIdx.x % 32 >> 2) + 8 * (i / 2);
     const int column = threadIdx.x % 4 * 2 + i % 2;
@@ -44,6 +45,31 @@ void multiply_add(f32* upper, f32* lower, const u32* a, const u32* b) {
       sum += f64{lanes[row % 8 * 4 + member]->a[k % 2 + row / 8 * 2 + k / 8 * 4]} *
              lanes[column * 4 + member]->b[k % 2 + k / 8 * 2];
     }
+    (i < 2 ? upper : lower)[i % 2] += sum;
+  }
+  __syncwarp();
+}
+
+/// In `mma.m16n8k8` of TF32, the sums are as above, and:
+///
+///     a[i]   row group + 8 * (i % 2)    column member + 4 * (i / 2)
+///     b[i]   row member + 4 * i         column group
+template <>
+inline void multiply_add<f32>(f32* upper, f32* lower, const u32* a, const u32* b) {
+  const auto rounded = [](u32 bits) {
+    const f32 value = __uint_as_float(bits);
+    return value != value ? value : __uint_as_float((bits + 0x1000) & ~0x1fffU);
+  };
+  const f32 own[] = {rounded(a[0]), rounded(a[1]), rounded(a[2]),
+                     rounded(a[3]), rounded(b[0]), rounded(b[1])};
+  const auto* lanes = reinterpret_cast<const f32* const*>(tenon_double_show_to_warp(~0U, own));
+  for (int i = 0; i < 4; ++i) {
+    const int row = (threadIdx.x % 32 >> 2) + 8 * (i / 2);
+    const int column = threadIdx.x % 4 * 2 + i % 2;
+    f64 sum = 0;
+    for (int k = 0; k < 8; ++k)
+      sum += f64{lanes[row % 8 * 4 + k % 4][row / 8 + k / 4 * 2]} *
+             lanes[column * 4 + k % 4][4 + k / 4];
     (i < 2 ? upper : lower)[i % 2] += sum;
   }
   __syncwarp();
