@@ -25,6 +25,7 @@ class CudaEngines final : public Engines, Shortcuts {
   const Shortcuts* shortcuts() const override { return this; }
   std::shared_ptr<const Device> device() const override { return resources_.gpu(); }
   Address resident(const Operand& operand) const override { return resources_.resident(operand); }
+  Resources& resources() const { return resources_; }
 
  private:
   Step prepare(const Shortcut& call, Scratch& scratch) const override {
@@ -49,6 +50,11 @@ class CudaEngines final : public Engines, Shortcuts {
 };
 
 }  // namespace
+
+Resources& resources_of(const Engines& engines) {
+  return static_cast<const CudaEngines&>(engines).resources();
+}
+
 }  // namespace detail::kernels::cuda
 
 std::shared_ptr<const detail::Engines> detail::cuda_engines(const CudaOptions& options) {

@@ -4,12 +4,14 @@
 #include "pass/loops/formation.hpp"
 #include "pass/low_precision/narrow_weights.hpp"
 #include "runtime/device_passes.hpp"
+#include "runtime/gpu/operator_kernels.hpp"
 #include "runtime/named_calls.hpp"
 
 namespace tenon {
 
 Backend cuda(const CudaOptions& options) {
   static constexpr detail::DevicePasses passes{
+      .kernel_of = detail::cuda_kernel_of,
       .with_narrow_weights = detail::with_narrow_weights_for_gpu,
       .stays_whole = detail::stays_whole_on_gpu,
       .named_call = detail::named_call_on_gpu,

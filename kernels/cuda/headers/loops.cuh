@@ -2,6 +2,7 @@
 
 /// What the kernels that `cuda/loops` prints are made of.
 
+#include "cuda/headers/fault.cuh"
 #include "cuda/headers/memory.cuh"
 
 /// Repeats a statement for the elements that a thread holds. Unrolled, each has a register.
@@ -54,19 +55,6 @@ struct Team {
   }
 };
 
-/// Where the host looks for an error after a run. See `IndexFault` in `device/movement.hpp`.
-struct FaultLine {
-  struct Record {
-    int has_happened;
-    const void* task;
-    i64 index;
-    i64 extent;
-  };
-
-  Record* record;
-  const void* task;
-};
-
 /// A thread's error. It goes on with zeros, and reports once, at its end.
 struct Fault {
   static constexpr i64 no_terms = -1;
@@ -76,9 +64,7 @@ struct Fault {
   i64 extent = 0;
 
   __device__ void report(const FaultLine& line) const {
-    if (!has_happened || line.record->has_happened || atomicExch(&line.record->has_happened, 1))
-      return;
-    *line.record = {1, line.task, index, extent};
+    if (has_happened) line.report(index, extent);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/movement.hpp>
+#include <tenon/ops/structural.hpp>
 
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
@@ -58,8 +59,8 @@ class StepSplitter {
   /// A node goes into each graph that can have it, and pruning drops the copies that nothing reads.
   bool add(NodeId id) {
     const Node& node = step_[id];
-    // A body may use open sizes that none of its inputs has.
-    if (!subgraphs(node.op).empty()) return false;
+    // A branch or a loop may use open sizes that none of its inputs has.
+    if (!subgraphs(node.op).empty() && !node.op.is<ops::Fused>()) return false;
     if (const auto axis = appended_axis(node.op)) return add_write(node, *axis);
     if (node.op.is<ops::Attention>() && node.port_count() > lengths_port &&
         is_open(node.inputs[mask_port])) {
