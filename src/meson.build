@@ -162,7 +162,8 @@ planning_sources = {
     'whole',
     'widen_halves',
   ],
-  # These two are units of their own, which only programs that name their operators link.
+  # These are units of their own, which only programs that use them link.
+  'pass/halves': ['narrow_halves', 'to_halves'],
   'pass/loops': ['formation'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
   'plan': ['plan', 'plan_memory', 'print', 'probe'],
@@ -190,7 +191,7 @@ planning_sources = {
     'rebind',
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
-  'runtime/quantising': ['layers', 'quantise'],
+  'runtime/quantising': ['half_precision', 'layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
     'attention_rule',
@@ -200,6 +201,7 @@ planning_sources = {
     'gradient',
     'loop_rule',
     'loop_step',
+    'loss_scale',
     'mirror',
     'postponed',
     'reverse_mode',

@@ -17,6 +17,7 @@
 #include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/generator.hpp>
+#include <tenon/runtime/half_precision.hpp>
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/quantise.hpp>
 #include <tenon/runtime/stream.hpp>

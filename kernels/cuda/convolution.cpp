@@ -2,7 +2,6 @@
 
 #include "cuda/product.hpp"
 #include "cuda/steps.hpp"
-#include "cuda/stream.hpp"
 
 namespace tenon::detail::kernels::cuda {
 namespace {
@@ -11,28 +10,27 @@ using Target = Convolution::Target;
 
 /// cuDNN's kernel for these in channels-last is several times slower than memory.
 bool suits_depthwise(const Convolution& c) {
-  const bool is_aligned =
-      common_word(c.input.address.offset, c.output.address.offset) == widest_word;
-  return c.target == Target::output && c.input.dtype == DType::f32 && is_aligned &&
+  // The kernel counts within a row in 32 bits, and reaches a few strides past its end.
+  constexpr std::int64_t most_elements = 1 << 27;
+  const auto& [taps, stride, dilation, pad_begin, pad_end] = c.window;
+  const std::int64_t longest =
+      std::max({c.input.shape[3], c.output.shape[3] * stride[2], taps[2] * dilation[2],
+                std::abs(pad_begin[2]), c.weights.size() / c.groups});
+  return longest <= most_elements / c.groups && c.target == Target::output &&
+         compute_type(c.input.dtype) == DType::f32 && c.groups > 1 &&
          c.input.shape.back() == c.groups && c.output.shape.back() == c.groups &&
-         c.groups % Depthwise::width == 0 && c.weights.size() <= c.groups * longest_library_sum;
+         c.weights.size() <= c.groups * longest_library_sum(c.input.dtype);
 }
 
-Step prepare_depthwise(const Convolution& c, Resources& resources, Scratch& scratch) {
-  const std::int64_t taps = c.weights.size() / c.groups;
-  const Operand by_tap{
-      scratch.allocate(c.weights.size() * size_of(DType::f32)), DType::f32, {taps, c.groups}};
-  const CopyCall regroup{{c.weights.address, DType::f32, by_tap.shape, {1, taps}}, by_tap};
-  Step convolve = [slide = Slide(c.window, c.input.shape, c.output.shape),
-                   packs = Divisor(c.groups / Depthwise::width),
-                   count = c.output.size() / Depthwise::width, x = resources.resident(c.input),
-                   weights = by_tap.address, y = c.output.address](const Frame& frame) {
-    using Channels = Depthwise::Channels;
-    Stream::of(frame).launch(Depthwise{slide, packs, count, frame.at<Channels>(x),
-                                       frame.at<Channels>(weights), frame.at<Channels>(y)},
-                             count);
-  };
-  return in_sequence({cuda::prepare(regroup, resources, scratch), std::move(convolve)});
+/// A pointwise convolution is a plain product, whose epilogue cuBLASLt may take.
+MatMulCall as_product(const Convolution& c) {
+  const std::int64_t depth = c.input.shape.back();
+  const std::int64_t filters = c.output.shape.back();
+  const std::int64_t pixels = c.output.size() / filters;
+  return {{c.input.address, c.input.dtype, {pixels, depth}},
+          {c.weights.address, c.weights.dtype, {depth, filters}, {1, depth}},
+          {c.output.address, c.output.dtype, {pixels, filters}},
+          c.epilogue};
 }
 
 /// Whether matrix products beat cuDNN. Without tensor cores it converts to channels-first and back,
@@ -42,21 +40,22 @@ bool suits_cublas(const Convolution& c, const CudaOptions& options) {
   const bool is_deep = c.target == Target::output && c.input.dtype == DType::f32 && !options.tf32 &&
                        c.input.shape.back() >= many_channels;
   // cuDNN sums a whole window in one pass, whereas `Multiplier` cuts a deep product into parts.
-  const Operand& result = c.target == Target::output ? c.output : c.input;
   const bool has_long_sums =
-      c.target != Target::weights && c.weights.size() > result.shape.back() * longest_library_sum;
+      c.target != Target::weights &&
+      c.weights.size() > c.result().shape.back() * longest_library_sum(c.input.dtype);
   return has_long_sums || (c.groups == 1 && (c.is_pointwise() || is_deep));
 }
 
-Step prepare(const Convolution& convolution, const Operand& y, Resources& resources,
-             Scratch& scratch) {
-  const auto& [target, input, weights, output, window, groups] = convolution;
-  if (input.size() == 0 || weights.size() == 0 || output.size() == 0) return prepare_zeros(y);
-  if (suits_depthwise(convolution)) return prepare_depthwise(convolution, resources, scratch);
-  if (resources.cudnn() && !suits_cublas(convolution, resources.options())) {
-    if (Step step = prepare_cudnn(convolution, resources, scratch)) return step;
+Step prepare(const Convolution& c, Resources& resources, Scratch& scratch) {
+  if (c.input.size() == 0 || c.weights.size() == 0 || c.output.size() == 0)
+    return with_epilogue(prepare_zeros(c.result()), c.epilogue, resources, scratch);
+  if (suits_depthwise(c)) return prepare_depthwise(c, resources, scratch);
+  if (c.target == Target::output && c.groups == 1 && c.is_pointwise())
+    return cuda::prepare(as_product(c), resources, scratch);
+  if (resources.cudnn() && !suits_cublas(c, resources.options())) {
+    if (Step step = prepare_cudnn(c, resources, scratch)) return step;
   }
-  return prepare_unfolded(convolution, resources, scratch);
+  return prepare_unfolded(c, resources, scratch);
 }
 
 /// The bias of each element of `y` under another shape, if one axis of that has the channels.
@@ -71,7 +70,7 @@ std::optional<Operand> spread(const Operand& bias, const Ints& shape) {
 
 /// A map with the bias added to its input 0, so that both take one pass over `y`.
 MapCall with_bias(MapCall map, const Operand& spread_bias) {
-  const DType lane = spread_bias.dtype;
+  const DType lane = compute_type(spread_bias.dtype);
   const auto bias = static_cast<int>(map.inputs.size());
   map.inputs.push_back(spread_bias);
 
@@ -96,28 +95,29 @@ MapCall with_bias(MapCall map, const Operand& spread_bias) {
 }  // namespace
 
 Step prepare(const ConvCall& call, Resources& resources, Scratch& scratch) {
-  const Convolution forward{Target::output, call.x, call.weights, call.y, call.window, call.groups};
-  Step step = prepare(forward, call.y, resources, scratch);
-  if (!call.bias) return with_epilogue(std::move(step), call.epilogue, resources, scratch);
+  const auto convolve = [&](const std::optional<MapCall>& epilogue) {
+    return prepare(
+        {Target::output, call.x, call.weights, call.y, call.window, call.groups, epilogue},
+        resources, scratch);
+  };
+  if (!call.bias) return convolve(call.epilogue);
   if (call.epilogue) {
     if (const auto bias = spread(*call.bias, call.epilogue->outputs[0].shape))
-      return with_epilogue(std::move(step), with_bias(*call.epilogue, *bias), resources, scratch);
+      return convolve(with_bias(*call.epilogue, *bias));
   }
-  const Formula identity{{{.primitive = Primitive::load, .lane = call.y.dtype}}, {0}};
   const Operand bias{call.bias->address, call.y.dtype, call.y.shape, {0, 0, 0, 0, 1}};
-  step = with_epilogue(std::move(step), with_bias({identity, {call.y}, {call.y}}, bias), resources,
+  return with_epilogue(convolve(with_bias(unchanged(call.y), bias)), call.epilogue, resources,
                        scratch);
-  return with_epilogue(std::move(step), call.epilogue, resources, scratch);
 }
 
 Step prepare(const ConvTransposeCall& call, Resources& resources, Scratch& scratch) {
-  const Convolution adjoint{Target::input, call.y, call.weights, call.x, call.window, call.groups};
-  Step step = prepare(adjoint, call.y, resources, scratch);
-  return with_epilogue(std::move(step), call.epilogue, resources, scratch);
+  return prepare(
+      {Target::input, call.y, call.weights, call.x, call.window, call.groups, call.epilogue},
+      resources, scratch);
 }
 
 Step prepare(const ConvWeightsCall& call, Resources& resources, Scratch& scratch) {
-  return prepare({Target::weights, call.x, call.y, call.gradient, call.window, call.groups}, call.y,
+  return prepare({Target::weights, call.x, call.y, call.gradient, call.window, call.groups},
                  resources, scratch);
 }
 

@@ -16,6 +16,15 @@ struct Convolution {
   Operand output;
   Window window;
   std::int64_t groups;
+  /// It works on the result, as in MatMulCall. Whatever prepares the convolution runs this too.
+  std::optional<MapCall> epilogue{};
+
+  template <class Self>
+  static auto& result_of(Self& c) {
+    return c.target == Target::output ? c.output : c.target == Target::input ? c.input : c.weights;
+  }
+  Operand& result() { return result_of(*this); }
+  const Operand& result() const { return result_of(*this); }
 
   /// Each output pixel reads the input pixel in its own place, and no other.
   bool is_pointwise() const {
@@ -27,6 +36,9 @@ struct Convolution {
 
 /// As matrix products on unfolded patches. It takes every convolution.
 Step prepare_unfolded(const Convolution& convolution, Resources& resources, Scratch& scratch);
+
+/// Forwards, where each channel has one filter to itself.
+Step prepare_depthwise(const Convolution& c, Resources& resources, Scratch& scratch);
 
 #ifdef TENON_HAS_CUDNN
 /// Null if the library cannot be loaded.

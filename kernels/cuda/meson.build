@@ -31,19 +31,27 @@ else
     'movement.cpp',
     'nvidia/library.cpp',
     'product.cpp',
+    'products/epilogue.cpp',
+    'products/fused_product.cpp',
+    'products/rearranged.cpp',
     'reduce.cpp',
     'resources.cpp',
     'scan.cpp',
     'stream.cpp',
     'unfolded.cpp',
+    'windows/depthwise.cpp',
+    'windows/pooling.cpp',
   )
   # These are compiled at run time, with the kernels that are printed then.
   cuda_sources += custom_target(
     input: files(
+      'headers/depthwise.cuh',
       'headers/gpu.cuh',
       'headers/map.cuh',
       'headers/memory.cuh',
+      'headers/pooling.cuh',
       'headers/scalars.cuh',
+      'headers/windows.cuh',
     ),
     output: 'cuda_headers.inc',
     capture: true,
@@ -51,7 +59,7 @@ else
   )
   has_cudnn = cxx.has_header('cudnn.h', args: cuda_args)
   if has_cudnn
-    cuda_sources += files('cudnn.cpp')
+    cuda_sources += files('cudnn.cpp', 'products/cudnn_graph.cpp')
     cuda_args += '-DTENON_HAS_CUDNN'
   endif
 

@@ -7,17 +7,12 @@
 namespace tenon::detail::kernels::cuda {
 namespace {
 
-/// cuBLAS keeps partial sums there when it splits a deep product. NVIDIA advises 32 MiB at most.
+/// cuBLAS keeps partial sums there when it splits a deep product.
 std::int64_t workspace_bytes(std::int64_t output_bytes) {
   constexpr std::int64_t least = 128 << 10;
-  constexpr std::int64_t most = 32 << 20;
+  constexpr std::int64_t most = most_workspace_bytes;
   constexpr std::int64_t splits = 128;
   return std::clamp(std::min(output_bytes, most) * splits, least, most);
-}
-
-cudaDataType data_type(DType dtype) {
-  if (is_complex(dtype)) return dtype == DType::c64 ? CUDA_C_32F : CUDA_C_64F;
-  return dtype == DType::f32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
 cublasOperation_t operation(const Matrices& matrices) {
@@ -46,16 +41,26 @@ Product slice_of(Product product, std::int64_t first, std::int64_t depth, DType 
 
 }  // namespace
 
+cudaDataType data_type(DType dtype) {
+  if (is_complex(dtype)) return dtype == DType::c64 ? CUDA_C_32F : CUDA_C_64F;
+  if (size_of(dtype) == 2) return dtype == DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+  return dtype == DType::f32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
 Multiplier::Multiplier(DType dtype, std::int64_t count, std::int64_t output_size,
-                       std::int64_t depth, Resources& resources, Scratch& scratch)
-    : dtype_(dtype), tf32_(resources.options().tf32), gpu_(resources.gpu()) {
+                       std::int64_t depth, Resources& resources, Scratch& scratch,
+                       std::optional<DType> result)
+    : dtype_(dtype),
+      result_(result.value_or(dtype)),
+      tf32_(resources.options().tf32 && size_of(dtype) > 2),
+      gpu_(resources.gpu()) {
   if (is_integer(dtype)) return;
   handle_ = resources.cublas();
-  workspace_ = {scratch, workspace_bytes(output_size * size_of(dtype))};
-  if (depth <= longest_library_sum || count > 1) return;
+  workspace_ = {scratch, workspace_bytes(output_size * size_of(compute_type(dtype)))};
+  if (depth <= longest_library_sum(dtype) || count > 1) return;
   constexpr std::int64_t most_bytes = 64 << 20;
   constexpr std::int64_t most_parts = 256;
-  const std::int64_t bytes = output_size * size_of(dtype);
+  const std::int64_t bytes = output_size * size_of(result_);
   parts_ = std::min({most_bytes / bytes, depth / slice_depth, most_parts});
   if (parts_ > 1) part_sums_ = scratch.allocate(parts_ * bytes);
 }
@@ -65,7 +70,7 @@ void Multiplier::launch(const Frame& frame, const Product& product, bool adds_to
   if (!handle_) {
     return Stream::of(frame).launch(IntegerProduct{product, Divisor(m), Divisor(n)}, count * m * n);
   }
-  if (k <= longest_library_sum) return launch_cublas(frame, product, adds_to_y);
+  if (k <= longest_library_sum(dtype_)) return launch_cublas(frame, product, adds_to_y);
   if (parts_ > 1) return launch_in_parts(frame, product, adds_to_y);
   // There are outputs enough to fill the GPU, so the slices can take turns.
   constexpr std::int64_t depth = 2 * slice_depth;
@@ -97,7 +102,7 @@ void Multiplier::launch_in_parts(const Frame& frame, const Product& product, boo
     Stream::of(frame).launch(SumParts<T, T>{frame.at<T>(part_sums_), parts, size, y, adds_to_y},
                              size);
   };
-  if (real_type(dtype_) == DType::f32) return sum(reinterpret_cast<float*>(product.y.data));
+  if (real_type(result_) == DType::f32) return sum(reinterpret_cast<float*>(product.y.data));
   sum(reinterpret_cast<double*>(product.y.data));
 }
 
@@ -106,7 +111,7 @@ void Multiplier::launch_cublas(const Frame& frame, const Product& product, bool 
   // A real factor is the first half of a complex one.
   alignas(c128) static constexpr c64 single_factors[] = {0, 1};
   alignas(sizeof(c128)) static constexpr c128 double_factors[] = {0, 1};
-  const bool is_single = real_type(dtype_) == DType::f32;
+  const bool is_single = compute_type(real_type(dtype_)) == DType::f32;
   const auto factor = [&](int value) -> const void* {
     return is_single ? static_cast<const void*>(&single_factors[value]) : &double_factors[value];
   };
@@ -125,19 +130,25 @@ void Multiplier::launch_cublas(const Frame& frame, const Product& product, bool 
   // cuBLAS is column-major, so it sees each matrix transposed and is asked for y' = b' a'.
   if (count == 1) {
     cublas.cublasGemmEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha, b.data, type,
-                           b.pitch, a.data, type, a.pitch, beta, y.data, type, y.pitch, compute,
-                           CUBLAS_GEMM_DEFAULT);
+                           b.pitch, a.data, type, a.pitch, beta, y.data, data_type(result_),
+                           y.pitch, compute, CUBLAS_GEMM_DEFAULT);
   } else {
     cublas.cublasGemmStridedBatchedEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha,
                                          b.data, type, b.pitch, b.stride, a.data, type, a.pitch,
-                                         a.stride, beta, y.data, type, y.pitch, y.stride, count,
-                                         compute, CUBLAS_GEMM_DEFAULT);
+                                         a.stride, beta, y.data, data_type(result_), y.pitch,
+                                         y.stride, count, compute, CUBLAS_GEMM_DEFAULT);
   }
 }
 
 Step prepare(const MatMulCall& call, Resources& resources, Scratch& scratch) {
   if (call.a.size() == 0) {
     return with_epilogue(prepare_zeros(call.y), call.epilogue, resources, scratch);
+  }
+  const bool is_deep = call.a.shape.back() > longest_library_sum(call.a.dtype);
+  if (is_deep && size_of(call.y.dtype) == 2) {
+    return summed_in_f32(call.y, call.epilogue, resources, scratch, [&](const Operand& sums) {
+      return prepare(MatMulCall{call.a, call.b, sums}, resources, scratch);
+    });
   }
   const int batch_rank = call.y.shape.size() - 2;
   std::vector<JointAxis> loops;
@@ -164,14 +175,21 @@ Step prepare(const MatMulCall& call, Resources& resources, Scratch& scratch) {
   }
 
   const std::int64_t size = batch.size * m * n;
-  Step step = [=, multiplier = Multiplier(call.y.dtype, product.count, size, k, resources, scratch),
-               a = resources.resident(call.a), b = resources.resident(call.b), y = call.y.address,
-               launches = call.y.size() / size, bytes = size_of(call.y.dtype)](const Frame& frame) {
+  if (call.epilogue && !is_deep && size == call.y.size()) {
+    if (const std::optional<LinearEpilogue> linear = as_linear(*call.epilogue, call.y, resources)) {
+      if (Step fused = prepare_fused(call, product, *linear, resources, scratch)) return fused;
+    }
+  }
+  const Multiplier multiplier(call.a.dtype, product.count, size, k, resources, scratch,
+                              call.y.dtype);
+  Step step = [=, a = resources.resident(call.a), b = resources.resident(call.b),
+               y = call.y.address, launches = call.y.size() / size, bytes = size_of(call.a.dtype),
+               y_bytes = size * size_of(call.y.dtype)](const Frame& frame) {
     for (std::int64_t launch = 0; launch < launches; ++launch) {
       Product each = product;
       each.a.data = frame.at(a);
       each.b.data = frame.at(b);
-      each.y.data = frame.at(y) + launch * size * bytes;
+      each.y.data = frame.at(y) + launch * y_bytes;
       std::int64_t rest = launch;
       for (auto axis = loops.rbegin(); axis != loops.rend(); rest /= axis->size, ++axis) {
         each.a.data += rest % axis->size * axis->first * bytes;

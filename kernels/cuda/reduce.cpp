@@ -1,5 +1,3 @@
-/// Reductions and pooling, which both combine many elements into one.
-
 #include "cuda/steps.hpp"
 #include "cuda/stream.hpp"
 
@@ -61,27 +59,6 @@ Step reduction(const ReduceCall& call, Resources& resources, Scratch& scratch) {
        reduce_step<T>(lay_out(call.kind, parts, divisor, false), {}, call.y.address, totals)});
 }
 
-template <class T>
-Step pool_step(const PoolCall& call, Resources& resources) {
-  const Pooling pooling{call.kind, Slide(call.window, call.x.shape, call.y.shape),
-                        Divisor(call.y.shape.back()), call.y.size()};
-  return [pooling, x = resources.resident(call.x), y = call.y.address](const Frame& frame) {
-    Stream::of(frame).launch(Pool<T>{pooling, frame.at<T>(x), frame.at<T>(y)}, pooling.count);
-  };
-}
-
-template <class T>
-Step unpool_step(const UnpoolCall& call, Resources& resources) {
-  const Pooling pooling{call.kind, Slide(call.window, call.y.shape, call.gradient.shape),
-                        Divisor(call.y.shape.back()), call.y.size()};
-  const Address x = call.kind == PoolCall::Kind::max ? resources.resident(call.x) : Address{};
-  return [pooling, x, gradient = resources.resident(call.gradient),
-          y = call.y.address](const Frame& frame) {
-    Stream::of(frame).launch(
-        Unpool<T>{pooling, frame.at<T>(x), frame.at<T>(gradient), frame.at<T>(y)}, pooling.count);
-  };
-}
-
 }  // namespace
 
 Step prepare(const ReduceCall& call, Resources& resources, Scratch& scratch) {
@@ -93,24 +70,6 @@ Step prepare(const ReduceCall& call, Resources& resources, Scratch& scratch) {
     case DType::c64: return reduction<ComplexPair<float>>(call, resources, scratch);
     case DType::c128: return reduction<ComplexPair<double>>(call, resources, scratch);
     default: fail("there is no reduction in ", call.y.dtype);
-  }
-}
-
-Step prepare(const PoolCall& call, Resources& resources, Scratch& /*scratch*/) {
-  switch (call.y.dtype) {
-    case DType::f32: return pool_step<float>(call, resources);
-    case DType::f64: return pool_step<double>(call, resources);
-    case DType::i64: return pool_step<std::int64_t>(call, resources);
-    case DType::u64: return pool_step<std::uint64_t>(call, resources);
-    default: fail("there is no pooling in ", call.y.dtype);
-  }
-}
-
-Step prepare(const UnpoolCall& call, Resources& resources, Scratch& /*scratch*/) {
-  switch (call.y.dtype) {
-    case DType::f32: return unpool_step<float>(call, resources);
-    case DType::f64: return unpool_step<double>(call, resources);
-    default: fail("there is no gradient of pooling in ", call.y.dtype);
   }
 }
 

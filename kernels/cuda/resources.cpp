@@ -2,6 +2,7 @@
 
 #include "cuda/convolution.hpp"
 #include "cuda/nvidia/cublas.hpp"
+#include "cuda/nvidia/cublas_lt.hpp"
 
 namespace tenon::detail::kernels::cuda {
 namespace {
@@ -21,7 +22,18 @@ std::shared_ptr<cublasContext> open_cublas(const Gpu& gpu) {
   const Current current = gpu.current();
   cublasHandle_t handle = nullptr;
   cublas.cublasCreate(&handle);
-  return gpu.own(handle, cublas.cublasDestroy);
+  auto owner = gpu.own(handle, cublas.cublasDestroy);
+  // Otherwise the parts of a split sum may be rounded to a half type.
+  cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  return owner;
+}
+
+std::shared_ptr<cublasLtContext> open_cublas_lt(const Gpu& gpu) {
+  const CublasLt& library = CublasLt::open();
+  const Current current = gpu.current();
+  cublasLtHandle_t handle = nullptr;
+  library.cublasLtCreate(&handle);
+  return gpu.own(handle, library.cublasLtDestroy);
 }
 
 }  // namespace
@@ -30,6 +42,7 @@ Resources::Resources(const CudaOptions& options)
     : options_(options),
       gpu_(std::make_shared<const Gpu>(options)),
       cublas_(open_cublas(*gpu_)),
+      cublas_lt_(open_cublas_lt(*gpu_)),
       cudnn_(options.cudnn ? open_cudnn(*gpu_) : nullptr) {}
 
 Address Resources::resident(const Operand& operand) {

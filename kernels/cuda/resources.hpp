@@ -5,9 +5,11 @@
 #include <tenon/core/cuda_options.hpp>
 
 #include "cuda/gpu.hpp"
+#include "cuda/products/memo.hpp"
 #include "engine/engines.hpp"
 
 struct cublasContext;
+struct cublasLtContext;
 struct cudnnContext;
 
 namespace tenon::detail::kernels::cuda {
@@ -20,8 +22,10 @@ class Resources {
   const CudaOptions& options() const { return options_; }
   const std::shared_ptr<const Gpu>& gpu() const { return gpu_; }
   const std::shared_ptr<cublasContext>& cublas() const { return cublas_; }
+  const std::shared_ptr<cublasLtContext>& cublas_lt() const { return cublas_lt_; }
   /// Null if cuDNN is missing or unwanted.
   const std::shared_ptr<cudnnContext>& cudnn() const { return cudnn_; }
+  Memo& memo() { return memo_; }
 
   /// Where a step finds the operand. A constant is uploaded, unless some step still holds a copy.
   Address resident(const Operand& operand);
@@ -37,7 +41,9 @@ class Resources {
   CudaOptions options_;
   std::shared_ptr<const Gpu> gpu_;
   std::shared_ptr<cublasContext> cublas_;
+  std::shared_ptr<cublasLtContext> cublas_lt_;
   std::shared_ptr<cudnnContext> cudnn_;
+  Memo memo_;
   std::mutex mutex_;
   std::map<const std::byte*, Upload> uploads_;
 };

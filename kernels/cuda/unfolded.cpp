@@ -6,6 +6,7 @@
 
 #include "cuda/convolution.hpp"
 #include "cuda/product.hpp"
+#include "cuda/products/rearranged.hpp"
 #include "cuda/steps.hpp"
 
 namespace tenon::detail::kernels::cuda {
@@ -24,12 +25,12 @@ class Unfolded {
                  scratch) {}
 
   void operator()(const Frame& frame) const {
-    if (regroup_weights_) regroup_weights_(frame);
+    for (const Step& step : regroup_weights_) step(frame);
     for (std::int64_t first = 0; first < pixels_; first += pixels_at_once_) {
       const std::int64_t rows = std::min(pixels_at_once_, pixels_ - first);
       const Matrices patches{unfold(frame, first, rows), groups_ * depth_, depth_};
-      const Matrices plain{frame.at(plain_) + first * groups_ * width_ * bytes_, groups_ * width_,
-                           width_};
+      const Matrices plain{frame.at(plain_) + first * groups_ * width_ * plain_bytes_,
+                           groups_ * width_, width_};
       const bool is_by_tap = target_ == Target::input;
       const Matrices weights{frame.at(weights_), is_by_tap ? width_ : depth_, width_ * depth_};
       if (target_ == Target::weights) {
@@ -49,7 +50,8 @@ class Unfolded {
       : target_(c.target),
         slide_(c.window, c.input.shape, c.output.shape),
         groups_(c.groups),
-        bytes_(size_of(plain.dtype)),
+        bytes_(size_of(source.dtype)),
+        plain_bytes_(size_of(plain.dtype)),
         taps_(product(Ints::from(c.window.taps))),
         depth_(taps_ * source.shape.back() / groups_),
         width_(plain.shape.back() / groups_),
@@ -58,8 +60,9 @@ class Unfolded {
         source_(resources.resident(source)),
         plain_(resources.resident(plain)),
         weights_(resources.resident(c.weights)),
-        multiplier_(plain.dtype, groups_, (target_ == Target::weights ? c.weights : plain).size(),
-                    target_ == Target::weights ? pixels_ : depth_, resources, scratch) {
+        multiplier_(source.dtype, groups_, c.result().size(),
+                    target_ == Target::weights ? pixels_ : depth_, resources, scratch,
+                    c.result().dtype) {
     if (c.is_pointwise()) return;
     const std::int64_t row_bytes = checked_multiply(groups_ * depth_, bytes_);
     const std::int64_t turns = ceil_div(checked_multiply(pixels_, row_bytes), max_patch_bytes);
@@ -70,10 +73,10 @@ class Unfolded {
     const std::int64_t filters = depth_ / taps_;
     const Ints by_tap{groups_, taps_, filters, width_};
     const Ints strides{depth_ * width_, width_, taps_ * width_, 1};
-    weights_ = scratch.allocate(c.weights.size() * bytes_);
-    const CopyCall regroup{{c.weights.address, plain.dtype, by_tap, strides},
-                           {weights_, plain.dtype, by_tap}};
-    regroup_weights_ = prepare(regroup, resources, scratch);
+    Rearranged regrouped =
+        rearranged({c.weights.address, source.dtype, by_tap, strides}, by_tap, resources, scratch);
+    weights_ = resources.resident(regrouped.operand);
+    regroup_weights_ = std::move(regrouped.steps);
   }
 
   static bool is_backward(const Convolution& c) { return c.target == Target::input; }
@@ -106,7 +109,9 @@ class Unfolded {
   Target target_;
   Slide slide_;
   std::int64_t groups_;
+  /// The size of an element of the patches, and of the plain tensor.
   std::int64_t bytes_;
+  std::int64_t plain_bytes_;
   std::int64_t taps_;
   /// The elements that one group has in a patch, and in a pixel of the plain tensor.
   std::int64_t depth_;
@@ -119,13 +124,26 @@ class Unfolded {
   Multiplier multiplier_;
   /// None where the source's pixels are its patches.
   std::optional<Address> patches_;
-  Step regroup_weights_;
+  RecycledVector<Step> regroup_weights_;
 };
 
 }  // namespace
 
 Step prepare_unfolded(const Convolution& convolution, Resources& resources, Scratch& scratch) {
-  return Unfolded(convolution, resources, scratch);
+  const Operand& y = convolution.result();
+  // The gradient of the weights is added up over the turns.
+  const bool sums_in_parts =
+      convolution.target == Target::weights ||
+      convolution.weights.size() > y.shape.back() * longest_library_sum(y.dtype);
+  if (size_of(y.dtype) > 2 || !sums_in_parts) {
+    return with_epilogue(Unfolded(convolution, resources, scratch), convolution.epilogue, resources,
+                         scratch);
+  }
+  return summed_in_f32(y, convolution.epilogue, resources, scratch, [&](const Operand& sums) {
+    Convolution wide = convolution;
+    wide.result() = sums;
+    return Unfolded(wide, resources, scratch);
+  });
 }
 
 }  // namespace tenon::detail::kernels::cuda

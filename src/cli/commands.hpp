@@ -35,6 +35,8 @@ struct Arguments {
   int threads = 0;
   std::string device = "cpu";
   bool tf32 = false;
+  /// The type that the model is turned to.
+  std::optional<DType> half;
   std::optional<Isa> isa;
   bool no_optimise = false;
   bool no_winograd = false;

@@ -95,6 +95,14 @@ void add_backend(CLI::App& command, Arguments& arguments) {
   command.add_flag("--no-winograd", arguments.no_winograd, "Convolve more slowly and more exactly");
 }
 
+void add_half(CLI::App& command, Arguments& arguments) {
+  const auto set = [&arguments](const std::string& name) {
+    arguments.half = name == "f16" ? DType::f16 : DType::bf16;
+  };
+  command.add_option_function<std::string>("--half", set, "Turn an f32 model to half precision")
+      ->check(CLI::IsMember({"f16", "bf16"}));
+}
+
 void add_streaming(CLI::App& command, Arguments& arguments) {
   CLI::Option* block = command.add_option("--block", arguments.block, "The steps of one call")
                            ->check(CLI::Range(1, 1 << 24));
@@ -220,6 +228,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(runner, arguments);
   add_inputs(runner, arguments);
   add_backend(runner, arguments);
+  add_half(runner, arguments);
   add_streaming(runner, arguments);
   runner
       .add_option("--out", arguments.out,
@@ -238,6 +247,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(timer, arguments);
   add_inputs(timer, arguments);
   add_backend(timer, arguments);
+  add_half(timer, arguments);
   add_streaming(timer, arguments);
   add_timing(timer, arguments);
 
@@ -245,11 +255,13 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(generator, arguments);
   add_inputs(generator, arguments);
   add_backend(generator, arguments);
+  add_half(generator, arguments);
   add_generation(generator, arguments);
 
   CLI::App& inspector = add("inspect", "Show a model's graph after passes", inspect);
   add_model(inspector, arguments);
   add_backend(inspector, arguments);
+  add_half(inspector, arguments);
   inspector.add_option("--passes", arguments.passes, "In place of the usual ones")
       ->type_name("A,B")
       ->allow_extra_args(false)

@@ -7,6 +7,7 @@
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/runtime/cuda.hpp>
+#include <tenon/runtime/half_precision.hpp>
 
 #include "io/file.hpp"
 #include "op/attributes.hpp"
@@ -93,7 +94,7 @@ Graph load_model(const Arguments& arguments) {
   Graph graph = is_json ? load_graph(arguments.model, arguments.params, arguments.registry)
                         : load_onnx(arguments.model, arguments.registry);
   for (const std::string& text : arguments.shapes) apply_shape(graph, text);
-  return graph;
+  return arguments.half ? half_precision({*arguments.half})(std::move(graph)) : std::move(graph);
 }
 
 void fix_other_sizes(Graph& graph, const std::vector<Tensor>& inputs, std::string_view axis) {

@@ -47,7 +47,8 @@ void Lowering::lower(const Op& op, RecycledVector<std::optional<Operand>> inputs
   const auto is_empty = [](const Operand& operand) { return operand.size() == 0; };
   if (!outputs.empty() && std::ranges::all_of(outputs, is_empty)) return;
 
-  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_, limits_, open_);
+  Lowering node(std::move(inputs), std::move(outputs), scratch_, calls_, limits_, open_,
+                takes_halves_);
   const OpRecord& record = op.record();
   if (record.lower != nullptr) {
     record.lower(op.descriptor(), node);
@@ -103,8 +104,12 @@ Operand Lowering::staged(const Operand& operand, DType dtype) {
   return result;
 }
 
-Operand Lowering::stage_for(const Operand& output) {
-  const DType dtype = compute_type(output.dtype);
+DType Lowering::product_type(DType dtype) const {
+  const bool is_half = dtype == DType::f16 || dtype == DType::bf16;
+  return is_half && takes_halves_ ? dtype : compute_type(dtype);
+}
+
+Operand Lowering::stage_for(const Operand& output, DType dtype) {
   const bool suits = output.is_dense() && output.dtype == dtype;
   return suits ? reshaped(output, output.shape) : temporary(dtype, output.shape);
 }

@@ -26,13 +26,14 @@ class Lowering {
  public:
   Lowering(RecycledVector<std::optional<Operand>> inputs, RecycledVector<Operand> outputs,
            Scratch& scratch, RecycledVector<Call>& calls, const Limits& limits = {},
-           OpenLowering* open = nullptr)
+           OpenLowering* open = nullptr, bool takes_halves = false)
       : inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
         scratch_(scratch),
         calls_(calls),
         limits_(limits),
-        open_(open) {}
+        open_(open),
+        takes_halves_(takes_halves) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(outputs_.size()); }
@@ -64,16 +65,23 @@ class Lowering {
   Operand staged(const Operand& operand, DType dtype);
   /// As the arithmetic engines want it: dense, and of its compute type.
   Operand staged(const Operand& operand) { return staged(operand, compute_type(operand.dtype)); }
-  /// Calls `write` with an operand of that kind, whose elements end up in `output`.
+  /// Calls `write` with a dense operand of `dtype`, whose elements end up in `output`.
   template <class Write>
-  void write_staged(const Operand& output, const Write& write) {
-    const Operand stage = stage_for(output);
+  void write_staged(const Operand& output, DType dtype, const Write& write) {
+    const Operand stage = stage_for(output, dtype);
     write(stage);
     copy(stage, output);
   }
+  template <class Write>
+  void write_staged(const Operand& output, const Write& write) {
+    write_staged(output, compute_type(output.dtype), write);
+  }
+  /// The type in which the engines for products, convolutions and pooling take `dtype`. It is the
+  /// compute type, except that a GPU takes f16 and bf16 as they are.
+  DType product_type(DType dtype) const;
 
  private:
-  Operand stage_for(const Operand& output);
+  Operand stage_for(const Operand& output, DType dtype);
 
   RecycledVector<std::optional<Operand>> inputs_;
   RecycledVector<Operand> outputs_;
@@ -81,6 +89,7 @@ class Lowering {
   RecycledVector<Call>& calls_;
   Limits limits_;
   OpenLowering* open_;
+  bool takes_halves_;
 };
 
 }  // namespace tenon::detail

@@ -101,6 +101,7 @@ class ConstantFolder {
     std::int64_t bytes_left;
     /// Null unless open sizes are to become expressions.
     std::shared_ptr<detail::SizeTable> sizes;
+    bool notes_halves;
   };
 
   /// For a subgraph, `given` are its node's inputs. Those that are constants are folded into it.
@@ -150,8 +151,8 @@ class ConstantFolder {
       if (std::optional<Graph> parts =
               detail::expand(node.op, types, target_.registry(), shared_.sizes)) {
         std::erase(inputs, nullptr);
-        return inline_graph(detail::expand_and_widen(prune(*std::move(parts)), shared_.keeps), node,
-                            inputs);
+        Graph used = detail::noting_halves(prune(*std::move(parts)), shared_.notes_halves);
+        return inline_graph(detail::expand_and_widen(std::move(used), shared_.keeps), node, inputs);
       }
     }
     if (detail::is_control_flow(node.op)) {
@@ -406,9 +407,13 @@ Graph detail::fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps,
   if (!any_node(graph, has_work)) {
     return prune(std::move(graph));
   }
-  ConstantFolder::Shared shared{
-      evaluate, keeps, loop_programs, compact_weights, graph.registry().limits().folded_bytes,
-      sizes};
+  ConstantFolder::Shared shared{evaluate,
+                                keeps,
+                                loop_programs,
+                                compact_weights,
+                                graph.registry().limits().folded_bytes,
+                                sizes,
+                                graph.attributes().contains(half_note)};
   return prune(ConstantFolder::run(graph, shared));
 }
 

@@ -16,6 +16,7 @@
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
 #include "pass/nested.hpp"
+#include "pass/widen_halves.hpp"
 
 namespace tenon {
 namespace {
@@ -43,7 +44,8 @@ class Originals {
       const Node& other = graph_[first];
       // The types of outputs may have been stated by the caller, so they need not be equal.
       if (first == id || (other.op == node.op && other.device == node.device &&
-                          other.outputs == node.outputs && inputs_of(other) == inputs)) {
+                          other.outputs == node.outputs && inputs_of(other) == inputs &&
+                          detail::half_note_of(other) == detail::half_note_of(node))) {
         return first;
       }
     }

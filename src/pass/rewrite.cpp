@@ -17,6 +17,7 @@
 
 #include "graph/replay.hpp"
 #include "pass/nested.hpp"
+#include "pass/widen_halves.hpp"
 
 namespace tenon {
 namespace {
@@ -67,6 +68,14 @@ class Matcher {
       : rule_(rule), root_(root), graph_(root.graph()), uses_(uses), pinned_(pinned) {}
 
   std::optional<Match> run() { return solve({{&rule_.pattern, root_.entry()}}, {}); }
+
+  /// The matched node that a new one stands for: one of the same operator, or else the root.
+  const Node& model_for(const Node& added) const {
+    for (const NodeId id : matched_) {
+      if (&graph_[id].op.record() == &added.op.record()) return graph_[id];
+    }
+    return root_.node();
+  }
 
  private:
   /// The parts of the pattern that are left, each with the value that it must match.
@@ -127,6 +136,7 @@ class Matcher {
     for (const auto& [entry, reads] : found.consumed) {
       if (uses_[entry] != reads) return std::nullopt;
     }
+    matched_ = std::move(found.visited);
     Match match(root_, std::move(found.named));
     try {
       return !rule_.when || rule_.when(match) ? std::optional(std::move(match)) : std::nullopt;
@@ -140,6 +150,7 @@ class Matcher {
   Graph& graph_;
   UseCounts& uses_;
   const std::vector<bool>& pinned_;
+  std::vector<NodeId> matched_;
 };
 
 /// Copies a graph, and tries the rules on each node as soon as it is copied. Patterns thus see the
@@ -187,7 +198,8 @@ class Sweep {
     Graph& target = root.graph();
     for (const Rule& rule : rules_) {
       if (!root.node().op.is(rule.pattern.op)) continue;
-      const std::optional<Match> match = Matcher(rule, root, uses, pinned_).run();
+      Matcher matcher(rule, root, uses, pinned_);
+      const std::optional<Match> match = matcher.run();
       if (!match) continue;
       const NodeId first = target.size();
       const AnyValue replacement =
@@ -199,6 +211,8 @@ class Sweep {
       for (NodeId added = first; added < target.size(); ++added) {
         uses.add_reads(added);
         target.place(added, root.node().device);
+        const std::string_view half = detail::half_note_of(matcher.model_for(target[added]));
+        if (!half.empty()) target.annotate(added, detail::half_note, std::string(half));
       }
       last_applied_ = &rule;
       if (const GraphAttributes& notes = source_.attributes();

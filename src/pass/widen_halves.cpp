@@ -18,6 +18,7 @@ namespace tenon {
 namespace {
 
 using detail::is_half;
+using detail::is_moved;
 
 bool has_halves(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -62,12 +63,8 @@ class HalfWidener {
     if ((body != detail::Body::engine && body != detail::Body::view) || node.has_effects()) {
       return unchanged(node, inputs);
     }
-    // An operator that gives even storage types does no arithmetic. Either it only moves elements,
-    // as Gather does, or it depends on their representation, as BitCast does.
-    if (node.op.sig().output(0).allowed.contains(DType::u2)) {
-      return !node.inputs.empty() && is_moved(node, 0) ? moved(node, inputs)
-                                                       : unchanged(node, inputs);
-    }
+    if (detail::does_no_arithmetic(node))
+      return is_moved(node, 0) ? moved(node, inputs) : unchanged(node, inputs);
     return takes_f32(node) ? computed(node, inputs) : unchanged(node, inputs);
   }
 
@@ -109,13 +106,6 @@ class HalfWidener {
       if (input && !suits(node.op.sig().input(i), source_.type(input))) return false;
     }
     return suits(node.op.sig().output(0), node.outputs[0]);
-  }
-
-  /// Whether the input holds the elements that the output gets, as opposed to indices.
-  static bool is_moved(const Node& node, int input) {
-    const int variable = node.op.sig().output(0).variable;
-    return input < node.port_count() && node.inputs[input] && variable >= 0 &&
-           node.op.sig().input(input).variable == variable;
   }
 
   Operands unchanged(const Node& node, const Operands& inputs) {
@@ -171,6 +161,9 @@ class HalfWidener {
   std::vector<AnyValue> add_in_f32(Node node, const Operands& inputs) {
     std::vector<AnyValue> arguments;
     for (const Precisions& input : inputs) arguments.push_back(in_f32(input, node.is_constant));
+    if (is_half(node.outputs[0]) && source_.attributes().contains(detail::half_note)) {
+      node.annotations[detail::half_note] = detail::concat(node.outputs[0].element());
+    }
     if (is_half(node.outputs[0]) && !node.op.sig().free_types().empty()) {
       node.op = node.op.with_types({DType::f32});
     }
@@ -208,9 +201,32 @@ class HalfWidener {
 
 }  // namespace
 
+bool detail::does_no_arithmetic(const Node& node) {
+  return node.op.sig().output(0).allowed.contains(DType::u2);
+}
+
+bool detail::is_moved(const Node& node, int input) {
+  const int variable = node.op.sig().output(0).variable;
+  return input < node.port_count() && node.inputs[input] && variable >= 0 &&
+         node.op.sig().input(input).variable == variable;
+}
+
+std::string_view detail::half_note_of(const Node& node) {
+  const auto note = node.annotations.find(half_note);
+  return note != node.annotations.end() ? note->second : std::string_view();
+}
+
+Graph detail::noting_halves(Graph graph, bool wanted) {
+  if (wanted) graph.attributes().set(half_note, true);
+  return graph;
+}
+
 Graph detail::widen_folded(Graph graph) {
   if (!has_halves(graph)) return graph;
-  graph = transform_subgraphs(std::move(graph), widen_folded);
+  const bool notes = graph.attributes().contains(half_note);
+  graph = transform_subgraphs(std::move(graph), [notes](Graph nested) {
+    return widen_folded(noting_halves(std::move(nested), notes));
+  });
   Graph target = blank_like(graph);
   HalfWidener widener(graph, target);
   auto output = graph.outputs().begin();

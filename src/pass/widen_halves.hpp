@@ -12,12 +12,27 @@
 
 namespace tenon::detail {
 
+/// If a graph has this attribute, widening gives each node that it retypes an annotation of this
+/// name, with the type that the node had. `narrow_halves` reads those.
+inline constexpr const char* half_note = "tenon.half";
+/// The text of that annotation, which is empty if the node has none.
+std::string_view half_note_of(const Node& node);
+/// The graph, with that attribute if `wanted`.
+Graph noting_halves(Graph graph, bool wanted);
+
 /// Expands the compositions that `keeps` does not pick, and then does the above. A graph without
 /// half types is returned as it is.
 Graph expand_and_widen(Graph graph, Keeps keeps = nullptr);
 
 /// The same for a graph that has just been folded, and so has nothing more to expand.
 Graph widen_folded(Graph graph);
+
+/// True for an operator that gives even storage types. Either it only moves elements, as Gather
+/// does, or it depends on their representation, as BitCast does.
+bool does_no_arithmetic(const Node& node);
+/// Whether the input shares its type with the output, as Gather's table does and its indices do
+/// not.
+bool is_moved(const Node& node, int input);
 
 /// Whether `node` converts a large half constant to f32. Folding leaves that to each run, since the
 /// result would double the memory of a model's weights.

@@ -8,6 +8,7 @@
 #include "pass/whole.hpp"
 #include "pass/widen_halves.hpp"
 #include "runtime/chains.hpp"
+#include "runtime/device_passes.hpp"
 #include "runtime/plans.hpp"
 #include "runtime/preparing/packed_weights.hpp"
 #include "runtime/stages.hpp"
@@ -67,6 +68,8 @@ Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts
   const detail::Keeps keeps = shortcuts != nullptr ? detail::stays_whole : kept.keeps;
   graph = infer(prune(std::move(graph)));
   if (shortcuts != nullptr) graph = infer(prune(with_narrow_kernels(std::move(graph))));
+  graph = detail::noting_halves(std::move(graph),
+                                options.optimise && options.backend.device_passes() != nullptr);
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
   graph = detail::expand_and_widen(std::move(graph), keeps);
@@ -107,6 +110,8 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcu
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
+  if (const auto* passes = options.backend.device_passes())
+    graph = passes->narrow_halves(std::move(graph));
   if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr)
     graph = form(std::move(graph));
   if (detail::needs_fixed_sizes_to_tile(graph, in_parts))

@@ -9,6 +9,8 @@ namespace tenon::detail {
 struct DevicePasses {
   /// Joins reductions and their neighbours into loop programs.
   Graph (*form_loops)(Graph);
+  /// Gives products, convolutions, pooling and attention their half types back.
+  Graph (*narrow_halves)(Graph);
 };
 
 }  // namespace tenon::detail

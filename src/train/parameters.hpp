@@ -10,8 +10,8 @@ struct Parameters {
 };
 
 /// Chooses the variables that an optimiser changes, as `TrainingOptions::parameters` says, and adds
-/// the nodes of their gradients. Throws if none has one.
+/// the nodes of their gradients. Throws if none has one. A `scale` multiplies them.
 Parameters parameters_with_gradients(const AnyValue& loss, const std::vector<std::string>& names,
-                                     const Recompute& recompute);
+                                     const Recompute& recompute, const AnyValue& scale = {});
 
 }  // namespace tenon::detail

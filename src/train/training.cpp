@@ -6,8 +6,10 @@
 
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
+#include "pass/halves/to_halves.hpp"
 #include "train/attention_rule.hpp"
 #include "train/lookup.hpp"
+#include "train/loss_scale.hpp"
 #include "train/parameters.hpp"
 #include "train/postponed.hpp"
 #include "train/reverse_mode.hpp"
@@ -17,11 +19,12 @@ namespace {
 
 using Values = std::vector<AnyValue>;
 
-/// Adds a variable that counts runs, and returns its value from before the current one.
-AnyValue count_runs(Graph& graph, const std::string& name) {
+/// Adds a variable that counts runs, and returns its value from before the current one. A run
+/// in which `skip` is true does not count.
+AnyValue count_runs(Graph& graph, const std::string& name, const AnyValue& skip = {}) {
   const AnyValue counter = graph.variable(name, Tensor::scalar<std::int64_t>(0));
   AnyValue earlier = graph.add(ops::Identity{}, counter);
-  graph.add(ops::Assign{}, counter, earlier + 1);
+  graph.add(ops::Assign{}, counter, skip ? earlier + 1 - cast(skip, DType::i64) : earlier + 1);
   return earlier;
 }
 
@@ -86,29 +89,30 @@ AnyValue state_of(const AnyValue& weight, std::string_view role, DType dtype) {
   return state;
 }
 
-void add_updates(const Sgd& sgd, const AnyValue& rate, const Values& weights, const Values& grads) {
+void add_updates(const Sgd& sgd, const AnyValue& rate, const Values& weights, const Values& grads,
+                 const AnyValue& skip) {
   const ops::SgdUpdate update{sgd.momentum, sgd.weight_decay, sgd.nesterov};
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const AnyValue& weight = weights[i];
     const AnyValue velocity =
         sgd.momentum != 0 ? state_of(weight, "velocity", weight.dtype()) : AnyValue();
-    rate.graph().add_node(update, {weight, grads[i], rate, velocity},
+    rate.graph().add_node(update, {weight, grads[i], rate, velocity, skip},
                           weight.node().name + "/update");
   }
 }
 
-void add_updates(const Adam& adam, const AnyValue& rate, const Values& weights,
-                 const Values& grads) {
+void add_updates(const Adam& adam, const AnyValue& rate, const Values& weights, const Values& grads,
+                 const AnyValue& skip) {
   require(adam.beta1 < 1 && adam.beta2 < 1, "Adam's betas must be less than 1");
   const ops::AdamUpdate update{adam.beta1, adam.beta2, adam.epsilon, adam.weight_decay};
-  const AnyValue step = count_runs(rate.graph(), "optimiser/step");
+  const AnyValue step = count_runs(rate.graph(), "optimiser/step", skip);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const AnyValue& weight = weights[i];
     // The squares of small gradients would vanish in a half type.
     const DType dtype = detail::compute_type(weight.dtype());
     const AnyValue mean = state_of(weight, "mean", dtype);
     const AnyValue square = state_of(weight, "square", dtype);
-    rate.graph().add_node(update, {weight, grads[i], rate, step, mean, square},
+    rate.graph().add_node(update, {weight, grads[i], rate, step, mean, square, skip},
                           weight.node().name + "/update");
   }
 }
@@ -144,7 +148,8 @@ Graph passes::TrainingMode::operator()(Graph graph) const {
 
 detail::Parameters detail::parameters_with_gradients(const AnyValue& loss,
                                                      const std::vector<std::string>& names,
-                                                     const Recompute& recompute) {
+                                                     const Recompute& recompute,
+                                                     const AnyValue& scale) {
   Graph& graph = loss.graph();
   Values weights;
   for (const std::string& name : names) {
@@ -160,7 +165,9 @@ detail::Parameters detail::parameters_with_gradients(const AnyValue& loss,
     }
   }
 
-  const Values found = gradients_or_none({loss}, weights, {.recompute = recompute});
+  const Values found = gradients_or_none(
+      {loss}, weights,
+      {.heads = scale ? Values{cast(scale, loss.dtype())} : Values{}, .recompute = recompute});
   Parameters chosen;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (!found[i]) continue;
@@ -176,13 +183,18 @@ Graph passes::Minimise::operator()(Graph graph) const {
   graph = options.training_mode ? TrainingMode{options.seed}(std::move(graph))
                                 : detail::settled(std::move(graph));
   graph = detail::with_attention_raised(std::move(graph));
-  const detail::Parameters chosen = detail::parameters_with_gradients(
-      detail::output_named(graph, loss), options.parameters, options.recompute);
+  if (options.half) graph = detail::to_halves(graph, *options.half);
+  // bf16 has the range of f32, so only f16 needs its loss scaled.
+  const bool scales = options.half && options.half->dtype == DType::f16;
+  const AnyValue scale = scales ? detail::add_loss_scale(graph) : AnyValue();
+  detail::Parameters chosen = detail::parameters_with_gradients(
+      detail::output_named(graph, loss), options.parameters, options.recompute, scale);
+  const AnyValue skip = scales ? detail::unscale(chosen.gradients, scale) : AnyValue();
   std::visit(
       [&](const auto& each) {
         const AnyValue rate =
             graph.variable(std::string(learning_rate_variable), Tensor::scalar(each.rate));
-        add_updates(each, rate, chosen.variables, chosen.gradients);
+        add_updates(each, rate, chosen.variables, chosen.gradients, skip);
       },
       optimiser);
   return graph;

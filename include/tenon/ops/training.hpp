@@ -9,12 +9,12 @@ namespace tenon {
 namespace ops {
 
 struct SgdUpdate {
-  static constexpr auto sig =
-      signature({.name = "SgdUpdate",
-                 .types = {"T: {floats, complex}"},
-                 .inputs = {"mutable weight: T[...]", "gradient: T[...]", "rate: f64[]",
-                            "mutable velocity?: T[...]"},
-                 .doc = "A step of gradient descent, with momentum if there is a velocity."});
+  static constexpr auto sig = signature(
+      {.name = "SgdUpdate",
+       .types = {"T: {floats, complex}"},
+       .inputs = {"mutable weight: T[...]", "gradient: T[...]", "rate: f64[]",
+                  "mutable velocity?: T[...]", "skip?: bool[] // If true, nothing changes."},
+       .doc = "A step of gradient descent, with momentum if there is a velocity."});
   double momentum = 0;
   double weight_decay = 0;
   bool nesterov = false;
@@ -33,7 +33,7 @@ struct AdamUpdate {
                  .types = {"T: {floats, complex}", "M: {f32, f64, complex}"},
                  .inputs = {"mutable weight: T[...]", "gradient: T[...]", "rate: f64[]",
                             "step: i64[] // The number of earlier steps.", "mutable mean: M[...]",
-                            "mutable square: M[...]"},
+                            "mutable square: M[...]", "skip?: bool[] // If true, nothing changes."},
                  .doc = "A step of Adam. The two parts of a complex weight count as two weights."});
   double beta1 = 0.9;
   double beta2 = 0.999;

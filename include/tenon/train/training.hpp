@@ -12,6 +12,7 @@
 #include <variant>
 
 #include <tenon/io/array_file.hpp>
+#include <tenon/pass/half_options.hpp>
 #include <tenon/runtime/program.hpp>
 #include <tenon/train/gradient.hpp>
 
@@ -39,6 +40,9 @@ using Optimiser = std::variant<Sgd, Adam>;
 
 /// The f64 variable that holds the optimiser's rate. Set it between runs for a schedule.
 inline constexpr std::string_view learning_rate_variable = "optimiser/rate";
+/// The f32 variable that the loss is multiplied by when training in f16, so that small gradients do
+/// not vanish. A step whose gradients overflow is skipped, and halves it.
+inline constexpr std::string_view loss_scale_variable = "optimiser/loss_scale";
 
 struct TrainingOptions {
   /// The variables to update. Empty means all that the loss has a gradient for, but for statistics
@@ -48,6 +52,9 @@ struct TrainingOptions {
   bool training_mode = true;
   std::int64_t seed = 0;
   Recompute recompute{};
+  /// With f16 or bf16, the step computes in that type, as after `half_precision`. Variables and the
+  /// optimiser stay in f32.
+  std::optional<HalfPrecisionOptions> half{};
 };
 
 namespace passes {

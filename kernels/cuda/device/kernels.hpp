@@ -29,13 +29,6 @@
   X(scan_u64, PrefixScan<std::uint64_t>)        \
   X(scan_c64, PrefixScan<ComplexPair<float>>)   \
   X(scan_c128, PrefixScan<ComplexPair<double>>) \
-  X(pool_f32, Pool<float>)                      \
-  X(pool_f64, Pool<double>)                     \
-  X(pool_i64, Pool<std::int64_t>)               \
-  X(pool_u64, Pool<std::uint64_t>)              \
-  X(unpool_f32, Unpool<float>)                  \
-  X(unpool_f64, Unpool<double>)                 \
-  X(depthwise, Depthwise)                       \
   X(unfold, Unfold)                             \
   X(sum_parts_f32, SumParts<float, float>)      \
   X(sum_parts_f64, SumParts<double, double>)    \

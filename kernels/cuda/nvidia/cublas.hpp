@@ -16,6 +16,7 @@ class Cublas final : public Library {
   TENON_IMPORT(cublasGetStatusString);
   TENON_IMPORT(cublasCreate);
   TENON_IMPORT(cublasDestroy);
+  TENON_IMPORT(cublasSetMathMode);
   TENON_IMPORT(cublasSetStream);
   TENON_IMPORT(cublasSetWorkspace);
   TENON_IMPORT(cublasGemmEx_64);

@@ -18,27 +18,12 @@ class Cudnn final : public Library {
   TENON_IMPORT(cudnnDestroy);
   TENON_IMPORT(cudnnSetStream);
 
-  TENON_IMPORT(cudnnCreateTensorDescriptor);
-  TENON_IMPORT(cudnnSetTensorNdDescriptorEx);
-  TENON_IMPORT(cudnnDestroyTensorDescriptor);
-  TENON_IMPORT(cudnnCreateFilterDescriptor);
-  TENON_IMPORT(cudnnSetFilterNdDescriptor);
-  TENON_IMPORT(cudnnDestroyFilterDescriptor);
-  TENON_IMPORT(cudnnCreateConvolutionDescriptor);
-  TENON_IMPORT(cudnnSetConvolutionNdDescriptor);
-  TENON_IMPORT(cudnnSetConvolutionGroupCount);
-  TENON_IMPORT(cudnnSetConvolutionMathType);
-  TENON_IMPORT(cudnnDestroyConvolutionDescriptor);
-
-  TENON_IMPORT(cudnnGetConvolutionForwardAlgorithm_v7);
-  TENON_IMPORT(cudnnGetConvolutionForwardWorkspaceSize);
-  TENON_IMPORT(cudnnConvolutionForward);
-  TENON_IMPORT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
-  TENON_IMPORT(cudnnGetConvolutionBackwardDataWorkspaceSize);
-  TENON_IMPORT(cudnnConvolutionBackwardData);
-  TENON_IMPORT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
-  TENON_IMPORT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
-  TENON_IMPORT(cudnnConvolutionBackwardFilter);
+  TENON_IMPORT(cudnnBackendCreateDescriptor);
+  TENON_IMPORT(cudnnBackendSetAttribute);
+  TENON_IMPORT(cudnnBackendFinalize);
+  TENON_IMPORT(cudnnBackendGetAttribute);
+  TENON_IMPORT(cudnnBackendDestroyDescriptor);
+  TENON_IMPORT(cudnnBackendExecute);
 
  private:
   Cudnn() : Library("cuDNN", "libcudnn.so." + std::to_string(CUDNN_MAJOR)) {}

@@ -68,6 +68,7 @@ class Contraction {
   Contraction(const Subscripts& subscripts, Lowering& node)
       : node_(node),
         dtype_(compute_type(node.output(0).dtype)),
+        matrix_type_(node.input_count() == 2 ? node.product_type(node.output(0).dtype) : dtype_),
         output_(factor_of(node.output(0), subscripts.output)) {
     factors_.reserve(node.input_count());
     for (int i = 0; i < node.input_count(); ++i) {
@@ -242,14 +243,15 @@ class Contraction {
   }
 
   bool is_matrix(const Factor& x, const Ints& rows, const Ints& columns) const {
-    return x.view.dtype == dtype_ && (is_dense(x, rows + columns) || is_dense(x, columns + rows));
+    return x.view.dtype == matrix_type_ &&
+           (is_dense(x, rows + columns) || is_dense(x, columns + rows));
   }
 
   /// As MatMulCall wants it, copied if need be.
   Operand matrices(Factor x, const Ints& batch, const Ints& rows, const Ints& columns) {
     if (!is_matrix(x, rows, columns)) {
       const Ints labels = shared(batch, x.labels) + rows + columns;
-      x = {node_.staged(view(x, labels)), labels};
+      x = {node_.staged(view(x, labels), matrix_type_), labels};
     }
     Operand result = view(x, batch);
     const bool is_transposed = !is_dense(x, rows + columns);
@@ -263,13 +265,15 @@ class Contraction {
     const Operand a = matrices(*chosen.a, chosen.batch, chosen.rows, chosen.depth);
     const Operand b = matrices(*chosen.b, chosen.batch, chosen.depth, chosen.columns);
     const Ints products = shape(chosen.batch) + Ints{size(chosen.rows), size(chosen.columns)};
-    node_.write_staged(view(y, chosen.output()), [&](const Operand& dense) {
+    node_.write_staged(view(y, chosen.output()), matrix_type_, [&](const Operand& dense) {
       node_.emit(MatMulCall{a, b, reshaped(dense, products)});
     });
   }
 
   Lowering& node_;
   DType dtype_;
+  /// That of a MatMulCall. It is `dtype_` if one product feeds another, so that nothing is rounded.
+  DType matrix_type_;
   Factor output_;
   RecycledVector<Factor> factors_;
   /// Each label with its size.

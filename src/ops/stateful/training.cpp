@@ -1,3 +1,5 @@
+#include <map>
+
 #include <tenon/ops/training.hpp>
 
 #include "op/lowering.hpp"
@@ -23,13 +25,16 @@ Traced by_parts(const F& f, const Traced& first, const Parts&... rest) {
 /// The operands of an update, and all its writes as one call.
 class Update {
  public:
-  explicit Update(detail::Lowering& node) : node_(node) {}
+  Update(detail::Lowering& node, int skip_port) : node_(node), skip_port_(skip_port) {}
 
   Traced read(const Operand& operand) {
     operands_.push_back(operand);
     return Traced::input(static_cast<int>(operands_.size()) - 1, operand.dtype);
   }
-  Traced read(int port) { return read(node_.input(port)); }
+  Traced read(int port) {
+    if (!ports_.contains(port)) ports_[port] = read(node_.input(port));
+    return ports_[port];
+  }
   /// A scalar, computed once and rounded to the precision of the weight.
   Traced once(const Traced& value) {
     const Operand scalar =
@@ -37,13 +42,18 @@ class Update {
     node_.map(value, operands_, scalar);
     return read(scalar);
   }
-  void write(int port, const Traced& value) { stores_.push_back({value, node_.input(port)}); }
+  void write(int port, Traced value) {
+    if (node_.has_input(skip_port_)) value = math::where(read(skip_port_), read(port), value);
+    stores_.push_back({value, node_.input(port)});
+  }
   void finish() {
     if (node_.input(0).size() > 0) node_.emit(detail::map_call(stores_, operands_));
   }
 
  private:
   detail::Lowering& node_;
+  int skip_port_;
+  std::map<int, Traced> ports_;
   std::vector<Operand> operands_;
   std::vector<detail::Store> stores_;
 };
@@ -52,7 +62,7 @@ class Update {
 
 void SgdUpdate::lower(detail::Lowering& node) const {
   require(node.has_input(3) || momentum == 0, "momentum needs a velocity");
-  Update update(node);
+  Update update(node, 4);
   const Traced weight = update.read(0);
   Traced descent = update.read(1);
   if (weight_decay != 0) descent += weight_decay * weight;
@@ -68,7 +78,7 @@ void SgdUpdate::lower(detail::Lowering& node) const {
 void AdamUpdate::lower(detail::Lowering& node) const {
   require(is_complex(node.input(0).dtype) == is_complex(node.input(4).dtype),
           "the moments must be complex if, and only if, the weight is");
-  Update update(node);
+  Update update(node, 6);
   const Traced gradient = update.read(1);
   const Traced rate = update.read(2);
   const Traced steps = (update.read(3) + 1).cast(DType::f64);

@@ -155,7 +155,8 @@ PortLayouts Conv::layouts(const Ports& ports, std::span<const Layout> /*previous
 void Conv::lower(detail::Lowering& node) const {
   const detail::Operand x = detail::window_input(node, 0, channels);
   const detail::Operand weights = detail::window_input(node, 1, channels);
-  const auto bias = node.has_input(2) ? std::optional(node.staged(node.input(2))) : std::nullopt;
+  const auto bias =
+      node.has_input(2) ? std::optional(node.staged(node.input(2), x.dtype)) : std::nullopt;
   const detail::Window window =
       window_of(*this, node.input(1).shape).for_engine(node.input(0).shape);
   detail::write_window_output(node, channels, [&](const detail::Operand& y) {

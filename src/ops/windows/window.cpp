@@ -218,8 +218,8 @@ Operand with_three_spatial_axes(const Operand& x) {
 
 Operand window_input(Lowering& node, int i, ops::Channels channels) {
   const Operand& x = node.input(i);
-  return with_three_spatial_axes(
-      node.staged(transposed(x, to_channels_last(channels, x.shape.size()))));
+  return with_three_spatial_axes(node.staged(
+      transposed(x, to_channels_last(channels, x.shape.size())), node.product_type(x.dtype)));
 }
 
 }  // namespace tenon::detail

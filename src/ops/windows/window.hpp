@@ -139,6 +139,7 @@ template <class Write>
 void write_window_output(Lowering& node, ops::Channels channels, const Write& write) {
   const Operand& y = node.output(0);
   node.write_staged(transposed(y, to_channels_last(channels, y.shape.size())),
+                    node.product_type(y.dtype),
                     [&](const Operand& dense) { write(with_three_spatial_axes(dense)); });
 }
 

@@ -131,7 +131,8 @@ class Binder {
 
     Scratch& scratch = arenas_[site];
     RecycledVector<Call> calls;
-    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_);
+    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_,
+                  site != host_memory);
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr &&
         std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {

@@ -4,6 +4,7 @@ subdir('double')
 cuda_tests = executable(
   'cuda_tests',
   'back_ends.cpp',
+  'halves_test.cpp',
   'laws_test.cpp',
   'limits_test.cpp',
   'models_test.cpp',
@@ -20,7 +21,7 @@ cuda_tests = executable(
 double_env = {'LD_LIBRARY_PATH': double_folder, 'TENON_KERNEL_CACHE': meson.current_build_dir() / 'cache'}
 on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
-foreach part : ['laws', 'limits', 'models', 'operators', 'placement', 'runtime', 'training']
+foreach part : ['halves', 'laws', 'limits', 'models', 'operators', 'placement', 'runtime', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
 endforeach
 test('cuda, on a real GPU only', cuda_tests, args: may_skip, kwargs: on_double)

@@ -19,6 +19,7 @@ expect() { grep -F -- "$1" <<<"$2" || { echo "Expected \"$1\" in: $2" && exit 1;
 expect "1 passed" "$(without 'libcuda libcublas libcudnn' check $case)"
 expect "CUDA needs NVIDIA's driver" "$(without libcuda check $case --device cuda)"
 expect "CUDA needs cuBLAS" "$(without libcublas check $case --device cuda)"
+expect "CUDA needs cuBLASLt" "$(without libcublasLt check $case --device cuda)"
 expect "1 passed" "$(without libcudnn check $case --device cuda)"
 expect "without cuDNN, 0 node(s) fall back" "$(without libcudnn inspect $case/model.onnx --device cuda)"
 expect "no CUDA-capable device" "$(CUDA_VISIBLE_DEVICES='' without '' check $case --device cuda)"

@@ -27,6 +27,7 @@ double_nvrtc = shared_library(
 doubles = [double_driver, double_nvrtc]
 
 libraries = {'cublas': cxx.get_define('CUBLAS_VER_MAJOR', prefix: '#include <cublas_v2.h>', args: cuda_args)}
+libraries += {'cublasLt': libraries['cublas']}
 if has_cudnn
   libraries += {'cudnn': cxx.get_define('CUDNN_MAJOR', prefix: '#include <cudnn.h>', args: cuda_args)}
 endif
@@ -36,6 +37,7 @@ foreach name, version : libraries
     name + '.cpp',
     soversion: version,
     cpp_args: cuda_args,
+    include_directories: public_headers,
     link_with: double_driver,
     override_options: ['optimization=3'],
   )
