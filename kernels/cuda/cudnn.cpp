@@ -191,10 +191,6 @@ class ConvolutionGraph {
   int axes_;
 };
 
-bool wants_tensor_cores(DType dtype, const Resources& resources) {
-  return size_of(dtype) == 2 || (dtype == DType::f32 && resources.options().tf32);
-}
-
 /// Empty if cuDNN offers no engine. An epilogue must have a bias.
 Step prepare_graph(const Convolution& c, const std::optional<LinearEpilogue>& epilogue,
                    Resources& resources, Scratch& scratch) {

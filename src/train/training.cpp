@@ -165,9 +165,10 @@ detail::Parameters detail::parameters_with_gradients(const AnyValue& loss,
     }
   }
 
-  const Values found = gradients_or_none(
-      {loss}, weights,
-      {.heads = scale ? Values{cast(scale, loss.dtype())} : Values{}, .recompute = recompute});
+  // A cast of the variable itself would round, and the scale may be too large for f16.
+  const Values heads =
+      scale ? Values{cast(graph.add(ops::Identity{}, scale), loss.dtype())} : Values{};
+  const Values found = gradients_or_none({loss}, weights, {.heads = heads, .recompute = recompute});
   Parameters chosen;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (!found[i]) continue;

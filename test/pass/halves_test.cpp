@@ -2,6 +2,7 @@
 
 #include <tenon/ops/builtins.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/runtime/half_precision.hpp>
 #include <tenon/runtime/model.hpp>
 #include <tenon/runtime/stream.hpp>
 #include <tenon/train/gradient.hpp>
@@ -192,6 +193,49 @@ TEST_CASE("a half signal that is padded and then convolved can be streamed") {
   g.output("y", g.add(Conv{}, padded, g.constant(random_halves({2, 2, 3}))));
   const Tensor x = random_halves({1, 2, 9});
   check_close(Stream(g, {.axis = "time", .max_block = 4}).run({x}), Model(g).run({x}), 0x1p-10);
+}
+
+std::string product_types(const Graph& g) {
+  std::vector<DType> types;
+  for (const NodeId id : g.order()) {
+    if (g[id].op.is<MatMul>()) types.push_back(g.type({id}).element());
+  }
+  return detail::join(types, " ");
+}
+
+TEST_CASE("half_precision leaves in f32 the products that need it") {
+  Graph g;
+  const auto x = g.input<float>("x", {1, 2});
+  const auto positions = g.add<float>(Cast{}, g.input<std::int64_t>("positions", {1, 2}));
+  const auto times = [&](const AnyValue& a, float weight, const std::string& name) {
+    g.output(name,
+             g.add(MatMul{}, a, g.constant(Tensor::full(DType::f32, {2, 2}, weight))).named(name));
+  };
+  times(x, 0.5F, "plain");
+  times(x, 1e6F, "large");
+  times(x, 1e-9F, "small");
+  times(positions + 2, 0.5F, "angles");
+  times(x, 0.1F, "chosen");
+  const auto keep = [](const Node& node) { return node.name == "chosen"; };
+  const Graph half = half_precision({.keep = keep})(g);
+  CHECK(product_types(half) == "f16 f32 f32 f32 f32");
+  CHECK(product_types(half_precision({DType::bf16})(g)) == "bf16 bf16 bf16 f32 bf16");
+  const Tensors inputs{floats({1, 2}, {1, 3}), Tensor::of<std::int64_t>({1, 2}, {70001, 5})};
+  check_close(run(half, inputs), run(g, inputs));
+  CHECK_ERROR(half_precision({DType::f64})(g), "half precision is f16 or bf16, not f64");
+}
+
+TEST_CASE("half_precision rounds neither a mask, nor an epsilon, nor the squares of a norm") {
+  Graph g;
+  const AnyValue y =
+      g.add(MatMul{}, g.input<float>("x", {2, 2}), g.constant(floats({2, 2}, {2, 0, 0, 2})));
+  g.output("", y / g.add(Sqrt{}, g.add(ReduceMean{{1}}, y * y) + 1e-12));
+  g.output("", g.add(Softmax{}, y + g.input<float>("mask", {2, 2})));
+  const Tensors inputs{floats({2, 2}, {0, 0, 300, 500}),
+                       floats({2, 2}, {-3e38F, -3e38F, 0, -3e38F})};
+  const Graph half = half_precision()(g);
+  CHECK(product_types(half) == "f16");
+  check_always(half, inputs, run(g, inputs), 1e-5);
 }
 
 }  // namespace

@@ -123,7 +123,10 @@ bool is_repeated_row(const Operand& input, std::int64_t length) {
 std::optional<LinearEpilogue> as_linear(const MapCall& epilogue, const Operand& y,
                                         Resources& resources) {
   if (compute_type(y.dtype) != DType::f32 || !epilogue.outputs[0].is_dense()) return std::nullopt;
-  return LinearReader(epilogue, y, resources).read();
+  const std::optional<LinearEpilogue> linear = LinearReader(epilogue, y, resources).read();
+  // Neither library promises that its ReLU passes a NaN on, as plain f32 must.
+  const bool may_lose_nan = linear && linear->has_relu;
+  return may_lose_nan && !wants_tensor_cores(y.dtype, resources) ? std::nullopt : linear;
 }
 
 MapCall unchanged(const Operand& y) {

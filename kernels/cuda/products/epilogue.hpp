@@ -6,6 +6,11 @@
 
 namespace tenon::detail::kernels::cuda {
 
+/// Whether the user has traded precision for speed, with a half type or with TF32.
+inline bool wants_tensor_cores(DType dtype, const Resources& resources) {
+  return size_of(dtype) == 2 || (dtype == DType::f32 && resources.options().tf32);
+}
+
 /// `y = relu(scale * sums + residual + bias)`, in which each part is optional. This is what the
 /// precompiled kernels of cuBLASLt and cuDNN offer. The operands are dense and of y's type.
 struct LinearEpilogue {

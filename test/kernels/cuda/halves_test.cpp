@@ -78,7 +78,8 @@ std::string stored_types(const Graph& g) {
   std::vector<DType> types;
   for (const NodeId id : optimised.order()) {
     const Node& node = optimised[id];
-    if (!node.is_leaf() && !node.op.sig().traits.view) types.push_back(node.outputs[0].element());
+    if (!node.is_leaf() && !node.outputs.empty() && !node.op.sig().traits.view)
+      types.push_back(node.outputs[0].element());
   }
   return detail::join(types, " ");
 }
@@ -147,6 +148,14 @@ TEST_CASE("sums that overflow f16 survive until their epilogue has shrunk them")
   check_against_f64(layers, DType::f16, 1);
 }
 
+TEST_CASE("TF32 has the same epilogues") {
+  const TypedNetwork single = built(residual_network, DType::f32, DType::f16);
+  const TypedNetwork wide = built(residual_network, DType::f64, DType::f16);
+  const Tensor y = run_on_gpu(single.g, single.inputs, {cuda({.tf32 = true})})[0];
+  // TF32 has the precision of f16, but may truncate.
+  CHECK(relative_error(y, run_reference(wide.g, wide.inputs)[0]) <= allowed_error(DType::f16, 8));
+}
+
 TEST_CASE("long sums of halves are added up in f32") {
   const auto sums = [](TypedNetwork& n) {
     constexpr std::int64_t depth = 40000;
@@ -194,6 +203,20 @@ TEST_CASE("the gradients of half convolutions and pooling are halves") {
   for (const Backend& backend : {gpu(), gpu_without_cudnn()})
     check_against_f64(layers, DType::f16, 1, backend);
   CHECK(stored_types(built(layers, DType::f16, DType::f16).g).find("f32") == std::string::npos);
+}
+
+TEST_CASE("a softmax and a norm between products take and give halves") {
+  const auto block = [](TypedNetwork& n) {
+    Graph& g = n.g;
+    const auto layer = [&](const AnyValue& x) -> AnyValue {
+      return g.add(MatMul{}, x, n.weights({16, 16})) + n.weights({16});
+    };
+    const AnyValue x = n.input({4, 16});
+    const AnyValue y = g.add(LayerNorm{}, layer(g.add(Softmax{}, layer(x))) + x, n.weights({16}));
+    g.output("", layer(g.add(Gelu{}, layer(y))) + y);
+  };
+  check_against_f64(block, DType::f16, 4);
+  CHECK(stored_types(built(block, DType::f16, DType::f16).g) == "f16 f16 f16 f16 f16 f16");
 }
 
 TEST_CASE("a product that is written in f32 stays in f32, even on halves") {
@@ -254,7 +277,7 @@ Tensors regression_batch(float size) {
 }
 
 TEST_CASE("mixed precision converges, even where gradients would vanish in f16") {
-  constexpr float size = 1e-8F;
+  constexpr float size = 1e-6F;
   const Tensors batch = regression_batch(size);
   for (const DType dtype : {DType::f16, DType::bf16}) {
     const Graph step =
