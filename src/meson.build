@@ -164,7 +164,7 @@ planning_sources = {
   ],
   # These are units of their own, which only programs that use them link.
   'pass/halves': ['narrow_halves', 'to_halves'],
-  'pass/loops': ['formation'],
+  'pass/loops': ['formation', 'rows'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
   'plan': ['plan', 'plan_memory', 'print', 'probe'],
   'runtime': [
@@ -191,6 +191,7 @@ planning_sources = {
     'rebind',
   ],
   'runtime/decoding': ['cache', 'generator', 'last_position', 'sampler'],
+  'runtime/gpu': ['operator_kernels'],
   'runtime/quantising': ['half_precision', 'layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
@@ -305,6 +306,7 @@ without_mpi_cxx = ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX']
 if mpi.found()
   libtenon_mpi = static_library(
     'tenon-mpi',
+    'train/data_parallel.cpp',
     'train/mpi.cpp',
     cpp_args: without_mpi_cxx,
     dependencies: [tenon_internal, mpi],

@@ -4,6 +4,7 @@
 
 #include <tenon/core/cuda_options.hpp>
 
+#include "core/fork.hpp"
 #include "cuda/gpu.hpp"
 #include "cuda/products/memo.hpp"
 #include "engine/engines.hpp"
@@ -13,6 +14,8 @@ struct cublasLtContext;
 struct cudnnContext;
 
 namespace tenon::detail::kernels::cuda {
+
+struct LoopSchedule;
 
 /// What all the steps of one back end share. Threads may use it at once.
 class Resources {
@@ -29,6 +32,18 @@ class Resources {
 
   /// Where a step finds the operand. A constant is uploaded, unless some step still holds a copy.
   Address resident(const Operand& operand);
+  /// By the text of their programs. Making one takes far longer than binding it to new sizes.
+  auto& loop_schedules() { return loop_schedules_; }
+
+  /// The back end's one `T`, which is made from its GPU when it is first asked for.
+  template <class T>
+  std::shared_ptr<T> shared() {
+    static constinit char tag = 0;
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<void>& held = shared_[&tag];
+    if (!held) held = std::make_shared<T>(gpu_);
+    return std::static_pointer_cast<T>(held);
+  }
 
  private:
   struct Upload {
@@ -46,7 +61,12 @@ class Resources {
   Memo memo_;
   std::mutex mutex_;
   std::map<const std::byte*, Upload> uploads_;
+  Guarded<std::map<std::string, std::shared_ptr<const LoopSchedule>>> loop_schedules_;
+  std::map<const void*, std::shared_ptr<void>> shared_;
 };
+
+/// `engines` are those of a GPU.
+Resources& resources_of(const Engines& engines);
 
 /// Scratch space for cuBLAS or cuDNN, which want more alignment than an arena has.
 class Workspace {

@@ -21,6 +21,7 @@ double_nvrtc = shared_library(
     cuda_args,
     '-DTENON_REAL_NVRTC="@0@"'.format(run_command(cxx, '-B', toolkit / 'lib64', '-print-file-name=libnvrtc.so', check: true).stdout().strip()),
     '-DTENON_HOST_COMPILER="@0@"'.format(cxx.cmd_array()[-1]),
+    '-DTENON_DOUBLE_DRIVER="@0@"'.format(double_driver.full_path()),
     '-DTENON_TWINS="@0@"'.format(meson.current_source_dir() / 'twins'),
   ],
 )
@@ -35,10 +36,33 @@ foreach name, version : libraries
   doubles += shared_library(
     name,
     name + '.cpp',
+    name == 'cublas' ? 'numerics/cublas_solvers.cpp' : [],
     soversion: version,
     cpp_args: cuda_args,
     include_directories: public_headers,
     link_with: double_driver,
     override_options: ['optimization=3'],
   )
+endforeach
+
+# Each has its header, the macro for its version, its source and its dependencies.
+optional_libraries = {
+  'cufft': ['cufft.h', 'CUFFT_VER_MAJOR', 'numerics/cufft.cpp', []],
+  'cusolver': ['cusolverDn.h', 'CUSOLVER_VER_MAJOR', 'numerics/cusolver.cpp', []],
+}
+has_nccl_double = mpi.found() and cxx.has_header('nccl.h', args: cuda_args)
+if has_nccl_double
+  optional_libraries += {'nccl': ['nccl.h', 'NCCL_MAJOR', 'nccl.cpp', mpi]}
+endif
+foreach name, library : optional_libraries
+  if cxx.has_header(library[0], args: cuda_args)
+    doubles += shared_library(
+      name,
+      library[2],
+      soversion: cxx.get_define(library[1], prefix: '#include <@0@>'.format(library[0]), args: cuda_args),
+      cpp_args: [cuda_args, without_mpi_cxx],
+      link_with: double_driver,
+      dependencies: library[3],
+    )
+  endif
 endforeach
