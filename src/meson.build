@@ -162,7 +162,8 @@ planning_sources = {
     'whole',
     'widen_halves',
   ],
-  # These two are units of their own, which only programs that name their operators link.
+  # These are units of their own, which only programs that use them link.
+  'pass/halves': ['narrow_halves', 'to_halves'],
   'pass/loops': ['formation', 'rows'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
   'plan': ['plan', 'plan_memory', 'print', 'probe'],
@@ -191,7 +192,7 @@ planning_sources = {
   ],
   'runtime/decoding': ['cache', 'fixed_step', 'generator', 'last_position', 'sampler', 'split_step'],
   'runtime/gpu': ['operator_kernels'],
-  'runtime/quantising': ['layers', 'quantise'],
+  'runtime/quantising': ['half_precision', 'layers', 'quantise'],
   'runtime/streaming': ['causal', 'passes', 'recurrence', 'stream', 'windows'],
   'train': [
     'attention_rule',
@@ -201,6 +202,7 @@ planning_sources = {
     'gradient',
     'loop_rule',
     'loop_step',
+    'loss_scale',
     'mirror',
     'postponed',
     'reverse_mode',

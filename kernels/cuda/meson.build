@@ -44,11 +44,16 @@ else
     'narrow_product.cpp',
     'nvidia/library.cpp',
     'product.cpp',
+    'products/epilogue.cpp',
+    'products/fused_product.cpp',
+    'products/rearranged.cpp',
     'reduce.cpp',
     'resources.cpp',
     'scan.cpp',
     'stream.cpp',
     'unfolded.cpp',
+    'windows/depthwise.cpp',
+    'windows/pooling.cpp',
   )
   # These are compiled at run time, with the kernels that are printed then.
   cuda_sources += custom_target(
@@ -58,6 +63,7 @@ else
       'headers/attention_scores.cuh',
       'headers/attention_steps.cuh',
       'headers/attention_tiles.cuh',
+      'headers/depthwise.cuh',
       'headers/fault.cuh',
       'headers/gpu.cuh',
       'headers/loops.cuh',
@@ -65,6 +71,7 @@ else
       'headers/matrices.cuh',
       'headers/memory.cuh',
       'headers/narrow_product.cuh',
+      'headers/pooling.cuh',
       'headers/regions.cuh',
       'headers/row_scatter.cuh',
       'headers/scalars.cuh',
@@ -72,6 +79,7 @@ else
       'headers/spectra.cuh',
       'headers/suppression.cuh',
       'headers/tensor_cores.cuh',
+      'headers/windows.cuh',
     ),
     output: 'cuda_headers.inc',
     capture: true,
@@ -79,7 +87,7 @@ else
   )
   has_cudnn = cxx.has_header('cudnn.h', args: cuda_args)
   if has_cudnn
-    cuda_sources += files('cudnn.cpp')
+    cuda_sources += files('cudnn.cpp', 'products/cudnn_graph.cpp')
     cuda_args += '-DTENON_HAS_CUDNN'
   endif
 

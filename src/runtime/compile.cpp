@@ -73,6 +73,8 @@ Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts
     const auto narrow = device != nullptr ? device->with_narrow_weights : with_narrow_kernels;
     graph = infer(prune(narrow(std::move(graph))));
   }
+  graph = detail::noting_halves(std::move(graph),
+                                options.optimise && options.backend.device_passes() != nullptr);
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
   graph = detail::expand_and_widen(std::move(graph), keeps);
@@ -121,7 +123,7 @@ Graph rewrite_for_kernels(Graph graph, const CompileOptions& options,
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
   if (const detail::DevicePasses* device = options.backend.device_passes()) {
-    graph = device->form_loops(std::move(graph));
+    graph = device->form_loops(device->narrow_halves(std::move(graph)));
   } else if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr) {
     graph = form(std::move(graph));
   }

@@ -26,6 +26,8 @@ struct DevicePasses {
   std::optional<Shortcut> (*named_call)(const Op&, const Lowering&);
   /// Joins reductions and their neighbours into loop programs.
   Graph (*form_loops)(Graph);
+  /// Gives products, convolutions, pooling and attention their half types back.
+  Graph (*narrow_halves)(Graph);
 };
 
 }  // namespace tenon::detail

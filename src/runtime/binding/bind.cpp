@@ -150,7 +150,8 @@ class Binder {
       return {kernel(op_, operands, engines_, scratch, binding_.waits)};
     }
     RecycledVector<Call> calls;
-    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_);
+    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_,
+                  site != host_memory);
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr &&
         std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {

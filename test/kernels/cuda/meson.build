@@ -7,6 +7,7 @@ cuda_tests = executable(
   'back_ends.cpp',
   'compiler_test.cpp',
   'decoding_test.cpp',
+  'halves_test.cpp',
   'laws_test.cpp',
   'limits_test.cpp',
   'loops_test.cpp',
@@ -23,9 +24,10 @@ cuda_tests = executable(
   override_options: unoptimised,
 )
 
-on_double = {'env': {'LD_LIBRARY_PATH': double_folder}, 'depends': doubles, 'timeout': 900}
+double_env = {'LD_LIBRARY_PATH': double_folder}
+on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
-foreach part : ['attention', 'compiler', 'decoding', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
+foreach part : ['attention', 'compiler', 'decoding', 'halves', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
 endforeach
 test(
