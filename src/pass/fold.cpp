@@ -133,6 +133,8 @@ class ConstantFolder {
     if (parent != nullptr) {
       node.name.insert(0, parent->name + "/");
       node.device = parent->device;
+      const auto is_own = [&](const Graph::Output& output) { return output.entry.node == id; };
+      detail::inherit_half_note(node, *parent, std::ranges::any_of(source.outputs(), is_own));
     }
     if (const auto* constant = node.op.as<Constant>()) {
       return {wrap_constant(constant->value, node.name)};

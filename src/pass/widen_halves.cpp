@@ -216,6 +216,13 @@ std::string_view detail::half_note_of(const Node& node) {
   return note != node.annotations.end() ? note->second : std::string_view();
 }
 
+void detail::inherit_half_note(Node& part, const Node& whole, bool gives_output) {
+  const std::string_view note = half_note_of(whole);
+  if (note.empty() || part.outputs.empty()) return;
+  if (gives_output || may_have_named_call(part.op) || does_no_arithmetic(part))
+    part.annotations[half_note] = note;
+}
+
 Graph detail::noting_halves(Graph graph, bool wanted) {
   if (wanted) graph.attributes().set(half_note, true);
   return graph;

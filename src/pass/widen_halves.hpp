@@ -17,6 +17,9 @@ namespace tenon::detail {
 inline constexpr const char* half_note = "tenon.half";
 /// The text of that annotation, which is empty if the node has none.
 std::string_view half_note_of(const Node& node);
+/// A composition may be widened before it can be expanded. Its parts that give its outputs, stay
+/// whole or only move elements then get its annotation.
+void inherit_half_note(Node& part, const Node& whole, bool gives_output);
 /// The graph, with that attribute if `wanted`.
 Graph noting_halves(Graph graph, bool wanted);
 

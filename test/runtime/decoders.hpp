@@ -34,14 +34,17 @@ inline AnyValue causal_penalties(const AnyValue& mask, const AnyValue& positions
 }
 
 /// Two layers, each with four heads of queries and two of keys.
-inline Graph decoder(Spelling spelling, bool has_encoder = false) {
+inline Graph decoder(Spelling spelling, bool has_encoder = false, DType dtype = DType::f32) {
   using namespace ops;
   Graph g;
+  const auto table = [&](const Ints& shape) -> AnyValue {
+    return g.constant(Tensor::random(DType::f32, shape, g.size(), 0.5).cast(dtype));
+  };
   const AnyValue ids = g.input<std::int64_t>("input_ids", {"batch", "new"});
   const AnyValue mask = g.input<std::int64_t>("attention_mask", {"batch", "total"});
   const AnyValue positions = g.input<std::int64_t>("position_ids", {"batch", "new"});
-  AnyValue x = g.add(Gather{}, weights(g, {vocabulary, 16}), ids);
-  x = x + g.add(Gather{}, weights(g, {400, 16}), positions);
+  AnyValue x = g.add(Gather{}, table({vocabulary, 16}), ids);
+  x = x + g.add(Gather{}, table({400, 16}), positions);
   if (has_encoder)
     x = x +
         g.add(ReduceMean{{1}}, g.input<float>("encoder_hidden_states", {"batch", "frames", 16}));
@@ -49,13 +52,13 @@ inline Graph decoder(Spelling spelling, bool has_encoder = false) {
   std::vector<std::pair<std::string, AnyValue>> presents;
   for (const std::string layer : {".0.", ".1."}) {
     const auto heads = [&](std::int64_t count) -> AnyValue {
-      const AnyValue projected = g.add(MatMul{}, x, weights(g, {16, count * 4}));
+      const AnyValue projected = g.add(MatMul{}, x, table({16, count * 4}));
       return g.add(SwapAxes{1, 2}, g.add(Reshape{{0, 0, count, 4}, true}, projected));
     };
     const std::array added{heads(4), heads(2), heads(2)};
     std::array<AnyValue, 2> past;
-    past[0] = g.input<float>("past_key_values" + layer + "key", {"batch", 2, "past", 4});
-    past[1] = g.input<float>("past_key_values" + layer + "value", {"batch", 2, "past", 4});
+    past[0] = g.input("past_key_values" + layer + "key", {dtype, {"batch", 2, "past", 4}});
+    past[1] = g.input("past_key_values" + layer + "value", {dtype, {"batch", 2, "past", 4}});
 
     std::vector<AnyValue> y;
     if (spelling == Spelling::attention) {
@@ -68,7 +71,7 @@ inline Graph decoder(Spelling spelling, bool has_encoder = false) {
         return g.value({g.add_node(Op(Pad{.axes = {2}}).deferring("pads"), {cache, {}, pads})});
       };
       const AnyValue lengths = g.add(ReduceSum{{1}, false}, mask);
-      const AnyValue angles = weights(g, {400, 2});
+      const AnyValue angles = table({400, 2});
       y = g.values(g.add_node(GroupQueryAttention{}, {added[0],
                                                       added[1],
                                                       added[2],
@@ -94,7 +97,7 @@ inline Graph decoder(Spelling spelling, bool has_encoder = false) {
     presents.insert(presents.end(),
                     {{"present" + layer + "key", y[1]}, {"present" + layer + "value", y[2]}});
   }
-  g.output("logits", g.add(MatMul{}, x, weights(g, {16, vocabulary})));
+  g.output("logits", g.add(MatMul{}, x, table({16, vocabulary})));
   for (const auto& [name, value] : presents) g.output(name, value);
   return g;
 }
@@ -107,14 +110,17 @@ inline Tensor logits_after(const Graph& g, const Tokens& tokens, NamedTensors in
   inputs.insert({{"input_ids", Tensor::of(line, tokens)},
                  {"attention_mask", Tensor::full(DType::i64, line, 1)},
                  {"position_ids", Tensor::of(line, positions)}});
-  for (const NodeId id : g.inputs()) inputs.emplace(g[id].name, Tensor(DType::f32, {1, 2, 0, 4}));
-  const Tensor all = Model(g, {cpu({1, Isa::portable}), false}).run_named(inputs).at("logits");
+  for (const NodeId id : g.inputs())
+    inputs.emplace(g[id].name, Tensor(g.type({id}).element(), {1, 2, 0, 4}));
+  const Tensor all =
+      Model(g, {cpu({1, Isa::portable}), false}).run_named(inputs).at("logits").cast(DType::f32);
   const std::span last = all.values<float>().last(vocabulary);
   return floats({vocabulary}, {last.begin(), last.end()});
 }
 
-inline void check_logits(const Generator& generator, const Tensor& expected) {
-  check_close({Tensor::borrow(generator.logits(), {vocabulary})}, {expected}, 1e-4);
+inline void check_logits(const Generator& generator, const Tensor& expected,
+                         double tolerance = 1e-4) {
+  check_close({Tensor::borrow(generator.logits(), {vocabulary})}, {expected}, tolerance);
 }
 
 }  // namespace tenon::test

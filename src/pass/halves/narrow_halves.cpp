@@ -72,6 +72,11 @@ class HalfChoice {
     if (is_implicit_cast(graph_, node)) return graph_.type(node.inputs[0]).dtype;
     if (const std::string_view note = half_note_of(node); !note.empty())
       return note == "f16" ? DType::f16 : DType::bf16;
+    // The gradient of Attention is made from parts that have been widened, and so has no note.
+    if (node.op.is<ops::FlexAttentionGradient>()) {
+      const auto of = [&](int port) { return declared_[node.inputs[port].node]; };
+      return of(1) == of(2) && of(2) == of(3) ? of(1) : std::nullopt;
+    }
     // The transposes that the layout pass adds have no note.
     const bool is_rearranged = node.inputs.size() == 1 && only_moves(graph_, node);
     return is_rearranged ? declared_[node.inputs[0].node] : std::nullopt;
@@ -130,10 +135,32 @@ class HalfNarrower {
 
  private:
   Operands copy(const Node& node, const std::vector<AnyValue>& arguments) {
+    const std::optional<NodeId> twin = twin_of(node, arguments);
     Operands results;
-    for (const AnyValue& value : target_.values(target_.copy_node(node, arguments)))
+    for (const AnyValue& value : target_.values(twin ? *twin : target_.copy_node(node, arguments)))
       results.push_back({value});
     return results;
+  }
+
+  /// Widening moves a tensor in both precisions, as where a decoder appends to its cache. Once both
+  /// are halves, the earlier node serves for the later.
+  std::optional<NodeId> twin_of(const Node& node, const std::vector<AnyValue>& arguments) const {
+    if (node.is_leaf() || node.outputs.empty() || !is_half(node.outputs[0]) ||
+        !only_moves(source_, node)) {
+      return std::nullopt;
+    }
+    const auto is_same = [](Entry input, const AnyValue& argument) {
+      if (!input || !argument) return !input && !argument;
+      return input == argument.entry() && !argument.node().op.is<Variable>();
+    };
+    for (const auto& [id, port] : target_.readers(arguments[0].entry())) {
+      const Node& other = target_[id];
+      if (other.op == node.op && other.device == node.device && other.outputs == node.outputs &&
+          std::ranges::equal(other.inputs, arguments, is_same)) {
+        return id;
+      }
+    }
+    return std::nullopt;
   }
 
   Operands as_written(const Node& node, const Operands& inputs) {

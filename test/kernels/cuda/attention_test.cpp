@@ -1,7 +1,6 @@
 /// Fused attention and its gradient, against the same graph in double precision.
 
 #include <tenon/ops/builtins.hpp>
-#include <tenon/pass/passes.hpp>
 
 #include "cuda/gpu.hpp"
 #include "engine/engines.hpp"
@@ -16,7 +15,8 @@ using namespace ops;
 /// Two blocks of queries and several tiles of keys, the last of each partial, and shared heads.
 constexpr AttendSizes few_tiles{.batch = 1, .queries = 70, .keys = 90, .size = 24, .width = 40};
 
-/// `add` gives the attention of an `Attended`. Each of the `kernels` must be a step of the plan.
+/// `add` gives the attention of an `Attended`. Each of the `kernels` must be a step of the plan, in
+/// this type.
 void check_against_f64(const AttendSizes& sizes, DType dtype, const auto& add, bool has_gradients,
                        const std::vector<std::string>& kernels, bool tf32 = false) {
   INFO(to_string(dtype));
@@ -28,15 +28,15 @@ void check_against_f64(const AttendSizes& sizes, DType dtype, const auto& add, b
   }
   for (std::size_t i = 0; i < own.inputs.size(); ++i)
     exact.inputs[i] = own.inputs[i].cast(exact.inputs[i].dtype());
-  // Without the passes that widen halves, they reach the kernels as they are.
-  const Program program = dtype == DType::f32
-                              ? compile(own.g, {tf32 ? cuda({.tf32 = true}) : gpu()})
-                              : lower(gpu())(plan_memory(prune(infer(own.g))));
-  Context context(program);
-  std::vector<std::string> steps;
-  for (const Context::StepTime& step : context.profile(own.inputs))
-    steps.push_back(step.step.substr(0, step.step.find(' ')));
-  for (const std::string& kernel : kernels) CHECK(std::ranges::count(steps, kernel) > 0);
+  Context context(compile(own.g, {tf32 ? cuda({.tf32 = true}) : gpu()}));
+  const std::string plan = to_string(context.program());
+  for (const std::string& kernel : kernels) {
+    const std::size_t line = plan.find(" = " + kernel + " ");
+    REQUIRE(line != std::string::npos);
+    // The first type on the rest of the line is that of its first operand.
+    const std::string operands = plan.substr(line, plan.find('[', line) - line);
+    CHECK(operands.ends_with(to_string(dtype)));
+  }
 
   Tensors results = context.run(own.inputs);
   for (Tensor& result : results) result = result.cast(DType::f64);

@@ -62,6 +62,22 @@ TEST_CASE("each step of a decoder is one replay, whatever its length") {
   }
 }
 
+TEST_CASE("so is that of a decoder in half precision") {
+  for (const Spelling spelling : {Spelling::masked, Spelling::attention, Spelling::grouped}) {
+    INFO(static_cast<int>(spelling));
+    const Graph g = decoder(spelling, false, DType::f16);
+    Generator generator(g, {.capacity = 20, .backend = gpu()});
+    Tokens tokens{3, 1, 4};
+    generator.prompt(tokens);
+    for (int step = 0; step < 4; ++step) {
+      const auto calls = driver_calls_of([&] { generator.step(tokens.emplace_back(step)); });
+      if (calls && step > 1) CHECK(calls->launches == 0);
+      // Each of some ten operators in a row rounds to 11 bits.
+      check_logits(generator, logits_after(g, tokens), 10 * 0x1p-11);
+    }
+  }
+}
+
 TEST_CASE("a decoder on a GPU takes an encoder's results, a rewind and a refused token") {
   for (const Spelling spelling : {Spelling::masked, Spelling::reversed}) {
     const Graph g = decoder(spelling, true);

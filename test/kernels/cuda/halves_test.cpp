@@ -212,7 +212,9 @@ TEST_CASE("a softmax and a norm between products take and give halves") {
       return g.add(MatMul{}, x, n.weights({16, 16})) + n.weights({16});
     };
     const AnyValue x = n.input({4, 16});
-    const AnyValue y = g.add(LayerNorm{}, layer(g.add(Softmax{}, layer(x))) + x, n.weights({16}));
+    // Without the factor, the softmax and its products would be attention.
+    const AnyValue y =
+        g.add(LayerNorm{}, layer(g.add(Softmax{}, layer(x)) * 2) + x, n.weights({16}));
     g.output("", layer(g.add(Gelu{}, layer(y))) + y);
   };
   check_against_f64(block, DType::f16, 4);
