@@ -142,16 +142,17 @@ PrintedFormulas::PrintedFormulas(const FlexAttentionCall& call, bool reads_every
 }
 
 void PrintedFormulas::add_to(Arguments& arguments) const {
-  for (const std::optional<MapCall>* map : {&call_.mask, &call_.score}) {
-    if (!*map) continue;
-    for (const Operand& input : (*map)->inputs) {
+  const auto add = [&](const MapCall& map) {
+    for (const Operand& input : map.inputs) {
       if (!is_product(input)) add_heads(arguments, input, resources_);
     }
-    for (const Instruction& each : (*map)->formula.code) {
+    for (const Instruction& each : map.formula.code) {
       if (each.primitive == Primitive::literal)
         arguments.add(std::bit_cast<std::int64_t>(each.bits));
     }
-  }
+  };
+  if (call_.mask) add(*call_.mask);
+  if (call_.score) add(*call_.score);
   // Even a struct without members takes room.
   arguments.add(0);
 }
