@@ -24,7 +24,11 @@ void check_against_f64(const AttendSizes& sizes, DType dtype, const auto& add, b
   Attended exact(sizes, DType::f64);
   for (Attended* each : {&own, &exact}) {
     const AnyValue y = add(*each);
-    has_gradients ? void(each->with_gradients(y)) : void(each->g.output("y", y));
+    if (has_gradients) {
+      each->with_gradients(y);
+    } else {
+      each->g.output("y", y);
+    }
   }
   for (std::size_t i = 0; i < own.inputs.size(); ++i)
     exact.inputs[i] = own.inputs[i].cast(exact.inputs[i].dtype());
