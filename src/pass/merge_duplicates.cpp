@@ -15,8 +15,8 @@
 
 #include "graph/replay.hpp"
 #include "op/attributes.hpp"
+#include "ops/elementwise/half_note.hpp"
 #include "pass/nested.hpp"
-#include "pass/widen_halves.hpp"
 
 namespace tenon {
 namespace {

@@ -16,8 +16,8 @@
 #include <tenon/pass/passes.hpp>
 
 #include "graph/replay.hpp"
+#include "ops/elementwise/half_note.hpp"
 #include "pass/nested.hpp"
-#include "pass/widen_halves.hpp"
 
 namespace tenon {
 namespace {

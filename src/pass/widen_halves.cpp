@@ -211,11 +211,6 @@ bool detail::is_moved(const Node& node, int input) {
          node.op.sig().input(input).variable == variable;
 }
 
-std::string_view detail::half_note_of(const Node& node) {
-  const auto note = node.annotations.find(half_note);
-  return note != node.annotations.end() ? note->second : std::string_view();
-}
-
 Graph detail::noting_halves(Graph graph, bool wanted) {
   if (wanted) graph.attributes().set(half_note, true);
   return graph;

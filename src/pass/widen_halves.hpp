@@ -8,16 +8,12 @@
 /// The conversions are implicit casts (see `is_implicit_cast`). A later run looks through them, so
 /// the pass can be repeated as compositions are expanded and subgraphs inlined.
 
+#include "ops/elementwise/half_note.hpp"
 #include "pass/fold.hpp"
 
 namespace tenon::detail {
 
-/// If a graph has this attribute, widening gives each node that it retypes an annotation of this
-/// name, with the type that the node had. `narrow_halves` reads those.
-inline constexpr const char* half_note = "tenon.half";
-/// The text of that annotation, which is empty if the node has none.
-std::string_view half_note_of(const Node& node);
-/// The graph, with that attribute if `wanted`.
+/// The graph, with the attribute `half_note` if `wanted`.
 Graph noting_halves(Graph graph, bool wanted);
 
 /// Expands the compositions that `keeps` does not pick, and then does the above. A graph without

@@ -31,10 +31,10 @@ std::optional<std::string> fault_of(const Way& way, const Case& subject, const O
 }
 
 /// The fault and the graph, after dropping every step that the fault does not need.
-std::string shrunk(const Way& way, Recipe recipe) {
+std::string shrunk(const Way& way, Recipe recipe, HalfRounding rounding) {
   const auto describe = [&](const Recipe& steps) -> std::optional<std::string> {
     const Case subject = make_case(steps);
-    const std::optional<Oracle> oracle = oracle_for(subject);
+    const std::optional<Oracle> oracle = oracle_for(subject, rounding);
     const auto fault = oracle ? fault_of(way, subject, *oracle) : std::nullopt;
     return fault ? std::optional(concat(*fault, "\n", prune(subject.graph))) : std::nullopt;
   };
@@ -51,17 +51,18 @@ std::string shrunk(const Way& way, Recipe recipe) {
 
 }  // namespace
 
-std::optional<Oracle> oracle_for(const Case& subject) {
+std::optional<Oracle> oracle_for(const Case& subject, HalfRounding rounding) {
   if (subject.graph.outputs().empty()) return std::nullopt;
   try {
-    return Oracle(subject.graph, subject.inputs);
+    return Oracle(subject.graph, subject.inputs, rounding);
   } catch (const Error& error) {
     if (error_of([&] { run_plainly(subject); })) return std::nullopt;
     fail("the oracle cannot run a graph that Tenon can: ", error.what());
   }
 }
 
-Hunt::Hunt(std::vector<Way> ways) : ways_(std::move(ways)) {
+Hunt::Hunt(std::vector<Way> ways, HalfRounding rounding)
+    : ways_(std::move(ways)), rounding_(rounding) {
   const auto note = [&](const std::vector<Rule>& rules) {
     for (const Rule& rule : rules) fired_[rule.name];
   };
@@ -75,7 +76,7 @@ Hunt::Hunt(std::vector<Way> ways) : ways_(std::move(ways)) {
 void Hunt::try_seed(std::uint64_t seed) {
   const Recipe recipe = recipe_for(seed);
   Case subject = make_case(recipe);
-  const std::optional<Oracle> oracle = oracle_for(subject);
+  const std::optional<Oracle> oracle = oracle_for(subject, rounding_);
   if (!oracle) return void(++invalid_);
   std::set<std::string> fired;
   subject.graph.attributes().set<detail::RuleListener>(
@@ -94,7 +95,7 @@ void Hunt::try_seed(std::uint64_t seed) {
   if (failing == ways_.end() && !fault_of(resizing, subject, *oracle)) return;
   const Way& way = failing != ways_.end() ? *failing : resizing;
   ++faults_;
-  std::cout << "Seed " << seed << ", " << way.name << ": " << shrunk(way, recipe)
+  std::cout << "Seed " << seed << ", " << way.name << ": " << shrunk(way, recipe, rounding_)
             << std::endl;  // NOLINT(performance-avoid-endl): a long run is watched.
 }
 

@@ -12,7 +12,7 @@ namespace tenon::test {
 /// it can be.
 class Hunt {
  public:
-  explicit Hunt(std::vector<Way> ways);
+  Hunt(std::vector<Way> ways, HalfRounding rounding);
 
   void try_seed(std::uint64_t seed);
   /// Prints the totals. Returns whether no graph was wrong, and the oracle was strict enough for
@@ -21,6 +21,7 @@ class Hunt {
 
  private:
   std::vector<Way> ways_;
+  HalfRounding rounding_;
   /// In how many graphs each rule fired.
   std::map<std::string, std::int64_t> fired_;
   std::int64_t graphs_ = 0;
@@ -34,6 +35,7 @@ class Hunt {
 };
 
 /// Nothing if the case has no outputs or cannot run. Throws if only the oracle cannot run it.
-std::optional<Oracle> oracle_for(const Case& subject);
+std::optional<Oracle> oracle_for(const Case& subject,
+                                 HalfRounding rounding = HalfRounding::where_stored);
 
 }  // namespace tenon::test

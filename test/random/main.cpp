@@ -51,7 +51,8 @@ int run_command(const std::vector<std::string>& words) {
     for_each_seed([&](std::uint64_t seed) { export_case(seed, words[3]); });
     return 0;
   }
-  Hunt hunt(on_gpu ? ways_on_cuda() : ways_on_cpu());
+  Hunt hunt(on_gpu ? ways_on_cuda() : ways_on_cpu(),
+            on_gpu ? HalfRounding::around_products : HalfRounding::where_stored);
   for_each_seed([&](std::uint64_t seed) { hunt.try_seed(seed); });
   return hunt.report() ? 0 : 1;
 }

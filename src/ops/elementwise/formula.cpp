@@ -4,6 +4,7 @@
 
 #include "core/limits.hpp"
 #include "op/formula_text.hpp"
+#include "ops/elementwise/half_note.hpp"
 #include "ops/movement/open_sizes.hpp"
 
 namespace tenon {
@@ -54,6 +55,11 @@ bool is_implicit_cast(const Graph& graph, const Node& node) {
   const auto* formula = node.op.as<ops::Formula>();
   return formula != nullptr && formula->code == ops::Formula{}.code &&
          are_half_and_f32(graph.type(node.inputs[0]), node.outputs[0]);
+}
+
+std::string_view half_note_of(const Node& node) {
+  const auto note = node.annotations.find(half_note);
+  return note != node.annotations.end() ? note->second : std::string_view();
 }
 
 AnyValue add_view(const AnyValue& x, const Shape& shape) {

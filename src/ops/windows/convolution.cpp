@@ -5,6 +5,7 @@
 #include <tenon/ops/structural.hpp>
 
 #include "ops/elementwise/formula.hpp"
+#include "ops/elementwise/half_note.hpp"
 #include "ops/windows/window.hpp"
 
 namespace tenon {
@@ -27,8 +28,11 @@ detail::SlidingWindow window_of(const Conv& op, const Shape& weights) {
   return {op, rank, taps};
 }
 
-/// Whether the constant `c` varies, if at all, only along the convolution's channels.
-bool is_per_channel(const Match& m) {
+/// Whether the constant `c` can be folded: it varies, if at all, only along the convolution's
+/// channels.
+bool can_fold(const Match& m) {
+  // A GPU would round the new weights or bias to the half type.
+  if (!detail::half_note_of(m["conv"].node()).empty()) return false;
   const Shape& y = m["conv"].shape();
   const Shape& c = m["c"].shape();
   if (c.rank() > y.rank() || !m["w"].node().is_constant) return false;
@@ -61,7 +65,7 @@ bool can_scale_weights(const Match& m) {
   const auto is_finite = [](double each) { return std::isfinite(each); };
   const AnyValue w = m["w"];
   return !detail::is_half(w.type()) && !detail::is_implicit_cast(m.graph(), w.node()) &&
-         is_per_channel(m) && !is_exact_filter(w) &&
+         can_fold(m) && !is_exact_filter(w) &&
          (scale == nullptr || std::ranges::all_of(scale->value.to_vector<double>(), is_finite));
 }
 
@@ -173,7 +177,7 @@ std::vector<Rule> Conv::rules() {
            .replace = fold_scale},
           {.name = "fold-shift-into-conv",
            .pattern = Pattern::of<Add>(conv, Pattern::constant("c")),
-           .when = is_per_channel,
+           .when = can_fold,
            .replace = fold_shift}};
 }
 

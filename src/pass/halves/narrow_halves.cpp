@@ -26,12 +26,6 @@ bool is_one_of(const Op& op) {
   return (... || (op.record().tag == &type_tag<Operators>));
 }
 
-bool kernel_takes_halves(const Op& op) {
-  return is_product(op) || is_attention(op) ||
-         is_one_of<ops::MaxPool, ops::AveragePool, ops::MaxPoolGradient, ops::AveragePoolGradient,
-                   ops::RotaryEmbedding>(op);
-}
-
 /// Decides, for each node, the half type in which its results are kept.
 class HalfChoice {
  public:
@@ -260,6 +254,12 @@ bool is_product(const Op& op) {
 
 bool is_attention(const Op& op) {
   return is_one_of<ops::Attention>(op) || score_formulas_of(op) != nullptr;
+}
+
+bool kernel_takes_halves(const Op& op) {
+  return is_product(op) || is_attention(op) ||
+         is_one_of<ops::MaxPool, ops::AveragePool, ops::MaxPoolGradient, ops::AveragePoolGradient,
+                   ops::RotaryEmbedding>(op);
 }
 
 bool only_moves(const Graph& graph, const Node& node) {

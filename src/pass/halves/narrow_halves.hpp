@@ -22,6 +22,8 @@ Graph narrow_halves(Graph graph);
 /// Whether it is a product, a convolution, or the gradient of one.
 bool is_product(const Op& op);
 bool is_attention(const Op& op);
+/// Those, pooling and rotary embedding.
+bool kernel_takes_halves(const Op& op);
 /// Whether it only moves the elements of the inputs that `is_moved` names.
 bool only_moves(const Graph& graph, const Node& node);
 

@@ -7,6 +7,7 @@
 #include "graph/infer.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
+#include "pass/halves/narrow_halves.hpp"
 
 namespace tenon::test {
 namespace {
@@ -39,9 +40,11 @@ void merge_into(Operands& some, const Operands& others) {
 
 class IntervalEvaluator {
  public:
-  explicit IntervalEvaluator(const Registry& registry) : registry_(registry) {}
+  IntervalEvaluator(const Registry& registry, bool rounds_anywhere)
+      : registry_(registry), rounds_anywhere_(rounds_anywhere) {}
 
   bool is_ordinary() const { return is_ordinary_; }
+  bool has_half_products() const { return has_half_products_; }
 
   /// The graph takes the last of `arguments`. Nodes are numbered in the order of their effects.
   Operands run(const Graph& graph, const Operands& arguments, bool is_composition = false) {
@@ -92,7 +95,9 @@ class IntervalEvaluator {
     for (const SharedBounds& output : outputs) {
       if (is_constant) output->is_constant = true;
       const detail::Body body = detail::body_of(node.op, registry_);
-      if (node.op.is<ops::Cast>() || body == detail::Body::kernel) output->allow_rounding();
+      if (node.op.is<ops::Cast>() || body == detail::Body::kernel || rounds_anywhere_)
+        output->allow_rounding();
+      if (output->is_half() && detail::kernel_takes_halves(node.op)) has_half_products_ = true;
     }
     if (node.op.is<ops::Assign>()) inputs[0]->round();
     return outputs;
@@ -258,22 +263,31 @@ class IntervalEvaluator {
   }
 
   const Registry& registry_;
+  bool rounds_anywhere_;
+  bool has_half_products_ = false;
   KeptSums kept_;
   bool is_ordinary_ = true;
 };
 
 }  // namespace
 
-Evaluation evaluate_on_intervals(const Graph& graph, const std::vector<Tensor>& inputs) {
-  Operands arguments;
-  for (const Tensor& input : inputs) arguments.push_back(shared(Bounds::of(input)));
-  IntervalEvaluator evaluator(graph.registry());
-  Evaluation evaluation;
-  for (const SharedBounds& output : evaluator.run(graph, arguments)) {
-    evaluation.outputs.push_back(std::move(*output));
-  }
-  evaluation.is_ordinary = evaluator.is_ordinary();
-  return evaluation;
+Evaluation evaluate_on_intervals(const Graph& graph, const std::vector<Tensor>& inputs,
+                                 HalfRounding rounding) {
+  const auto evaluate = [&](IntervalEvaluator& evaluator) {
+    Operands arguments;
+    for (const Tensor& input : inputs) arguments.push_back(shared(Bounds::of(input)));
+    Evaluation evaluation;
+    for (const SharedBounds& output : evaluator.run(graph, arguments)) {
+      evaluation.outputs.push_back(std::move(*output));
+    }
+    evaluation.is_ordinary = evaluator.is_ordinary();
+    return evaluation;
+  };
+  IntervalEvaluator strict(graph.registry(), false);
+  Evaluation evaluation = evaluate(strict);
+  if (rounding == HalfRounding::where_stored || !strict.has_half_products()) return evaluation;
+  IntervalEvaluator lenient(graph.registry(), true);
+  return evaluate(lenient);
 }
 
 }  // namespace tenon::test

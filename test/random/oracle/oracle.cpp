@@ -26,8 +26,8 @@ void check_output(const Tensor& output, const Bounds& expected) {
 
 }  // namespace
 
-Oracle::Oracle(const Graph& graph, const std::vector<Tensor>& inputs)
-    : expected_(evaluate_on_intervals(graph, inputs)) {
+Oracle::Oracle(const Graph& graph, const std::vector<Tensor>& inputs, HalfRounding rounding)
+    : expected_(evaluate_on_intervals(graph, inputs, rounding)) {
   std::int64_t count = 0;
   for (Bounds& output : expected_.outputs) {
     output.round();

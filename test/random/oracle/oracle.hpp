@@ -22,7 +22,8 @@ struct Strictness {
 class Oracle {
  public:
   /// Throws if the graph cannot run on these inputs.
-  Oracle(const Graph& graph, const std::vector<Tensor>& inputs);
+  Oracle(const Graph& graph, const std::vector<Tensor>& inputs,
+         HalfRounding rounding = HalfRounding::where_stored);
 
   /// Throws an Error that names the first wrong element.
   void check(const std::vector<Tensor>& outputs) const;
