@@ -10,10 +10,10 @@ namespace tenon::detail {
 struct PlannedAttention : ops::Attention {
   static constexpr auto sig =
       signature({.name = "Attention",
-                 .types = {"M: {bool, f32}"},
-                 .inputs = {"query: f32", "key: f32", "value: f32", "mask?: M", "past_keys?: f32",
-                            "past_values?: f32", "lengths?: i64", "starts?: i64"},
-                 .outputs = {"y: f32"}});
+                 .types = {"T: floats", "M: {bool, floats}"},
+                 .inputs = {"query: T", "key: T", "value: T", "mask?: M", "past_keys?: T",
+                            "past_values?: T", "lengths?: i64", "starts?: i64"},
+                 .outputs = {"y: T"}});
 
   /// The runtime reaches the kernel through this, so only programs that use the operator link it.
   const HostKernels<AttentionCall>* host = &AttentionCall::host_kernels;

@@ -75,7 +75,7 @@ struct Descriptor {
     const auto [given, bytes] = attributes.at(name);
     expect(given == expected && !bytes.empty());
     attributes.erase(name);
-    std::vector<T> values(bytes.size() / sizeof(T));
+    std::vector<T> values(bytes.size() / size_of_type(given));
     std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
     return values;
   }
