@@ -211,11 +211,6 @@ bool detail::is_moved(const Node& node, int input) {
          node.op.sig().input(input).variable == variable;
 }
 
-std::string_view detail::half_note_of(const Node& node) {
-  const auto note = node.annotations.find(half_note);
-  return note != node.annotations.end() ? note->second : std::string_view();
-}
-
 void detail::inherit_half_note(Node& part, const Node& whole, bool gives_output) {
   const std::string_view note = half_note_of(whole);
   if (note.empty() || part.outputs.empty()) return;
