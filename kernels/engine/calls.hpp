@@ -106,7 +106,7 @@ struct MatMulCall {
   static const HostKernels<MatMulCall> host_kernels;
 };
 
-/// `y[m, n] = x[m, k] weights[k, n]` in f32, where k is not 0. It always runs on the host.
+/// `y[m, n] = x[m, k] weights[k, n]` in f32, where k is not 0.
 struct NarrowProductCall {
   Operand x;
   /// Bytes, as the layout says.
