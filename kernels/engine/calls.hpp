@@ -4,7 +4,8 @@
 ///
 /// A call's output has at least one element, though its inputs may have none. Outputs overlap no
 /// input unless the call says so. All but Map, Copy and Gather calls get operands of one
-/// `compute_type`, dense unless they say otherwise.
+/// `compute_type`, dense unless they say otherwise. On a GPU, products, convolutions and pooling,
+/// with their gradients, may get f16 or bf16 in place of f32.
 
 #include <array>
 #include <optional>

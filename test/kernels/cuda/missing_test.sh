@@ -4,6 +4,7 @@
 set -euo pipefail
 tenon=$1
 case=/usr/share/libonnx-testdata/data/pytorch-converted/test_Conv2d
+map=${case%/*}/test_Sigmoid
 [[ -d $case ]] || { echo "Skipped: libonnx-testdata is not installed" && exit 77; }
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -20,8 +21,8 @@ expect "1 passed" "$(without 'libcuda libcublas libcudnn libnvrtc' check $case)"
 expect "CUDA needs NVIDIA's driver" "$(without libcuda check $case --device cuda)"
 expect "CUDA needs cuBLAS" "$(without libcublas check $case --device cuda)"
 expect "CUDA needs cuBLASLt" "$(without libcublasLt check $case --device cuda)"
-expect "CUDA needs NVRTC" "$(without libnvrtc check $case --device cuda)"
-expect "NVRTC cannot compile for -arch=sm_990" "$(TENON_DOUBLE_CAPABILITY=990 without '' check $case --device cuda)"
+expect "CUDA needs NVRTC" "$(without libnvrtc check $map --device cuda)"
+expect "NVRTC cannot compile for -arch=sm_990" "$(TENON_DOUBLE_CAPABILITY=990 without '' check $map --device cuda)"
 expect "1 passed" "$(TENON_DOUBLE_CAPABILITY=75 without '' check $case --device cuda)"
 expect "1 passed" "$(without libcudnn check $case --device cuda)"
 expect "without cuDNN, 0 node(s) fall back" "$(without libcudnn inspect $case/model.onnx --device cuda)"
