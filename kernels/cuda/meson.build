@@ -39,6 +39,8 @@ else
     'loops/prepare.cpp',
     'loops/printer.cpp',
     'loops/schedule.cpp',
+    'loops/statements.cpp',
+    'loops/steps_of_scan.cpp',
     'loops/values.cpp',
     'movement.cpp',
     'narrow_product.cpp',
