@@ -360,15 +360,26 @@ Traced Inliner::reduction(Frame& frame, NodeId id, const Ids& position) {
   const Primitive primitive = kind == Reduction::min   ? Primitive::min
                               : kind == Reduction::max ? Primitive::max
                                                        : Primitive::add;
-  Id total = add_term(program, element(frame, node.inputs[0], own), lane);
+  const Id term = add_term(program, element(frame, node.inputs[0], own), lane);
   Id count = program.integer(1);
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (!axes.contains(axis)) continue;
-    total = program.reduce(primitive, own[axis], total);
+  for (const std::int64_t axis : axes)
     count = program.apply(Primitive::mul, {count, extents[axis]});
-  }
+  const auto over_axes = [&](Primitive merge) {
+    Id result = term;
+    for (int axis = x.rank() - 1; axis >= 0; --axis) {
+      if (reduced->axes.contains(axis)) result = program.reduce(merge, own[axis], result);
+    }
+    return result;
+  };
+  Id total = over_axes(primitive);
   if (kind == Reduction::mean)
     total = program.apply(Primitive::div, {total, program.cast(count, lane)});
+  // As in `lower_reduction`, a constant row must be its own mean, and f64 has no wider sum for
+  // that.
+  if (kind == Reduction::mean && node.outputs[0].dtype == DType::f64) {
+    total = program.apply(Primitive::max, {total, over_axes(Primitive::min)});
+    total = program.apply(Primitive::min, {total, over_axes(Primitive::max)});
+  }
   return Traced::input(total, lane).cast(node.outputs[0].element());
 }
 

@@ -162,6 +162,14 @@ TEST_CASE("a softmax or a norm is one kernel with the formulas around it") {
   }
 }
 
+TEST_CASE("the norm of a constant row is zero") {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Graph g = graph_on(LayerNorm{}, {{2, 100}}, dtype);
+    check_close(run(g, {Tensor::full(dtype, {2, 100}, 0.1)}, {gpu()}), {Tensor(dtype, {2, 100})},
+                0);
+  }
+}
+
 TEST_CASE("a row may start anywhere in a buffer") {
   Graph g;
   const auto row = g.add(Softmax{}, g.input<float>("x", {256}));
