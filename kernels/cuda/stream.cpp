@@ -160,7 +160,8 @@ void Stream::wait() {
   const IndexFault fault = std::exchange(*fault_, {});
   if (fault.has_happened == 0) return;
   const std::string task = fault.task != nullptr ? *fault.task + ": " : "";
-  require(fault.extent != IndexFault::no_terms, task, "it asks for the position of the extreme of an empty range");
+  require(fault.extent != IndexFault::no_terms, task,
+          "it asks for the position of the extreme of an empty range");
   if (fault.extent < 0) fail(task, explain(static_cast<Refusal>(fault.extent), fault.index));
   fail(task, "index ", fault.index, " is out of range for an axis of size ", fault.extent);
 }

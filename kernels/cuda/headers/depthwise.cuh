@@ -10,7 +10,8 @@
 #include "cuda/headers/windows.cuh"
 
 /// `Taps` and `Stride` are those along a row, without dilation. With no `Taps` it takes any window,
-/// and loads each tap's inputs anew. Offsets within a row and within the weights must fit in an `int`.
+/// and loads each tap's inputs anew. Offsets within a row and within the weights must fit in an
+/// `int`.
 template <class T, int Width, int Strip, int Taps, int Stride>
 struct Depthwise {
   using Channels = Pack<T, Width>;
