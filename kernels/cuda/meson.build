@@ -20,12 +20,17 @@ if not has_cuda
   cuda_args = []
 else
   cuda_sources = files(
+    'attention/forward.cpp',
+    'attention/gradient.cpp',
+    'attention/steps.cpp',
+    'attention/tiling.cpp',
     'convolution.cpp',
     'engines.cpp',
     'generated/compiler.cpp',
     'generated/disk_cache.cpp',
     'generated/launch.cpp',
     'generated/map.cpp',
+    'generated/small_constant.cpp',
     'generated/source.cpp',
     'gpu.cpp',
     'loops/accesses.cpp',
@@ -34,31 +39,49 @@ else
     'loops/prepare.cpp',
     'loops/printer.cpp',
     'loops/schedule.cpp',
+    'loops/statements.cpp',
+    'loops/steps_of_scan.cpp',
     'loops/values.cpp',
     'movement.cpp',
+    'narrow_product.cpp',
     'nvidia/library.cpp',
     'product.cpp',
+    'products/epilogue.cpp',
+    'products/fused_product.cpp',
+    'products/rearranged.cpp',
     'reduce.cpp',
     'resources.cpp',
     'scan.cpp',
     'stream.cpp',
     'unfolded.cpp',
+    'windows/depthwise.cpp',
+    'windows/pooling.cpp',
   )
   # These are compiled at run time, with the kernels that are printed then.
   cuda_sources += custom_target(
     input: files(
+      'headers/attention.cuh',
+      'headers/attention_gradient.cuh',
+      'headers/attention_scores.cuh',
+      'headers/attention_steps.cuh',
+      'headers/attention_tiles.cuh',
+      'headers/depthwise.cuh',
       'headers/fault.cuh',
       'headers/gpu.cuh',
       'headers/loops.cuh',
       'headers/map.cuh',
       'headers/matrices.cuh',
       'headers/memory.cuh',
+      'headers/narrow_product.cuh',
+      'headers/pooling.cuh',
       'headers/regions.cuh',
       'headers/row_scatter.cuh',
       'headers/scalars.cuh',
       'headers/sorting.cuh',
       'headers/spectra.cuh',
       'headers/suppression.cuh',
+      'headers/tensor_cores.cuh',
+      'headers/windows.cuh',
     ),
     output: 'cuda_headers.inc',
     capture: true,
@@ -66,7 +89,7 @@ else
   )
   has_cudnn = cxx.has_header('cudnn.h', args: cuda_args)
   if has_cudnn
-    cuda_sources += files('cudnn.cpp')
+    cuda_sources += files('cudnn.cpp', 'products/cudnn_graph.cpp')
     cuda_args += '-DTENON_HAS_CUDNN'
   endif
 

@@ -6,9 +6,11 @@
 
 #include "core/fork.hpp"
 #include "cuda/gpu.hpp"
+#include "cuda/products/memo.hpp"
 #include "engine/engines.hpp"
 
 struct cublasContext;
+struct cublasLtContext;
 struct cudnnContext;
 
 namespace tenon::detail::kernels::cuda {
@@ -23,8 +25,10 @@ class Resources {
   const CudaOptions& options() const { return options_; }
   const std::shared_ptr<const Gpu>& gpu() const { return gpu_; }
   const std::shared_ptr<cublasContext>& cublas() const { return cublas_; }
+  const std::shared_ptr<cublasLtContext>& cublas_lt() const { return cublas_lt_; }
   /// Null if cuDNN is missing or unwanted.
   const std::shared_ptr<cudnnContext>& cudnn() const { return cudnn_; }
+  Memo& memo() { return memo_; }
 
   /// Where a step finds the operand. A constant is uploaded, unless some step still holds a copy.
   Address resident(const Operand& operand);
@@ -49,10 +53,18 @@ class Resources {
     std::int64_t bytes = 0;
   };
 
+  /// At least this much of 0, 1, 2 and so on. Positions are counted anew for each size, and all
+  /// share this copy so that none has to be uploaded.
+  std::shared_ptr<std::byte> counting(std::int64_t bytes);
+
+  std::shared_ptr<std::byte> counting_;
+  std::int64_t counting_bytes_ = 0;
   CudaOptions options_;
   std::shared_ptr<const Gpu> gpu_;
   std::shared_ptr<cublasContext> cublas_;
+  std::shared_ptr<cublasLtContext> cublas_lt_;
   std::shared_ptr<cudnnContext> cudnn_;
+  Memo memo_;
   std::mutex mutex_;
   std::map<const std::byte*, Upload> uploads_;
   Guarded<std::map<std::string, std::shared_ptr<const LoopSchedule>>> loop_schedules_;

@@ -9,8 +9,8 @@ namespace {
 
 /// Enough to fill any GPU, and far below the limit of a grid.
 constexpr std::int64_t max_blocks = std::int64_t{1} << 20;
-/// Enough for a caller who takes turns among a few sets of buffers.
-constexpr std::size_t max_recordings = 8;
+/// Enough for a caller who takes turns among some sizes and sets of buffers.
+constexpr std::size_t max_recordings = 64;
 
 }  // namespace
 
@@ -44,8 +44,13 @@ void Stream::zero(std::byte* data, std::int64_t bytes) {
 void Stream::launch(CUfunction kernel, const void* parameters, const Geometry& geometry) {
   const auto blocks = static_cast<unsigned>(std::min(geometry.blocks, max_blocks));
   void* arguments[] = {const_cast<void*>(parameters)};
-  gpu_->current()->cuLaunchKernel(kernel, blocks, 1, 1, geometry.threads, 1, 1,
-                                  geometry.shared_bytes, handle(), arguments, nullptr);
+  const Current driver = gpu_->current();
+  if (geometry.shared_bytes > max_shared_bytes) {
+    driver->cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                               geometry.shared_bytes);
+  }
+  driver->cuLaunchKernel(kernel, blocks, 1, 1, geometry.threads, 1, 1, geometry.shared_bytes,
+                         handle(), arguments, nullptr);
 }
 
 void Stream::lend(const std::function<void(void* stream)>& launch) {
@@ -155,7 +160,8 @@ void Stream::wait() {
   const IndexFault fault = std::exchange(*fault_, {});
   if (fault.has_happened == 0) return;
   const std::string task = fault.task != nullptr ? *fault.task + ": " : "";
-  require(fault.extent != IndexFault::no_terms, task, "it asks for the position of the extreme of an empty range");
+  require(fault.extent != IndexFault::no_terms, task,
+          "it asks for the position of the extreme of an empty range");
   if (fault.extent < 0) fail(task, explain(static_cast<Refusal>(fault.extent), fault.index));
   fail(task, "index ", fault.index, " is out of range for an axis of size ", fault.extent);
 }

@@ -4,7 +4,8 @@
 ///
 /// A call's output has at least one element, though its inputs may have none. Outputs overlap no
 /// input unless the call says so. All but Map, Copy and Gather calls get operands of one
-/// `compute_type`, dense unless they say otherwise.
+/// `compute_type`, dense unless they say otherwise. On a GPU, products, convolutions and pooling,
+/// with their gradients, may get f16 or bf16 in place of f32.
 
 #include <array>
 #include <optional>
@@ -106,7 +107,7 @@ struct MatMulCall {
   static const HostKernels<MatMulCall> host_kernels;
 };
 
-/// `y[m, n] = x[m, k] weights[k, n]` in f32, where k is not 0. It always runs on the host.
+/// `y[m, n] = x[m, k] weights[k, n]` in f32, where k is not 0.
 struct NarrowProductCall {
   Operand x;
   /// Bytes, as the layout says.

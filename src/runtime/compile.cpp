@@ -1,4 +1,3 @@
-#include <tenon/ops/normalisation.hpp>
 #include <tenon/runtime/model.hpp>
 
 #include "graph/open_sizes.hpp"
@@ -17,10 +16,16 @@ namespace tenon {
 namespace {
 
 // Each stage takes the back end's shortcuts, or null if its result must suit any back end.
+using detail::CpuShortcuts;
 using detail::Shortcuts;
 
 const Shortcuts* shortcuts_of(const CompileOptions& options) {
   return options.optimise ? options.backend.engines().shortcuts() : nullptr;
+}
+
+const CpuShortcuts* cpu_shortcuts_of(const CompileOptions& options) {
+  const Shortcuts* shortcuts = shortcuts_of(options);
+  return shortcuts != nullptr ? shortcuts->for_cpu() : nullptr;
 }
 
 /// A very large softmax or norm is expanded, so that `tile` can see through it. It is raised again
@@ -28,8 +33,7 @@ const Shortcuts* shortcuts_of(const CompileOptions& options) {
 bool stays_whole_for_tiling(const Op& op, const Ports& ports) {
   if (!detail::stays_whole(op, ports)) return false;
   const TensorType& y = ports.output_type(0);
-  const bool works_on_rows = op.is<ops::Softmax>() || op.is<ops::LayerNorm>();
-  return !works_on_rows || !y.is_static() || y.byte_size() <= tile.above;
+  return !detail::works_on_rows(op) || !y.is_static() || y.byte_size() <= tile.above;
 }
 
 Graph raised(Graph graph) {
@@ -64,7 +68,13 @@ Graph fold_and_widen(Graph graph, const CompileOptions& options, const Shortcuts
                      const detail::KeptWhole& kept = {}) {
   const detail::Keeps keeps = shortcuts != nullptr ? detail::stays_whole : kept.keeps;
   graph = infer(prune(std::move(graph)));
-  if (shortcuts != nullptr) graph = infer(prune(with_narrow_kernels(std::move(graph))));
+  if (shortcuts != nullptr) {
+    const detail::DevicePasses* device = options.backend.device_passes();
+    const auto narrow = device != nullptr ? device->with_narrow_weights : with_narrow_kernels;
+    graph = infer(prune(narrow(std::move(graph))));
+  }
+  graph = detail::noting_halves(std::move(graph),
+                                options.optimise && options.backend.device_passes() != nullptr);
   // Widening comes first so that constants are computed in f32, and again afterwards for the
   // compositions and branches that only folding could open.
   graph = detail::expand_and_widen(std::move(graph), keeps);
@@ -82,8 +92,10 @@ Graph derive_weights(Graph graph, const CompileOptions& options, const Shortcuts
   if (options.optimise_layout) graph = detail::widen_folded(optimise_layout(std::move(graph)));
   // This computes the weights that the passes have derived from the old ones.
   if (shortcuts == nullptr) return fold_for(std::move(graph), options, nullptr, keeps);
-  return prune(
-      with_narrow_kernels(fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling)));
+  graph = fold_for(std::move(graph), options, shortcuts, stays_whole_for_tiling);
+  // On a GPU, a product that has been widened by now is to get its halves back.
+  if (shortcuts->for_cpu() == nullptr) return graph;
+  return prune(with_narrow_kernels(std::move(graph)));
 }
 
 /// The pass that forms loop programs is reached through their operator, so that a program which
@@ -100,13 +112,18 @@ decltype(detail::OpRecord::form) former_of_loops(const Graph& graph) {
   return nullptr;
 }
 
-Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcuts* shortcuts) {
-  if (!options.optimise) return graph;
+Graph rewrite_for_kernels(Graph graph, const CompileOptions& options,
+                          const CpuShortcuts* shortcuts) {
+  // Until now a GPU has kept whole all that a CPU does, since attention is raised from a Softmax.
+  if (const detail::DevicePasses* device = options.backend.device_passes()) {
+    graph = detail::widen_folded(
+        fold_for(std::move(graph), options, shortcuts_of(options), device->stays_whole));
+  }
   const std::int64_t part = options.backend.engines().tile_bytes();
   const passes::Tile in_parts{std::max(tile.above, part), part};
   graph = simplify(std::move(graph));
   if (const detail::DevicePasses* device = options.backend.device_passes()) {
-    graph = device->form_loops(std::move(graph));
+    graph = device->form_loops(device->narrow_halves(std::move(graph)));
   } else if (const auto form = former_of_loops(graph); form != nullptr && shortcuts != nullptr) {
     graph = form(std::move(graph));
   }
@@ -118,8 +135,14 @@ Graph optimise_kernels(Graph graph, const CompileOptions& options, const Shortcu
   if (const GraphAttributes& notes = graph.attributes(); notes.contains(detail::last_rewrite_key)) {
     graph = notes.get<Graph (*)(Graph)>(detail::last_rewrite_key)(std::move(graph));
   }
-  if (shortcuts == nullptr) return fuse(std::move(graph));
-  return detail::join_chains(fuse(std::move(graph)), *shortcuts);
+  return graph;
+}
+
+Graph optimise_kernels(Graph graph, const CompileOptions& options, const CpuShortcuts* shortcuts) {
+  if (!options.optimise) return graph;
+  graph = fuse(rewrite_for_kernels(std::move(graph), options, shortcuts));
+  return shortcuts != nullptr ? detail::join_chains(std::move(graph), *shortcuts)
+                              : std::move(graph);
 }
 
 }  // namespace
@@ -147,9 +170,14 @@ Graph detail::optimise_weights(Graph graph, const CompileOptions& options) {
 
 Graph detail::with_shared_weights(Graph graph, const CompileOptions& options) {
   graph = optimise_weights(std::move(graph), options);
-  const Shortcuts* shortcuts = shortcuts_of(options);
+  const CpuShortcuts* shortcuts = cpu_shortcuts_of(options);
   return shortcuts != nullptr ? with_packed_weights(std::move(graph), *shortcuts)
                               : std::move(graph);
+}
+
+Graph detail::before_fusion(Graph graph, const CompileOptions& options) {
+  return rewrite_for_kernels(optimise_weights(std::move(graph), options), options,
+                             cpu_shortcuts_of(options));
 }
 
 std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOptions& options,
@@ -159,8 +187,8 @@ std::shared_ptr<detail::Plan> detail::plan_folded(Graph graph, const CompileOpti
     set_size_table(graph, std::make_shared<SizeTable>());
     graph = folded_forwards(std::move(graph), options);
   }
-  graph =
-      optimise_kernels(optimise_weights(std::move(graph), options), options, shortcuts_of(options));
+  graph = optimise_kernels(optimise_weights(std::move(graph), options), options,
+                           cpu_shortcuts_of(options));
   return plan_of(plan_memory(std::move(graph)), target, device);
 }
 
@@ -189,7 +217,7 @@ Graph passes::Optimise::operator()(Graph graph) const {
 Graph passes::OptimiseFor::operator()(Graph graph) const {
   const CompileOptions options{backend};
   graph = detail::optimise_weights(detail::folded(std::move(graph), options), options);
-  return infer(optimise_kernels(std::move(graph), options, shortcuts_of(options)));
+  return infer(optimise_kernels(std::move(graph), options, cpu_shortcuts_of(options)));
 }
 
 std::vector<NamedPass> stock_passes() {

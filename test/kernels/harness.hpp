@@ -32,13 +32,12 @@ class Memory {
   /// Runs the call with garbage in its scratch, and on the host checks that it allocates nothing.
   void run(const Engines& engines, const Call& call);
   void run(const Step& step, std::int64_t scratch_bytes = 0);
+  void run_on(const Device& device, const Step& step, std::int64_t scratch_bytes);
 
   /// Checks that every back end fills `y`'s buffer with `expected`, starting from garbage.
   void check_everywhere(const Call& call, const Operand& y, const Tensor& expected);
 
  private:
-  void run_on(const Device& device, const Step& step, std::int64_t scratch_bytes);
-
   std::vector<Tensor> buffers_{Tensor()};
 };
 

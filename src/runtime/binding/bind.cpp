@@ -121,6 +121,15 @@ class Binder {
            std::ranges::none_of(op_.sig().inputs, writes) && !instruction_.has_effects;
   }
 
+  std::optional<Shortcut> shortcut_for(const Lowering& node, const Shortcuts& shortcuts) const {
+    if (const CpuShortcuts* cpu = shortcuts.for_cpu()) {
+      std::optional<Shortcut> chain = chain_for(op_, node, *cpu);
+      return chain ? chain : named_call_on_cpu(op_, node);
+    }
+    const DevicePasses* device = target_.devices[instruction_.device].device_passes();
+    return device != nullptr ? device->named_call(op_, node) : std::nullopt;
+  }
+
   RecycledVector<Step> lower(int site, NodeOperands operands) {
     if (is_idle()) return {};
     const Registry& registry = target_.registry;
@@ -141,13 +150,12 @@ class Binder {
       return {kernel(op_, operands, engines_, scratch, binding_.waits)};
     }
     RecycledVector<Call> calls;
-    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_);
+    Lowering node(operands.inputs, operands.outputs, scratch, calls, registry.limits(), open_,
+                  site != host_memory);
     const Shortcuts* shortcuts = engines_.shortcuts();
     if (shortcuts != nullptr &&
         std::ranges::all_of(binding_.outputs, &std::optional<Extent>::has_value)) {
-      std::optional<Shortcut> call = chain_for(op_, node, *shortcuts);
-      if (!call) call = named_call_for(op_, node);
-      if (call) {
+      if (const std::optional<Shortcut> call = shortcut_for(node, *shortcuts)) {
         binding_.calls = {"whole"};
         binding_.flops = count_flops(*call);
         return {shortcuts->prepare(*call, scratch)};

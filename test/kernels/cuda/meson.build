@@ -3,8 +3,11 @@ subdir('double')
 
 cuda_tests = executable(
   'cuda_tests',
+  'attention_test.cpp',
   'back_ends.cpp',
   'compiler_test.cpp',
+  'decoding_test.cpp',
+  'halves_test.cpp',
   'laws_test.cpp',
   'limits_test.cpp',
   'loops_test.cpp',
@@ -24,9 +27,15 @@ cuda_tests = executable(
 double_env = {'LD_LIBRARY_PATH': double_folder}
 on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
-foreach part : ['compiler', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
+foreach part : ['attention', 'compiler', 'decoding', 'halves', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
 endforeach
+test(
+  'cuda attention without tensor cores',
+  cuda_tests,
+  args: ['--test-case=*attention in half types*', never_skip],
+  kwargs: on_double + {'env': {'LD_LIBRARY_PATH': double_folder, 'TENON_DOUBLE_CAPABILITY': '75'}},
+)
 test('cuda, on a real GPU only', cuda_tests, args: may_skip, kwargs: on_double)
 foreach words : [['models'], ['standard'], ['faults'], ['faults', '--no-optimise']]
   test(
