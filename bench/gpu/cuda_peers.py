@@ -220,6 +220,8 @@ class Referee:
         print(
             "|", " | ".join([*cells, *(f"{each:.1e}" for each in contest.errors)]), "|", flush=True
         )
+        if self.arguments.rehearse and precision == "TF32":
+            return True  # PyTorch has no TF32 on the CPU, so its error is no yardstick.
         return contest.errors[1] <= 2 * contest.errors[0]
 
 
