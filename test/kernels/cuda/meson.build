@@ -25,7 +25,8 @@ cuda_tests = executable(
 )
 
 double_env = {'LD_LIBRARY_PATH': double_folder}
-on_double = {'env': double_env, 'depends': doubles, 'timeout': 900}
+# With an empty cache of kernels, the longest test compiles a few thousand.
+on_double = {'env': double_env, 'depends': doubles, 'timeout': 1800}
 test('cuda engines', cuda_tests, args: '--source-file-exclude=*/kernels/cuda/*', kwargs: on_double)
 foreach part : ['attention', 'compiler', 'decoding', 'halves', 'laws', 'limits', 'loops', 'models', 'numerics', 'operators', 'placement', 'runtime', 'selection', 'training']
   test('cuda ' + part, cuda_tests, args: ['--source-file=*/cuda/' + part + '_test.cpp', never_skip], kwargs: on_double)
