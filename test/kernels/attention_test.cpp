@@ -21,14 +21,17 @@ std::int64_t length_of(const Memory& memory, const AttentionCall& call, std::int
                                   reach);
 }
 
+double real_element(const Memory& memory, const Operand& operand, const Ints& index) {
+  if (operand.dtype == DType::f16) return convert<double>(element_at<f16>(memory, operand, index));
+  if (operand.dtype == DType::bf16)
+    return convert<double>(element_at<bf16>(memory, operand, index));
+  return element_at<float>(memory, operand, index);
+}
+
 /// The output for one query, whose index is its sequence, its head and its step.
 std::vector<double> attended(const Memory& memory, const AttentionCall& call, const Ints& query) {
   const auto real = [&](const Operand& operand, const Ints& index) {
-    if (operand.dtype == DType::f16)
-      return convert<double>(element_at<f16>(memory, operand, index));
-    if (operand.dtype == DType::bf16)
-      return convert<double>(element_at<bf16>(memory, operand, index));
-    return double{element_at<float>(memory, operand, index)};
+    return real_element(memory, operand, index);
   };
   const Ints head{query[0], query[1] / (call.y.shape[1] / call.keys.shape[1])};
   const std::int64_t position =
@@ -128,13 +131,22 @@ void spoil_unused_keys(const Memory& memory, const AttentionCall& call) {
   }
 }
 
+/// The weights and the result are each rounded to half a unit, and values are at most 3.
+double tolerance_in(DType dtype) {
+  if (dtype == DType::f32) return 3e-6;
+  return dtype == DType::f16 ? 3 * 0x1p-10 : 3 * 0x1p-7;
+}
+
+DType type_for(int seed, bool is_on_gpu) {
+  return is_on_gpu ? std::array{DType::f32, DType::f16, DType::bf16}[seed % 3] : DType::f32;
+}
+
 TEST_CASE("attention agrees with its definition, and reads nothing beyond a length") {
   // A GPU has a kernel for each type and size of head, which takes a second to compile.
   const bool is_on_gpu = back_ends().front()->device() != nullptr;
   for (int seed = 0; seed < (is_on_gpu ? 120 : 400); ++seed) {
     INFO("seed ", seed);
-    const DType dtype =
-        is_on_gpu ? std::array{DType::f32, DType::f16, DType::bf16}[seed % 3] : DType::f32;
+    const DType dtype = type_for(seed, is_on_gpu);
     Random random(seed);
     Memory memory;
     const std::int64_t batch = random.between(1, 2);
@@ -173,11 +185,7 @@ TEST_CASE("attention agrees with its definition, and reads nothing beyond a leng
     if (random.one_in(2)) call.lengths = per_sequence(-1, capacity + 2);
     if (random.one_in(2)) call.starts = per_sequence(-3, capacity);
     spoil_unused_keys(memory, call);
-    // The weights and the result are each rounded to half a unit, and values are at most 3.
-    check_attention(memory, call,
-                    dtype == DType::f32   ? 3e-6
-                    : dtype == DType::f16 ? 3 * 0x1p-10
-                                          : 3 * 0x1p-7);
+    check_attention(memory, call, tolerance_in(dtype));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "gpu.hpp"
 #include "pass/fold.hpp"
+#include "support/setting.hpp"
 #include "support/sky_golden.hpp"
 
 namespace tenon::test {
@@ -59,7 +60,9 @@ TEST_CASE("training steps change every variable as they do on the CPU") {
   }
 }
 
+// Its products of complex matrices have more live values than a thread has registers.
 TEST_CASE("the sky model gives the golden values in every combination of types") {
+  const Setting spills("TENON_DOUBLE_ALLOWS_SPILLS", "1");
   check_golden_sky<double, c128>(gpu(), 1e-9);
   check_golden_sky<double, c64>(gpu(), 1e-6);
   check_golden_sky<float, c128>(gpu(), 1e-4);
@@ -67,6 +70,7 @@ TEST_CASE("the sky model gives the golden values in every combination of types")
 }
 
 TEST_CASE("the sky model's gradients equal the CPU's, whole and in tiles") {
+  const Setting spills("TENON_DOUBLE_ALLOWS_SPILLS", "1");
   sky::Observation<Tensor> observed = sky::simulate({11, 3, 5, 4});
   observed.data = Tensor::random(DType::c128, observed.data.shape(), 9);
   Graph g;
