@@ -75,12 +75,14 @@ class RowGrouping {
            !graph_[id].op.is<ops::Transpose>() && (!is_reduction(id) || has_suitable_rows(id));
   }
 
-  /// The reduce engine is better at a few long columns.
+  /// The reduce engine is better at a few long columns, and at many reduced axes: it merges those,
+  /// whereas a team shares only one.
   bool has_suitable_rows(NodeId id) const {
     constexpr std::int64_t many_columns = 4096;
     const Shape x = without_units(input_shape(id));
     const Shape y = without_units(shape(id));
-    bool is_prefix = y.rank() < x.rank();
+    constexpr int most_axes = 3;
+    bool is_prefix = y.rank() < x.rank() && x.rank() - y.rank() <= most_axes;
     for (int axis = 0; is_prefix && axis < y.rank(); ++axis)
       is_prefix = same_size(x[axis].extent(), y[axis].extent());
     return is_prefix ||

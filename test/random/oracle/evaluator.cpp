@@ -151,7 +151,26 @@ class IntervalEvaluator {
         !ports.has_input(4)) {
       allow_dividing_first(*attention, ports, inputs, *outputs[0]);
     }
+    if (attention != nullptr && rounds_anywhere_ && outputs[0]->is_half())
+      allow_rounded_weights(inputs, *outputs[0]);
     return outputs;
+  }
+
+  /// Tensor cores get the weights in the half type, scaled by the largest score so far. So each may
+  /// be off by half a unit, whatever the composition's own weights round to. They add up to 1.
+  static void allow_rounded_weights(const Operands& inputs, Bounds& y) {
+    double largest = 0;
+    for (const std::size_t values : {2, 5}) {
+      if (values >= inputs.size() || !inputs[values]) continue;
+      for (const Interval& each : inputs[values]->numbers)
+        largest = std::max(largest, each.magnitude());
+    }
+    const double error = largest * (y.dtype == DType::f16 ? 0x1p-11 : 0x1p-8);
+    for (Interval& each : y.numbers) {
+      if (!each.has_finite()) continue;
+      each.low -= error;
+      each.high += error;
+    }
   }
 
   Operands run_parts(const Op& op, const Ports& ports, Operands inputs) {
