@@ -1,5 +1,6 @@
 /// Runs the kernels' own source over the geometry of each launch. That checks indexing, not races.
 
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
@@ -36,7 +37,10 @@ Work bind(const void* parameters, unsigned blocks, unsigned threads, unsigned sh
 void* open_printed(const void* image) {
   char* end = nullptr;
   const std::streamsize size = std::strtol(static_cast<const char*>(image), &end, 10);
-  std::string path = std::filesystem::temp_directory_path() / "tenon-module-XXXXXX";
+  // For a name that it has seen before, `dlopen` would give the earlier module.
+  static std::atomic<int> count = 0;
+  std::string path = std::filesystem::temp_directory_path() /
+                     ("tenon-module-" + std::to_string(++count) + "-XXXXXX");
   close(mkstemp(path.data()));
   std::ofstream(path, std::ios::binary).write(end + 1, size);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
