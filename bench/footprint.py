@@ -5,6 +5,7 @@ usage: footprint.py tenon COMMAND...
 """
 
 import json
+import math
 import resource
 import subprocess
 import sys
@@ -16,7 +17,8 @@ def tenon(command: list[str]) -> tuple[float, float]:
     """All of the process counts, even what it has before it loads."""
     report = json.loads(subprocess.check_output(command))
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    return report["load_ms"] + report["first_run_ms"], peak
+    # `generate` reports no first run.
+    return report["load_ms"] + report.get("first_run_ms", math.nan), peak
 
 
 def own_kilobytes(field: str) -> int:
