@@ -243,17 +243,30 @@ test(
   env: {'TENON_PROGRAM': tenon_program.full_path()},
   depends: tenon_program,
 )
+against_installed = {'TENON_BUILD': meson.project_build_root(), 'PYTHONPATH': meson.current_source_dir() / 'support'}
 # Projects built against a sanitised library would need its flags.
 foreach suite : not is_sanitised ? ['Quick', 'Full', 'Tfopgen'] : []
   test(
     'generated projects, ' + suite.to_lower(),
     python,
     args: [files('scaffold/projects_test.py'), suite],
-    env: {'TENON_BUILD': meson.project_build_root(), 'CXX': ' '.join(cxx.cmd_array())},
+    env: against_installed + {'CXX': ' '.join(cxx.cmd_array())},
     depends: tenon_program,
     suite: suite == 'Quick' ? [] : 'full',
     timeout: 1800,
     priority: 1,
+  )
+endforeach
+tutorials_test = files('project/tutorials_test.py')
+# Their commands name g++.
+foreach name : is_gcc and not is_sanitised ? ['Operator', 'Application'] : []
+  test(
+    'tutorial, ' + name.to_lower(),
+    python,
+    args: [tutorials_test, name],
+    env: against_installed,
+    depends: tenon_program,
+    timeout: 600,
   )
 endforeach
 test(

@@ -65,6 +65,14 @@ foreach part : ['torch', 'jax', 'onnxruntime', 'wheel']
     kwargs: in_python + {'timeout': 3600},
   )
 endforeach
+test(
+  'tutorial, pytorch',
+  interpreter,
+  args: [tutorials_test, 'PyTorch'],
+  env: {'PYTHONPATH': python_path + ':' + against_installed['PYTHONPATH']},
+  suite: 'full',
+  kwargs: in_python,
+)
 if has_cuda
   test(
     'python on cuda',

@@ -14,9 +14,9 @@ if (docs / "reference.md").read_bytes() != reference:
 # A block of code under <!-- from examples/NAME --> is an excerpt of that file.
 excerpts = [
     (page, name, code)
-    for page in docs.rglob("*.md")
+    for page in [*docs.rglob("*.md"), *docs.parent.glob("*.md")]
     for name, code in re.findall(
-        r"<!-- from (\S+) -->\n```c(?:pp)?\n(.*?)```", page.read_text(), re.DOTALL
+        r"<!-- from (\S+) -->\n```\w+\n(.*?)```", page.read_text(), re.DOTALL
     )
 ]
 assert excerpts, "no excerpts were found"

@@ -7,11 +7,11 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
+
+from installed import Installed
 
 SPECS = Path(__file__).parent / "specs"
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -51,33 +51,7 @@ def write_part(file: Path, part: str, code: str) -> None:
     file.write_text(text)
 
 
-class Installed(unittest.TestCase):
-    def setUp(self) -> None:
-        self.work = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.environment = dict(os.environ)
-        root = self.work / "root"
-        self.do(
-            "meson", "install", "-C", os.environ["TENON_BUILD"], "--no-rebuild", "--destdir", root
-        )
-        for pc in root.rglob("*.pc"):
-            pc.write_text(pc.read_text().replace("prefix=", f"prefix={root}", 1))
-        paths = [str(next(root.rglob("tenon.pc")).parent), os.environ.get("PKG_CONFIG_PATH", "")]
-        self.environment["PKG_CONFIG_PATH"] = os.pathsep.join(paths)
-        self.tenon = next(root.rglob("bin/tenon"))
-
-    def do(self, *command: str | Path, status: int = 0) -> str:
-        done = subprocess.run(
-            command,
-            cwd=self.work,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
-        )
-        self.assertEqual(done.returncode, status, done.stdout)
-        return done.stdout
-
+class Generated(Installed):
     def generate(self, spec: Path, *flags: str) -> Path:
         project = self.work / Path(self.do(self.tenon, "new-op", spec, *flags).split()[0]).parent
         self.do("meson", "setup", "build", project, "-Dwerror=true", "-Doptimization=0")
@@ -93,7 +67,7 @@ class Installed(unittest.TestCase):
         self.assertRegex(printed, r"test cases:.* 1 failed")
 
 
-class Quick(Installed):
+class Quick(Generated):
     def test_from_a_spec_to_a_tested_and_timed_operator(self) -> None:
         header = self.generate(SPECS / "window_mean.yml") / "window_mean2_d.hpp"
         self.check_unwritten("window_mean2_d", "shape rule")
@@ -112,7 +86,7 @@ class Quick(Installed):
         self.assertIn("GFLOP/s", self.do(self.work / "build/window_mean2_d_bench"))
 
 
-class Tfopgen(Installed):
+class Tfopgen(Generated):
     def tfopgen_spec(self, name: str) -> Path:
         spec = Path(os.environ.get("TENON_TEST_DATA", "/nonexistent")) / "tfopgen" / name
         if not spec.exists():
@@ -133,7 +107,7 @@ class Tfopgen(Installed):
         self.assertRegex(self.run_tests("complex_phase"), r"test cases:.* 3 passed")
 
 
-class Full(Installed):
+class Full(Generated):
     def test_every_kind_of_port_and_attribute(self) -> None:
         self.generate(SPECS / "every_kind.yml", "--kernel")
         self.check_unwritten("every_kind", "body")

@@ -1,0 +1,5 @@
+#include <tenon/export.hpp>
+
+#include "spectrum.hpp"
+
+TENON_EXPORT(peaks, tenon::operators<Peak, Spectrum>);
