@@ -100,3 +100,12 @@ def on_config(config: Any) -> None:
 def on_files(files: Any, config: Any) -> None:
     for file in [*pages_and_what_they_link_to(config), *cpp_reference(config)]:
         files.append(file)
+
+
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """In a table, GitHub wants a bar in code to be escaped, and MkDocs would show the backslash."""
+
+    def unescaped(row: re.Match[str]) -> str:
+        return re.sub("`[^`]+`", lambda code: code[0].replace("\\|", "|"), row[0])
+
+    return re.sub(r"^ *\|.*", unescaped, markdown, flags=re.MULTILINE)

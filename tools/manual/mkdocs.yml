@@ -16,12 +16,16 @@ theme:
   name: material
   # The default fonts would come from another host.
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [navigation.footer, navigation.sections]
   palette:
+    - media: "(prefers-color-scheme)"
+      toggle: {icon: material/brightness-auto, name: Switch to light}
     - media: "(prefers-color-scheme: light)"
       scheme: default
+      toggle: {icon: material/brightness-7, name: Switch to dark}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+      toggle: {icon: material/brightness-4, name: Follow the system}
 
 plugins:
   - search:
