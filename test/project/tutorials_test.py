@@ -41,7 +41,8 @@ def follow(page: str, folder: Path, environment: dict[str, str]) -> None:
             done = subprocess.run(
                 ["bash", "-c", command],
                 cwd=folder,
-                env=environment | {"LC_ALL": "C.UTF-8"},
+                # In English, and with output and warnings in the order that a terminal shows.
+                env=environment | {"LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1"},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
