@@ -34,7 +34,9 @@ kernel_sources = {
     'portable/integer_matrix.cpp',
   ),
   'loops': files(
+    'loops/accesses.cpp',
     'loops/blocking.cpp',
+    'loops/checkpoints.cpp',
     'loops/codegen.cpp',
     'loops/gather.cpp',
     'loops/interpreter.cpp',

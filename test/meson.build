@@ -101,7 +101,7 @@ unit_tests = {
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
-  'op/loops': ['bodies', 'fusion', 'indexed', 'random'],
+  'op/loops': ['bodies', 'checkpoints', 'fusion', 'indexed', 'random'],
   'ops': [
     'accuracy',
     'attend',

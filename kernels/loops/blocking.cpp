@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "loops/accesses.hpp"
 #include "loops/machine.hpp"
 
 namespace tenon::detail::loops {
@@ -29,6 +30,7 @@ class Blocker {
   }
 
   Blocking run() && {
+    b_.time = stage_.time;
     rank_axes();
     for (const Statement& each : stage_.statements) lay_out(each.place);
     find_outer_loops();
@@ -126,7 +128,8 @@ class Blocker {
     const Ids& position = p_[place].arguments;
     Ids order(position.size());
     std::iota(order.rbegin(), order.rend(), 0);
-    std::ranges::stable_sort(order, {}, [&](int i) { return b_.number_of(position[i]); });
+    std::ranges::stable_sort(order.begin(), order.end() - int{placement.has_whole_steps}, {},
+                             [&](int i) { return b_.number_of(position[i]); });
     std::int64_t stride = 1;
     for (const int i : order) {
       placement.operand.strides[i] = stride;
@@ -134,21 +137,7 @@ class Blocker {
     }
   }
 
-  /// True if different positions of the axis never touch the same element of the array.
-  bool separates(Id axis, int array) const {
-    const auto is_access = [&](Id id) {
-      return p_[id].kind == Value::Kind::read && p_.array_of(id) == array;
-    };
-    for (int i = 0; i < std::ssize(p_.arrays[array].shape); ++i) {
-      const auto is_own = [&](Id id) {
-        const bool folds = is_access(id) && p_[id].boundaries[i] > Boundary::zero &&
-                           p_.count_of(axis) != p_.arrays[array].shape[i];
-        return !is_access(id) || (p_[id].arguments[i] == axis && !folds);
-      };
-      if (std::ranges::all_of(values_, is_own)) return true;
-    }
-    return false;
-  }
+  bool separates(Id axis, int array) const { return loops::separates(p_, accesses_, axis, array); }
 
   void find_outer_loops() {
     for (const Id axis : stage_.statements[0].axes) {
@@ -300,6 +289,7 @@ class Blocker {
   const Stage& stage_;
   std::vector<Placement>& placements_;
   Ids values_;
+  Ids accesses_ = accesses_of(p_, stage_);
   std::set<int> written_;
   /// The arrays that the stage both writes and reads.
   std::set<int> states_;

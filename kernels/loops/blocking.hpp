@@ -16,6 +16,8 @@ struct Placement {
   Operand operand;
   bool is_laid_out = true;
   bool is_ring = false;
+  /// Its first axis must be the outermost in memory, because only some steps of it exist.
+  bool has_whole_steps = false;
 };
 
 struct Blocking {
@@ -39,6 +41,8 @@ struct Blocking {
   /// The arrays that several tasks add to. Each task has its own copy of them.
   std::set<int> contested;
   std::int64_t tasks = 1;
+  /// The stage's time axis, if it has one. Its parts are not tasks, but chunks that run in turn.
+  Id time = none;
 
   int number_of(Id axis) const {
     return static_cast<int>(std::ranges::find(axes, axis, &Axis::id) - axes.begin());

@@ -36,7 +36,7 @@ class StageInterpreter::Run {
     const std::int64_t first = loop.is_outer ? trips * cursor.part / axis.parts : 0;
     const std::int64_t last = loop.is_outer ? trips * (cursor.part + 1) / axis.parts : trips;
     for (std::int64_t trip = first; trip < last; ++trip) {
-      cursor.start = (loop.backwards ? last - 1 - trip : trip) * axis.block;
+      cursor.start = (loop.backwards ? first + last - 1 - trip : trip) * axis.block;
       cursor.count = std::min(axis.block, extent - cursor.start);
       all(loop.body);
     }
@@ -164,7 +164,7 @@ StageInterpreter::StageInterpreter(std::shared_ptr<const Program> program, Sched
   buffers_ = reserve<std::byte>(schedule_.bytes);
 }
 
-void StageInterpreter::run(std::int64_t task, std::byte* space) const {
+void StageInterpreter::run(std::int64_t task, std::int64_t chunk, std::byte* space) const {
   const std::vector<Blocking::Axis>& axes = schedule_.blocking.axes;
   const TaskState state{
       *program_,
@@ -176,8 +176,9 @@ void StageInterpreter::run(std::int64_t task, std::byte* space) const {
       reinterpret_cast<std::int64_t*>(space + offsets_),
       space + row_};
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    state.cursors[i] = {0, axes[i].block, 0, task % axes[i].parts};
-    task /= axes[i].parts;
+    const bool is_time = axes[i].id == schedule_.blocking.time;
+    state.cursors[i] = {0, axes[i].block, 0, is_time ? chunk : task % axes[i].parts};
+    if (!is_time) task /= axes[i].parts;
   }
   for (std::size_t i = 0; i < schedule_.buffers.size(); ++i)
     state.views[i] = {state.memory + schedule_.buffers[i].offset,

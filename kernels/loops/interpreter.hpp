@@ -18,7 +18,7 @@ class StageInterpreter {
   std::span<std::byte*> arrays_in(std::byte* space) const {
     return {reinterpret_cast<std::byte**>(space), program_->arrays.size()};
   }
-  void run(std::int64_t task, std::byte* space) const;
+  void run(std::int64_t task, std::int64_t chunk, std::byte* space) const;
 
  private:
   class Run;

@@ -1,7 +1,8 @@
 #include "loops/prepare.hpp"
 
 #include "core/cancellation.hpp"
-#include "engine/long_sums.hpp"
+#include "loops/accesses.hpp"
+#include "loops/checkpoints.hpp"
 #include "loops/interpreter.hpp"
 #include "loops/optimise.hpp"
 #include "portable/map.hpp"
@@ -59,6 +60,34 @@ Step merging(const Line& array, const Line& copies, const Workers& workers) {
   };
 }
 
+/// Shares the tasks of one stage among the threads.
+struct StageTasks {
+  StageInterpreter interpreter;
+  Workers team;
+  kernels::PerWorker<std::byte> spaces;
+  /// Where the first task finds each array, and how much further on the next one does.
+  std::vector<Placement> placements;
+  std::vector<std::int64_t> task_strides;
+  /// Set if it runs in chunks. Their windows then stand in for some of the arrays.
+  std::shared_ptr<const Checkpoints> checkpoints;
+
+  void run(const Frame& frame, std::int64_t chunk) const {
+    Cancellation* const of_caller = cancellation;
+    team.parallel_for(interpreter.tasks(), [&](std::int64_t task, int worker) {
+      poll_for_cancellation(of_caller);
+      std::byte* space = spaces.at(frame, worker);
+      const std::span<std::byte*> arrays = interpreter.arrays_in(space);
+      for (std::size_t i = 0; i < arrays.size(); ++i)
+        arrays[i] = frame.at(placements[i].operand.address) + task * task_strides[i];
+      if (checkpoints) {
+        for (const int state : checkpoints->chunking().states)
+          arrays[state] = frame.at(checkpoints->origin(state, chunk));
+      }
+      interpreter.run(task, chunk, space);
+    });
+  }
+};
+
 class Preparation {
  public:
   Preparation(const LoopsCall& call, const Machines& machines, const Workers& workers,
@@ -68,6 +97,8 @@ class Preparation {
         workers_(workers),
         scratch_(scratch) {
     const std::vector<Lifetime> lifetimes = optimise(*program_, Processor::cpu);
+    for (Chunking& each : find_chunkings(*program_, lifetimes))
+      checkpoints_.push_back(std::make_shared<Checkpoints>(*program_, std::move(each), scratch));
     std::set<int> used;
     for (const Stage& stage : program_->stages) {
       for (const Id id : program_->reached_from(stage.statements)) {
@@ -81,7 +112,7 @@ class Preparation {
         placements_.emplace_back();
         lines_.push_back({{}, array.dtype, 0});
       } else if (array.role == Array::Role::local) {
-        add_local(array, lifetimes[i].is_ring);
+        add_local(i, lifetimes[i].is_ring);
       } else {
         add_port(array,
                  (array.role == Array::Role::input ? call.inputs : call.outputs)[array.port]);
@@ -101,17 +132,22 @@ class Preparation {
           blockings[i] = block_stage(*program_, stages[i], placements_);
       }
     }
-    for (std::size_t i = 0; i < stages.size(); ++i) add_stage(stages[i], std::move(blockings[i]));
+    for (std::size_t i = 0; i < stages.size(); ++i) add_stage(i, std::move(blockings[i]));
     return in_sequence(std::move(steps_));
   }
 
  private:
-  void add_local(const Array& array, bool is_ring) {
+  void add_local(int number, bool is_ring) {
+    const Array& array = program_->arrays[number];
     Ints shape;
     for (const Id size : array.shape) shape.push_back(number_of<std::int64_t>((*program_)[size]));
+    const auto windows = std::ranges::find_if(
+        checkpoints_, [&](const auto& each) { return each->chunking().states.contains(number); });
+    const bool has_window = windows != checkpoints_.end();
     const Address address =
-        scratch_.allocate(checked_multiply(product(shape), size_of(array.dtype)));
-    placements_.push_back({{address, array.dtype, shape}, false, is_ring});
+        has_window ? (*windows)->origin(number, (*windows)->chunking().chunk_in(0))
+                   : scratch_.allocate(checked_multiply(product(shape), size_of(array.dtype)));
+    placements_.push_back({{address, array.dtype, shape}, false, is_ring, has_window});
     lines_.push_back({address, array.dtype, product(shape)});
   }
 
@@ -124,27 +160,43 @@ class Preparation {
     lines_.push_back({operand.address, operand.dtype, operand.size(), parts});
   }
 
-  /// Whether the statement must add to a copy of its array that has 64 bits.
-  bool needs_wide_sums(const Statement& statement, const std::set<int>& read) const {
-    const Program& p = *program_;
-    const int array = p.array_of(statement.place);
-    const DType dtype = lines_[array].dtype;
-    if (!statement.adds || dtype != compute_type(dtype)) return statement.adds;
-    const auto is_computed = [&](Id position) { return p.affine(position).rest != none; };
-    const double terms = p.volume(statement.axes);
-    const bool is_long = std::ranges::any_of(p[statement.place].arguments, is_computed)
-                             ? terms > longest_run && terms >= p.elements(array)
-                             : terms > longest_run * p.volume(p.axes_of(statement.place));
-    return dtype == DType::f32 && is_long && !read.contains(array);
+  /// Null unless the stage runs in chunks.
+  std::shared_ptr<const Checkpoints> checkpoints_of(std::size_t stage) const {
+    const auto found = std::ranges::find_if(checkpoints_, [&](const auto& each) {
+      return each->chunking().scan == stage || each->chunking().adjoint == stage;
+    });
+    return found != checkpoints_.end() ? *found : nullptr;
   }
 
-  void add_stage(const Stage& stage, Blocking blocking) {
+  Step step_of(std::size_t stage, StageTasks tasks) {
+    const auto own = std::make_shared<const StageTasks>(std::move(tasks));
+    if (!own->checkpoints) return [own](const Frame& frame) { own->run(frame, 0); };
+    const Chunking& pair = own->checkpoints->chunking();
+    const ChunkStep& run = chunk_steps_[stage] = [own](const Frame& frame, std::int64_t chunk) {
+      own->run(frame, chunk);
+    };
+    if (stage == pair.adjoint) {
+      return [own, run, scan = chunk_steps_.at(pair.scan)](const Frame& frame) {
+        own->checkpoints->reverse(frame, scan, run);
+      };
+    }
+    // The stages up to the adjoint find the windows where the scan has left them.
+    for (const int state : pair.states) {
+      placements_[state].operand.address =
+          own->checkpoints->origin(state, pair.chunk_in(pair.chunks - 1));
+    }
+    return [own, run](const Frame& frame) { own->checkpoints->forward(frame, run); };
+  }
+
+  void add_stage(std::size_t number, Blocking blocking) {
+    const Stage& stage = program_->stages[number];
+    const auto volume = [&](const Ids& axes) { return program_->volume(axes); };
     const std::set<int> read = program_->arrays_read(stage);
     std::set<int> copied = blocking.contested;
     for (const Statement& each : stage.statements) {
-      if (needs_wide_sums(each, read)) copied.insert(program_->array_of(each.place));
+      if (needs_wide_sums(*program_, each, read, volume))
+        copied.insert(program_->array_of(each.place));
     }
-    // Where the first task finds each array, and how much further on the next one does.
     std::vector<Placement> placements = placements_;
     std::vector<std::int64_t> task_strides(placements.size());
     std::vector<Step> merges;
@@ -164,23 +216,16 @@ class Preparation {
       merges.push_back(merging(line, copies, workers_));
     }
 
-    const auto interpreter = std::make_shared<const StageInterpreter>(
+    const std::shared_ptr<const Checkpoints> checkpoints = checkpoints_of(number);
+    if (checkpoints)
+      blocking.axes[blocking.number_of(stage.time)].parts = checkpoints->chunking().chunks;
+    StageInterpreter interpreter(
         program_, schedule_stage(*program_, stage, std::move(blocking), placements, machines_),
         machines_);
-    const Workers team = interpreter->tasks() > 1 ? workers_ : workers_.for_cost(0);
-    steps_.emplace_back([=, spaces = kernels::PerWorker<std::byte>(
-                                scratch_, team, interpreter->bytes())](const Frame& frame) {
-      Cancellation* const of_caller = cancellation;
-      team.parallel_for(interpreter->tasks(), [&](std::int64_t task, int worker) {
-        poll_for_cancellation(of_caller);
-        std::byte* space = spaces.at(frame, worker);
-        for (std::size_t i = 0; std::byte * &array : interpreter->arrays_in(space)) {
-          array = frame.at(placements[i].operand.address) + task * task_strides[i];
-          ++i;
-        }
-        interpreter->run(task, space);
-      });
-    });
+    const Workers team = interpreter.tasks() > 1 ? workers_ : workers_.for_cost(0);
+    const kernels::PerWorker<std::byte> spaces(scratch_, team, interpreter.bytes());
+    steps_.push_back(step_of(number, {std::move(interpreter), team, spaces, std::move(placements),
+                                      std::move(task_strides), checkpoints}));
     steps_.insert(steps_.end(), merges.begin(), merges.end());
   }
 
@@ -191,6 +236,9 @@ class Preparation {
   /// By array.
   std::vector<Placement> placements_;
   std::vector<Line> lines_;
+  std::vector<std::shared_ptr<const Checkpoints>> checkpoints_;
+  /// By stage.
+  std::map<std::size_t, ChunkStep> chunk_steps_;
   std::vector<Step> steps_;
 };
 

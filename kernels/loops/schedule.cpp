@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "engine/long_sums.hpp"
+#include "loops/accesses.hpp"
 #include "loops/codegen.hpp"
 #include "loops/transfer.hpp"
 #include "portable/map.hpp"
@@ -128,24 +129,11 @@ class Scheduler {
       return with_loop(scope, axes[0], {.is_outer = true, .body = {}},
                        [&](Scope& inner) { add_shared_loops(inner, axes.subspan(1)); });
     }
-    for (auto first = stage_.statements.begin(); first != stage_.statements.end();) {
-      Statements group{*first++};
-      while (first != stage_.statements.end() && !must_wait(*first, group))
-        group.push_back(*first++);
+    for (const Statements& group : independent_runs(p_, stage_)) {
       reductions_ = p_.reached_from(group);
       std::erase_if(reductions_, [&](Id id) { return p_[id].kind != Value::Kind::reduce; });
       add_statements(scope, group, {});
     }
-  }
-
-  /// Whether `later` needs what one of the others writes in the same step.
-  bool must_wait(const Statement& later, const Statements& others) const {
-    const Ids reads = stage_.time == none ? Ids() : p_.reads_of(later);
-    return std::ranges::any_of(others, [&](const Statement& earlier) {
-      const auto meets = [&](Id access) { return p_.may_meet(earlier.place, access, stage_.time); };
-      return (earlier.adds != later.adds && meets(later.place)) ||
-             std::ranges::any_of(reads, meets);
-    });
   }
 
   /// The deliveries that are given go into the same segments where they can.

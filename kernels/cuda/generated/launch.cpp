@@ -25,14 +25,13 @@ void Arguments::fill(const Frame& frame, std::int64_t* words) const {
   words[*fault_line_ + 1] = std::bit_cast<std::int64_t>(frame.queue->task);
 }
 
-Launch::Launch(KernelSource source, Arguments arguments, std::int64_t blocks, Resources& resources,
-               int shared_bytes)
+Launch::Launch(Compiler::Kernel& kernel, Arguments arguments, std::int64_t blocks,
+               Resources& resources, int shared_bytes)
     : gpu_(resources.gpu()),
-      kernel_(nullptr),
+      kernel_(&kernel),
       arguments_(std::move(arguments)),
-      geometry_{blocks, source.threads, shared_bytes} {
+      geometry_{blocks, kernel.first.threads, shared_bytes} {
   require(arguments_.size() <= Arguments::most_words, "it has too many operands for a CUDA kernel");
-  kernel_ = &gpu_->compiler().add(std::move(source));
 }
 
 void Launch::run(const Frame& frame, std::optional<std::int64_t> first) const {

@@ -34,6 +34,10 @@ class Launch {
  public:
   /// A launch may have fewer `blocks`, so the kernel must loop until its work is done.
   Launch(KernelSource source, Arguments arguments, std::int64_t blocks, Resources& resources,
+         int shared_bytes = 0)
+      : Launch(resources.gpu()->compiler().add(std::move(source)), std::move(arguments), blocks,
+               resources, shared_bytes) {}
+  Launch(Compiler::Kernel& kernel, Arguments arguments, std::int64_t blocks, Resources& resources,
          int shared_bytes = 0);
 
   void operator()(const Frame& frame) const { run(frame, std::nullopt); }

@@ -38,39 +38,4 @@ double likely_volume(const Program& p, const Ids& axes) {
   return total;
 }
 
-Ids accesses_of(const Program& p, const loops::Stage& stage) {
-  Ids ids = p.reached_from(stage.statements);
-  std::erase_if(ids, [&](Id id) { return p[id].kind != Value::Kind::read; });
-  return ids;
-}
-
-std::vector<std::vector<loops::Statement>> independent_runs(const Program& p,
-                                                            const loops::Stage& scan) {
-  std::vector<std::vector<loops::Statement>> runs;
-  for (const loops::Statement& later : scan.statements) {
-    const Ids reads = p.reads_of(later);
-    const auto is_awaited = [&](const loops::Statement& earlier) {
-      const auto meets = [&](Id access) { return p.may_meet(earlier.place, access, scan.time); };
-      return std::ranges::any_of(reads, meets) ||
-             (earlier.adds != later.adds && meets(later.place));
-    };
-    if (runs.empty() || std::ranges::any_of(runs.back(), is_awaited)) runs.emplace_back();
-    runs.back().push_back(later);
-  }
-  return runs;
-}
-
-bool separates(const Program& p, const loops::Stage& stage, Id axis, int array) {
-  Ids accesses = accesses_of(p, stage);
-  std::erase_if(accesses, [&](Id id) { return p.array_of(id) != array; });
-  for (int i = 0; i < std::ssize(p.arrays[array].shape); ++i) {
-    const auto is_own = [&](Id id) {
-      return p[id].arguments[i] == axis &&
-             (p[id].boundaries[i] <= Boundary::zero || p.is_in_range(id, i));
-    };
-    if (std::ranges::all_of(accesses, is_own)) return true;
-  }
-  return false;
-}
-
 }  // namespace tenon::detail::kernels::cuda

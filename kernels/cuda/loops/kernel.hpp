@@ -10,6 +10,7 @@
 /// So in a softmax the rows are the grid, and the columns are a team axis. If a row fits the team's
 /// registers, it is read from memory once for all three passes.
 
+#include "loops/accesses.hpp"
 #include "loops/optimise.hpp"
 
 namespace tenon::detail::kernels::cuda {
@@ -49,15 +50,5 @@ std::int64_t value_on_host(const loops::Program& program, Id id, const Ints& siz
 /// The number of positions of these axes. Where the program leaves that open, this is a guess, so
 /// that no choice depends on the sizes of a run.
 double likely_volume(const loops::Program& program, const Ids& axes);
-
-/// True if different positions of the axis never touch the same element of the array.
-bool separates(const loops::Program& program, const loops::Stage& stage, Id axis, int array);
-
-/// A scan's statements, cut wherever one must wait for another.
-std::vector<std::vector<loops::Statement>> independent_runs(const loops::Program& program,
-                                                            const loops::Stage& scan);
-
-/// The reads and the places of a stage.
-Ids accesses_of(const loops::Program& program, const loops::Stage& stage);
 
 }  // namespace tenon::detail::kernels::cuda

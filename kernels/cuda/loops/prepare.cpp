@@ -7,7 +7,7 @@
 namespace tenon::detail::kernels::cuda {
 namespace {
 
-/// A kernel, and a slower form of it that is compiled only if an array turns out to be misaligned.
+/// Launches whichever of a kernel's forms suits the addresses of a run.
 struct LoopLaunch {
   Launch usual;
   std::optional<Launch> misaligned;
@@ -56,7 +56,8 @@ class LoopBinder {
   Step finish() && {
     for (const LoopSchedule::Phase& phase : schedule_.phases) {
       std::vector<LoopLaunch> launches;
-      for (const PrintedKernel& kernel : phase.kernels) launches.push_back(launch_of(kernel));
+      for (std::size_t i = 0; i < phase.kernels.size(); ++i)
+        launches.push_back(launch_of(phase.kernels[i], phase.forms[i]));
       const std::int64_t count = phase.steps == none ? 1 : size(phase.steps);
       steps_.emplace_back([launches, count, backwards = phase.backwards](const Frame& frame) {
         for (std::int64_t step = 0; step < count; ++step) {
@@ -79,7 +80,7 @@ class LoopBinder {
     return {scratch.allocate(checked_multiply(count, size_of(array.dtype))), array.dtype, {count}};
   }
 
-  LoopLaunch launch_of(const PrintedKernel& kernel) const {
+  LoopLaunch launch_of(const PrintedKernel& kernel, const LoopSchedule::Forms& forms) const {
     std::int64_t tasks = 1;
     for (const Id axis : kernel.grid) tasks = checked_multiply(tasks, size(p_.count_of(axis)));
     Arguments arguments;
@@ -90,15 +91,13 @@ class LoopBinder {
       arguments.add(i < call_.sizes.size() ? call_.sizes[i] : 0);
     for (const int array : kernel.arrays) arguments.add(addresses_.at(array));
 
-    const auto form = [&](bool is_aligned) {
-      const std::string text =
-          concat("constexpr bool is_aligned = ", is_aligned ? "true" : "false", ";\n", kernel.text);
-      return Launch({"loops", "loops.cuh", kernel.threads, text, !is_aligned}, arguments,
-                    ceil_div(tasks, kernel.threads / kernel.team), resources_);
+    const auto form = [&](Compiler::Kernel* compiled) {
+      return Launch(*compiled, arguments, ceil_div(tasks, kernel.threads / kernel.team),
+                    resources_);
     };
-    LoopLaunch launch{form(true), {}, {}};
+    LoopLaunch launch{form(forms.usual), {}, {}};
     for (const int array : kernel.aligned_arrays) launch.aligned.push_back(addresses_.at(array));
-    if (!launch.aligned.empty()) launch.misaligned = form(false);
+    if (forms.misaligned != nullptr) launch.misaligned = form(forms.misaligned);
     return launch;
   }
 
@@ -114,14 +113,15 @@ class LoopBinder {
 }  // namespace
 
 Step prepare(const LoopsCall& call, Resources& resources, Scratch& scratch) {
+  Compiler& compiler = resources.gpu()->compiler();
   std::shared_ptr<const LoopSchedule> schedule =
       resources.loop_schedules().lock()->operator[](call.text);
   if (!schedule) {
-    schedule = std::make_shared<const LoopSchedule>(*call.program);
+    schedule = std::make_shared<const LoopSchedule>(*call.program, compiler);
     resources.loop_schedules().lock()->insert_or_assign(call.text, schedule);
   }
   if (has_empty_loop(schedule->program, call.sizes))
-    schedule = std::make_shared<const LoopSchedule>(call.program->with_sizes(call.sizes));
+    schedule = std::make_shared<const LoopSchedule>(call.program->with_sizes(call.sizes), compiler);
   return LoopBinder(call, *schedule, resources, scratch).finish();
 }
 

@@ -3,7 +3,6 @@
 #include "cuda/loops/schedule.hpp"
 
 #include "cuda/loops/mapping.hpp"
-#include "engine/long_sums.hpp"
 
 namespace tenon::detail::kernels::cuda {
 namespace {
@@ -111,27 +110,16 @@ class LoopScheduler {
     return p_.reduce(value.primitive, part, place);
   }
 
-  /// Atomics have no narrow types, and a long sum in single precision would lose digits.
-  bool needs_wide_sums(const Statement& statement) const {
-    const int array = p_.array_of(statement.place);
-    const DType dtype = p_.arrays[array].dtype;
-    if (!statement.adds || dtype != compute_type(dtype)) return statement.adds;
-    const auto is_computed = [&](Id position) { return p_.affine(position).rest != none; };
-    const double terms = likely_volume(p_, statement.axes);
-    const bool is_long = std::ranges::any_of(p_[statement.place].arguments, is_computed)
-                             ? terms > longest_run && terms >= p_.elements(array)
-                             : terms > longest_run * likely_volume(p_, p_.axes_of(statement.place));
-    return dtype == DType::f32 && is_long;
-  }
-
-  /// Makes those add to arrays of 64 bits, and returns the stage that adds these to the real ones.
+  /// Makes the statements that need it add to arrays of 64 bits, and returns the stage that adds
+  /// these to the real ones.
   Stage widen_sums(Stage& stage) {
     const std::set<int> read = p_.arrays_read(stage);
+    const auto volume = [&](const Ids& axes) { return likely_volume(p_, axes); };
     std::map<int, int> wide;
     Stage merges;
     for (const Statement& each : stage.statements) {
       const int array = p_.array_of(each.place);
-      if (wide.contains(array) || read.contains(array) || !needs_wide_sums(each)) continue;
+      if (wide.contains(array) || !needs_wide_sums(p_, each, read, volume)) continue;
       const DType own = p_[each.place].lane;
       const DType lane = is_float(own) ? DType::f64 : own;
       wide[array] = add_local(lane, p_.arrays[array].shape, {});
@@ -188,12 +176,13 @@ class LoopScheduler {
   /// The axes along which a scan is many scans that never meet.
   Ids independent_axes(const Stage& scan) const {
     const std::set<int> read = p_.arrays_read(scan);
+    const Ids accesses = accesses_of(p_, scan);
     Ids axes = scan.statements[0].axes;
     std::erase_if(axes, [&](Id axis) {
       const auto is_apart = [&](const Statement& each) {
         const int array = p_.array_of(each.place);
         return loops::contains(each.axes, axis) &&
-               (!read.contains(array) || separates(p_, scan, axis, array));
+               (!read.contains(array) || separates(p_, accesses, axis, array));
       };
       return axis == scan.time || !has_known_count(axis) ||
              !std::ranges::all_of(scan.statements, is_apart);
@@ -227,13 +216,23 @@ class LoopScheduler {
 
 }  // namespace
 
-LoopSchedule::LoopSchedule(loops::Program original)
+LoopSchedule::LoopSchedule(loops::Program original, Compiler& compiler)
     : program(std::move(original)), lifetimes(loops::optimise(program, loops::Processor::gpu)) {
   // Threads do not run in order, so no step can overwrite the one before.
   for (std::size_t i = 0; i < lifetimes.size(); ++i) {
     if (lifetimes[i].is_ring) program.arrays[i].shape[0] = program.integer(2);
   }
   for (const Stage& stage : program.stages) LoopScheduler(*this).add(stage);
+  for (Phase& phase : phases) {
+    for (const PrintedKernel& kernel : phase.kernels) {
+      const auto form = [&](bool is_aligned) {
+        const std::string text = concat(
+            "constexpr bool is_aligned = ", is_aligned ? "true" : "false", ";\n", kernel.text);
+        return &compiler.add({"loops", "loops.cuh", kernel.threads, text, !is_aligned});
+      };
+      phase.forms.push_back({form(true), kernel.aligned_arrays.empty() ? nullptr : form(false)});
+    }
+  }
 }
 
 }  // namespace tenon::detail::kernels::cuda

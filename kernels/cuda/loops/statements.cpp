@@ -51,7 +51,7 @@ void StatementPrinter::print(const Statements& statements) {
 
 /// Whether only one thread ever touches each element.
 bool StatementPrinter::is_private(int array) const {
-  const auto is_own = [&](Id axis) { return separates(p_, stage_, axis, array); };
+  const auto is_own = [&](Id axis) { return separates(p_, accesses_of(p_, stage_), axis, array); };
   const auto is_spread = [&](const Statement& each) {
     return p_.array_of(each.place) == array && values_.team_axis_in(each.axes) != none;
   };
@@ -62,7 +62,7 @@ bool StatementPrinter::is_private(int array) const {
 
 bool StatementPrinter::is_spread_over_lanes(int array) const {
   return std::ranges::any_of(kernel_.team_axes, [&](const auto& each) {
-    return separates(p_, stage_, each.first, array);
+    return separates(p_, accesses_of(p_, stage_), each.first, array);
   });
 }
 

@@ -85,6 +85,11 @@ bool is_expression(const Graph& graph, NodeId id) {
          (is_float(node.outputs[0].element()) && reduced_axes(node.op, x));
 }
 
+bool is_reduction(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return !node.inputs.empty() && reduced_axes(node.op, graph.type(node.inputs[0]).shape);
+}
+
 bool is_expression(const Program& program) {
   const auto sets_own_element = [&](const Statement& each) {
     return !each.adds && program[each.place].arguments == each.axes;

@@ -15,6 +15,8 @@ Shape without_units(const Shape& shape);
 bool is_expression(const Graph& graph, NodeId id);
 /// The same of the first output of a LoopProgram node that has only that.
 bool is_expression(const Program& program);
+/// Whether such an expression is a reduction.
+bool is_reduction(const Graph& graph, NodeId id);
 
 /// The number of steps, if the node is a Loop with a fixed number whose body is all expressions.
 std::optional<Size> steps_as_scan(const Graph& graph, NodeId id);

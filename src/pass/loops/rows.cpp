@@ -37,8 +37,8 @@ class RowGrouping {
     for (const Graph::Output& output : graph.outputs()) is_output_[output.entry.node] = true;
     for (NodeId id = 0; id < graph.size(); ++id) {
       const auto follows = [&](Entry input) { return follows_reduction_[input.node]; };
-      follows_reduction_[id] =
-          can_join(id) && (is_reduction(id) || std::ranges::any_of(graph[id].inputs, follows));
+      follows_reduction_[id] = can_join(id) && (is_reduction(graph_, id) ||
+                                                std::ranges::any_of(graph[id].inputs, follows));
     }
     for (NodeId id = graph.size() - 1; id >= 0; --id) {
       if (can_join(id)) place(id);
@@ -63,16 +63,10 @@ class RowGrouping {
   const Shape& input_shape(NodeId id) const { return graph_.type(graph_[id].inputs[0]).shape; }
   bool is_formula(NodeId id) const { return graph_[id].op.record().trace != nullptr; }
 
-  /// For an expression.
-  bool is_reduction(NodeId id) const {
-    const Op& op = graph_[id].op;
-    return op.is<ops::ReduceSum>() || op.is<ops::ReduceMean>() || op.is<ops::ReduceMin>() ||
-           op.is<ops::ReduceMax>();
-  }
-
   bool can_join(NodeId id) const {
     return is_movable(graph_, id) && is_expression(graph_, id) &&
-           !graph_[id].op.is<ops::Transpose>() && (!is_reduction(id) || has_suitable_rows(id));
+           !graph_[id].op.is<ops::Transpose>() &&
+           (!is_reduction(graph_, id) || has_suitable_rows(id));
   }
 
   /// The reduce engine is better at a few long columns, and at many reduced axes: it merges those,
@@ -98,7 +92,7 @@ class RowGrouping {
     if (group.formulas >= most_formulas || graph_[id].device != graph_[group.root].device)
       return false;
     const Shape& root = shape(group.root);
-    if (is_reduction(id)) {
+    if (is_reduction(graph_, id)) {
       const NodeId first = group.reduction;
       return first < 0 ? is_alike(root, shape(id)) || is_alike(root, input_shape(id))
                        : is_alike(shape(id), shape(first)) &&
@@ -121,7 +115,7 @@ class RowGrouping {
     }
     group_of_[id] = index;
     RowGroup& group = groups_[index];
-    if (is_reduction(id) && group.reduction < 0) group.reduction = id;
+    if (is_reduction(graph_, id) && group.reduction < 0) group.reduction = id;
     if (is_formula(id)) ++group.formulas;
   }
 

@@ -116,7 +116,7 @@ TEST_CASE("the gradient of a sum stores no pairs") {
   CHECK(compile(gradient()(g), {cpu({2})}).arena_bytes() < 20'000'000);
 }
 
-TEST_CASE("a scan keeps one step, unless its gradient is wanted") {
+TEST_CASE("a short scan keeps one step, unless its gradient is wanted") {
   const Tensors inputs = random_floats({{300, 130}, {300, 130}, {130, 16}, {300, 16}, {300, 16}});
   const auto x = elements_of(inputs[0]);
   const auto dt = elements_of(inputs[1]);
