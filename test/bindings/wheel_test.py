@@ -25,6 +25,7 @@ def check_installation(folder: Path, requirement: str | Path) -> None:
     assert installed == ["numpy", "tenon"]
     (library,) = folder.glob("fresh/lib/*/site-packages/tenon/libtenon.so")
     outside = re.findall(r"(\w+)\S* => /(?:usr/)?lib", run(folder, "ldd", library))
+    assert list(folder.glob("fresh/lib/*/site-packages/tenon-*/licenses/packaging/NOTICES.md"))
     assert set(outside) <= {"libc", "libm", "libstdc", "libgcc_s", "libz"}
 
     (folder / "model.onnx").write_bytes(onnx_models.AFFINE)
