@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,14 @@ def test_text_is_compiled_once_even_by_rivals(cache: Path) -> None:
     inode = library.stat().st_ino
     assert Path(tenon.compile_operators(SHRINK)) == library
     assert library.stat().st_ino == inode
+
+
+@pytest.mark.skipif(not shutil.which("clang++-19"), reason="there is no clang++-19")
+def test_clang_builds_operators_and_names_mistakes(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("CXX", "clang++-19")
+    assert tenon.compile_operators(SHRINK).shrink(numpy.array([3.0])).tolist() == [1.5]
+    with pytest.raises(tenon.CompileError, match="^[^\n]*a type variable is written as in"):
+        tenon.compile_operators(SHRINK.replace("f32, f64", "f32 f64"))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 It needs TENON_BUILD, a build folder. The specs of tfopgen are looked for in TENON_TEST_DATA.
 """
 
+import ctypes
 import os
 import re
 import shlex
@@ -163,6 +164,15 @@ class Full(Installed):
             shutil.copy(self.work / "build/axpy_test", os.environ["TENON_KEEP"])
         self.do("meson", "configure", "build", "-Dcuda=disabled")
         self.run_tests("axpy")
+
+    def test_an_operator_library(self) -> None:
+        self.generate(SPECS / "axpy.yml", "--python")
+        self.do("ninja", "-C", "build", "liblevel_one.so")
+        library = ctypes.CDLL(str(self.work / "build/liblevel_one.so"))
+        library.tenon_describe_operators.restype = ctypes.c_void_p
+        text = ctypes.c_char_p()
+        self.assertIsNone(library.tenon_describe_operators(ctypes.byref(text)))
+        self.assertIn(b"Axpy", text.value or b"")
 
     def test_a_program_of_ones_own(self) -> None:
         flags = shlex.split(self.do("pkg-config", "--cflags", "--libs", "tenon-cli"))
