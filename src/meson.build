@@ -2,7 +2,7 @@
 planning_sources = {
   'core': ['error', 'fork', 'layout', 'limits', 'permutation', 'polynomial', 'printable', 'size', 'size_table'],
   'graph': ['graph', 'infer', 'layouts', 'node', 'optional_inputs', 'print', 'rebuild', 'state', 'symbol'],
-  'io': ['array_file', 'arrays', 'draft', 'file', 'input_file', 'metadata', 'safetensors', 'tensor_file'],
+  'io': ['array_file', 'arrays', 'draft', 'drawing', 'file', 'input_file', 'metadata', 'safetensors', 'tensor_file'],
   'io/mxnet': [
     'all',
     'checkpoint',
@@ -358,11 +358,14 @@ libtenon_cli = static_library(
   'cli/new_op.cpp',
   'cli/npz.cpp',
   'cli/ops.cpp',
+  'cli/page/memory_chart.cpp',
+  'cli/page/page.cpp',
   'cli/profile.cpp',
   'cli/quantise.cpp',
   'cli/reference.cpp',
   'cli/run.cpp',
   'cli/setup.cpp',
+  'cli/terminal/completion.cpp',
   objects: scaffold.extract_all_objects(recursive: false),
   install: not meson.is_subproject(),
   kwargs: cli_setting,

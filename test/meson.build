@@ -94,7 +94,7 @@ endif
 
 # Each file is one test.
 unit_tests = {
-  'cli': ['cli', 'quantise', 'sizes'],
+  'cli': ['cli', 'page', 'quantise', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],

@@ -152,7 +152,7 @@ tenon_error* tenon_graph_transform(const tenon_graph* graph, const char* transfo
 /* The ports last as long as the handle. */
 tenon_error* tenon_graph_inputs(const tenon_graph* graph, const tenon_port** ports, size_t* count);
 tenon_error* tenon_graph_outputs(const tenon_graph* graph, const tenon_port** ports, size_t* count);
-/* Gives "text" or "dot", or JSON for "nodes", "metadata" or "sizes". */
+/* Gives "text", "dot" or "svg", or JSON for "metadata" or "sizes". */
 tenon_error* tenon_graph_describe(const tenon_graph* graph, const char* format, char** text);
 void tenon_graph_release(tenon_graph* graph);
 

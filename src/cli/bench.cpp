@@ -10,6 +10,7 @@
 #include "cli/profile.hpp"
 #include "cli/setup.hpp"
 #include "cli/statistics.hpp"
+#include "cli/terminal/progress.hpp"
 #include "cli/timing.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
@@ -106,7 +107,11 @@ class Timer {
     const double estimate = run();
     times.resize(arguments_.runs > 0 ? arguments_.runs
                                      : static_cast<int>(std::clamp(1e3 / estimate, 3.0, 1e4)));
-    std::ranges::generate(times, run);
+    Progress progress;
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      progress.show("timing", i, times.size());
+      times[i] = run();
+    }
     return planning_ms;
   }
 
@@ -122,7 +127,9 @@ class Timer {
     }
     require(is_found, "--sweep: no input has an open dimension named ",
             detail::in_quotes(range.name));
-    for (const std::int64_t size : swept_sizes(range)) {
+    const std::vector<std::int64_t> sizes = swept_sizes(range);
+    for (Progress progress; const std::int64_t size : sizes) {
+      progress.show("timing", times.size(), sizes.size());
       times.push_back(time(with_random_inputs(given, types, {{range.name, size}})));
     }
     first_run_ms = times[0];
@@ -132,7 +139,8 @@ class Timer {
   /// Runs each archive of inputs once.
   void each() {
     Arguments one = arguments_;
-    for (const std::string& file : arguments_.each) {
+    for (Progress progress; const std::string& file : arguments_.each) {
+      progress.show("timing", times.size(), arguments_.each.size());
       one.inputs = arguments_.inputs;
       one.inputs.push_back(file);
       times.push_back(time(read_inputs(one, model_.inputs())));
@@ -179,7 +187,7 @@ void print_report(const Json& report) {
 
 }  // namespace
 
-int bench(const Arguments& arguments) {
+Json timing_report(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   Graph graph;
   double load_ms = milliseconds([&] { graph = load_model(arguments); });
@@ -218,6 +226,11 @@ int bench(const Arguments& arguments) {
       {"backend", to_string(options.backend)}};
   if (arguments.profile || !arguments.trace.empty())
     add_profile(report, context, inputs, options.backend);
+  return report;
+}
+
+int bench(const Arguments& arguments) {
+  const Json report = timing_report(arguments);
   if (!arguments.trace.empty()) write_trace(arguments.trace, report);
   if (arguments.json) {
     print_json(report);

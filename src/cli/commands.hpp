@@ -58,6 +58,7 @@ struct Arguments {
   std::vector<std::string> passes;
   bool dot = false;
   bool plan = false;
+  bool html = false;
   std::string op;
   bool markdown = false;
 

@@ -6,6 +6,7 @@
 
 #include "cli/inputs.hpp"
 #include "cli/setup.hpp"
+#include "cli/terminal/progress.hpp"
 #include "io/file.hpp"
 #include "io/mxnet/checkpoint.hpp"
 #include "io/onnx/outline.hpp"
@@ -74,6 +75,7 @@ void check_model_extension(const std::filesystem::path& out) {
 
 void save_model(const Graph& graph, const Arguments& arguments) {
   const std::filesystem::path& out = arguments.out;
+  const Progress saving("saving");
   SaveOptions options{.force = arguments.force};
   // In place, the input's weights are the output's own, so the new ones take their place.
   if (!is_in_place(arguments)) options.keep = weights_of(arguments);

@@ -8,6 +8,7 @@
 #include <tenon/version.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/terminal/completion.hpp"
 #include "core/limits.hpp"
 #include "core/printable.hpp"
 
@@ -270,6 +271,12 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       inspector.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz");
   inspector.add_flag("--plan", arguments.plan, "Print only the plan that a run follows")
       ->excludes(dot, inspector.get_option("--passes"));
+  CLI::Option* html =
+      inspector
+          .add_flag("--html", arguments.html, "Print a page with graphs, memory and a profile")
+          ->excludes(dot, inspector.get_option("--plan"));
+  add_inputs(inspector, arguments);
+  inspector.get_option("INPUTS")->needs(html);
 
   CLI::App& converter =
       add("convert", "Save a model, a tensor or named arrays in another format", convert);
@@ -297,6 +304,8 @@ int dispatch(int argc, char** argv, const Registry& registry) {
       ->excludes("--kernel");
   scaffolder.add_flag("--python", arguments.python, "A Python package too, with tests for pytest");
   scaffolder.add_flag("--force", arguments.force, "Overwrite files that exist");
+
+  add_completion(app);
 
   try {
     app.parse(argc, argv);

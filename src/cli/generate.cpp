@@ -7,6 +7,7 @@
 #include "cli/inputs.hpp"
 #include "cli/json.hpp"
 #include "cli/setup.hpp"
+#include "cli/terminal/progress.hpp"
 #include "cli/timing.hpp"
 #include "op/attributes.hpp"
 
@@ -77,8 +78,9 @@ int generate(const Arguments& arguments) {
   const double prompt_ms = milliseconds([&] { ids.push_back(generator.prompt(arguments.ids)); });
   double steps_ms = 0;
   double last_ms = 0;
-  while (std::ssize(ids) < arguments.tokens &&
-         std::ranges::count(arguments.stops, ids.back()) == 0) {
+  for (Progress progress; std::ssize(ids) < arguments.tokens &&
+                          std::ranges::count(arguments.stops, ids.back()) == 0;) {
+    progress.show("generating", ids.size(), arguments.tokens);
     steps_ms += last_ms = milliseconds([&] { ids.push_back(generator.step(ids.back())); });
   }
 

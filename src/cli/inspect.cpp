@@ -2,6 +2,7 @@
 
 #include <tenon/graph/optional_inputs.hpp>
 
+#include "cli/page/page.hpp"
 #include "cli/setup.hpp"
 #include "io/metadata.hpp"
 #include "op/attributes.hpp"
@@ -89,6 +90,13 @@ int print_plan(const Program& program) {
   return 0;
 }
 
+/// A page shows the graph that its profile is of, with the back end's shortcuts.
+Graph after_passes(Graph graph, const Arguments& arguments, const CompileOptions& options) {
+  if (!arguments.passes.empty()) return run_passes(std::move(graph), arguments.passes);
+  return arguments.html && options.optimise ? optimise_for(options.backend)(std::move(graph))
+                                            : detail::prepare(std::move(graph), options);
+}
+
 }  // namespace
 
 int inspect(const Arguments& arguments) {
@@ -99,15 +107,16 @@ int inspect(const Arguments& arguments) {
   std::vector<NamedType> optional;
   for (const NodeId id : optional_inputs(graph))
     optional.push_back({graph[id].name, graph.type({id})});
+  std::optional<Graph> loaded;
   try {
     graph = infer(std::move(graph));
-    graph = arguments.passes.empty() ? detail::prepare(std::move(graph), options)
-                                     : run_passes(std::move(graph), arguments.passes);
+    if (arguments.html) loaded = graph;
+    graph = after_passes(std::move(graph), arguments, options);
   } catch (const Error& error) {
     detail::rethrow_blaming(declared, {}, error);
   }
-  if (arguments.dot) {
-    fmt::print("{}", to_dot(graph));
+  if (arguments.dot || loaded) {
+    fmt::print("{}", loaded ? page_of(*loaded, graph, arguments) : to_dot(graph));
     return 0;
   }
   print_metadata(metadata_of(graph));

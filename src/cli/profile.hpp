@@ -4,11 +4,15 @@
 
 #include <tenon/runtime/compile.hpp>
 
+#include "cli/commands.hpp"
 #include "cli/json.hpp"
 
 namespace tenon::cli {
 
-/// Adds to a report of `bench` each step's median time and its share of the back end's peak.
+/// Times the model, and returns what `bench --json` prints.
+Json timing_report(const Arguments& arguments);
+
+/// Adds to such a report each step's median time and its share of the back end's peak.
 /// Each operator gets a total.
 void add_profile(Json& report, Context& context, const std::vector<Tensor>& inputs,
                  const Backend& backend);

@@ -1,38 +1,13 @@
-#include <cstdio>
-
-#include <unistd.h>
-
 #include "cli/convert.hpp"
 #include "cli/json.hpp"
 #include "cli/setup.hpp"
+#include "cli/terminal/progress.hpp"
 #include "core/printable.hpp"
 #include "graph/defaults.hpp"
 #include "io/file.hpp"
 
 namespace tenon::cli {
 namespace {
-
-/// One line of the terminal, which is blank again afterwards. A pipe or a file gets nothing.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { draw(""); }
-
-  void show(std::string_view stage, double progress) const {
-    constexpr int width = 30;
-    const std::string filled(static_cast<std::size_t>(progress * width), '#');
-    draw(fmt::format("[{:.<{}}] {:3.0f}% {}", filled, width, 100 * progress, stage).c_str());
-  }
-
- private:
-  void draw(const char* line) const {
-    if (is_shown_) std::fprintf(stderr, "\r%-50s\r", line);
-  }
-
-  bool is_shown_ = ::isatty(STDERR_FILENO) != 0;
-};
 
 /// A pass makes a constant of each input that has a default. Some exporters list all weights so,
 /// which must not keep them from being quantised, but the other inputs stay as they are.
@@ -126,18 +101,16 @@ void check_any_quantised(const std::vector<QuantisedLayer>& layers) {
 
 QuantiseReport quantise_and_save(const Arguments& arguments) {
   QuantiseReport report;
-  const ProgressBar bar;
+  Progress bar;
   QuantiseOptions options = arguments.quantising;
   options.report = [&](const QuantisedLayer& layer, double progress) {
     report.layers.push_back(layer);
     bar.show("quantising", progress);
   };
-  bar.show("loading", 0);
   const Graph graph = quantised_keeping_defaults(load_model(arguments), options);
   detail::about_file(arguments.model, [&] { check_any_quantised(report.layers); });
   report.file_bytes_before = bytes_on_disk(arguments);
 
-  bar.show("saving", 1);
   save_model(graph, arguments);
   Arguments saved;
   saved.model = arguments.out;

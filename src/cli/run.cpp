@@ -11,6 +11,7 @@
 
 #include "cli/inputs.hpp"
 #include "cli/setup.hpp"
+#include "cli/terminal/progress.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"
 #include "op/attributes.hpp"
@@ -33,6 +34,7 @@ std::string summary(const Tensor& tensor) {
 
 /// The back end's threads end with this call, which leaves none to take a Ctrl-C during a save.
 std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
+  const Progress running("running");
   const CompileOptions options = compile_options(arguments);
   std::vector<GivenInput> given = read_inputs(arguments, graph);
   std::optional<Model> model;

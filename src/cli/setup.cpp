@@ -9,6 +9,7 @@
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/half_precision.hpp>
 
+#include "cli/terminal/progress.hpp"
 #include "io/file.hpp"
 #include "op/attributes.hpp"
 
@@ -87,6 +88,7 @@ CompileOptions compile_options(const Arguments& arguments) {
 }
 
 Graph load_model(const Arguments& arguments) {
+  const Progress loading("loading");
   require(!detail::has_extension(arguments.model, ".safetensors"), arguments.model.string(),
           ": it holds only weights, and no graph; export the model to ONNX");
   const bool is_json = detail::has_extension(arguments.model, ".json");

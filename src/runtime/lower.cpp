@@ -18,16 +18,6 @@
 namespace tenon::detail {
 namespace {
 
-std::string operators_of(const Op& op) {
-  const auto* fused = op.as<ops::Fused>();
-  if (fused == nullptr) return std::string(op.name());
-  std::vector<std::string> parts;
-  for (const NodeId id : fused->body->order()) {
-    if (!(*fused->body)[id].is_leaf()) parts.push_back(operators_of((*fused->body)[id].op));
-  }
-  return join(parts, "+");
-}
-
 PlanInstruction::Kind kind_of(const Op& op) {
   using enum PlanInstruction::Kind;
   if (op.is<ReadSizes>()) return read_sizes;

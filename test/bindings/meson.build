@@ -20,6 +20,7 @@ foreach name, source : {'c_api_test': 'c_api_test.c', 'run_from_c': '../../docs/
   c_programs += {name: executable(name, object, dependencies: tenon_c, link_language: 'cpp')}
 endforeach
 test('C API', c_programs['c_api_test'], args: meson.current_build_dir(), depends: onnx_models)
+test('terminal', python, args: [files('../cli/terminal_test.py'), tenon_program, onnx_models[0]], timeout: 300)
 test('example run_from_c', c_programs['run_from_c'], args: onnx_models[0])
 
 # The interpreter is not sanitised, so the sanitizer must be loaded first. Python leaks by design.

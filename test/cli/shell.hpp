@@ -34,7 +34,9 @@ struct Shell {
         std::system(detail::concat("cd '", (folder / "").string(), "' && CUDA_VISIBLE_DEVICES= '",
                                    program, "' ", arguments, " >out 2>err")
                         .c_str());
-    out = detail::read_file(folder / "out");
+    // `read_file` would refuse a web page.
+    const detail::InputFile output(folder / "out");
+    out = output.read(0, output.size());
     err = detail::read_file(folder / "err");
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }

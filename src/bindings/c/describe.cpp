@@ -6,6 +6,7 @@
 #include "bindings/c/handles.hpp"
 #include "core/names.hpp"
 #include "graph/open_sizes.hpp"
+#include "io/drawing.hpp"
 #include "op/attribute_text.hpp"
 #include "op/attributes.hpp"
 
@@ -16,26 +17,6 @@ using Json = nlohmann::json;
 
 std::string dumped(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Json nodes_of(const Graph& graph) {
-  Json nodes = Json::array();
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    std::vector<NodeId> inputs;
-    for (const Entry input : node.inputs) {
-      if (input) inputs.push_back(input.node);
-    }
-    nodes.push_back({{"operator", node.op.name()},
-                     {"name", node.name},
-                     {"types", detail::join(node.outputs, ", ")},
-                     {"inputs", inputs},
-                     {"is_constant", node.is_constant}});
-  }
-  Json outputs = Json::array();
-  for (const auto& [name, entry] : graph.outputs())
-    outputs.push_back({{"name", name}, {"node", entry.node}});
-  return {{"nodes", nodes}, {"outputs", outputs}};
 }
 
 Json metadata_as_json(const Metadata& metadata) {
@@ -95,11 +76,11 @@ Json output_sizes(Graph graph) {
 std::string description(const Graph& graph, std::string_view format) {
   if (format == "text") return to_string(graph);
   if (format == "dot") return to_dot(graph);
-  if (format == "nodes") return dumped(nodes_of(graph));
+  if (format == "svg") return detail::to_svg(graph);
   if (format == "metadata") return dumped(metadata_as_json(metadata_of(graph)));
   if (format == "sizes") return dumped(output_sizes(graph));
   fail("there is no format ", detail::in_quotes(format),
-       "; there are text, dot, nodes, metadata, sizes");
+       "; there are text, dot, svg, metadata, sizes");
 }
 
 Json ports_as_json(std::span<const Port> ports) {

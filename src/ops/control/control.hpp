@@ -62,4 +62,7 @@ bool is_from_end(const Graph& body, Entry index);
 /// A stack with its first axis in the opposite order.
 AnyValue reversed_stack(const AnyValue& stack);
 
+/// Its name, or those of its parts if it is fused, as in `Conv+Relu`.
+std::string operators_of(const Op& op);
+
 }  // namespace tenon::detail

@@ -161,4 +161,14 @@ std::optional<Relayout> Barrier::relayout(const Ports& /*ports*/,
 }
 
 }  // namespace ops
+std::string detail::operators_of(const Op& op) {
+  const auto* fused = op.as<ops::Fused>();
+  if (fused == nullptr) return std::string(op.name());
+  std::vector<std::string> parts;
+  for (const NodeId id : fused->body->order()) {
+    if (!(*fused->body)[id].is_leaf()) parts.push_back(operators_of((*fused->body)[id].op));
+  }
+  return join(parts, "+");
+}
+
 }  // namespace tenon

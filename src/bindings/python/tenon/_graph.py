@@ -2,7 +2,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from . import _arrays, _core, _drawing
+from . import _arrays, _core
 from ._library import options
 
 Names = str | Sequence[str]
@@ -50,7 +50,7 @@ class Graph:
         return Graph(self._library, self._native.transform(transform, options(**settings)))
 
     def _repr_svg_(self) -> str:
-        return _drawing.svg(**json.loads(self._native.describe("nodes")))
+        return self._native.describe("svg")
 
     def __str__(self) -> str:
         return self._native.describe("text")

@@ -14,7 +14,6 @@ foreach file : [
   '_compiler.py',
   '_computation.py',
   '_core.pyi',
-  '_drawing.py',
   '_errors.py',
   '_graph.py',
   '_jax.py',
