@@ -94,14 +94,14 @@ endif
 
 # Each file is one test.
 unit_tests = {
-  'cli': ['cli', 'quantise', 'sizes'],
+  'cli': ['cli', 'page', 'quantise', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
   'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
-  'op/loops': ['bodies', 'fusion', 'indexed', 'random'],
+  'op/loops': ['bodies', 'checkpoints', 'fusion', 'indexed', 'random'],
   'ops': [
     'accuracy',
     'attend',
