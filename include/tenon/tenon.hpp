@@ -3,6 +3,9 @@
 /// All that most programs need. Kernel-form operators add `op/kernel.hpp`, and users of xtensor or
 /// DLPack add `core/xtensor.hpp` or `core/dlpack.hpp`.
 
+#if __cplusplus < 202002L
+#error "Tenon needs C++20: compile with -std=c++20"
+#else
 #include <tenon/graph/optional_inputs.hpp>
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/graph/repeat.hpp>
@@ -25,3 +28,4 @@
 #include <tenon/train/training.hpp>
 #include <tenon/train/transforms.hpp>
 #include <tenon/version.hpp>
+#endif

@@ -52,7 +52,10 @@ void print_fallbacks(const Graph& planned, const Backend& backend) {
 std::optional<Graph> print_memory_plan(Graph unplanned) {
   unplanned = infer(std::move(unplanned));
   if (const int unknown = unplanned.analysis<Inferred>().unknown; unknown > 0) {
-    fmt::print("No memory plan: {} shapes are not known. Give --shape, and run fold.\n", unknown);
+    fmt::print(
+        "No memory plan: {} shapes are not known. Give --shape, and keep fold among any "
+        "--passes.\n",
+        unknown);
     return std::nullopt;
   }
   const Graph graph = plan_memory(std::move(unplanned));

@@ -23,9 +23,10 @@ TEST_CASE_FIXTURE(Shell,
 }
 
 TEST_CASE_FIXTURE(Shell, "a page says what it lacks") {
-  // An open size is taken to be 1, which cannot be halved.
+  // An open size is taken to be 1, which has no second element.
   folder.write("m.onnx",
-               model(graph({node("Split", {"x"}, {"y", "z"})}, {value("x", {"n"})}, {value("y")})));
+               model(graph({node("Gather", {"x", "i"}, {"y"})}, {value("x", {"n"})}, {value("y")},
+                           {initialiser("i", Tensor::scalar(std::int64_t{1}))})));
   REQUIRE(tenon("inspect m.onnx --html") == 0);
   CHECK(printed() == doctest::Contains("shapes are not known"));
   CHECK(printed() == doctest::Contains("It did not run: "));
