@@ -46,6 +46,15 @@ kernel_sources = {
     'loops/schedule.cpp',
     'loops/transfer.cpp',
   ),
+  'print': files(
+    'print/accesses.cpp',
+    'print/kernel.cpp',
+    'print/source.cpp',
+    'print/stages.cpp',
+    'print/statements.cpp',
+    'print/steps_of_scan.cpp',
+    'print/values.cpp',
+  ),
   'portable': files(
     'engine/engines.cpp',
     'engine/work.cpp',
@@ -155,4 +164,5 @@ foreach prefix, group : inner_sources
   endforeach
 endforeach
 
+subdir('ahead')
 subdir('cuda')

@@ -1,5 +1,6 @@
 #include "cli/convert.hpp"
 
+#include <tenon/io/cpp.hpp>
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/onnx.hpp>
 #include <tenon/io/tensor_file.hpp>
@@ -85,6 +86,11 @@ void save_model(const Graph& graph, const Arguments& arguments) {
 int convert(const Arguments& arguments) {
   const std::filesystem::path& in = arguments.model;
   const std::filesystem::path& out = arguments.out;
+  if (has_extension(out, ".cpp")) {
+    save_cpp(load_model(arguments), out, {arguments.stream, arguments.block, arguments.force});
+    return 0;
+  }
+  require(arguments.stream.empty(), "--stream is only for printing a .cpp file");
   if (has_extension(in, ".npy") || has_extension(in, ".pb")) {
     save_tensor(out, load_tensor(in));
     return 0;

@@ -276,6 +276,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(converter, arguments);
   converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
   converter.add_flag("--force", arguments.force, "Replace weights that are not OUT's own");
+  add_streaming(converter, arguments);
 
   CLI::App& quantiser = add("quantise", "Save a model with weights of 4, 8 or 16 bits", quantise);
   quantiser.alias("quantize");

@@ -2,10 +2,14 @@
 
 #include "cuda/loops/printer.hpp"
 
-#include "cuda/loops/steps_of_scan.hpp"
+#include "cuda/generated/source.hpp"
+#include "print/steps_of_scan.hpp"
 
 namespace tenon::detail::kernels::cuda {
 namespace {
+
+using print::StatementPrinter;
+using print::ValuePrinter;
 
 class KernelPrinter {
  public:

@@ -1,8 +1,20 @@
 #pragma once
 
-#include "cuda/loops/kernel.hpp"
+#include "print/kernel.hpp"
 
 namespace tenon::detail::kernels::cuda {
+
+using loops::Id;
+using loops::Ids;
+using loops::none;
+using print::accesses_of;
+using print::independent_runs;
+using print::is_known_to_host;
+using print::likely_volume;
+using print::LoopKernel;
+using print::separates;
+using print::TeamAxis;
+using print::value_on_host;
 
 struct PrintedKernel {
   /// It needs a `constexpr bool is_aligned` before it. Its parameters are the position in time, the

@@ -3,7 +3,7 @@
 #include "cuda/loops/schedule.hpp"
 
 #include "cuda/loops/mapping.hpp"
-#include "engine/long_sums.hpp"
+#include "print/stages.hpp"
 
 namespace tenon::detail::kernels::cuda {
 namespace {
@@ -18,9 +18,9 @@ class LoopScheduler {
 
   void add(Stage stage) {
     const Ids kept = stage.time == none ? Ids() : independent_axes(stage);
-    for (Statement& each : stage.statements) sum_in_place(each, kept, stage.time);
+    for (Statement& each : stage.statements) print::sum_in_place(p_, each, kept, stage.time);
     if (stage.time == none) p_.rewrite(stage, [&](Id id) { return split_if_lonely(id); });
-    const Stage merges = widen_sums(stage);
+    const Stage merges = print::widen_sums(p_, schedule_.lifetimes, stage);
     schedule_.phases.push_back(stage.time == none ? LoopSchedule::Phase{kernels_of(stage)}
                                                   : phase_of_scan(stage, kept));
     if (!merges.statements.empty()) schedule_.phases.push_back({kernels_of(merges)});
@@ -28,32 +28,6 @@ class LoopScheduler {
 
  private:
   bool has_known_count(Id axis) const { return is_known_to_host(p_, p_.count_of(axis)); }
-
-  int add_local(DType dtype, Ids shape, loops::Lifetime lifetime) {
-    schedule_.lifetimes.push_back(lifetime);
-    return p_.add_array({"sums", dtype, std::move(shape)});
-  }
-
-  /// Threads that add to one element would need atomics, so one of them sums the terms instead:
-  ///
-  ///     for i, j:  y[j] += f(i, j)     =>     for j:  y[j] += sum(i, f(i, j))
-  void sum_in_place(Statement& statement, const Ids& kept, Id time) {
-    Ids& axes = statement.axes;
-    for (auto i = std::ssize(axes) - 1; i >= 0 && statement.adds; --i) {
-      const Id axis = axes[i];
-      const auto counts_on_it = [&](Id other) {
-        return other != axis && p_.depends_on(other, axis);
-      };
-      // Without terms, the place would not have been checked.
-      const bool is_safe = has_known_count(axis) || !p_.may_fail(statement.place);
-      if (axis == time || loops::contains(kept, axis) || p_.depends_on(statement.place, axis) ||
-          std::ranges::any_of(axes, counts_on_it) || !is_safe) {
-        continue;
-      }
-      statement.value = p_.reduce(Primitive::add, axis, statement.value);
-      axes.erase(axes.begin() + i);
-    }
-  }
 
   /// Into how many parts a reduction must be cut to keep a GPU busy.
   std::int64_t parts_for(Id reduce) const {
@@ -105,64 +79,17 @@ class LoopScheduler {
     axes.insert(axes.begin(), part);
     Ids shape;
     for (const Id each : axes) shape.push_back(p_.count_of(each));
-    const Id place = p_.read(add_local(value.lane, shape, {.is_covered = true}), axes);
+    schedule_.lifetimes.push_back({.is_covered = true});
+    const Id place = p_.read(p_.add_array({"sums", value.lane, shape}), axes);
     schedule_.phases.push_back(
         {kernels_of({{{place, p_.reduce(value.primitive, within, term), false, axes}}})});
     return p_.reduce(value.primitive, part, place);
   }
 
-  /// Atomics have no narrow types, and a long sum in single precision would lose digits.
-  bool needs_wide_sums(const Statement& statement) const {
-    const int array = p_.array_of(statement.place);
-    const DType dtype = p_.arrays[array].dtype;
-    if (!statement.adds || dtype != compute_type(dtype)) return statement.adds;
-    const auto is_computed = [&](Id position) { return p_.affine(position).rest != none; };
-    const double terms = likely_volume(p_, statement.axes);
-    const bool is_long = std::ranges::any_of(p_[statement.place].arguments, is_computed)
-                             ? terms > longest_run && terms >= p_.elements(array)
-                             : terms > longest_run * likely_volume(p_, p_.axes_of(statement.place));
-    return dtype == DType::f32 && is_long;
-  }
-
-  /// Makes those add to arrays of 64 bits, and returns the stage that adds these to the real ones.
-  Stage widen_sums(Stage& stage) {
-    const std::set<int> read = p_.arrays_read(stage);
-    std::map<int, int> wide;
-    Stage merges;
-    for (const Statement& each : stage.statements) {
-      const int array = p_.array_of(each.place);
-      if (wide.contains(array) || read.contains(array) || !needs_wide_sums(each)) continue;
-      const DType own = p_[each.place].lane;
-      const DType lane = is_float(own) ? DType::f64 : own;
-      wide[array] = add_local(lane, p_.arrays[array].shape, {});
-      Ids axes;
-      for (const Id size : p_.arrays[array].shape) axes.push_back(p_.new_axis(size));
-      const Id place = p_.read(array, axes);
-      const Id sum = p_.apply(Primitive::add, {p_.cast(place, lane), p_.read(wide[array], axes)});
-      if (p_.volume(axes) > 0) merges.statements.push_back({place, p_.cast(sum, own), false, axes});
-    }
-    for (Statement& each : stage.statements) {
-      const auto found = wide.find(p_.array_of(each.place));
-      if (found == wide.end()) continue;
-      each.place = p_.read(found->second, p_[each.place].arguments, p_[each.place].boundaries);
-      each.value = p_.cast(each.value, p_[each.place].lane);
-    }
-    return merges;
-  }
-
-  /// For statements that do not depend on each other. Those with the same axes share a kernel.
+  /// For statements that do not depend on each other.
   std::vector<PrintedKernel> kernels_of(const Stage& stage) {
-    std::vector<Stage> groups;
-    for (const Statement& each : stage.statements) {
-      auto group = std::ranges::find_if(groups, [&](const Stage& other) {
-        const Statement& first = other.statements[0];
-        return first.adds == each.adds && std::ranges::is_permutation(first.axes, each.axes);
-      });
-      if (group == groups.end()) group = groups.insert(group, {{}, stage.time});
-      group->statements.push_back(each);
-    }
     std::vector<PrintedKernel> kernels;
-    for (const Stage& group : groups) kernels.push_back(kernel_of(group));
+    for (const Stage& group : print::groups_of(stage)) kernels.push_back(kernel_of(group));
     return kernels;
   }
 
@@ -210,7 +137,7 @@ class LoopScheduler {
     if (!has_known_count(scan.time) || step_cycles <= launch_cycles) return {{whole}};
 
     LoopSchedule::Phase steps{{}, p_.count_of(scan.time), scan.backwards};
-    for (Statement& each : scan.statements) sum_in_place(each, {}, scan.time);
+    for (Statement& each : scan.statements) print::sum_in_place(p_, each, {}, scan.time);
     double cycles = 0;
     for (const std::vector<Statement>& run : independent_runs(p_, scan)) {
       for (PrintedKernel& kernel : kernels_of({run, scan.time})) {
@@ -228,11 +155,7 @@ class LoopScheduler {
 }  // namespace
 
 LoopSchedule::LoopSchedule(loops::Program original)
-    : program(std::move(original)), lifetimes(loops::optimise(program, loops::Processor::gpu)) {
-  // Threads do not run in order, so no step can overwrite the one before.
-  for (std::size_t i = 0; i < lifetimes.size(); ++i) {
-    if (lifetimes[i].is_ring) program.arrays[i].shape[0] = program.integer(2);
-  }
+    : program(std::move(original)), lifetimes(print::optimise_for_printing(program)) {
   for (const Stage& stage : program.stages) LoopScheduler(*this).add(stage);
 }
 

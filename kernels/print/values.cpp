@@ -1,10 +1,10 @@
 /// Values, the loops around them, and reductions. `accesses.cpp` has the rest of the class.
 
-#include "cuda/loops/values.hpp"
+#include "print/values.hpp"
 
 #include "engine/long_sums.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 namespace {
 
 using loops::Value;
@@ -303,4 +303,4 @@ void ValuePrinter::barrier() {
   charge(kernel_.team > 32 ? 40 : 10, none);
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -1,13 +1,22 @@
-#include "cuda/generated/source.hpp"
+#include "print/source.hpp"
 
 #include "engine/registers.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 void Source::add(const std::string& line) {
   if (line.starts_with('}')) --depth_;
   text_.append(2 * depth_, ' ').append(line).push_back('\n');
   if (line.ends_with('{')) ++depth_;
+}
+
+void Source::include(const Source& other) {
+  for (std::string_view rest = other.text_; !rest.empty();) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    if (line != "#pragma unroll") add(std::string(line));
+  }
 }
 
 std::string applied(Primitive primitive, std::span<const std::string> arguments) {
@@ -48,4 +57,4 @@ void print_formula(Source& source, const Formula& formula,
   }
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "cuda/loops/statements.hpp"
+#include "print/statements.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 /// Prints the loop over time of a kernel that has one, for one task.
 void print_scan(const loops::Program& program, const LoopKernel& kernel,
                 const std::vector<loops::Lifetime>& lifetimes, ValuePrinter& values,
                 StatementPrinter& statements);
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -8,11 +8,12 @@
 /// - Any other axis is a loop that the whole team runs.
 ///
 /// So in a softmax the rows are the grid, and the columns are a team axis. If a row fits the team's
-/// registers, it is read from memory once for all three passes.
+/// registers, it is read from memory once for all three passes. On a CPU there is no grid, and
+/// a team is one thread, so every axis is a loop.
 
 #include "loops/optimise.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 using loops::Id;
 using loops::Ids;
@@ -60,4 +61,4 @@ std::vector<std::vector<loops::Statement>> independent_runs(const loops::Program
 /// The reads and the places of a stage.
 Ids accesses_of(const loops::Program& program, const loops::Stage& stage);
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -1,6 +1,6 @@
-#include "cuda/loops/kernel.hpp"
+#include "print/kernel.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 using loops::Program;
 using loops::Value;
@@ -73,4 +73,4 @@ bool separates(const Program& p, const loops::Stage& stage, Id axis, int array) 
   return false;
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

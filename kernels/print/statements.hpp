@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cuda/loops/values.hpp"
+#include "print/values.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 using loops::Statement;
 using Statements = std::vector<Statement>;
@@ -39,4 +39,4 @@ class StatementPrinter {
   int writes_ = 0;
 };
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

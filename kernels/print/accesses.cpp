@@ -1,9 +1,9 @@
 /// How a `ValuePrinter` reads and writes arrays. Every position is checked, unless the program
 /// proves that it is within range.
 
-#include "cuda/loops/values.hpp"
+#include "print/values.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 namespace {
 
 /// A part of a complex port has every other element.
@@ -107,4 +107,4 @@ void ValuePrinter::write(Id access, Write how, Id axis, const std::string& name,
                     p_.array_of(access), ", ", element(name, axis), ")"));
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "cuda/generated/source.hpp"
-#include "cuda/loops/kernel.hpp"
+#include "print/kernel.hpp"
+#include "print/source.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 /// Prints the values of a kernel, each in the outermost loop that its axes allow. Value 7 is `v7`,
 /// and is an array of a thread's elements if it depends on a team axis. Array 2 is `a2`.
@@ -87,4 +87,4 @@ class ValuePrinter {
   double trips_ = 1;
 };
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -1,6 +1,6 @@
-#include "cuda/loops/statements.hpp"
+#include "print/statements.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 StatementPrinter::StatementPrinter(const loops::Program& program, const LoopKernel& kernel,
                                    ValuePrinter& values)
@@ -94,4 +94,4 @@ void StatementPrinter::print_write(const Statement& statement) {
   write_to_memory(statement, name);
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

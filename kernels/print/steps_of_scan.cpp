@@ -1,6 +1,6 @@
-#include "cuda/loops/steps_of_scan.hpp"
+#include "print/steps_of_scan.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 namespace {
 
 /// Elements of a scan's state that only one thread touches. They stay in its registers.
@@ -269,4 +269,4 @@ void print_scan(const loops::Program& program, const LoopKernel& kernel,
   ScanPrinter(program, kernel, lifetimes, values, statements).print_around_scan();
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print
