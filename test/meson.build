@@ -202,6 +202,7 @@ test(
 test('large tensors', programs['runtime'], args: '--source-file=*/large_test.cpp', suite: 'full', timeout: 900)
 
 subdir('fuzz')
+subdir('io/cpp')
 
 test(
   'release 0.1',
