@@ -3,7 +3,7 @@ planning_sources = {
   'core': ['error', 'fork', 'layout', 'limits', 'permutation', 'polynomial', 'printable', 'size', 'size_table'],
   'graph': ['graph', 'infer', 'layouts', 'node', 'optional_inputs', 'print', 'rebuild', 'state', 'symbol'],
   'io': ['array_file', 'arrays', 'draft', 'file', 'input_file', 'metadata', 'safetensors', 'tensor_file'],
-  'io/cpp': ['model', 'nodes', 'save'],
+  'io/cpp': ['history', 'model', 'nodes', 'save'],
   'io/mxnet': [
     'all',
     'checkpoint',

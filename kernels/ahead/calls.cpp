@@ -43,6 +43,20 @@ class CallPrinter {
     code_.call(step_, {call.x, call.indices, call.y}, "an index is out of range");
   }
 
+  void operator()(const ScatterCall& call) {
+    const Ints& y = call.y.shape;
+    const bool widens = call.y.dtype == DType::f32 && call.has_long_sums();
+    const Operand sums =
+        widens ? Operand{scratch_.allocate(call.y.size() * size_of(DType::f64)), DType::f64, y}
+               : call.y;
+    print_zeros(code_, sums);
+    step_.line("return scatter<", y[0], ", ", y[1], ", ", call.x.shape[1], ", ",
+               y[2] * parts_of(call.y.dtype), ">(a0, a1, a2);");
+    code_.call(step_, {call.x, call.indices, sums}, "an index is out of range");
+    const Instruction load{.primitive = Primitive::load, .lane = DType::f64};
+    if (widens) print_map(code_, {{{load}, {0}}, {sums}, {call.y}});
+  }
+
   void operator()(const ReduceCall& call) {
     using enum Primitive;
     constexpr Primitive primitives[] = {add, add, mul, min, max};
@@ -80,7 +94,7 @@ class CallPrinter {
   void operator()(const NarrowProductCall& /*call*/) { refuse("a product with narrow weights"); }
   void operator()(const IntegerProductCall& /*call*/) { refuse("a product of packed bytes"); }
   void operator()(const DynamicQuantiseCall& /*call*/) { refuse("dynamic quantisation"); }
-  /// The others are adjoints.
+  /// The others are those of windows.
   void operator()(const auto& /*call*/) { refuse("a kernel for gradients"); }
 
  private:

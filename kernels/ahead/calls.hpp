@@ -9,7 +9,9 @@ void print_call(Code& code, const Call& call, Scratch& scratch);
 
 // In `convolutions.cpp`.
 void print_matmul(Code& code, const MatMulCall& call, Scratch& scratch);
-void print_conv(Code& code, const ConvCall& call, Scratch& scratch);
+/// `tap_offsets` is as in `Contraction`.
+void print_conv(Code& code, const ConvCall& call, Scratch& scratch,
+                const std::optional<Address>& tap_offsets = {});
 void print_conv_transpose(Code& code, const ConvTransposeCall& call, Scratch& scratch);
 
 // In `loops.cpp`.

@@ -96,8 +96,10 @@ class ContractionPrinter {
              Scratch& scratch) {
     const Operand weights = packed(scratch);
     const auto [offsets, depth] = runs();
-    const Address table = code_.add_weights(
-        {reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof offsets[0]});
+    const Address table = c_.tap_offsets
+                              ? *c_.tap_offsets
+                              : code_.add_weights({reinterpret_cast<const char*>(offsets.data()),
+                                                   offsets.size() * sizeof offsets[0]});
     const Operand x{code_.resident(c_.x), c_.x.dtype};
     std::vector<Operand> operands{moved(x, c_.x_start + (offsets.size() == 1 ? offsets[0] : 0)),
                                   {table, DType::i64},
@@ -155,7 +157,8 @@ class ContractionPrinter {
   std::pair<std::vector<std::int64_t>, std::int64_t> runs() const {
     Nest taps = merged_loops(c_.taps);
     std::int64_t depth = c_.depth.size;
-    while (!taps.empty() && taps.back().strides[of_x] == depth * c_.depth.strides[of_x]) {
+    while (!c_.tap_offsets && !taps.empty() &&
+           taps.back().strides[of_x] == depth * c_.depth.strides[of_x]) {
       depth *= taps.back().size;
       taps.pop_back();
     }

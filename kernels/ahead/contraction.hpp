@@ -32,6 +32,8 @@ struct Contraction {
   Axis depth{1, {0, 0, 0, 0}};
   /// They are neighbours in y. If they move x too, the contraction is depthwise.
   Axis columns{};
+  /// If set, the run finds here how far into x each tap starts, as i64.
+  std::optional<Address> tap_offsets{};
 };
 
 /// Prints contractions that together write all of one `y`, and differ only in their pixels and

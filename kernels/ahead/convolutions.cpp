@@ -132,13 +132,16 @@ void print_matmul(Code& code, const MatMulCall& call, Scratch& scratch) {
   print_contractions(code, {whole}, call.epilogue, scratch);
 }
 
-void print_conv(Code& code, const ConvCall& call, Scratch& scratch) {
+void print_conv(Code& code, const ConvCall& call, Scratch& scratch,
+                const std::optional<Address>& tap_offsets) {
   const Window& w = call.window;
   Phases phases;
   for (int i = 0; i < 3; ++i)
     phases[i] = {{call.y.shape[1 + i], w.taps[i], w.dilation[i], {-w.pad_begin[i], w.stride[i]}}};
-  print_phases(code, {call.x, call.weights, call.bias, call.y}, call.groups, 1,
-               dense_strides(call.weights.shape)[0], phases, call.epilogue, scratch);
+  Contraction whole{call.x, call.weights, call.bias, call.y};
+  whole.tap_offsets = tap_offsets;
+  print_phases(code, whole, call.groups, 1, dense_strides(call.weights.shape)[0], phases,
+               call.epilogue, scratch);
 }
 
 void print_conv_transpose(Code& code, const ConvTransposeCall& call, Scratch& scratch) {

@@ -6,7 +6,7 @@ namespace tenon::detail::kernels::print {
 
 void Source::add(const std::string& line) {
   if (line.starts_with('}')) --depth_;
-  text_.append(2 * depth_, ' ').append(line).push_back('\n');
+  text_.append(line.empty() ? 0 : 2 * depth_, ' ').append(line).push_back('\n');
   if (line.ends_with('{')) ++depth_;
 }
 

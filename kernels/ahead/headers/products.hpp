@@ -66,6 +66,8 @@ struct Product {
   static constexpr i64 panel_size = panel_width + S::panel * S::taps * S::depth;
   static constexpr int width = is_real<T> ? least(panel_width, widest<T>) : 1;
   using V = Vector<T, width>;
+  /// Such weights come from memory, so each tile fetches a part of what the next strip will need.
+  static constexpr bool is_large = S::rows > 4 && (S::columns * S::taps * S::depth > 1 << 16);
 
   const T* x;
   const i64* taps;
@@ -96,7 +98,7 @@ struct Product {
 
   /// The error of a running sum grows with its length, so a long one is summed in runs.
   template <int Rows, int Vectors>
-  TENON_HELPER void add_terms(V* sums, const T* from, const T* w) const {
+  TENON_HELPER void add_terms(V* sums, const T* from, const T* w, i64 ahead) const {
     constexpr i64 run = 256;
     constexpr bool is_long = S::taps * S::depth > run * S::fold;
     V totals[Rows * Vectors];
@@ -109,9 +111,11 @@ struct Product {
       const T* next = from + (S::taps == 1 ? 0 : taps[tap]);
       for (i64 start = 0; start < S::depth; start += run) {
         const i64 count = S::depth <= run ? S::depth : least(run, S::depth - start);
-        _Pragma("GCC unroll 1") for (i64 k = 0; k < count;
-                                     k += S::fold, next += S::fold * S::x_step)
-            add_step<Rows, Vectors>(sums, next, w += panel_width);
+#pragma GCC unroll 2
+        for (i64 k = 0; k < count; k += S::fold, next += S::fold * S::x_step) {
+          add_step<Rows, Vectors>(sums, next, w += panel_width);
+          if constexpr (is_large) __builtin_prefetch(w + ahead, 0, 2);
+        }
         if (!is_long || (pending += count) < run) continue;
         pending = 0;
         TENON_UNROLLED
@@ -129,9 +133,9 @@ struct Product {
     const i64 column = first_vector * width / S::fold;
     const i64 index = line * S::y_line + row * S::y_row + column;
     V sums[Rows * Vectors];
-    add_terms<Rows, Vectors>(sums,
-                             x + line * S::x_line + row * S::x_row + (S::is_depthwise ? column : 0),
-                             weights + weights_of(first_vector));
+    add_terms<Rows, Vectors>(
+        sums, x + line * S::x_line + row * S::x_row + (S::is_depthwise ? column : 0),
+        weights + weights_of(first_vector), weights_of(Vectors + row / Rows % Vectors));
     unfold<S::fold, Rows * Vectors>(sums);
 
     const auto put = [&](auto results, i64 r, i64 c) TENON_INLINED {

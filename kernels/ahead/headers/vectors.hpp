@@ -169,7 +169,10 @@ TENON_HELPER void store(T* to, V v) {
 template <class T, i64 Count, int Width = widest<T>, i64 Start = 0, class F>
 TENON_HELPER void in_vectors(const F& f) {
   constexpr i64 end = Count - (Count - Start) % Width;
-  if constexpr (end > Start) {
+  if constexpr (Width == 1 && end - Start < 4) {
+    TENON_UNROLLED
+    for (i64 i = Start; i < end; ++i) f(T{}, i);
+  } else if constexpr (end > Start) {
     for (i64 i = Start; i < end; i += Width) f(Vector<T, Width>{}, i);
   }
   if constexpr (end < Count) in_vectors<T, Count, (Width * sizeof(T) > 16 ? Width / 2 : 1), end>(f);

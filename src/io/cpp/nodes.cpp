@@ -1,11 +1,11 @@
 #include "io/cpp/nodes.hpp"
 
-#include <tenon/ops/streaming.hpp>
 #include <tenon/pass/memory_plan.hpp>
 
 #include "ahead/calls.hpp"
 #include "ahead/nest.hpp"
 #include "graph/infer.hpp"
+#include "io/cpp/history.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
 #include "ops/control/control.hpp"
@@ -22,6 +22,15 @@ std::vector<Address> addresses_of(std::span<const Operand> operands) {
   return addresses;
 }
 
+/// Whether a node is a History whose window goes to nothing but the engine calls of `reader`.
+bool is_history_of(const Graph& graph, NodeId id, NodeId reader) {
+  if (!graph[id].op.is<ops::History>()) return false;
+  const std::vector<Graph::Reader> readers = graph.readers({id});
+  return readers.size() == 1 && readers[0].node == reader &&
+         body_of(graph[reader].op, graph.registry()) == Body::engine &&
+         std::ranges::count(graph.outputs(), Entry{id}, &Graph::Output::entry) == 0;
+}
+
 /// Prints one node. Its bodies work in its scratch space.
 class NodePrinter {
  public:
@@ -36,7 +45,8 @@ class NodePrinter {
         scratch_(start),
         work_(inputs_, outputs_, scratch_, calls_, graph.registry().limits()) {}
 
-  std::int64_t print() && {
+  /// `waiting` is a History that has not been printed yet, and that only this node reads.
+  std::int64_t print(const std::optional<HistoryCall>& waiting) && {
     const Op& op = graph_[id_].op;
     if (const auto* branch = op.as<ops::If>()) {
       print_branches(*branch);
@@ -44,20 +54,35 @@ class NodePrinter {
       print_loop(*loop);
     } else if (const auto* tiled = op.as<ops::Tiled>()) {
       print_tiles(*tiled);
-    } else if (const auto* history = op.as<ops::History>()) {
-      print_history(*history);
+    } else if (op.is<ops::History>()) {
+      announce();
+      print_history(code_, history());
     } else {
-      const Body body = body_of(op, graph_.registry());
-      if (body == Body::kernel) refuse("an operator that is a compiled kernel");
-      if (body == Body::none || body == Body::composition)
-        refuse("an operator whose attributes depend on data");
-      work_.lower(op, inputs_, outputs_);
-      flush();
+      print_calls(op, waiting);
     }
     return std::max(scratch_.end(), bodies_end_);
   }
 
+  /// For a History node.
+  HistoryCall history() const {
+    return {*graph_[id_].op.as<ops::History>(), work_.input(0), work_.input(1), work_.input(2),
+            outputs_[0]};
+  }
+
  private:
+  void print_calls(const Op& op, const std::optional<HistoryCall>& waiting) {
+    const Body body = body_of(op, graph_.registry());
+    if (body == Body::kernel) refuse("an operator that is a compiled kernel");
+    if (body == Body::none || body == Body::composition)
+      refuse("an operator whose attributes depend on data");
+    work_.lower(op, inputs_, outputs_);
+    if (!waiting) return flush();
+    announce();
+    if (print_history_in_place(code_, *waiting, calls_, scratch_)) return;
+    print_history(code_, *waiting);
+    for (const Call& call : calls_) print_call(code_, call, scratch_);
+  }
+
   /// Says whose the next statements are.
   void announce() {
     code_.node = to_string(graph_[id_]);
@@ -201,26 +226,6 @@ class NodePrinter {
     code_.body.line("}");
   }
 
-  void print_history(const ops::History& op) {
-    const RecycledVector<Operand> given = work_.inputs();
-    const int axis = Shape(given[1].shape).axis(op.axis);
-    const Ints x = grouped(given[1], axis, axis + 1).shape;
-    const bool has_gaps = op.dilation > x[1];
-    const Ints sizes{x[0],
-                     x[2] * size_of(given[1].dtype),
-                     x[1],
-                     given[0].shape[axis],
-                     (op.taps - 1) * op.dilation + op.delay,
-                     has_gaps ? op.taps : 1,
-                     has_gaps ? x[1] : outputs_[0].shape[axis],
-                     op.dilation,
-                     op.spacing > 0 ? op.spacing : x[1]};
-    Source step;
-    step.line("history<", join(sizes, ", "), ">(a0, a1, *a2, a3);");
-    announce();
-    code_.call(step, {given[0], given[1], given[2], outputs_[0]});
-  }
-
   Code& code_;
   const Graph& graph_;
   NodeId id_;
@@ -257,20 +262,25 @@ std::int64_t print_nodes(Code& code, const Graph& graph, const Boundary& boundar
 
   const std::int64_t scratch = checked_add(start, plan.arena_bytes);
   std::int64_t end = scratch;
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph[id];
-    if (node.is_leaf()) continue;
-    within([&] { return to_string(node); },
-           [&] {
-             RecycledVector<std::optional<Operand>> inputs;
-             RecycledVector<Operand> outputs;
-             for (const Entry each : node.inputs)
-               inputs.push_back(each ? std::optional(operand_of(each)) : std::nullopt);
-             for (int i = 0; i < std::ssize(node.outputs); ++i)
-               outputs.push_back(operand_of({id, i}));
-             end = std::max(end, NodePrinter(code, graph, id, inputs, outputs, scratch).print());
-           });
-  }
+  std::vector<NodeId> order = graph.order();
+  std::erase_if(order, [&](NodeId id) { return graph[id].is_leaf(); });
+  std::optional<HistoryCall> waiting;
+  const auto print_node = [&](std::size_t i) {
+    const NodeId id = order[i];
+    RecycledVector<std::optional<Operand>> inputs;
+    RecycledVector<Operand> outputs;
+    for (const Entry each : graph[id].inputs)
+      inputs.push_back(each ? std::optional(operand_of(each)) : std::nullopt);
+    for (int k = 0; k < std::ssize(graph[id].outputs); ++k) outputs.push_back(operand_of({id, k}));
+    NodePrinter printer(code, graph, id, inputs, outputs, scratch);
+    if (i + 1 < order.size() && is_history_of(graph, id, order[i + 1])) {
+      waiting = printer.history();
+    } else {
+      end = std::max(end, std::move(printer).print(std::exchange(waiting, {})));
+    }
+  };
+  for (std::size_t i = 0; i < order.size(); ++i)
+    within([&] { return to_string(graph[order[i]]); }, [&] { print_node(i); });
   for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
     const Operand result = operand_of(graph.outputs()[i].entry);
     if (result.address != boundary.outputs[i])

@@ -18,11 +18,10 @@ TEST_CASE("the example of each operator is printed right, or is refused by name"
     } catch (const Unsupported& error) {
       INFO(name, ": ", std::string(error.what()));
       CHECK(std::string_view(error.what()).ends_with("cannot be printed as C++"));
-      MESSAGE(name, ": ", std::string(error.what()));
       ++refused;
     }
   }
-  CHECK(refused < all.size() / 5);
+  CHECK(all.size() - refused > 120);
   program.check();
 }
 
