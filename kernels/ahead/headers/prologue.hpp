@@ -8,6 +8,7 @@
 #ifndef __clang__
 #pragma GCC optimize("fp-contract=off", "no-strict-aliasing")
 #endif
+#pragma GCC diagnostic ignored "-Wshadow"
 #pragma GCC diagnostic ignored "-Wunused-but-set-variable"
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-local-typedefs"

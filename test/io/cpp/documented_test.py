@@ -21,7 +21,9 @@ if "TENON_TEST_DATA" not in os.environ:
 
 docs = Path(__file__).resolve().parents[3] / "docs"
 tenon = Path(sys.argv[1]).resolve()
-commands = re.findall(r"```sh\n(.*?)```", (docs / "deploying/ahead-of-time.md").read_text(), re.S)[0]
+commands = re.findall(r"```sh\n(.*?)```", (docs / "deploying/ahead-of-time.md").read_text(), re.S)[
+    0
+]
 model = Path(os.environ["TENON_TEST_DATA"]) / "onnx-models/amp_wavenet/model.onnx"
 
 with tempfile.TemporaryDirectory() as name:

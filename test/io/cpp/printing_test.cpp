@@ -69,9 +69,9 @@ void add_movement_and_reductions(PrintedProgram& program) {
   g.output("sums", g.add(CumSum{1, true, true}, x));
   std::vector<std::int64_t> rows(777);
   for (int i = 0; i < std::ssize(rows); ++i) rows[i] = i % 5 - 2;
-  const ScatterElements adding{.reduction = decltype(ScatterElements::reduction)::add};
-  g.output("scattered", g.add(adding, weights(g, {4}), g.constant(Tensor::of({777}, rows)),
-                              new_input(g, {777})));
+  const ScatterElements adding{.reduction = ScatterReduction::add};
+  g.output("scattered", g.add(adding, weights(g, {4}), new_input(g, {777}),
+                              g.constant(Tensor::of({777}, rows))));
   g.output("as given", x);
   g.output("constant", weights(g, {3}));
   program.compare("movement and reductions", g);
