@@ -203,14 +203,17 @@ class ContractionPrinter {
     Nest weights{{fold, {step, 1}}, {c_.depth.size / fold, {fold * step, width}}};
     Nest biases;
     std::int64_t size = panels_.columns * c_.depth.size;
-    for (auto tap = c_.taps.rbegin(); tap != c_.taps.rend(); size *= tap++->size)
-      weights.push_back({tap->size, {tap->strides[of_weights], size}});
+    for (auto i = std::ssize(c_.taps) - 1; i >= 0; --i) {
+      weights.push_back({c_.taps[i].size, {c_.taps[i].strides[of_weights], size}});
+      size *= c_.taps[i].size;
+    }
     size = checked_multiply(ceil_div(c_.columns.size, panels_.columns), panel_size_);
-    for (auto axis = outer_.rbegin(); axis != outer_.rend(); ++axis) {
-      if (shares_weights(*axis)) continue;
-      weights.push_back({axis->size, {std::exchange(axis->strides[of_weights], size), size}});
-      biases.push_back({axis->size, {axis->strides[of_column], size}});
-      size = checked_multiply(size, axis->size);
+    for (auto i = std::ssize(outer_) - 1; i >= 0; --i) {
+      Axis& axis = outer_[i];
+      if (shares_weights(axis)) continue;
+      weights.push_back({axis.size, {std::exchange(axis.strides[of_weights], size), size}});
+      biases.push_back({axis.size, {axis.strides[of_column], size}});
+      size = checked_multiply(size, axis.size);
     }
     add_fillings({c_.weights, c_.weights_start, width, weights}, c_.columns.strides[of_weights]);
     if (c_.bias) add_fillings({*c_.bias, 0, 0, biases}, 1);

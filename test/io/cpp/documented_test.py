@@ -21,9 +21,8 @@ if "TENON_TEST_DATA" not in os.environ:
 
 docs = Path(__file__).resolve().parents[3] / "docs"
 tenon = Path(sys.argv[1]).resolve()
-commands = re.findall(r"```sh\n(.*?)```", (docs / "deploying/ahead-of-time.md").read_text(), re.S)[
-    0
-]
+page = (docs / "deploying/ahead-of-time.md").read_text()
+commands = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[0]
 model = Path(os.environ["TENON_TEST_DATA"]) / "onnx-models/amp_wavenet/model.onnx"
 
 with tempfile.TemporaryDirectory() as name:
@@ -48,7 +47,7 @@ with tempfile.TemporaryDirectory() as name:
     header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': (1, 1, {steps})}}".ljust(117)
     (folder / "dry.npy").write_bytes(b"\x93NUMPY\1\0\x76\0" + header.encode() + b"\n" + dry)
     subprocess.run([tenon, "run", "amp.onnx", "dry.npy", "--out", "wet"], cwd=folder, check=True)
-    expected = array.array("f", (folder / "wet/output.npy").read_bytes()[-len(dry) :])
+    expected = array.array("f", (folder / "wet/output_0.npy").read_bytes()[-len(dry) :])
     bound = 1e-5 * max(map(abs, expected))
     assert bound > 0 and all(abs(a - b) < bound for a, b in zip(played, expected, strict=True))
     print(f"The program has {size} bytes.")
