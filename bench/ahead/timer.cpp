@@ -1,7 +1,7 @@
 /// Times a printed model, in turns with a loop that does nothing but multiply and add. `printed.py`
 /// builds it, with the model's header and flags.
 ///
-/// usage: timer SECONDS ELEMENTS...   (a count for each input and output, and then a stream's steps)
+/// usage: timer SECONDS COUNT...   (the elements of each port, and then a stream's steps)
 
 #include <algorithm>
 #include <chrono>
