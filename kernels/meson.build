@@ -48,6 +48,15 @@ kernel_sources = {
     'loops/schedule.cpp',
     'loops/transfer.cpp',
   ),
+  'print': files(
+    'print/accesses.cpp',
+    'print/kernel.cpp',
+    'print/source.cpp',
+    'print/stages.cpp',
+    'print/statements.cpp',
+    'print/steps_of_scan.cpp',
+    'print/values.cpp',
+  ),
   'portable': files(
     'engine/engines.cpp',
     'engine/work.cpp',
@@ -157,4 +166,5 @@ foreach prefix, group : inner_sources
   endforeach
 endforeach
 
+subdir('ahead')
 subdir('cuda')

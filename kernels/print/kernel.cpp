@@ -1,6 +1,6 @@
-#include "cuda/loops/kernel.hpp"
+#include "print/kernel.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 using loops::Program;
 using loops::Value;
@@ -38,4 +38,4 @@ double likely_volume(const Program& p, const Ids& axes) {
   return total;
 }
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print

@@ -8,12 +8,13 @@
 /// - Any other axis is a loop that the whole team runs.
 ///
 /// So in a softmax the rows are the grid, and the columns are a team axis. If a row fits the team's
-/// registers, it is read from memory once for all three passes.
+/// registers, it is read from memory once for all three passes. On a CPU there is no grid, and
+/// a team is one thread, so every axis is a loop.
 
 #include "loops/accesses.hpp"
 #include "loops/optimise.hpp"
 
-namespace tenon::detail::kernels::cuda {
+namespace tenon::detail::kernels::print {
 
 using loops::Id;
 using loops::Ids;
@@ -51,4 +52,4 @@ std::int64_t value_on_host(const loops::Program& program, Id id, const Ints& siz
 /// that no choice depends on the sizes of a run.
 double likely_volume(const loops::Program& program, const Ids& axes);
 
-}  // namespace tenon::detail::kernels::cuda
+}  // namespace tenon::detail::kernels::print
