@@ -5,6 +5,7 @@ endif
 
 shared_module('call_loop', 'bridges/call_loop.cpp')
 executable('binding', 'binding.cpp', dependencies: tenon_internal)
+executable('scaling', 'threads/scaling.cpp', dependencies: tenon_internal)
 executable('training', 'training.cpp', dependencies: tenon_dep)
 # Its plain loops are the peer, and get the compiler's best.
 executable('sky_model', 'sky_model.cpp', dependencies: tenon_dep, override_options: ['optimization=3'])

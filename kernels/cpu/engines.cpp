@@ -154,13 +154,17 @@ constinit const HostKernels<UnpoolCall> UnpoolCall::host_kernels{kernels::portab
 
 std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
                                            const ThreadPool& pool, LowPrecision low_precision) {
+  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
+  return cpu_engines(isa, kernels::Workers(threads, pool), winograd, low_precision);
+}
+
+std::shared_ptr<const Engines> cpu_engines(Isa isa, const kernels::Workers& workers, bool winograd,
+                                           LowPrecision low_precision) {
   const std::vector<Isa> supported = supported_isas();
   require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
           " kernels; it runs ", join(supported, ", "));
-  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
   low_precision.dot_products = low_precision.dot_products && has_dot_products(isa);
-  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd,
-                                               low_precision);
+  return std::make_shared<kernels::CpuEngines>(isa, workers, winograd, low_precision);
 }
 
 }  // namespace tenon::detail

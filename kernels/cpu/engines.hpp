@@ -19,6 +19,9 @@ struct LowPrecision {
 std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd = false,
                                            const ThreadPool& pool = {},
                                            LowPrecision low_precision = {});
+/// Likewise, on these workers.
+std::shared_ptr<const Engines> cpu_engines(Isa isa, const kernels::Workers& workers, bool winograd,
+                                           LowPrecision low_precision = {});
 
 /// Whether this processor has the set's extension for dot products of bytes.
 bool has_dot_products(Isa isa);

@@ -90,24 +90,12 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
-}  // namespace
-
-class Pool {
- public:
-  virtual ~Pool() = default;
-
-  /// Does nothing and returns false if the pool is running another job.
-  virtual bool try_run(const Workers::Job& job) = 0;
-};
-
-namespace {
-
 /// Runs jobs on the host's `ThreadPool`.
 class LentPool final : public Pool {
  public:
   LentPool(int threads, ThreadPool lent) : threads_(threads), lent_(std::move(lent)) {}
 
-  bool try_run(const Workers::Job& job) override {
+  bool try_run(const Job& job) override {
     std::atomic<std::int64_t> next = 0;
     Failure failure;
     const auto work = [&, modes = FloatModes::get()](int worker) {
@@ -147,7 +135,7 @@ class Team {
   }
   ~Team() { stop(); }
 
-  void run(const Workers::Job& job, Failure& failure) {
+  void run(const Job& job, Failure& failure) {
     job_ = job;
     failure_ = &failure;
     modes_ = FloatModes::get();
@@ -214,7 +202,7 @@ class Team {
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  Workers::Job job_{};
+  Job job_{};
   Failure* failure_ = nullptr;
   std::uint64_t modes_ = 0;
   std::vector<Range> ranges_;
@@ -234,7 +222,7 @@ class OwnPool final : public Pool {
   explicit OwnPool(int threads) : threads_(threads), team_(std::make_unique<Team>(threads)) {}
   ~OwnPool() override { abandon_inherited_team(process_generation()); }
 
-  bool try_run(const Workers::Job& job) override {
+  bool try_run(const Job& job) override {
     const int generation = process_generation();
     if (busy_in_.exchange(generation, std::memory_order_acquire) == generation) return false;
     abandon_inherited_team(generation);
@@ -270,9 +258,16 @@ Workers::Workers(int threads, const ThreadPool& lent) : count_(threads) {
   if (threads > 1 && !lent) pool_ = std::make_shared<OwnPool>(threads);
 }
 
-void Workers::run(const Job& job) const {
-  if (pool_ && job.tasks > 1 && pool_->try_run(job)) return;
-  for (std::int64_t task = 0; task < job.tasks; ++task) job.call(job.closure, task, 0);
+constexpr std::int64_t task_cost = 16384;
+
+Workers Workers::for_cost(std::int64_t cost) const {
+  return cost < 2 * task_cost && !is_undivided_ ? Workers() : *this;
+}
+
+void Workers::run(std::int64_t tasks, const void* closure, decltype(Job::call) call) const {
+  const auto workers = static_cast<int>(std::min<std::int64_t>(count_, tasks));
+  if (workers > 1 && pool_->try_run({tasks, closure, call, workers})) return;
+  for (std::int64_t task = 0; task < tasks; ++task) call(closure, task, 0);
 }
 
 void Workers::run_ranges(std::int64_t items, std::int64_t cost, const void* closure,

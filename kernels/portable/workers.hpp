@@ -14,7 +14,26 @@
 
 namespace tenon::detail::kernels {
 
-class Pool;
+/// One parallel loop. Its end is a barrier.
+struct Job {
+  std::int64_t tasks;
+  const void* closure;
+  void (*call)(const void* closure, std::int64_t task, int worker);
+  /// How many may take part: at least two, and no more than there are tasks.
+  int workers;
+
+  /// Each worker has its own range of tasks, from its first up to the next worker's.
+  std::int64_t first_task(int worker) const { return ceil_div(tasks * worker, workers); }
+};
+
+/// Threads that run jobs.
+class Pool {
+ public:
+  virtual ~Pool() = default;
+
+  /// Does nothing and returns false if the pool is running another job.
+  virtual bool try_run(const Job& job) = 0;
+};
 
 /// The threads that a step runs on: the caller, who is worker 0, and perhaps a shared pool.
 class Workers {
@@ -22,6 +41,7 @@ class Workers {
   Workers() = default;
   /// Starts `threads - 1` helpers, unless the host lends a pool of its own.
   explicit Workers(int threads, const ThreadPool& lent = {});
+  Workers(int threads, std::shared_ptr<Pool> pool) : pool_(std::move(pool)), count_(threads) {}
   // Out of line, since every step holds a copy.
   [[gnu::noinline]] Workers(const Workers&) = default;
   Workers(Workers&&) = default;
@@ -30,11 +50,9 @@ class Workers {
 
   int count() const { return count_; }
 
-  /// Returns these workers, or only the caller if work of this `cost` would not repay waking them.
+  /// Returns as many of these workers as work of this `cost` repays, which may be the caller alone.
   /// A unit of cost is about one cycle: a float read and written, or a vector multiply-add.
-  Workers for_cost(std::int64_t cost) const {
-    return cost < 2 * task_cost && !is_undivided_ ? Workers() : *this;
-  }
+  Workers for_cost(std::int64_t cost) const;
   /// Returns these workers, with `for_cost` turned off. A kernel that runs inside another's loop
   /// may be called by any worker, so it needs scratch space for all, however small its work is.
   Workers undivided() const {
@@ -46,12 +64,13 @@ class Workers {
   /// Calls `f(task, worker)` for each task. An exception from any worker reaches the caller.
   template <class F>
   void parallel_for(std::int64_t tasks, const F& f) const {
-    run({tasks, &f, [](const void* closure, std::int64_t task, int worker) {
-           (*static_cast<const F*>(closure))(task, worker);
-         }});
+    run(tasks, &f, [](const void* closure, std::int64_t task, int worker) {
+      (*static_cast<const F*>(closure))(task, worker);
+    });
   }
 
-  /// Calls `f(first, last, worker)` on ranges that cover `items` things of `cost` each.
+  /// Calls `f(first, last, worker)` on ranges that cover `items` things of `cost` each. Unless
+  /// it is stolen from, a worker gets the same fraction of them in every such loop.
   template <class F>
   void parallel_ranges(std::int64_t items, std::int64_t cost, const F& f) const {
     run_ranges(items, cost, &f,
@@ -60,18 +79,9 @@ class Workers {
                });
   }
 
-  struct Job {
-    std::int64_t tasks;
-    const void* closure;
-    void (*call)(const void* closure, std::int64_t task, int worker);
-  };
-
  private:
-  /// The least cost that is worth a task of its own.
-  static constexpr std::int64_t task_cost = 16384;
-
   // These are defined out of line, so that each kernel's body is compiled only once.
-  void run(const Job& job) const;
+  void run(std::int64_t tasks, const void* closure, decltype(Job::call) call) const;
   void run_ranges(std::int64_t items, std::int64_t cost, const void* closure,
                   void (*call)(const void*, std::int64_t, std::int64_t, int)) const;
 
