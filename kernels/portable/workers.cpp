@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <span>
 #include <system_error>
 #include <thread>
 #include <tuple>
@@ -22,6 +23,10 @@ namespace {
 /// How long a thread spins before it sleeps. This bridges the steps of a run, and yet leaves the
 /// cores free between runs.
 constexpr std::chrono::microseconds spin_time{200};
+
+/// The least costs that are worth a thread, and a further task for a thread to give away.
+constexpr std::int64_t worker_cost = 8192;
+constexpr std::int64_t task_cost = 16384;
 
 void relax() {
 #if defined(__x86_64__)
@@ -93,7 +98,7 @@ bool spin_until(const Ready& ready) {
 /// Runs jobs on the host's `ThreadPool`.
 class LentPool final : public Pool {
  public:
-  LentPool(int threads, ThreadPool lent) : threads_(threads), lent_(std::move(lent)) {}
+  explicit LentPool(ThreadPool lent) : lent_(std::move(lent)) {}
 
   bool try_run(const Job& job) override {
     std::atomic<std::int64_t> next = 0;
@@ -106,27 +111,30 @@ class LentPool final : public Pool {
         }
       });
     };
-    lent_(static_cast<int>(std::min<std::int64_t>(threads_, job.tasks)), std::cref(work));
+    lent_(job.workers, std::cref(work));
     failure.rethrow();
     return true;
   }
 
  private:
-  int threads_;
   ThreadPool lent_;
 };
 
 /// Helper threads that share one job at a time with its caller, by work stealing.
 ///
 /// Each worker starts on its own range of tasks, which keeps its data in its cache from step to
-/// step, and then steals from the others. The caller waits only for helpers that joined the job,
-/// so one that is asleep or descheduled holds nothing up.
+/// step. It then steals from the ends of the others' ranges, which their owners would reach last.
+/// The caller waits only for helpers that joined the job, so one that is asleep or descheduled
+/// holds nothing up.
+///
+/// Helpers wait on one cache line that only the caller writes, and each answers in a line of its
+/// own. So there is no counter for all of them to queue at.
 class Team {
  public:
-  explicit Team(int threads) : ranges_(threads) {
+  explicit Team(int threads) : members_(threads) {
     try {
       for (int worker = 1; worker < threads; ++worker) {
-        helpers_.emplace_back([this, worker] { help(worker); });
+        members_[worker].thread = std::thread([this, worker] { help(worker); });
       }
     } catch (const std::system_error& error) {
       stop();
@@ -136,84 +144,136 @@ class Team {
   ~Team() { stop(); }
 
   void run(const Job& job, Failure& failure) {
-    job_ = job;
-    failure_ = &failure;
-    modes_ = FloatModes::get();
-    const std::int64_t workers = std::ssize(ranges_);
-    for (std::int64_t i = 0; i < workers; ++i) {
-      ranges_[i].next.store(ceil_div(job.tasks * i, workers), std::memory_order_relaxed);
-      ranges_[i].end = ceil_div(job.tasks * (i + 1), workers);
+    const std::span members(members_.data(), job.workers);
+    for (Member& member : members) {
+      member.claimed.store(0, std::memory_order_relaxed);
+      member.stolen.store(0, std::memory_order_relaxed);
     }
-    ++epoch_;
-    if (sleepers_ > 0) wake();
+    const std::uint32_t serial = board_.notice.load(std::memory_order_relaxed).serial + 1;
+    board_.job = job;
+    board_.failure = &failure;
+    board_.modes = FloatModes::get();
+    board_.notice = {serial, job.workers};
+    wake_children(0, job.workers);
     work(0);
-    ++epoch_;
-    while (!spin_until([this] { return joined_ == 0; })) std::this_thread::yield();
-    failure_ = nullptr;
+    board_.notice = {serial, 0};
+    for (const Member& member : members) {
+      while (!spin_until([&] { return !member.has_joined; })) std::this_thread::yield();
+    }
   }
 
  private:
-  struct alignas(alignment) Range {
-    std::atomic<std::int64_t> next;
-    std::int64_t end = 0;
+  /// Processors fetch cache lines in pairs.
+  static constexpr std::size_t apart = 2 * alignment;
+
+  struct alignas(std::uint64_t) Notice {
+    std::uint32_t serial = 0;
+    /// How many workers the job wants. It is 0 once the job has closed, and negative for the end.
+    int workers = 0;
+
+    friend bool operator==(const Notice&, const Notice&) = default;
+  };
+  struct alignas(apart) Board {
+    std::atomic<Notice> notice;
+    Job job{};
+    Failure* failure = nullptr;
+    std::uint64_t modes = 0;
+  };
+  struct Member {
+    /// How many tasks of its range were asked for, and how many of those went to thieves.
+    alignas(apart) std::atomic<std::int64_t> claimed;
+    std::atomic<std::int64_t> stolen;
+    std::atomic<bool> has_joined;
+
+    alignas(apart) std::atomic<bool> is_asleep;
+    std::mutex mutex;
+    std::condition_variable wakeup;
+    std::thread thread;
   };
 
+  /// Runs what is left of one worker's range. Returns whether anything was.
+  bool drain(const Job& job, int owner, int worker) {
+    Member& member = members_[owner];
+    const std::int64_t first = job.first_task(owner);
+    const std::int64_t size = job.first_task(owner + 1) - first;
+    std::int64_t done = 0;
+    // Reading first spares a finished range the write that would take over its cache line.
+    for (; member.claimed.load(std::memory_order_relaxed) < size; ++done) {
+      if (member.claimed++ >= size) break;
+      job.call(job.closure, first + (owner == worker ? done : size - ++member.stolen), worker);
+    }
+    return done > 0;
+  }
+
   void work(int worker) {
-    const FloatModes callers(modes_);
-    failure_->watch([&] {
-      for (std::size_t i = 0; i < ranges_.size(); ++i) {
-        Range& range = ranges_[(worker + i) % ranges_.size()];
-        // Reading first spares a finished range the write that would take over its cache line.
-        if (range.next.load(std::memory_order_relaxed) >= range.end) continue;
-        for (std::int64_t task = range.next++; task < range.end; task = range.next++) {
-          job_.call(job_.closure, task, worker);
-        }
+    const Job job = board_.job;
+    const FloatModes callers(board_.modes);
+    // The caller looks at every range. If each helper did too, that would take quadratic time.
+    const int patience = worker == 0 ? job.workers : 8;
+    board_.failure->watch([&] {
+      for (int i = 0, finished = 0; i < job.workers && finished < patience; ++i) {
+        finished = drain(job, (worker + i) % job.workers, worker) ? 0 : finished + 1;
       }
     });
   }
 
   void help(int worker) {
-    std::uint64_t seen = 0;
-    const auto has_news = [&] { return epoch_ != seen || stopping_; };
-    while (!stopping_) {
-      if (!spin_until(has_news)) {
-        std::unique_lock lock(mutex_);
-        ++sleepers_;
-        wakeup_.wait(lock, has_news);
-        --sleepers_;
+    // A helper that sees this many notices in a row that do not want it stops spinning.
+    constexpr int most_passed = 256;
+    Member& self = members_[worker];
+    int passed = 0;
+    for (Notice seen; seen.workers >= 0;) {
+      if (passed == most_passed || !spin_until([&] { return board_.notice.load() != seen; })) {
+        sleep(worker, seen);
+        passed = 0;
       }
-      seen = epoch_;
-      if (seen % 2 == 0) continue;
+      seen = board_.notice;
+      passed = worker < seen.workers ? 0 : passed + 1;
+      if (passed > 0) continue;
+      wake_children(worker, seen.workers);
       // Either the caller sees this helper join, or this helper sees the job close.
-      ++joined_;
-      if (epoch_ == seen) work(worker);
-      --joined_;
+      self.has_joined = true;
+      if (board_.notice.load() == seen) work(worker);
+      self.has_joined.store(false, std::memory_order_release);
     }
   }
 
-  void wake() {
-    const std::lock_guard lock(mutex_);
-    wakeup_.notify_all();
+  void sleep(int worker, Notice seen) {
+    Member& self = members_[worker];
+    std::unique_lock lock(self.mutex);
+    // Either its waker sees this helper asleep, or this helper sees the notice.
+    self.is_asleep = true;
+    const Notice now = board_.notice;
+    if (now.workers < 0 || (now != seen && worker < now.workers)) self.is_asleep = false;
+    self.wakeup.wait(lock, [&] { return !self.is_asleep; });
+  }
+
+  /// Waking a thread takes microseconds, so the workers form a tree in which each wakes a few.
+  void wake_children(int worker, int workers) {
+    constexpr int children = 4;
+    const int first = children * worker + 1;
+    for (int i = first; i < std::min(first + children, workers); ++i) wake(members_[i]);
+  }
+
+  static void wake(Member& member) {
+    if (!member.is_asleep) return;
+    std::unique_lock lock(member.mutex);
+    member.is_asleep = false;
+    lock.unlock();
+    member.wakeup.notify_one();
   }
 
   void stop() {
-    stopping_ = true;
-    wake();
-    for (std::thread& helper : helpers_) helper.join();
+    board_.notice = {0, -1};
+    for (Member& member : members_) wake(member);
+    for (Member& member : members_) {
+      if (member.thread.joinable()) member.thread.join();
+    }
   }
 
-  Job job_{};
-  Failure* failure_ = nullptr;
-  std::uint64_t modes_ = 0;
-  std::vector<Range> ranges_;
-  /// Counts the openings and closings of jobs, so it is odd while helpers may join one.
-  std::atomic<std::uint64_t> epoch_ = 0;
-  std::atomic<int> joined_ = 0;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<bool> stopping_ = false;
-  std::mutex mutex_;
-  std::condition_variable wakeup_;
-  std::vector<std::thread> helpers_;
+  Board board_;
+  /// The first is the caller, which has no thread here.
+  std::vector<Member> members_;
 };
 
 /// Gives a team to one caller at a time. A forked child starts a team of its own at its first job.
@@ -254,14 +314,15 @@ class OwnPool final : public Pool {
 }  // namespace
 
 Workers::Workers(int threads, const ThreadPool& lent) : count_(threads) {
-  if (threads > 1 && lent) pool_ = std::make_shared<LentPool>(threads, lent);
+  if (threads > 1 && lent) pool_ = std::make_shared<LentPool>(lent);
   if (threads > 1 && !lent) pool_ = std::make_shared<OwnPool>(threads);
 }
 
-constexpr std::int64_t task_cost = 16384;
-
 Workers Workers::for_cost(std::int64_t cost) const {
-  return cost < 2 * task_cost && !is_undivided_ ? Workers() : *this;
+  if (is_undivided_) return *this;
+  // Two threads must save more than a barrier and their first misses cost.
+  if (cost < 2 * task_cost) return {};
+  return {static_cast<int>(std::min<std::int64_t>(count_, cost / worker_cost)), pool_};
 }
 
 void Workers::run(std::int64_t tasks, const void* closure, decltype(Job::call) call) const {
@@ -272,11 +333,17 @@ void Workers::run(std::int64_t tasks, const void* closure, decltype(Job::call) c
 
 void Workers::run_ranges(std::int64_t items, std::int64_t cost, const void* closure,
                          void (*call)(const void*, std::int64_t, std::int64_t, int)) const {
-  if (!pool_) return call(closure, 0, items, 0);
-  const std::int64_t length = std::max(ceil_div(task_cost, std::max<std::int64_t>(cost, 1)),
-                                       items / (std::int64_t{16} * count_));
-  parallel_for(ceil_div(items, length), [&](std::int64_t task, int worker) {
-    call(closure, task * length, std::min(items, (task + 1) * length), worker);
+  if (count_ == 1) return call(closure, 0, items, 0);
+  const auto parts_of_at_least = [&](std::int64_t least) {
+    return items / ceil_div(least, std::max<std::int64_t>(cost, 1));
+  };
+  // Each worker gets the same number of tasks.
+  const std::int64_t workers = std::clamp<std::int64_t>(parts_of_at_least(worker_cost), 1, count_);
+  const std::int64_t each = std::clamp<std::int64_t>(parts_of_at_least(task_cost) / workers, 1, 16);
+  const std::int64_t tasks = std::min(items, workers * each);
+  parallel_for(tasks, [&](std::int64_t task, int worker) {
+    const auto edge = [&](std::int64_t i) { return items / tasks * i + items % tasks * i / tasks; };
+    call(closure, edge(task), edge(task + 1), worker);
   });
 }
 
