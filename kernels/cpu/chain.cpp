@@ -93,20 +93,28 @@ class Chain {
     }
     tables_ = {scratch, workers_, first_band_ + std::ssize(links_)};
     held_ = {scratch, workers_, std::ssize(links_)};
+    next_row_ = {scratch, workers_, 1};
   }
 
   void operator()(const Frame& frame) const {
-    // Each part computes the rows at its edges again, so there are few.
     const std::int64_t height = links_.back().height;
-    const std::int64_t parts = std::min(height, ceil_div(workers_.count(), images_));
-    workers_.parallel_for(images_ * parts, [&](std::int64_t task, int worker) {
+    const std::int64_t rows = images_ * height;
+    const std::int64_t workers = workers_.count();
+    // A thief computes the rows at the edge of a task again, so there are few tasks.
+    const std::int64_t tasks = workers == 1 ? 1 : std::min(rows, 4 * workers);
+    for (int worker = 0; worker < workers; ++worker) *next_row_.at(frame, worker) = -1;
+    workers_.parallel_for(tasks, [&](std::int64_t task, int worker) {
       std::byte** table = tables_.at(frame, worker);
       std::copy_n(frame.buffers, first_band_, table);
-      std::fill_n(held_.at(frame, worker), links_.size(), Rows{});
-      const std::int64_t end = (task % parts + 1) * height / parts;
-      for (std::int64_t top = task % parts * height / parts; top < end; top += rows_) {
-        produce({table}, table, std::ssize(links_) - 1, task / parts,
-                {top, std::min(top + rows_, end)}, worker);
+      std::int64_t& next = *next_row_.at(frame, worker);
+      const std::int64_t last = (task + 1) * rows / tasks;
+      for (std::int64_t row = task * rows / tasks; row < last; row = next) {
+        const std::int64_t top = row % height;
+        const std::int64_t left = std::min(height - top, last - row);
+        const std::int64_t count = ceil_div(left, ceil_div(left, rows_));
+        if (row != next || top == 0) std::fill_n(held_.at(frame, worker), links_.size(), Rows{});
+        produce({table}, table, std::ssize(links_) - 1, row / height, {top, top + count}, worker);
+        next = row + count;
       }
     });
   }
@@ -171,6 +179,8 @@ class Chain {
   std::int64_t rows_ = 1;
   PerWorker<std::byte*> tables_;
   PerWorker<Rows> held_;
+  /// The row, counted through all images, that follows those which a worker holds.
+  PerWorker<std::int64_t> next_row_;
 };
 
 bool can_be_link(const Call& call, const Target& target) {

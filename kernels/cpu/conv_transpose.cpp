@@ -67,6 +67,11 @@ Step convolve(const ConvTransposeCall& call, const Phase& phase, const Operand& 
                                             taps.strides.slice(1, 4) + Ints{taps.strides[0]}),
                              taps.shape.back(), 1};
   const ConvCall conv{call.x, taps, std::nullopt, y, phase.window, call.groups, epilogue};
+  // In training, only the gradient of an input takes this method. In the forward pass, its rounding
+  // would tip rectifiers near zero the other way, and so move the gradients by far more.
+  if (!taps.address.constant && taps.shape == call.weights.shape && suits_winograd(conv, target)) {
+    return prepare_changing_winograd(conv, filters, target, scratch);
+  }
   return row_kernel(conv, filters, target, scratch);
 }
 

@@ -125,7 +125,7 @@ class PartialSums {
 
  private:
   /// Few enough that their pointers stay in the L1 cache.
-  static constexpr std::int64_t table_rows = 48;
+  static constexpr std::int64_t table_rows = 64;
 
   void find_offsets() {
     Ints strides = x_.strides.slice(2, 5);
@@ -155,6 +155,13 @@ class PartialSums {
     }
   }
 
+  /// Whether some rows are the listed ones, a whole number of steps on, and can use their pointers.
+  bool is_shifted(std::span<const std::int64_t> listed, std::span<const std::int64_t> rows) const {
+    if (listed.size() != rows.size() || (rows[0] - listed[0]) % step_ != 0) return false;
+    return std::ranges::equal(
+        listed, rows, [&](std::int64_t a, std::int64_t b) { return b - a == rows[0] - listed[0]; });
+  }
+
   /// A block of sums has a column for each filter, and the weights have a row.
   void store(const float* block, std::int64_t rows, std::int64_t columns, float* corner) const {
     constexpr std::int64_t bytes = sizeof(float);
@@ -175,26 +182,36 @@ class PartialSums {
 
     const std::span<const Slice> slices = slices_of(part);
     for (const Slice& slice : slices) {
-      packing_.pack_rows(frame.at(call_.gradient.address), group, panel,
-                         slice.first_segment * sliding_.output[2] + slice.skip,
+      const std::int64_t pixel = slice.first_segment * sliding_.output[2] + slice.skip;
+      packing_.pack_rows(frame.at(call_.gradient.address), group, panel, pixel,
                          slice.segments * slice.length, reinterpret_cast<std::byte*>(packed));
-      for (std::int64_t row = 0; row < height; row += table_rows) {
+      // The next slice of the gradient, unless most of it belongs to other panels.
+      const std::int64_t size = slice.segments * slice.length * filters_;
+      const float* next = frame.at<const float>(call_.gradient.address) + pixel * filters_ + size;
+      const bool fetches = &slice != &slices.back() && 2 * columns >= filters_;
+      const std::int64_t share = fetches ? size / ceil_div(height, table_rows) : 0;
+      std::span<const std::int64_t> listed;
+      for (std::int64_t row = 0; row < height; row += table_rows, next += share) {
         const std::span offsets(&offsets_[group * depth_ + top + row],
                                 std::min(table_rows, height - row));
-        for_each_line(frame, slice, [&](std::int64_t line, const float* x) {
-          std::ranges::transform(offsets, starts + line * std::ssize(offsets),
-                                 [x](std::int64_t offset) { return x + offset; });
-        });
+        if (!is_shifted(listed, offsets)) {
+          listed = offsets;
+          for_each_line(frame, slice, [&](std::int64_t line, const float* x) {
+            std::ranges::transform(offsets, starts + line * std::ssize(offsets),
+                                   [x](std::int64_t offset) { return x + offset; });
+          });
+        }
         multiply_({.starts = starts,
                    .step = step_,
-                   .skip = slice.skip,
+                   .skip = slice.skip + (offsets[0] - listed[0]) / step_,
                    .segments = slice.segments,
                    .segment_length = slice.length,
                    .rows = std::ssize(offsets),
                    .columns = columns,
                    .panel = packed,
                    .resumes = &slice != &slices.front(),
-                   .upcoming = {reinterpret_cast<std::uintptr_t>(packed), 0},
+                   .upcoming = {reinterpret_cast<std::uintptr_t>(fetches ? next : packed),
+                                share * size_of(DType::f32)},
                    .output = {.y = block + row * columns, .stride = columns}});
       }
       totals_.after(&slice - slices.data() + 1, std::ssize(slices),

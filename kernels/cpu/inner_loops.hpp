@@ -172,21 +172,6 @@ struct SoftmaxBlock {
   SoftmaxSummary* summaries = nullptr;
 };
 
-/// The keys or the values of one head where they lie, and a few rows to multiply them with.
-struct InPlaceBlock {
-  const float* matrix;
-  std::int64_t keys;
-  /// The elements of one key or value, which are contiguous.
-  std::int64_t size;
-  std::int64_t stride;
-  std::int64_t rows;
-  /// A score or a weight for each row and key. Rows are padded to whole vectors.
-  float* scores;
-  std::int64_t pitch;
-  /// For each row, the query that is read or the output that is written.
-  float* const* vectors;
-};
-
 /// Some rows of a NormaliseCall.
 struct NormaliseBlock {
   const float* x;
@@ -207,7 +192,7 @@ inline constexpr int tile_group = 4;
 inline constexpr std::int64_t channel_block = 16;
 
 /// By how much the scale of a tile's rounding error may exceed the lower bound on an output's own
-/// terms (see `winograd_guard.hpp`). That bound is usually far below them.
+/// terms (see `winograd/guard.hpp`). That bound is usually far below them.
 inline constexpr float most_leverage = 1024;
 /// By how much a tile's energy may exceed that of one of its cores. In an even tile it is 9 times.
 inline constexpr float most_unevenness = 128;
@@ -293,10 +278,6 @@ struct InnerLoops {
   ByteConversions bytes;
   void (*softmax)(const SoftmaxBlock&);
   void (*normalise)(const NormaliseBlock&);
-  /// The scores are the products of the queries with each key.
-  void (*score_keys)(const InPlaceBlock&);
-  /// The outputs are the sums of the values, weighted by the scores.
-  void (*mix_values)(const InPlaceBlock&);
   WinogradLoops winograd;
   /// Optional: for sides of 3 and 5, and strides of 1 and 2.
   void (*stencils[2][2])(const StencilRow&);

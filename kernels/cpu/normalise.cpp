@@ -9,9 +9,11 @@ namespace {
 template <class RowCall, class F>
 Step by_rows(const RowCall& call, const Workers& workers, F f) {
   if (call.x.size() == 0) return [](const Frame&) {};
-  return [=, team = workers.for_cost(call.x.size())](const Frame& frame) {
-    const std::int64_t length = call.x.shape[1];
-    team.parallel_ranges(call.x.shape[0], length, [&](auto first, auto last, int) {
+  const std::int64_t length = call.x.shape[1];
+  // However short a row is, it waits for its reductions.
+  const std::int64_t cost = length + 128;
+  return [=, team = workers.for_cost(call.x.shape[0] * cost)](const Frame& frame) {
+    team.parallel_ranges(call.x.shape[0], cost, [&](auto first, auto last, int) {
       f(frame, frame.at<const float>(call.x.address) + first * length,
         frame.at<float>(call.y.address) + first * length, last - first);
     });

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "cpu/epilogue.hpp"
+#include "cpu/grid.hpp"
 #include "cpu/one_block.hpp"
 #include "cpu/rows.hpp"
 #include "cpu/simd.hpp"
@@ -10,11 +11,6 @@
 
 namespace tenon::detail::kernels::simd {
 namespace {
-
-/// Weights up to this size stay in the L2 cache from one task to the next.
-constexpr std::int64_t resident_bytes = 400'000;
-/// The most rows in a task.
-constexpr std::int64_t tall_block = 256;
 
 /// The independent products of a call: the batch of a matrix product, or a convolution's groups.
 struct Batch {
@@ -27,42 +23,6 @@ struct Batch {
   /// The rows that make one row of an image.
   std::int64_t line = 1;
 };
-
-/// How each product is cut into tasks.
-struct Grid {
-  std::int64_t row_blocks;
-  std::int64_t panel_groups;
-};
-
-/// Small weights stay in cache while short blocks of rows pass by. Large ones are read only once,
-/// a panel at a time, against a tall block of rows.
-Grid choose_grid(const Batch& batch, const Packing& packing, bool interprets, int workers) {
-  constexpr std::int64_t shortest = 48;
-  // Narrow rows need more of them to repay the start of a task.
-  const std::int64_t short_block = std::clamp(3072 / packing.columns, shortest, tall_block);
-  // The interpreter needs long rows to repay its dispatch.
-  constexpr std::int64_t interpreted_columns = 256;
-  // A few tasks each let workers even out their speeds.
-  const std::int64_t wanted =
-      ceil_div(workers == 1 ? 1 : std::int64_t{4} * workers, batch.weights.size());
-
-  const bool resident = packing.bytes() / packing.source.matrices.size() <= resident_bytes;
-  Grid grid{ceil_div(batch.rows, resident ? short_block : tall_block), packing.panels()};
-  const auto limit_groups = [&](std::int64_t most) {
-    grid.panel_groups = std::min(grid.panel_groups, most);
-  };
-  if (interprets) {
-    limit_groups(ceil_div(packing.columns, interpreted_columns));
-  } else if (workers == 1) {
-    limit_groups(1);
-  }
-  if (batch.rows == 1) limit_groups(std::max<std::int64_t>(packing.panels() / panels_per_row, 1));
-  if (resident) limit_groups(ceil_div(wanted, grid.row_blocks));
-  const std::int64_t most_blocks = batch.rows / (shortest / 2);
-  grid.row_blocks =
-      std::max(grid.row_blocks, std::min(ceil_div(wanted, grid.panel_groups), most_blocks));
-  return grid;
-}
 
 template <class Rows>
 class Product final : public RowKernel {
@@ -78,8 +38,9 @@ class Product final : public RowKernel {
         weights_(std::move(weights)),
         epilogue_(std::move(epilogue)),
         workers_(std::move(workers)),
-        grid_(choose_grid(batch, weights_.packing(), epilogue_.has_rest(), workers_.count())),
-        tallest_(ceil_div(batch.rows, grid_.row_blocks)),
+        grid_(choose_grid(batch.weights.size(), batch.rows, weights_.packing(),
+                          epilogue_.has_rest(), workers_.count())),
+        tallest_(ceil_div(batch.rows, fewest_blocks(batch.rows, weights_.packing()))),
         sliced_(cut_depth(rows_.segments(), rows_.segment_length()),
                 (batch.rows == 1 ? panels_per_row : tallest_) * weights_.packing().first_column(1),
                 loops_for<T>(inner), workers_, scratch) {
@@ -209,6 +170,7 @@ class Product final : public RowKernel {
   Epilogue<T> epilogue_;
   Workers workers_;
   Grid grid_;
+  /// No block has more rows, however many workers there are.
   std::int64_t tallest_;
   SlicedProduct<T> sliced_;
   /// The first column of each panel, and the end of the last.
@@ -317,7 +279,7 @@ Tensor packed(const Operand& matrix, const Target& target) {
 }
 
 Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {
-  if (suits_winograd(call, target)) {
+  if (call.weights.address.constant && suits_winograd(call, target)) {
     if (Step step = prepare_winograd(call, dense_filters(call), target, scratch)) return step;
   }
   return row_kernel(call, target, scratch);

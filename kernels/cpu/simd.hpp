@@ -106,8 +106,11 @@ using SharedKernel = std::shared_ptr<const RowKernel>;
 
 /// Whether Winograd's method is allowed, applies to these shapes, and would be clearly faster.
 bool suits_winograd(const ConvCall& call, const Target& target);
-/// Returns no step if the values of the weights rule the method out.
-[[gnu::cold]] Step prepare_winograd(const ConvCall& call, const MatrixLayout& filters,
+/// For constant weights. Returns no step if their values rule the method out.
+[[gnu::cold]] Step prepare_winograd(const ConvCall& call, const MatrixLayout& layout,
                                     const Target& target, Scratch& scratch);
+/// For weights that each run gives anew.
+[[gnu::cold]] Step prepare_changing_winograd(const ConvCall& call, const MatrixLayout& layout,
+                                             const Target& target, Scratch& scratch);
 
 }  // namespace tenon::detail::kernels::simd

@@ -10,6 +10,21 @@
 namespace tenon::detail::kernels {
 namespace {
 
+/// Four pixels, from three planes of words.
+void interleave_planes(const std::byte* from, std::int64_t plane, std::byte* to) {
+  using Words = std::uint32_t __attribute__((vector_size(16)));
+  Words planes[3];
+  for (int i = 0; i < 3; ++i) std::memcpy(&planes[i], from + i * plane, sizeof(Words));
+  const auto [r, g, b] = planes;
+  const Words rg = __builtin_shufflevector(r, g, 0, 2, 4, 6);
+  const Words gb = __builtin_shufflevector(g, b, 1, 3, 5, 7);
+  const Words br = __builtin_shufflevector(b, r, 0, 2, 5, 7);
+  const Words pixels[]{__builtin_shufflevector(rg, br, 0, 2, 4, 6),
+                       __builtin_shufflevector(gb, rg, 0, 2, 5, 7),
+                       __builtin_shufflevector(br, gb, 1, 3, 5, 7)};
+  std::memcpy(to, pixels, sizeof pixels);
+}
+
 template <int Bytes>
 void copy_tile(const std::byte* from, std::byte* to, JointAxis rows, JointAxis columns) {
   if constexpr (Bytes == 4 || Bytes == 8) {
@@ -19,7 +34,13 @@ void copy_tile(const std::byte* from, std::byte* to, JointAxis rows, JointAxis c
   }
   // From planes of colours to pixels.
   if (columns.size == 3 && columns.second == Bytes && rows.first == Bytes) {
-    for (std::int64_t i = 0; i < rows.size; ++i, from += Bytes, to += rows.second) {
+    std::int64_t i = 0;
+    if constexpr (Bytes == 4) {
+      for (; rows.second == 12 && i + 4 <= rows.size; i += 4, from += 16, to += 48) {
+        interleave_planes(from, columns.first, to);
+      }
+    }
+    for (; i < rows.size; ++i, from += Bytes, to += rows.second) {
       for (int j = 0; j < 3; ++j)
         std::memcpy(to + j * columns.second, from + j * columns.first, Bytes);
     }
@@ -31,6 +52,11 @@ void copy_tile(const std::byte* from, std::byte* to, JointAxis rows, JointAxis c
   for (std::int64_t i = 0; i < rows.size; ++i) {
     const std::byte* source = from + i * rows.first;
     std::byte* target = to + i * rows.second;
+    // A call would take longer than one cache line does.
+    if (contiguous && columns.size * Bytes == alignment) {
+      std::memcpy(target, source, alignment);
+      continue;
+    }
     if (contiguous) {
       std::memcpy(target, source, columns.size * Bytes);
       continue;

@@ -96,6 +96,7 @@ TEST_CASE("the gradients of wide, long and depthwise convolutions") {
     CAPTURE(i);
     check_conv_gradients(random, DType::f32, 1, 67, 300);
     check_conv_gradients(random, DType::f32, 1, 160, 5, 3);
+    check_conv_gradients(random, DType::f32, 1, 128, 9, 3);
     check_conv_gradients(random, DType::f32, 2, 24, 70, 3);
     check_conv_gradients(random, DType::f32, 1, 5, 18, 60);
     check_conv_gradients(random, DType::f32, 1, 1, 32, 60);

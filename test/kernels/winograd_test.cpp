@@ -56,6 +56,34 @@ std::vector<Pattern> weight_patterns() {
       {"one channel each", [](float w, At at) { return at[4] == at[0] % 16 ? w / 8 : 0; }}};
 }
 
+/// Those of the CPU have the method turned on. With 16 threads, few tiles are shared in stages.
+const std::vector<std::shared_ptr<const Engines>>& winograd_back_ends() {
+  static const auto all = [] {
+    if (back_ends().front()->device()) return back_ends();
+    std::vector<std::shared_ptr<const Engines>> engines;
+    for (const Isa isa : supported_isas()) engines.push_back(cpu_engines(isa, 1, true));
+    for (const int threads : {2, 16}) {
+      engines.push_back(cpu_engines(supported_isas().back(), threads, true));
+    }
+    return engines;
+  }();
+  return all;
+}
+
+constexpr Window padded{.taps = {1, 3, 3}, .pad_begin = {0, 1, 1}, .pad_end = {0, 1, 1}};
+
+/// The same sums, as the gradient of an input by weights that are not constant.
+ConvTransposeCall as_gradient(const ConvCall& call, const Tensor& weights, Memory& memory) {
+  const Ints& shape = weights.shape();
+  const Tensor turned(DType::f32, {shape[4], 1, 3, 3, shape[0]});
+  for (std::int64_t i = 0; i < weights.size(); ++i) {
+    const Ints at = unravel(i, shape);
+    turned.values<float>()[(at[4] * 9 + 8 - 3 * at[2] - at[3]) * shape[0] + at[0]] =
+        weights.values<float>()[i];
+  }
+  return {call.x, memory.variable(turned), call.y, call.window};
+}
+
 struct Convolved {
   Memory memory;
   ConvCall call;
@@ -68,7 +96,7 @@ struct Convolved {
              Memory::constant(weights),
              {},
              memory.output(DType::f32, x.shape().slice(0, 4) + Ints{weights.shape()[0]}),
-             {.taps = {1, 3, 3}, .pad_begin = {0, 1, 1}, .pad_end = {0, 1, 1}}},
+             padded},
         sums(call.y.size()),
         magnitudes(call.y.size()) {
     for_each_term(
@@ -81,9 +109,10 @@ struct Convolved {
   }
 
   /// A bound below 1 also keeps zeros, and the sign of terms that share one.
-  void check(double bound) {
-    for (const auto& engines : back_ends()) {
-      memory.run(*engines, call);
+  void check(double bound) { check(bound, call); }
+  void check(double bound, const Call& equivalent) {
+    for (const auto& engines : winograd_back_ends()) {
+      memory.run(*engines, equivalent);
       const auto y = memory[call.y].values<float>();
       for (std::size_t i = 0; i < sums.size(); ++i) {
         const bool is_right = std::isfinite(sums[i])
@@ -106,11 +135,57 @@ TEST_CASE("a convolution's error is bounded by each output's own terms") {
       for (const Pattern& inputs : input_patterns()) {
         INFO(channels, " channels; inputs: ", inputs.name, "; weights: ", weights.name);
         seed += 2;
+        // Where one channel is nearly all of the sum, the error nears the most that is promised.
+        const bool is_one_channel = inputs.name == "loud in one channel";
         Convolved(inputs.draw({1, 1, height, width, channels}, seed),
                   weights.draw({filters, 1, 3, 3, channels}, seed + 1))
-            .check(3e-5);
+            .check(is_one_channel ? 2e-4 : 3e-5);
       }
     }
+  }
+}
+
+TEST_CASE("the gradient of a convolution's input keeps that bound, whatever the weights are") {
+  if (back_ends().front()->device()) return;
+  std::uint64_t seed = 0;
+  const std::vector<Pattern> inputs = input_patterns();
+  for (const Pattern& pattern : weight_patterns()) {
+    for (const Pattern& gradients : {inputs[0], inputs[2], inputs[6], inputs[12]}) {
+      INFO("gradients: ", gradients.name, "; weights: ", pattern.name);
+      const Tensor weights = pattern.draw({20, 1, 3, 3, 21}, ++seed);
+      Convolved subject(gradients.draw({2, 1, 18, 19, 21}, ++seed), weights);
+      subject.check(3e-5, as_gradient(subject.call, weights, subject.memory));
+    }
+  }
+}
+
+TEST_CASE("weights that change give what the same constants do, and are judged at each run") {
+  // The points are stored for the first, and computed from the taps for the second.
+  for (const std::int64_t channels : {40, 272}) {
+    const Tensor weights = weight_patterns()[0].draw({channels, 1, 3, 3, channels}, 1);
+    Memory memory;
+    const Ints shape{3, 1, 16, 15, channels};
+    const ConvCall conv{memory.variable(Tensor::random(DType::f32, shape, 2)),
+                        Memory::constant(weights),
+                        {},
+                        memory.output(DType::f32, shape),
+                        padded};
+    const ConvTransposeCall gradient = as_gradient(conv, weights, memory);
+    const auto engines = cpu_engines(supported_isas().back(), 3, true);
+    const auto result = [&](const Engines& by, const Call& call) {
+      memory.run(by, call);
+      return memory[gradient.y].to_vector<float>();
+    };
+    CHECK(result(*engines, gradient) == result(*engines, conv));
+
+    Scratch scratch(0);
+    const Step step = engines->prepare(gradient, scratch);
+    for (const Operand& operand : {gradient.x, gradient.weights}) {
+      for (float& value : memory[operand].values<float>()) value = std::round(8 * value);
+    }
+    const std::vector<float> exact = result(*cpu_engines(supported_isas().back(), 1), gradient);
+    memory.run(step, scratch.end());
+    CHECK(memory[gradient.y].to_vector<float>() == exact);
   }
 }
 
@@ -133,7 +208,7 @@ TEST_CASE("a convolution keeps its bound over many channels, and its sign near u
   };
   Convolved tiny(positive(1e-15F).draw({1, 1, 16, 16, 64}, 1),
                  positive(2e-32F).draw({32, 1, 3, 3, 64}, 2));
-  for (const auto& engines : back_ends()) {
+  for (const auto& engines : winograd_back_ends()) {
     tiny.memory.run(*engines, tiny.call);
     CHECK(std::ranges::min(tiny.memory[tiny.call.y].values<float>()) >= 0);
   }
@@ -170,7 +245,34 @@ TEST_CASE("the guard leaves ordinary data to Winograd's method, on any number of
                              [](float a, float b) { return std::abs(a - b) > 1e-6F; });
       CAPTURE(channels);
       CHECK(far > std::ssize(quick) / 10);
-      CHECK(result(isa, 3, true) == quick);
+      for (const int threads : {3, 16}) CHECK(result(isa, threads, true) == quick);
+    }
+  }
+}
+
+TEST_CASE("an epilogue follows Winograd's method once on each output, however tiles are shared") {
+  Random random(3);
+  for (int i = 0; i < 24; ++i) {
+    CAPTURE(i);
+    const Ints pixels{random.between(1, 3), 1, random.between(7, 30), random.between(7, 30)};
+    const std::int64_t channels = random.among({16, 32});
+    const std::int64_t filters = random.among({24, 70});
+    Memory memory;
+    ConvCall call{memory.variable(Tensor::random(DType::f32, pixels + Ints{channels}, i)),
+                  Memory::constant(Tensor::random(DType::f32, {filters, 1, 3, 3, channels}, 99)),
+                  {},
+                  memory.output(DType::f32, pixels + Ints{filters}),
+                  padded};
+    const Isa isa = supported_isas().back();
+    memory.run(*cpu_engines(isa, 1, true), call);
+    Values expected = memory[call.y].to_vector<c128>();
+    call.epilogue = random_epilogue(random, memory, call.y, expected);
+    for (const int threads : {1, 2, 16}) {
+      memory.run(*cpu_engines(isa, threads, true), call);
+      const auto is_near = [](float y, c128 exact) {
+        return std::abs(y - exact.real()) <= 1e-4 * (1 + std::abs(exact));
+      };
+      CHECK(std::ranges::equal(memory[call.y].values<float>(), expected, is_near));
     }
   }
 }

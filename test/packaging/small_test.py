@@ -61,6 +61,7 @@ with tempfile.TemporaryDirectory() as name:
         "ops::Slice::gradient",
         "PoolCall::host_kernels",
         "_pooling\n",
+        "in_place_loops",
         "flex::",
         "MatMulCall::host_kernels",
         "AttentionCall::host_kernels",

@@ -31,6 +31,18 @@ TEST_CASE("large images pass through convolutions and pooling in bands") {
   check_tuned(g, "Conv+Sigmoid+Mul+Conv+Relu+Conv+Add+MaxPool");
 }
 
+TEST_CASE("threads share the bands of a batch that does not divide among them") {
+  Graph g;
+  AnyValue x = g.input<float>("x", {5, 61, 67, 2});
+  x = g.add(Conv{.pads = {1, 1, 1, 1}, .channels = Channels::last}, x, weights(g, {32, 3, 3, 2}));
+  g.output("y", g.add(MaxPool{.kernel = {3, 3}, .channels = Channels::last}, x));
+  const Tensors inputs = random_inputs(g);
+  check_tuned(g, inputs, "Conv+MaxPool");
+  if (supported_isas().back() == Isa::portable) return;
+  Context context(compile(g, {cpu({.threads = 3})}));
+  CHECK(steps_of(context, inputs) == "Conv+MaxPool");
+}
+
 TEST_CASE("Winograd's method agrees with the definition, and can be switched off") {
   struct Case {
     Ints x;

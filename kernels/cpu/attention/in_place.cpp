@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "cpu/attention/attention.hpp"
+#include "cpu/attention/in_place_loops.hpp"
 #include "engine/long_sums.hpp"
 
 namespace tenon::detail::kernels::simd {
@@ -16,11 +17,23 @@ namespace {
 /// A part is one run of a long sum. The runs are added up in double precision.
 constexpr std::int64_t part_keys = longest_run;
 
+const InPlaceLoops& loops_in_place([[maybe_unused]] const Target& target) {
+#if defined(__x86_64__)
+  if (&target.inner == &avx512_loops) return avx512::in_place_loops;
+  if (&target.inner == &avx2_loops) return avx2::in_place_loops;
+#endif
+#if defined(__x86_64__) || defined(__aarch64__)
+  return baseline::in_place_loops;
+#else
+  fail("this processor has no tuned kernels");
+#endif
+}
+
 class InPlaceAttention {
  public:
   InPlaceAttention(const AttentionCall& call, const Target& target, Scratch& scratch)
       : tiles_(call, target.inner),
-        inner_(&target.inner),
+        loops_(&loops_in_place(target)),
         heads_(tiles_.sequences() * tiles_.key_heads()),
         rows_(tiles_.group() * tiles_.queries()),
         workers_(target.workers.for_cost(cost(tiles_.most_keys()))),
@@ -108,7 +121,7 @@ class InPlaceAttention {
                           vectors};
     };
     for (std::int64_t r = 0; r < rows_; ++r) vectors[r] = row_in(call.queries, frame, head, r);
-    inner_->score_keys(block_of(call.keys));
+    loops_->score_keys(block_of(call.keys));
 
     const bool is_whole = head.parts == 1;
     const std::int64_t slot = head.slot + part * rows_;
@@ -122,7 +135,7 @@ class InPlaceAttention {
       vectors[r] = is_whole ? row_in(call.y, frame, head, r)
                             : outputs_.at(frame, 0) + (slot + r) * tiles_.width();
     }
-    inner_->mix_values(block_of(call.values));
+    loops_->mix_values(block_of(call.values));
   }
 
   /// A row's output is the mean of its parts' outputs, each weighted by its share of the softmax.
@@ -152,7 +165,7 @@ class InPlaceAttention {
   }
 
   AttentionTiles tiles_;
-  const InnerLoops* inner_;
+  const InPlaceLoops* loops_;
   /// Of the keys, in all sequences.
   std::int64_t heads_;
   std::int64_t rows_;

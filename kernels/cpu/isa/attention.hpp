@@ -3,6 +3,7 @@
 /// The two products of attention for a few queries. They read the keys and values where they lie.
 /// That is in order, so prefetching gains nothing.
 
+#include "cpu/attention/in_place_loops.hpp"
 #include "cpu/isa/vector.hpp"
 
 namespace tenon::detail::kernels::simd::TENON_ISA {

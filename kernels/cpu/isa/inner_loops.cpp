@@ -53,8 +53,6 @@ constexpr InnerLoops loops{
     .bytes = TENON_OPTIONAL({widen_bytes<false>, widen_bytes<true>, narrow_to_bytes}),
     .softmax = softmax,
     .normalise = normalise,
-    .score_keys = score_keys,
-    .mix_values = mix_values,
     .winograd = {transform_input, all_reach, transform_filters, pair_tiles, multiply_taps,
                  transform_output, register_count == 32 ? 32'768 : 65'536},
     .stencils = TENON_OPTIONAL({{stencil<3, 1>, stencil<3, 2>}, {stencil<5, 1>, stencil<5, 2>}}),
@@ -63,6 +61,8 @@ constexpr InnerLoops loops{
 
 constexpr PoolingLoops pooling{filter<Filter::max>, filter<Filter::mean>, unpool<Filter::max>,
                                unpool<Filter::mean>};
+
+constinit const InPlaceLoops in_place_loops{score_keys, mix_values};
 
 }  // namespace TENON_ISA
 

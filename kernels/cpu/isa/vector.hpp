@@ -60,6 +60,16 @@ TENON_INLINE void prefetch(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-no-int-to-ptr)
 }
 
+/// Takes a cache line from any other core that has it. Processors with AVX2 that lack the
+/// instruction ignore it.
+TENON_INLINE void prefetch_to_write(std::uintptr_t address) {
+#ifdef __AVX2__
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 1);  // NOLINT(*-no-int-to-ptr)
+#endif
+}
+
 #if defined(__AVX512F__)
 TENON_INLINE __mmask16 first_lanes(std::int64_t count) { return (1U << count) - 1; }
 #elif defined(__AVX2__)

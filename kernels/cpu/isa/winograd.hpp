@@ -45,7 +45,7 @@ TENON_INLINE void gather_output(Floats (&m)[6]) {
 }
 
 /// Sums of squares over the parts of a tile: its four cores, in row-major order, and the border
-/// around them. `winograd_guard.hpp` has a picture.
+/// around them. `winograd/guard.hpp` has a picture.
 struct Energies {
   Floats cores[4]{0.0F, 0.0F, 0.0F, 0.0F};
   Floats border = 0.0F;
@@ -148,11 +148,26 @@ inline bool all_reach(const float* bounds, std::int64_t rows, std::int64_t width
   return xsimd::all(reached);
 }
 
+/// The outputs come in a burst, with no arithmetic to hide their misses behind. So each tile
+/// fetches the pixels of the next but one.
+TENON_INLINE void prefetch_outputs(const TileOutput& tile, std::int64_t column) {
+  const Output<float>& output = tile.output;
+  for (std::int64_t i = 0; i < 4; ++i) {
+    TENON_UNROLL
+    for (std::int64_t j = 8; j < 12; ++j) {
+      const std::uintptr_t at = (i * tile.row_stride + j * output.stride + column) * sizeof(float);
+      prefetch_to_write(address_of(output.y) + at);
+      if (output.residual != nullptr) prefetch(address_of(output.residual) + at);
+    }
+  }
+}
+
 inline void transform_output(const TileOutput& shared) {
   const TileOutput tile = shared;
   for (std::int64_t column = 0; column < tile.columns; column += width_of<float>) {
     const std::int64_t count = tile.columns - column;
     const float* from = tile.points + column;
+    if (column % channel_block == 0) prefetch_outputs(tile, column);
     Floats columns[4][6];
     TENON_UNROLL
     for (int i = 0; i < 6; ++i) {

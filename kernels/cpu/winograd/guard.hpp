@@ -30,19 +30,34 @@
 
 namespace tenon::detail::kernels::simd {
 
+/// Makes the guard's tables from packed filters. They hold the least energy, in a block of its own.
+/// Then come the channels' gains, and the panels of `min|w[c]|`, each divided by its filter's
+/// factor.
+struct GuardTables {
+  const Packing& panels;
+  /// A panel has all nine taps of this many channels before those of the next.
+  std::int64_t channel_run;
+  std::int64_t channels = panels.depth / 9;
+  /// The floats before the panels. Each panel first gets a *note* of this size to itself.
+  std::int64_t head_size = channel_block + round_up(channels, channel_block);
+
+  std::int64_t size() const { return head_size + panels.size() / 9; }
+  std::int64_t notes_size() const { return head_size * panels.panels(); }
+
+  /// Threads may measure different panels at once.
+  void measure(const float* taps, std::int64_t panel, float* tables, float* notes) const;
+  /// Returns false if the weights rule the method out. Every tile then fails the guard.
+  bool finish(const float* notes, float* tables) const;
+};
+
 class WinogradGuard {
  public:
-  /// For a constant with these filters, each `[3, 3, channels]`. `panels` gives their grouping.
-  [[gnu::cold]] WinogradGuard(const Address& weights, const Packing& panels,
-                              const InnerLoops& inner, PackingCache& cache);
+  WinogradGuard(const float* tables, std::int64_t channels, const InnerLoops& inner)
+      : inner_(inner), channels_(channels), tables_(tables) {}
 
-  /// False if the weights rule the method out.
-  bool allows_weights() const { return tables_ != nullptr; }
   // These two are for `TileInput`.
-  float least_energy() const { return *reinterpret_cast<const float*>(tables_.get()); }
-  const float* channel_gains() const {
-    return reinterpret_cast<const float*>(tables_.get()) + channel_block;
-  }
+  float least_energy() const { return *tables_; }
+  const float* channel_gains() const { return tables_ + channel_block; }
 
   /// What the transform of some tiles' inputs found.
   struct Tiles {
@@ -62,9 +77,7 @@ class WinogradGuard {
  private:
   const InnerLoops& inner_;
   std::int64_t channels_;
-  /// The least energy, in a block of its own. Then the channels' gains, and then the panels of
-  /// `min|w[c]|`, each divided by its filter's factor.
-  std::shared_ptr<std::byte> tables_;
+  const float* tables_;
 };
 
 }  // namespace tenon::detail::kernels::simd
