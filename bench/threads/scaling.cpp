@@ -45,7 +45,8 @@ struct TimedJob {
   double duration() const {
     std::vector<double> clocks(job.workers);
     std::vector<std::pair<std::int64_t, std::int64_t>> left;
-    for (int i = 0; i < job.workers; ++i) left.emplace_back(job.first_task(i), job.first_task(i + 1));
+    for (int i = 0; i < job.workers; ++i)
+      left.emplace_back(job.first_task(i), job.first_task(i + 1));
     for (std::size_t done = 0; done < tasks.size(); ++done) {
       const auto worker = std::ranges::min_element(clocks) - clocks.begin();
       auto owner = worker;
@@ -89,7 +90,8 @@ class TimingPool final : public detail::kernels::Pool {
       require(std::ssize(times) == job.tasks, "the work of ", step->label, " changes between runs");
       for (int worker = 0; worker < job.workers; ++worker) {
         for (auto task = job.first_task(worker); task < job.first_task(worker + 1); ++task) {
-          times[task] = std::min(times[task], time_of([&] { job.call(job.closure, task, worker); }));
+          times[task] =
+              std::min(times[task], time_of([&] { job.call(job.closure, task, worker); }));
         }
       }
     });
@@ -222,7 +224,7 @@ void report(const std::vector<TimedStep>& steps, const std::vector<TimedStep>& a
   std::printf("One thread takes %.3f ms. Predicted for %d: %.3f ms, %.1f times as fast.\n",
               1e-3 * one.work, threads, 1e-3 * all.predicted, one.work / all.predicted);
   std::printf("Independent steps side by side could save at most %.0f%% of that.\n",
-              100 * (1 - std::ranges::max(ends) / all.predicted));
+              100 * std::max(1 - std::ranges::max(ends) / all.predicted, 0.0));
 }
 
 }  // namespace
