@@ -93,6 +93,7 @@ class Decoder:
 def generate(arguments: argparse.Namespace) -> dict[str, Any]:
     prompt = [int(each) for each in arguments.ids.split(",")]
     feed = read_feed(arguments.inputs) if arguments.inputs else {}
+    before = own_kilobytes("VmRSS")
     start = now_ms()
     decoder = Decoder(load(arguments.model, arguments.threads))
     encoder = load(arguments.encoder, arguments.threads) if arguments.encoder else None
@@ -115,6 +116,7 @@ def generate(arguments: argparse.Namespace) -> dict[str, Any]:
         "prompt_tokens_per_s": 1e3 * len(prompt) / (prompted - encoded),
         "tokens_per_s": 1e3 * (len(ids) - 1) / (end - prompted),
         "total_ms": end - loaded,
+        "peak_bytes": 1024 * (own_kilobytes("VmHWM") - before),
     }
 
 

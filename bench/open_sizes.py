@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime_turn
-from engines import footprint
 from environment import ROOT, enter_environment
 from open_workloads import WORKLOADS, Generation, Series
 from peers import TOLERANCE
@@ -115,10 +114,8 @@ def median_of(reports: list[Report], figure: Callable[[Report], float]) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def measure(
-    name: str, work: Series | Generation, threads: int, tenon: Path, turns: int
-) -> tuple[bool, list[str] | None]:
-    """Prints the rows of times. Returns whether the engines agree, and any row of memory."""
+def measure(name: str, work: Series | Generation, threads: int, tenon: Path, turns: int) -> bool:
+    """Prints the rows of times. Returns whether the engines agree."""
     line = command_line(work, threads)
     their_line = [sys.executable, onnxruntime_turn.__file__, *line]
     our_line = [str(tenon), *line, "--json"]
@@ -144,12 +141,7 @@ def measure(
             max(report["plans"] for report in ours),
             agreement.summary,
         )
-    if name != "minilm":
-        return agreement.holds, None
-    # All of Tenon's process counts, but only what ONNX Runtime adds to Python's.
-    their_mb = median_of(theirs, lambda report: report["peak_bytes"] / 1e6)
-    our_mb = f"{footprint('tenon', *our_line)['mb']:.0f}"
-    return agreement.holds, [name, str(threads), their_mb, our_mb]
+    return agreement.holds
 
 
 def main() -> int:
@@ -173,23 +165,16 @@ def main() -> int:
     works = {name: WORKLOADS[name]() for name in arguments.names}
     print(f"ONNX Runtime {onnxruntime.__version__}\n")
     print_heading(*COLUMNS)
-    failures, memory = [], []
+    failures = []
     for name, work in works.items():
         for threads in arguments.threads:
             try:
-                agrees, row = measure(name, work, threads, tenon, arguments.turns)
+                agrees = measure(name, work, threads, tenon, arguments.turns)
             except subprocess.CalledProcessError as error:
                 failures.append(f"{name}: {error.cmd[0]} ended with status {error.returncode}")
                 break
             if not agrees:
                 failures.append(f"{name}: the results differ on {threads} thread(s)")
-            if row:
-                memory.append(row)
-    if memory:
-        print()
-        print_heading("Peak resident memory", "Threads", "ONNX Runtime, MB", "Tenon, MB")
-        for row in memory:
-            print_row(*row)
     for failure in failures:
         print(failure, file=sys.stderr)
     return 1 if failures else 0

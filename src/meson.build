@@ -62,6 +62,7 @@ planning_sources = {
     'structure',
     'windows',
   ],
+  'io/plan': ['checksum', 'examples', 'load', 'operators', 'reader', 'save', 'validate', 'writer'],
   'io/symbol': ['decode', 'encode', 'origin'],
   'kit': [
     'benchmark',
@@ -99,12 +100,13 @@ planning_sources = {
   'ops/elementwise': ['activation', 'complex', 'formula', 'functions', 'operators', 'quantisation', 'records'],
   'ops/indexing': ['indexing', 'picking', 'selection'],
   'ops/integer': ['integer_products', 'packed_operators', 'raise_integers'],
-  'ops/linear': ['contraction', 'determinant', 'einsum', 'linear', 'packed_product'],
+  'ops/linear': ['contraction', 'determinant', 'einsum', 'linear', 'packed_product', 'tied_table'],
   'ops/loops': ['adjoint', 'arrays', 'expand', 'indexed', 'inlining', 'loop_program', 'program_text', 'scan', 'terms', 'trace'],
   'ops/low_precision': ['block_quantised'],
   'ops/movement': [
     'deferred',
     'movement',
+    'numeric_rule',
     'open_sizes',
     'pad',
     'range',
@@ -137,6 +139,7 @@ planning_sources = {
     'conv_gradient',
     'conv_transpose',
     'convolution',
+    'packed_filters',
     'pooling',
     'pooling_gradient',
     'pooling_rules',
@@ -280,12 +283,19 @@ numerical_objects = static_library(
   include_directories: [public_headers, private_headers],
   dependencies: [boost, dependency('eigen3', version: '>=3.4', include_type: 'system')],
 ).extract_all_objects(recursive: false)
+build_digest = custom_target(
+  output: 'build_digest.cpp',
+  depfile: 'build_digest.d',
+  command: [find_program('python3'), files('../tools/build_digest.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@'],
+)
+# It is no part of a unity unit, since it changes with every source.
+digest_object = static_library('digest', build_digest).extract_all_objects(recursive: false)
 libtenon = static_library(
   'tenon',
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [kernel_objects, numerical_objects, planning_objects],
+  objects: [digest_object, kernel_objects, numerical_objects, planning_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )
@@ -358,6 +368,7 @@ libtenon_cli = static_library(
   'cli/new_op.cpp',
   'cli/npz.cpp',
   'cli/ops.cpp',
+  'cli/plan.cpp',
   'cli/profile.cpp',
   'cli/quantise.cpp',
   'cli/reference.cpp',

@@ -124,7 +124,7 @@ unit_tests = {
   'pass': ['halves', 'pass', 'placement', 'quantise', 'tile'],
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
-  'runtime': ['faults', 'generator', 'integers', 'large', 'narrow', 'open_sizes', 'preparing', 'recycler', 'runtime', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
+  'runtime': ['faults', 'generator', 'integers', 'large', 'narrow', 'open_sizes', 'preparing', 'recycler', 'runtime', 'saved_plan', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
   'train': ['gradient', 'lbfgs', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.
@@ -178,7 +178,7 @@ foreach folder, parts : unit_tests
         programs[joins.get(folder, folder)],
         args: ['--source-file=*/@0@/@1@_test.cpp'.format(folder, part), filter],
         env: {'TENON_PROGRAM': tenon_program.full_path(), 'OWN_PROGRAM': own_program.full_path()}
-        + (part == 'laws' ? files_in_memory : {}),
+        + (part in ['laws', 'saved_plan'] ? files_in_memory : {}),
         depends: [tenon_program, own_program],
         timeout: 1200,
       )
@@ -274,7 +274,7 @@ foreach name, example : examples
 endforeach
 
 if sndfile.found() and is_gcc and not is_sanitised and get_option('optimization') == '2'
-  test('small programs', python, args: [files('packaging/small_test.py'), tenon_program, stream_wav])
+  test('small programs', python, args: [files('packaging/small_test.py'), tenon_program, stream_wav, run_plan])
 endif
 
 if tenon_mpi.found()

@@ -4,12 +4,15 @@ foreach name : ['quickstart', 'passes', 'check_operators', 'fit_sky_model', 'inv
 endforeach
 own_program = executable('own_program', 'own_program.cpp', dependencies: tenon_cli)
 
+small_link_args = cxx.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+run_plan = executable('run_plan', 'run_plan.cpp', link_args: small_link_args, dependencies: tenon_dep)
+
 sndfile = dependency('sndfile', required: false)
 if sndfile.found()
   stream_wav = executable(
     'stream_wav',
     'stream_wav.cpp',
-    link_args: cxx.get_supported_link_arguments('-Wl,-z,pack-relative-relocs'),
+    link_args: small_link_args,
     dependencies: [tenon_dep, sndfile],
   )
 endif

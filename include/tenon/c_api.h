@@ -179,6 +179,8 @@ typedef struct tenon_model tenon_model;
 /* Options: optimise, bound.NAME. */
 tenon_error* tenon_model_create(const tenon_graph* graph, const tenon_backend* backend,
                                 const tenon_options* options, tenon_model** model);
+/* Maps a plan that `tenon convert MODEL OUT.plan` has saved. */
+tenon_error* tenon_model_load(const char* plan, const tenon_backend* backend, tenon_model** model);
 tenon_error* tenon_model_inputs(const tenon_model* model, const tenon_port** ports, size_t* count);
 tenon_error* tenon_model_outputs(const tenon_model* model, const tenon_port** ports, size_t* count);
 /* How many plans it has compiled so far. */

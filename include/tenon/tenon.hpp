@@ -13,6 +13,7 @@
 #include <tenon/io/metadata.hpp>
 #include <tenon/io/mxnet.hpp>
 #include <tenon/io/onnx.hpp>
+#include <tenon/io/plan_file.hpp>
 #include <tenon/io/tensor_file.hpp>
 #include <tenon/ops/builtins.hpp>
 #include <tenon/runtime/cuda.hpp>

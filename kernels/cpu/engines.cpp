@@ -1,5 +1,6 @@
 #include "cpu/engines.hpp"
 
+#include "cpu/avx2_product.hpp"
 #include "cpu/host_kernels.hpp"
 #include "cpu/machines.hpp"
 #include "cpu/simd.hpp"
@@ -12,17 +13,22 @@ namespace tenon::detail {
 namespace kernels {
 namespace {
 
-/// Null for the portable kernels.
-const simd::InnerLoops* inner_loops(Isa isa) {
+/// As in `simd::Target`. Both are null for the portable kernels.
+struct LoopsOfSet {
+  const simd::InnerLoops* inner = nullptr;
+  const simd::InnerLoops* narrow = inner;
+};
+
+constexpr LoopsOfSet loops_of_set(Isa isa) {
   switch (isa) {
 #if defined(__x86_64__)
-    case Isa::baseline: return &simd::baseline_loops;
-    case Isa::avx2: return &simd::avx2_loops;
-    case Isa::avx512: return &simd::avx512_loops;
+    case Isa::baseline: return {&simd::baseline_loops};
+    case Isa::avx2: return {&simd::avx2_loops};
+    case Isa::avx512: return {&simd::avx512_loops, &simd::avx2_product};
 #elif defined(__aarch64__)
-    case Isa::neon: return &simd::baseline_loops;
+    case Isa::neon: return {&simd::baseline_loops};
 #endif
-    default: return nullptr;
+    default: return {};
   }
 }
 
@@ -48,14 +54,28 @@ HostKernels<Arithmetic> kernels_for(const Arithmetic& call) {
   }
 }
 
+/// The portable kernels know nothing of packing.
+template <class Arithmetic>
+decltype(auto) with_plain_filters(const Arithmetic& call) {
+  if constexpr (std::is_same_v<Arithmetic, ConvCall> ||
+                std::is_same_v<Arithmetic, ConvTransposeCall>) {
+    Arithmetic plain = call;
+    plain.weights.address = simd::with_elements(call.weights.address);
+    return plain;
+  } else {
+    return call;
+  }
+}
+
 class CpuEngines final : public Engines, CpuShortcuts {
  public:
-  CpuEngines(Isa isa, Workers workers, bool winograd, LowPrecision low_precision)
+  CpuEngines(Isa isa, LoopsOfSet set, Workers workers, bool winograd, LowPrecision low_precision)
       : isa_(isa),
         workers_(std::move(workers)),
         winograd_(winograd),
         low_precision_(low_precision),
-        inner_(inner_loops(isa)),
+        inner_(set.inner),
+        narrow_(set.narrow),
         loops_(portable::block_loops()) {
     if (inner_ == nullptr) return;
     loops_.f32 = inner_->f32.map;
@@ -77,6 +97,14 @@ class CpuEngines final : public Engines, CpuShortcuts {
   const Shortcuts* shortcuts() const override { return inner_ != nullptr ? this : nullptr; }
   const Workers* workers() const override { return &workers_; }
 
+  CpuArithmetic arithmetic() const { return {isa_, winograd_, low_precision_.round_activations}; }
+  std::shared_ptr<const Engines> with(const CpuArithmetic& other) const {
+    return std::make_shared<CpuEngines>(
+        isa_, LoopsOfSet{inner_, narrow_}, workers_, other.winograd,
+        LowPrecision{low_precision_.dot_products, other.round_activations});
+  }
+  simd::PackingCache& packings() const { return packings_; }
+
  private:
   Step prepare(const Shortcut& call, Scratch& scratch) const override {
     const auto tuned = [&]<class Kind>(const Kind& kind) {
@@ -93,11 +121,34 @@ class CpuEngines final : public Engines, CpuShortcuts {
   bool chains(const Call& first, const Call& second) const override {
     return simd::chains(first, second, target());
   }
-  Tensor packed(const Operand& matrix) const override { return simd::packed(matrix, target()); }
+  Tensor packed(const Operand& matrix) const override {
+    const simd::Packing packing = simd::packing_of(matrix, target());
+    return packing.packed(matrix.address.constant.get() + matrix.address.offset,
+                          workers_.for_cost(packing.size()));
+  }
+  [[gnu::cold]] std::vector<std::int64_t> panel_edges(const Operand& matrix) const override {
+    const simd::Packing packing = simd::packing_of(matrix, target());
+    std::vector<std::int64_t> edges(packing.panels() + 1);
+    for (std::int64_t i = 0; i < std::ssize(edges); ++i) edges[i] = packing.first_column(i);
+    return edges;
+  }
+  [[gnu::cold]] Tensor packed_filters(const Call& call, const Tensor& filters) const override {
+    Scratch unused(0);
+    const Step holds_copies = prepare(call, unused);
+    std::vector<simd::PackedCopy> copies =
+        packings_.copies_of(filters.storage(), filters.byte_size());
+    if (!hold_all_elements(copies, filters.byte_size())) return {};
+    // Each token holds its own address, so that no two are merged as equal constants.
+    const Tensor token(DType::i64, {2});
+    token.values<std::int64_t>()[0] = reinterpret_cast<std::intptr_t>(token.data());
+    return Tensor::borrow(
+        token.dtype(), token.shape(), token.data(),
+        simd::PackedConstant{token.storage(), filters.byte_size(), false, std::move(copies)}
+            .share());
+  }
 
   simd::Target target() const {
-    const simd::InnerLoops* narrow = isa_ == Isa::avx512 ? inner_loops(Isa::avx2) : inner_;
-    return {*inner_, *narrow, loops_, workers_, packings_, winograd_, isa_, low_precision_};
+    return {*inner_, *narrow_, loops_, workers_, packings_, winograd_, isa_, low_precision_};
   }
 
   Step step(const MapCall& call, Scratch& scratch) const {
@@ -116,7 +167,7 @@ class CpuEngines final : public Engines, CpuShortcuts {
     if (inner_ != nullptr && host.tuned != nullptr && simd::is_tuned(call)) {
       return host.tuned(call, target(), scratch);
     }
-    Step kernel = host.portable(call, workers_, scratch);
+    Step kernel = host.portable(with_plain_filters(call), workers_, scratch);
     if constexpr (requires { call.epilogue; }) {
       if (call.epilogue) return in_sequence({std::move(kernel), step(*call.epilogue, scratch)});
     }
@@ -128,9 +179,20 @@ class CpuEngines final : public Engines, CpuShortcuts {
   bool winograd_;
   LowPrecision low_precision_;
   const simd::InnerLoops* inner_;
+  const simd::InnerLoops* narrow_;
   BlockLoops loops_;
   mutable simd::PackingCache packings_;
 };
+
+std::shared_ptr<const Engines> engines_with(Isa isa, LoopsOfSet set, int threads, bool winograd,
+                                            const ThreadPool& pool, LowPrecision low_precision) {
+  const std::vector<Isa> supported = supported_isas();
+  require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
+          " kernels; it runs ", join(supported, ", "));
+  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
+  low_precision.dot_products = low_precision.dot_products && has_dot_products(isa);
+  return std::make_shared<CpuEngines>(isa, set, Workers(threads, pool), winograd, low_precision);
+}
 
 }  // namespace
 }  // namespace kernels
@@ -154,13 +216,38 @@ constinit const HostKernels<UnpoolCall> UnpoolCall::host_kernels{kernels::portab
 
 std::shared_ptr<const Engines> cpu_engines(Isa isa, int threads, bool winograd,
                                            const ThreadPool& pool, LowPrecision low_precision) {
-  const std::vector<Isa> supported = supported_isas();
-  require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
-          " kernels; it runs ", join(supported, ", "));
-  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
-  low_precision.dot_products = low_precision.dot_products && has_dot_products(isa);
-  return std::make_shared<kernels::CpuEngines>(isa, kernels::Workers(threads, pool), winograd,
-                                               low_precision);
+  return kernels::engines_with(isa, kernels::loops_of_set(isa), threads, winograd, pool,
+                               low_precision);
+}
+
+template <Isa Set>
+std::shared_ptr<const Engines> cpu_engines(int threads, bool winograd, const ThreadPool& pool,
+                                           LowPrecision low_precision) {
+  constexpr kernels::LoopsOfSet loops = kernels::loops_of_set(Set);
+  return kernels::engines_with(Set, loops, threads, winograd, pool, low_precision);
+}
+template std::shared_ptr<const Engines> cpu_engines<Isa::portable>(int, bool, const ThreadPool&,
+                                                                   LowPrecision);
+template std::shared_ptr<const Engines> cpu_engines<Isa::baseline>(int, bool, const ThreadPool&,
+                                                                   LowPrecision);
+template std::shared_ptr<const Engines> cpu_engines<Isa::avx2>(int, bool, const ThreadPool&,
+                                                               LowPrecision);
+template std::shared_ptr<const Engines> cpu_engines<Isa::avx512>(int, bool, const ThreadPool&,
+                                                                 LowPrecision);
+template std::shared_ptr<const Engines> cpu_engines<Isa::neon>(int, bool, const ThreadPool&,
+                                                               LowPrecision);
+
+CpuArithmetic arithmetic_of(const Engines& cpu) {
+  return static_cast<const kernels::CpuEngines&>(cpu).arithmetic();
+}
+
+kernels::simd::PackingCache& packings_of(const Engines& cpu) {
+  return static_cast<const kernels::CpuEngines&>(cpu).packings();
+}
+
+std::shared_ptr<const Engines> with_arithmetic(const Engines& cpu,
+                                               const CpuArithmetic& arithmetic) {
+  return static_cast<const kernels::CpuEngines&>(cpu).with(arithmetic);
 }
 
 }  // namespace tenon::detail

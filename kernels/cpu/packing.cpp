@@ -1,5 +1,7 @@
 #include "cpu/packing.hpp"
 
+#include <cstring>
+
 #include "core/recycler.hpp"
 #include "portable/transpose.hpp"
 
@@ -99,25 +101,103 @@ Tensor Packing::packed(const std::byte* from, const Workers& workers) const {
   return result;
 }
 
+void Packing::unpack(const std::byte* packed, std::byte* to) const {
+  const std::int64_t element = size_of(source.dtype);
+  for (std::int64_t i = 0; i < source.matrices.size() * panels(); ++i) {
+    const std::int64_t left = first_column(i % panels());
+    const std::int64_t width = first_column(i % panels() + 1) - left;
+    for (std::int64_t row = 0; row < depth; ++row, packed += width * element) {
+      const std::int64_t first = source.matrices.offset(i / panels()) + source.rows.offset(row);
+      for (std::int64_t j = left; j < std::min(left + width, columns); ++j) {
+        std::memcpy(to + (first + j * source.column_stride) * element,
+                    packed + (j - left) * element, element);
+      }
+    }
+  }
+}
+
+bool hold_all_elements(std::span<const PackedCopy> copies, std::int64_t bytes) {
+  // Copies from one offset are the same part in several orders. The phases of a transposed
+  // convolution each have an offset of their own.
+  const auto is_panels = [](const PackedCopy& copy) {
+    return copy.form == PackedForm::panels && !is_complex(copy.packing.source.dtype);
+  };
+  for (auto copy = copies.begin(); copy != copies.end(); ++copy) {
+    const auto is_same_part = [&](const PackedCopy& other) {
+      return is_panels(other) && other.offset == copy->offset;
+    };
+    if (!is_panels(*copy) || std::any_of(copies.begin(), copy, is_same_part)) continue;
+    const MatrixLayout& part = copy->packing.source;
+    bytes -= part.matrices.size() * part.rows.size() * part.columns * size_of(part.dtype);
+  }
+  return bytes == 0;
+}
+
+std::shared_ptr<std::byte> PackedConstant::share() && {
+  std::byte* first = start.get();
+  return {first, std::move(*this)};
+}
+
+const PackedConstant* PackedConstant::of(const std::shared_ptr<std::byte>& constant) {
+  return std::get_deleter<PackedConstant>(constant);
+}
+
+Address with_elements(const Address& address) {
+  const PackedConstant* constant = PackedConstant::of(address.constant);
+  if (constant == nullptr || constant->has_elements) return address;
+  const Recycling off(nullptr);
+  const Tensor elements = Tensor::uninitialised(DType::u8, {constant->bytes});
+  for (const auto& [offset, packing, form, bytes] : constant->copies) {
+    if (form == PackedForm::panels) packing.unpack(bytes.data(), elements.data() + offset);
+  }
+  return {0, address.constant.get() - constant->start.get() + address.offset, elements.storage()};
+}
+
 std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const Packing& packing,
                                                 PackedForm form, const Make& make) {
   const std::byte* source = constant.constant.get() + constant.offset;
+  if (const PackedConstant* own = PackedConstant::of(constant.constant)) {
+    for (const PackedCopy& copy : own->copies) {
+      if (own->start.get() + copy.offset == source && copy.packing == packing && copy.form == form)
+        return copy.bytes.storage();
+    }
+  }
   const auto entries = entries_.lock();
   for (auto [item, end] = entries->equal_range(source); item != end; ++item) {
     const Entry& entry = item->second;
-    if (entry.packing != packing || entry.form != form || entry.source.expired()) continue;
-    if (auto packed = entry.packed.lock(); packed || entry.is_null) return packed;
+    if (entry.packing != packing || entry.form != form || !entry.is_of(constant.constant)) continue;
+    if (auto packed = entry.packed.lock(); packed || entry.bytes < 0) return packed;
   }
   if (entries->size() >= next_sweep_) {
     std::erase_if(*entries, [](const auto& item) {
-      return item.second.source.expired() || (item.second.packed.expired() && !item.second.is_null);
+      return item.second.source.expired() ||
+             (item.second.packed.expired() && item.second.bytes >= 0);
     });
     next_sweep_ = 2 * entries->size();
   }
   const Recycling off(nullptr);
-  const Tensor packed = make(source);
-  entries->emplace(source, Entry{packing, form, constant.constant, packed.storage(), !packed});
+  const Address elements = with_elements(constant);
+  const Tensor packed = make(elements.constant.get() + elements.offset);
+  entries->emplace(source, Entry{packing, form, constant.constant, packed.storage(),
+                                 packed ? packed.byte_size() : -1});
   return packed.storage();
+}
+
+std::vector<PackedCopy> PackingCache::copies_of(const std::shared_ptr<std::byte>& constant,
+                                                std::int64_t bytes) {
+  const PackedConstant* own = PackedConstant::of(constant);
+  std::vector<PackedCopy> copies = own != nullptr ? own->copies : std::vector<PackedCopy>();
+  const auto entries = entries_.lock();
+  for (auto item = entries->lower_bound(constant.get());
+       item != entries->end() && item->first - constant.get() < bytes; ++item) {
+    const Entry& entry = item->second;
+    const std::shared_ptr<std::byte> packed = entry.packed.lock();
+    if (!entry.is_of(constant) || (!packed && entry.bytes >= 0)) continue;
+    copies.push_back(
+        {item->first - constant.get(), entry.packing, entry.form,
+         packed ? Tensor::borrow(DType::u8, {entry.bytes}, packed.get(), packed) : Tensor()});
+  }
+  return copies;
 }
 
 std::shared_ptr<std::byte> PackingCache::panels(const Address& constant, const Packing& packing,

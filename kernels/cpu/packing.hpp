@@ -63,6 +63,8 @@ struct Packing {
 
   void pack(const std::byte* from, std::byte* packed, const Workers& workers) const;
   Tensor packed(const std::byte* from, const Workers& workers) const;
+  /// The inverse of `pack`, for real elements.
+  void unpack(const std::byte* packed, std::byte* to) const;
   /// From one source row to the next, in packed rows.
   std::int64_t row_step() const { return separates_parts ? 1 : parts_of(source.dtype); }
   /// Packs `count` of a panel's source rows, from row `first`, to `rows`.
@@ -75,6 +77,41 @@ struct Packing {
 /// What has been made of a constant.
 enum class PackedForm : std::uint8_t { panels, winograd_points, winograd_guard };
 
+/// One thing that has been made of a constant.
+struct PackedCopy {
+  /// Where its source starts in the constant, in bytes.
+  std::int64_t offset;
+  Packing packing;
+  PackedForm form;
+  /// Null if the constant's values rule that form out.
+  Tensor bytes;
+};
+
+/// Whether unpacking these would give back all of a constant of so many bytes.
+bool hold_all_elements(std::span<const PackedCopy> copies, std::int64_t bytes);
+
+/// A constant that brings its packed copies along, as one in a saved plan does. It may even lack
+/// its elements, which are then unpacked for a moment if a step wants yet another form.
+///
+/// It travels as the deleter of the constant's pointer, so whatever holds the constant holds it.
+struct PackedConstant {
+  /// Where the constant starts, and what keeps that address its own.
+  std::shared_ptr<std::byte> start;
+  std::int64_t bytes;
+  bool has_elements;
+  std::vector<PackedCopy> copies;
+
+  /// Returns the constant's pointer.
+  std::shared_ptr<std::byte> share() &&;
+  /// Null for an ordinary constant.
+  static const PackedConstant* of(const std::shared_ptr<std::byte>& constant);
+  /// The deleter frees only its own members.
+  void operator()(std::byte* /*start*/) const {}
+};
+
+/// The same address, or that of an unpacked copy if it is in a constant that lacks its elements.
+Address with_elements(const Address& address);
+
 /// Lets the plans of a model share one packing of each constant. It keeps nothing alive.
 class PackingCache {
  public:
@@ -86,6 +123,8 @@ class PackingCache {
                                                   PackedForm form, const Make& make);
   std::shared_ptr<std::byte> panels(const Address& constant, const Packing& packing,
                                     const Workers& workers);
+  /// All that a constant of so many bytes has brought along, or that some step holds of it.
+  std::vector<PackedCopy> copies_of(const std::shared_ptr<std::byte>& constant, std::int64_t bytes);
 
  private:
   struct Entry {
@@ -94,8 +133,12 @@ class PackingCache {
     /// Once this expires, the address may belong to other weights.
     std::weak_ptr<std::byte> source;
     std::weak_ptr<std::byte> packed;
-    /// `make` gave nothing, which no step could hold on to.
-    bool is_null;
+    /// It is -1 if `make` gave nothing, which no step could hold on to.
+    std::int64_t bytes;
+
+    bool is_of(const std::shared_ptr<std::byte>& constant) const {
+      return !source.owner_before(constant) && !constant.owner_before(source) && !source.expired();
+    }
   };
 
   Guarded<std::multimap<const std::byte*, Entry>> entries_;

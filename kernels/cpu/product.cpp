@@ -306,14 +306,12 @@ Step prepare(const MatMulCall& call, const Target& target, Scratch& scratch) {
                                                : prepare_as<double>(call, target, scratch);
 }
 
-Tensor packed(const Operand& matrix, const Target& target) {
-  const Packing packing{
+Packing packing_of(const Operand& matrix, const Target& target) {
+  return {
       {matrix.dtype, StridedOffsets({1}, {0}),
        StridedOffsets({matrix.shape[0]}, {matrix.strides[0]}), matrix.shape[1], matrix.strides[1]},
       target.inner.f32.width,
       target.inner.panel_vectors};
-  return packing.packed(matrix.address.constant.get() + matrix.address.offset,
-                        target.workers.for_cost(packing.size()));
 }
 
 Step prepare(const ConvCall& call, const Target& target, Scratch& scratch) {

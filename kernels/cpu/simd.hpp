@@ -13,7 +13,7 @@ namespace tenon::detail::kernels::simd {
 /// What a back end lends to a kernel while it is prepared.
 struct Target {
   const InnerLoops& inner;
-  /// The loops of an instruction set with shorter vectors, if there is one, and otherwise the same.
+  /// The product in f32 of a set with shorter vectors, if there is one, and otherwise the same.
   const InnerLoops& narrow;
   const BlockLoops& loops;
   const Workers& workers;
@@ -90,7 +90,8 @@ bool is_tuned(const auto& call) {
 [[gnu::cold]] Step prepare(const AttentionCall& call, const Target& target, Scratch& scratch);
 [[gnu::cold]] Step prepare(const ChainCall& call, const Target& target, Scratch& scratch);
 bool chains(const Call& first, const Call& second, const Target& target);
-Tensor packed(const Operand& matrix, const Target& target);
+/// How a product wants a matrix of f32 for its right side.
+Packing packing_of(const Operand& matrix, const Target& target);
 
 using SharedKernel = std::shared_ptr<const RowKernel>;
 

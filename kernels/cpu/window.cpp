@@ -68,10 +68,11 @@ class Runs {
   PerWorker<Tap> taps_;
 };
 
+/// It tells the sets by their vectors, since naming their other loops would link those.
 const PoolingLoops& pooling_loops([[maybe_unused]] const Target& target) {
 #if defined(__x86_64__)
-  if (&target.inner == &avx512_loops) return avx512_pooling;
-  if (&target.inner == &avx2_loops) return avx2_pooling;
+  if (target.inner.f32.width == 16) return avx512_pooling;
+  if (target.inner.f32.width == 8) return avx2_pooling;
 #endif
 #if defined(__x86_64__) || defined(__aarch64__)
   return baseline_pooling;

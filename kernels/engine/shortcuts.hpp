@@ -133,6 +133,13 @@ class CpuShortcuts : public Shortcuts {
   virtual bool chains(const Call& first, const Call& second) const = 0;
   /// Returns a constant matrix of f32 in the form in which a product reads its right side.
   virtual Tensor packed(const Operand& matrix) const = 0;
+  /// The first column of each panel of that form, and the end of the last. The panels follow each
+  /// other, and each is row-major.
+  virtual std::vector<std::int64_t> panel_edges(const Operand& matrix) const = 0;
+  /// Packs the constant `filters` as a convolution or its transpose reads them, and returns a small
+  /// token. Its address stands for them in such calls of any size, so they can be freed. It is null
+  /// if this call would need them as they are.
+  virtual Tensor packed_filters(const Call& call, const Tensor& filters) const = 0;
 
  protected:
   ~CpuShortcuts() = default;

@@ -7,6 +7,7 @@
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
+#include "cli/plan.hpp"
 #include "cli/profile.hpp"
 #include "cli/setup.hpp"
 #include "cli/statistics.hpp"
@@ -110,8 +111,8 @@ class Timer {
     return planning_ms;
   }
 
-  void sweep(const Sweep& range, const std::vector<Tensor>& given) {
-    const std::vector<NamedType>& types = model_.inputs();
+  void sweep(const Sweep& range, const std::vector<Tensor>& given,
+             const std::vector<NamedType>& types) {
     const auto is_swept = [&](const Dim& dim) { return !dim.known() && dim.name() == range.name; };
     bool is_found = false;
     for (std::size_t i = 0; i < types.size(); ++i) {
@@ -166,6 +167,34 @@ class Timer {
   const Model& model_;
 };
 
+struct Loaded {
+  Model model;
+  /// Those that no file gives are null.
+  std::vector<Tensor> inputs;
+  double load_ms;
+};
+
+Loaded load_from_graph(const Arguments& arguments, const CompileOptions& options) {
+  Graph graph;
+  double load_ms = milliseconds([&] { graph = load_model(arguments); });
+  std::vector<GivenInput> given = read_inputs(arguments, graph);
+  std::vector<Tensor> inputs = fit_inputs(std::move(given), detail::input_types(graph));
+  std::unique_ptr<const Model> model;
+  load_ms += milliseconds([&] {
+    if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
+    model = std::make_unique<const Model>(std::move(graph), options);
+  });
+  return {*model, std::move(inputs), load_ms};
+}
+
+Loaded load_from_plan(const Arguments& arguments, const CompileOptions& options) {
+  std::unique_ptr<const Model> model;
+  const double load_ms = milliseconds([&] {
+    model = std::make_unique<const Model>(load_saved_program(arguments, options.backend));
+  });
+  return {*model, read_inputs(arguments, with_shapes(model->inputs(), arguments.shapes)), load_ms};
+}
+
 void print_report(const Json& report) {
   if (report.contains("profile")) print_profile(report);
   fmt::print("median {:.4g} ms, fastest {:.4g} ms, of {} runs on {}\n",
@@ -181,24 +210,18 @@ void print_report(const Json& report) {
 
 int bench(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
-  Graph graph;
-  double load_ms = milliseconds([&] { graph = load_model(arguments); });
-  std::vector<GivenInput> given = read_inputs(arguments, graph);
-  std::vector<Tensor> inputs = fit_inputs(std::move(given), detail::input_types(graph));
-  std::unique_ptr<const Model> loaded;
-  load_ms += milliseconds([&] {
-    if (!arguments.stream.empty()) graph = one_block(std::move(graph), inputs, arguments);
-    loaded = std::make_unique<const Model>(std::move(graph), options);
-  });
-  const Model& model = *loaded;
+  auto [model, inputs, load_ms] =
+      (is_plan(arguments.model) ? load_from_plan : load_from_graph)(arguments, options);
+  const std::vector<NamedType> types =
+      is_plan(arguments.model) ? with_shapes(model.inputs(), arguments.shapes) : model.inputs();
 
   Timer timer(arguments, model);
   if (arguments.sweep) {
-    timer.sweep(*arguments.sweep, inputs);
+    timer.sweep(*arguments.sweep, inputs, types);
   } else if (!arguments.each.empty()) {
     timer.each();
   } else {
-    inputs = with_random_inputs(std::move(inputs), model.inputs());
+    inputs = with_random_inputs(std::move(inputs), types);
     load_ms += timer.repeat(inputs);
   }
 

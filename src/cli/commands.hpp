@@ -67,6 +67,10 @@ struct Arguments {
   Sampling sampling;
   std::filesystem::path encoder;
 
+  /// For a saved plan. Each is `--shape` settings, between semicolons.
+  std::vector<std::string> examples;
+  std::int64_t capacity = 0;
+
   QuantiseOptions quantising;
 
   std::filesystem::path spec;

@@ -5,6 +5,7 @@
 #include <tenon/io/tensor_file.hpp>
 
 #include "cli/inputs.hpp"
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/file.hpp"
 #include "io/mxnet/checkpoint.hpp"
@@ -85,6 +86,12 @@ void save_model(const Graph& graph, const Arguments& arguments) {
 int convert(const Arguments& arguments) {
   const std::filesystem::path& in = arguments.model;
   const std::filesystem::path& out = arguments.out;
+  if (is_plan(out)) {
+    convert_to_plan(arguments);
+    return 0;
+  }
+  require(arguments.examples.empty() && arguments.capacity == 0,
+          "--example and --capacity are only for a .plan");
   if (has_extension(in, ".npy") || has_extension(in, ".pb")) {
     save_tensor(out, load_tensor(in));
     return 0;

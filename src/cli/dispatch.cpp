@@ -7,7 +7,7 @@
 #include <tenon/cli.hpp>
 #include <tenon/version.hpp>
 
-#include "cli/commands.hpp"
+#include "cli/setup.hpp"
 #include "core/limits.hpp"
 #include "core/printable.hpp"
 
@@ -44,7 +44,9 @@ void add_limits(CLI::App& command, Arguments& arguments) {
 
 void add_model(CLI::App& command, Arguments& arguments) {
   add_limits(command, arguments);
-  command.add_option("MODEL", arguments.model, "An .onnx file, or a .json of Tenon's or MXNet's")
+  command
+      .add_option("MODEL", arguments.model,
+                  "An .onnx file, a .json of Tenon's or MXNet's, or a .plan")
       ->required();
   command
       .add_option("--params", arguments.params,
@@ -52,10 +54,9 @@ void add_model(CLI::App& command, Arguments& arguments) {
       ->type_name("FILE");
   const CLI::Validator is_shape(
       [](const std::string& text) {
-        const std::size_t equals = text.rfind('=');
-        const bool valid = equals != std::string::npos &&
-                           text.find_first_not_of("0123456789, ", equals + 1) == std::string::npos;
-        return valid ? "" : "expected a name and sizes, as in input=1,3,224,224 or batch=8";
+        return is_shape_setting(text)
+                   ? ""
+                   : "expected a name and sizes, as in input=1,3,224,224 or batch=8";
       },
       "");
   command
@@ -101,6 +102,20 @@ void add_half(CLI::App& command, Arguments& arguments) {
   };
   command.add_option_function<std::string>("--half", set, "Turn an f32 model to half precision")
       ->check(CLI::IsMember({"f16", "bf16"}));
+}
+
+void add_plan_options(CLI::App& command, Arguments& arguments) {
+  add_backend(command, arguments);
+  add_half(command, arguments);
+  command
+      .add_option("--example", arguments.examples,
+                  "Sizes that OUT.plan must take, if they are open")
+      ->type_name("'NAME=SIZES;...'")
+      ->allow_extra_args(false);
+  command
+      .add_option("--capacity", arguments.capacity,
+                  "The most tokens for a decoder's OUT.plan; by default 2048")
+      ->check(CLI::Range(1, 1 << 24));
 }
 
 void add_streaming(CLI::App& command, Arguments& arguments) {
@@ -276,6 +291,7 @@ int dispatch(int argc, char** argv, const Registry& registry) {
   add_model(converter, arguments);
   converter.add_option("OUT", arguments.out, "A model's arrays go beside it")->required();
   converter.add_flag("--force", arguments.force, "Replace weights that are not OUT's own");
+  add_plan_options(converter, arguments);
 
   CLI::App& quantiser = add("quantise", "Save a model with weights of 4, 8 or 16 bits", quantise);
   quantiser.alias("quantize");

@@ -6,6 +6,7 @@
 
 #include "cli/inputs.hpp"
 #include "cli/json.hpp"
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "cli/timing.hpp"
 #include "op/attributes.hpp"
@@ -53,12 +54,15 @@ int generate(const Arguments& arguments) {
   std::unique_ptr<Generator> decoder;
   std::optional<Model> encoder;
   const double load_ms = milliseconds([&] {
-    decoder = std::make_unique<Generator>(load_model(arguments), options);
+    decoder = std::make_unique<Generator>(is_plan(arguments.model)
+                                              ? load_saved_generator(arguments, options.backend)
+                                              : Generator(load_model(arguments), options));
     if (arguments.encoder.empty()) return;
     Arguments own;
     own.registry = arguments.registry;
     own.model = arguments.encoder;
-    encoder.emplace(load_model(own), compilation);
+    encoder = is_plan(own.model) ? Model(load_saved_program(own, options.backend))
+                                 : Model(load_model(own), compilation);
   });
   Generator& generator = *decoder;
 

@@ -2,6 +2,7 @@
 
 #include <tenon/graph/optional_inputs.hpp>
 
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/metadata.hpp"
 #include "op/attributes.hpp"
@@ -93,6 +94,10 @@ int print_plan(const Program& program) {
 
 int inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
+  if (arguments.plan && is_plan(arguments.model)) {
+    fmt::print("{}", to_string(load_saved_program(arguments, options.backend)));
+    return 0;
+  }
   Graph graph = load_model(arguments);
   if (arguments.plan) return print_plan(detail::compile_keeping(std::move(graph), options, 1));
   const std::vector<NamedType> declared = detail::input_types(graph);

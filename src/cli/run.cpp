@@ -10,6 +10,7 @@
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"
@@ -31,8 +32,14 @@ std::string summary(const Tensor& tensor) {
   return fmt::format("  min {:.6g}  mean {:.6g}  max {:.6g}{}", low, mean, high, warning);
 }
 
-/// The back end's threads end with this call, which leaves none to take a Ctrl-C during a save.
-std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
+void check_given(const std::vector<Tensor>& inputs, const std::vector<NamedType>& expected) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
+            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
+  }
+}
+
+std::vector<Tensor> compute_from_graph(Graph graph, const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   std::vector<GivenInput> given = read_inputs(arguments, graph);
   std::optional<Model> model;
@@ -40,15 +47,27 @@ std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
   // Inference may tell more of the inputs than the file does.
   const std::vector<NamedType> expected = model ? model->inputs() : detail::input_types(graph);
   const std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
-            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
-  }
+  check_given(inputs, expected);
   if (model) return model->run(inputs);
   fix_other_sizes(graph, inputs, arguments.stream);
   return Stream(std::move(graph),
                 {arguments.stream, arguments.block, options.backend, options.optimise})
       .run(inputs);
+}
+
+/// Returns the outputs and their names. The back end's threads end with this call, which leaves
+/// none to take a Ctrl-C during a save.
+std::pair<std::vector<Tensor>, std::vector<NamedType>> compute(const Arguments& arguments) {
+  if (!is_plan(arguments.model)) {
+    Graph graph = load_model(arguments);
+    const std::vector<NamedType> names = detail::output_types(graph);
+    return {compute_from_graph(std::move(graph), arguments), names};
+  }
+  const Model model(load_saved_program(arguments, compile_options(arguments).backend));
+  const std::vector<Tensor> inputs =
+      read_inputs(arguments, with_shapes(model.inputs(), arguments.shapes));
+  check_given(inputs, model.inputs());
+  return {model.run(inputs), model.outputs()};
 }
 
 /// Outputs need not have names, or different ones. Then all are numbered, as their files would be.
@@ -67,9 +86,7 @@ std::vector<NamedTensor> with_names(const std::vector<Tensor>& outputs,
 }  // namespace
 
 int run(const Arguments& arguments) {
-  Graph graph = load_model(arguments);
-  const std::vector<NamedType> names = detail::output_types(graph);
-  const std::vector<Tensor> outputs = compute(std::move(graph), arguments);
+  const auto [outputs, names] = compute(arguments);
 
   detail::about_file(arguments.out, [&] { detail::make_folders(arguments.out); });
   const bool is_one_file = arguments.format == "safetensors";

@@ -9,8 +9,10 @@
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/half_precision.hpp>
 
+#include "cli/plan.hpp"
 #include "io/file.hpp"
 #include "op/attributes.hpp"
+#include "runtime/interface.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -89,12 +91,28 @@ CompileOptions compile_options(const Arguments& arguments) {
 Graph load_model(const Arguments& arguments) {
   require(!detail::has_extension(arguments.model, ".safetensors"), arguments.model.string(),
           ": it holds only weights, and no graph; export the model to ONNX");
+  require(!is_plan(arguments.model), arguments.model.string(),
+          ": a saved plan holds no graph, so only run, bench, generate and inspect --plan take it");
   const bool is_json = detail::has_extension(arguments.model, ".json");
   require(is_json || arguments.params.empty(), "--params is only for a .json model");
   Graph graph = is_json ? load_graph(arguments.model, arguments.params, arguments.registry)
                         : load_onnx(arguments.model, arguments.registry);
   for (const std::string& text : arguments.shapes) apply_shape(graph, text);
   return arguments.half ? half_precision({*arguments.half})(std::move(graph)) : std::move(graph);
+}
+
+bool is_shape_setting(const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  return equals != std::string::npos &&
+         text.find_first_not_of("0123456789, ", equals + 1) == std::string::npos;
+}
+
+std::vector<NamedType> with_shapes(const std::vector<NamedType>& inputs,
+                                   const std::vector<std::string>& settings) {
+  Graph interface;
+  for (const auto& [name, type] : inputs) interface.input(name, type);
+  for (const std::string& text : settings) apply_shape(interface, text);
+  return detail::input_types(interface);
 }
 
 void fix_other_sizes(Graph& graph, const std::vector<Tensor>& inputs, std::string_view axis) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/size_table.hpp"
 
@@ -22,6 +23,25 @@ std::int64_t floor_quotient(std::int64_t a, std::int64_t b) {
   if (b == -1) return detail::checked_multiply(a, -1);
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
+
+std::int64_t broadcast_of(Arguments x) {
+  require(x[0] == x[1] || x[0] == 1 || x[1] == 1, "sizes ", x[0], " and ", x[1],
+          " do not broadcast");
+  return x[0] == 1 ? x[1] : x[0];
+}
+
+/// Rounded up, and at least 1.
+std::int64_t root_of(Arguments x) {
+  return std::max<std::int64_t>(std::llround(std::ceil(std::sqrt(static_cast<double>(x[0])))), 1);
+}
+
+constexpr detail::NamedSizeFunction named_size_functions[] = {
+    {"broadcast", 2, broadcast_of},
+    {"floor", 2, [](Arguments x) { return floor_quotient(x[0], x[1]); }},
+    {"max", 2, [](Arguments x) { return std::max(x[0], x[1]); }},
+    {"min", 2, [](Arguments x) { return std::min(x[0], x[1]); }},
+    {"root", 1, root_of},
+    {"value", 1, [](Arguments x) { return x[0]; }}};
 
 std::optional<bool> decide(SizeTable::Relation relation, const Size& a, const Size& b) {
   // A constant such as the least integer must not overflow in the subtraction.
@@ -89,11 +109,10 @@ Size operator/(const Size& a, const Size& b) {
     rest = sum(std::move(rest), whole, -b.constant_);
   }
   const Size dividend = table.size_of(std::move(rest));
-  const auto quotient = [](Arguments x) { return floor_quotient(x[0], x[1]); };
   return table.size_of(std::move(whole)) +
          (are_constant(dividend, b)
               ? dividend / b
-              : table.function("floor", {dividend, b}, quotient, is_size(dividend) && is_size(b)));
+              : table.function("floor", {dividend, b}, is_size(dividend) && is_size(b)));
 }
 
 Size operator%(const Size& a, const Size& b) { return a - a / b * b; }
@@ -101,15 +120,13 @@ Size operator%(const Size& a, const Size& b) { return a - a / b * b; }
 Size min(const Size& a, const Size& b) {
   if (const std::optional<bool> is_first = is_at_least(b, a)) return *is_first ? a : b;
   if (is_at_least(a, b).value_or(false)) return b;
-  const auto least = [](Arguments x) { return std::min(x[0], x[1]); };
-  return table_for(a, b).function("min", {a, b}, least, is_size(a) && is_size(b));
+  return table_for(a, b).function("min", {a, b}, is_size(a) && is_size(b));
 }
 
 Size max(const Size& a, const Size& b) {
   if (const std::optional<bool> is_first = is_at_least(a, b)) return *is_first ? a : b;
   if (is_at_least(b, a).value_or(false)) return b;
-  const auto greatest = [](Arguments x) { return std::max(x[0], x[1]); };
-  return table_for(a, b).function("max", {a, b}, greatest, is_size(a) || is_size(b));
+  return table_for(a, b).function("max", {a, b}, is_size(a) || is_size(b));
 }
 
 std::optional<bool> is_equal(const Size& a, const Size& b) {
@@ -135,6 +152,11 @@ std::string to_string(const Size& size) {
 
 namespace detail {
 
+const NamedSizeFunction* named_size_function(std::string_view name) {
+  const auto* found = std::ranges::find(named_size_functions, name, &NamedSizeFunction::name);
+  return found != std::end(named_size_functions) ? found : nullptr;
+}
+
 SizeTable* table_of(std::span<const Size> sizes) {
   const auto open = std::ranges::find_if_not(sizes, &Size::is_constant);
   return open != sizes.end() ? open->expression()->table.get() : nullptr;
@@ -151,12 +173,7 @@ Size broadcast_size(const Size& a, const Size& b) {
   SizeTable& table = table_for(a, b);
   if (table.is_result_of("broadcast", polynomial_of(a), polynomial_of(b))) return a;
   if (table.is_result_of("broadcast", polynomial_of(b), polynomial_of(a))) return b;
-  const auto either = [](Arguments x) {
-    require(x[0] == x[1] || x[0] == 1 || x[1] == 1, "sizes ", x[0], " and ", x[1],
-            " do not broadcast");
-    return x[0] == 1 ? x[1] : x[0];
-  };
-  return table.function("broadcast", {a, b}, either, true);
+  return table.function("broadcast", {a, b}, true);
 }
 
 }  // namespace detail

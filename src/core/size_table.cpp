@@ -81,8 +81,8 @@ Size SizeTable::size_of(Polynomial p) {
   if (is_constant(p)) return constant_term(p);
   const auto has_many_factors = [](const Monomial& m) { return m.symbols.size() > most_factors; };
   if (p.size() > most_terms || std::ranges::any_of(p, has_many_factors)) {
-    const auto itself = [](std::span<const std::int64_t> x) { return x[0]; };
-    return add({{}, is_never_negative(p), "value", {p}, itself}, example(p));
+    return add({{}, is_never_negative(p), "value", {p}, named_size_function("value")->compute},
+               example(p));
   }
   return Size(std::make_shared<const Expression>(Expression{shared_from_this(), std::move(p)}));
 }

@@ -33,10 +33,45 @@ struct Expression {
 using SizeValues = std::vector<std::int64_t>;
 using SizeFunction = std::function<std::int64_t(std::span<const std::int64_t> arguments)>;
 
+/// A function of sizes that its name alone tells, such as "floor" or "min".
+struct NamedSizeFunction {
+  std::string_view name;
+  std::size_t arity;
+  std::int64_t (*compute)(std::span<const std::int64_t> arguments);
+};
+/// Null if there is none of this name.
+const NamedSizeFunction* named_size_function(std::string_view name);
+
 class SizeTable : public std::enable_shared_from_this<SizeTable> {
  public:
   /// What a guard says of a polynomial.
   enum class Relation : std::uint8_t { zero, not_negative };
+  struct Symbol {
+    std::string name;
+    bool is_size;
+    /// Only a function has these three.
+    std::string function{};
+    std::vector<Polynomial> arguments{};
+    SizeFunction compute{};
+    bool has_example = false;
+    /// What a guard has shown it to equal.
+    std::optional<Polynomial> replacement{};
+  };
+  struct Guard {
+    Polynomial p;
+    Relation relation;
+    bool holds;
+
+    friend auto operator<=>(const Guard&, const Guard&) = default;
+  };
+
+  SizeTable() = default;
+  /// Restores a saved table. Each function's arguments have only earlier symbols.
+  SizeTable(std::vector<Symbol> symbols, SizeValues examples, std::set<Guard> guards)
+      : symbols_(std::move(symbols)), examples_(std::move(examples)), guards_(std::move(guards)) {}
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+  const SizeValues& examples() const { return examples_; }
+  const std::set<Guard>& guards() const { return guards_; }
 
   // While the plan is made.
 
@@ -46,6 +81,10 @@ class SizeTable : public std::enable_shared_from_this<SizeTable> {
   /// result is never negative. If it throws for the examples, those are pinned.
   Size function(const std::string& name, const std::vector<Size>& arguments, SizeFunction compute,
                 bool is_size);
+  /// The same for a `NamedSizeFunction`.
+  Size function(const std::string& name, const std::vector<Size>& arguments, bool is_size) {
+    return function(name, arguments, named_size_function(name)->compute, is_size);
+  }
   /// True if `result` is that function of `argument` and others, directly or by way of itself.
   bool is_result_of(std::string_view function, const Polynomial& result,
                     const Polynomial& argument) const;
@@ -74,25 +113,6 @@ class SizeTable : public std::enable_shared_from_this<SizeTable> {
   std::vector<std::string> describe() const;
 
  private:
-  struct Symbol {
-    std::string name;
-    bool is_size;
-    /// Only a function has these three.
-    std::string function{};
-    std::vector<Polynomial> arguments{};
-    SizeFunction compute{};
-    bool has_example = false;
-    /// What a guard has shown it to equal.
-    std::optional<Polynomial> replacement{};
-  };
-  struct Guard {
-    Polynomial p;
-    Relation relation;
-    bool holds;
-
-    friend auto operator<=>(const Guard&, const Guard&) = default;
-  };
-
   Size add(Symbol symbol, std::optional<std::int64_t> example);
   std::int64_t compute(const Symbol& symbol, const SizeValues& values) const;
   bool test(const Polynomial& p, Relation relation, const SizeValues& values) const;

@@ -16,6 +16,13 @@ Graph rebuild(const Graph& source, const Translate& translate) {
 
 namespace detail {
 
+Tensor take_constant(Graph& spent, NodeId id) {
+  Op& op = const_cast<Op&>(spent[id].op);
+  const Tensor value = op.as<Constant>()->value;
+  op = Constant{Tensor::borrow(value.dtype(), value.shape(), nullptr)};
+  return value;
+}
+
 Graph blank_like(const Graph& source) {
   Graph target(source.registry());
   target.attributes() = source.attributes();

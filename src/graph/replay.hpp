@@ -22,6 +22,10 @@ bool any_node(const Graph& graph, const Test& test) {
 /// For each `entry_index`, how many inputs of nodes and outputs of the graph read that tensor.
 std::vector<int> use_counts(const Graph& graph);
 
+/// Takes the elements out of a Constant node, which keeps its type. A pass that owns its source
+/// does this, so that each weight is freed as soon as the pass has made another of it.
+Tensor take_constant(Graph& spent, NodeId id);
+
 /// An empty graph with the registry and attributes of `source`. Until `finish_like`, adding a node
 /// to it inserts no Reorder, since the source's layouts are settled already.
 Graph blank_like(const Graph& source);

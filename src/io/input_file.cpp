@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <tenon/core/error.hpp>
@@ -74,6 +75,13 @@ std::string InputFile::read(std::int64_t offset, std::int64_t count) const {
   std::string bytes(count, '\0');
   read(offset, bytes);
   return bytes;
+}
+
+std::shared_ptr<std::byte> InputFile::map() const {
+  void* start = ::mmap(nullptr, size(), PROT_READ, MAP_SHARED, descriptor_.get(), 0);
+  check_read(start != MAP_FAILED);
+  return {static_cast<std::byte*>(start),
+          [bytes = size()](std::byte* own) { ::munmap(own, bytes); }};
 }
 
 void InputFile::check_unchanged() const {

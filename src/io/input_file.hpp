@@ -6,10 +6,11 @@
 ///     const std::string header = file.read(0, 64);
 ///     file.check_unchanged();  // Only now is it certain that the bytes belong together.
 ///
-/// The file is not mapped into memory, since touching a mapped page that has been truncated away
-/// kills the process.
+/// Only a saved plan is mapped into memory instead, since touching a mapped page that has been
+/// truncated away kills the process.
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -43,6 +44,8 @@ class InputFile {
   void check_holds(std::int64_t offset, std::int64_t count) const;
   void read(std::int64_t offset, std::span<char> into) const;
   std::string read(std::int64_t offset, std::int64_t count) const;
+  /// Maps all of it, read-only, for as long as the result lives. It must not be empty.
+  std::shared_ptr<std::byte> map() const;
 
   /// Throws if it has been written to since it was opened. Renaming another file over it does no
   /// harm, since this one stays open.

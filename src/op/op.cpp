@@ -1,6 +1,6 @@
 #include <bit>
 
-#include <tenon/op/op.hpp>
+#include <tenon/op/running_record.hpp>
 
 #include "op/attribute_text.hpp"
 #include "op/attributes.hpp"
@@ -26,6 +26,12 @@ std::string port_name(const Ports& ports, int i) {
 }
 
 }  // namespace
+
+void detail::compose_nothing(const void* /*descriptor*/, const Ports& /*ports*/,
+                             const std::vector<AnyValue>& /*inputs*/,
+                             std::vector<AnyValue>& /*outputs*/) {
+  throw NotKnown("this program does not have the operator's parts");
+}
 
 Op::Op(const detail::OpRecord& record, const void* descriptor)
     : record_(&record), descriptor_(record.create(descriptor)) {

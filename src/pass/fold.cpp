@@ -102,6 +102,8 @@ class ConstantFolder {
     /// Null unless open sizes are to become expressions.
     std::shared_ptr<detail::SizeTable> sizes;
     bool notes_halves;
+    /// The outermost source, which nothing reads afterwards.
+    Graph& spent;
   };
 
   /// For a subgraph, `given` are its node's inputs. Those that are constants are folded into it.
@@ -137,7 +139,9 @@ class ConstantFolder {
       detail::inherit_half_note(node, *parent, std::ranges::any_of(source.outputs(), is_own));
     }
     if (const auto* constant = node.op.as<Constant>()) {
-      return {wrap_constant(constant->value, node.name)};
+      const bool is_spent = &source == &shared_.spent;
+      return {wrap_constant(is_spent ? detail::take_constant(shared_.spent, id) : constant->value,
+                            node.name)};
     }
     node.op = detail::with_constant_sizes(node.op);
     resolve_deferred(node, inputs);
@@ -415,7 +419,8 @@ Graph detail::fold_with(const Evaluator& evaluate, Graph graph, Keeps keeps,
                                 compact_weights,
                                 graph.registry().limits().folded_bytes,
                                 sizes,
-                                graph.attributes().contains(half_note)};
+                                graph.attributes().contains(half_note),
+                                graph};
   return prune(ConstantFolder::run(graph, shared));
 }
 

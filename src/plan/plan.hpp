@@ -83,13 +83,16 @@ struct PlanInstruction {
   /// The two branches, the body of a loop, or the bodies for a whole tile and for the last.
   std::vector<std::shared_ptr<const Plan>> bodies{};
 
-  /// One with fixed sizes has its binding. It needs no operator, which would keep weights alive.
+  /// One with fixed sizes has its binding. Unless it is to be saved, it then drops its operator and
+  /// its constants. An operator never keeps the graphs that have become `bodies`.
   std::shared_ptr<const Binding> binding{};
   std::shared_ptr<const Op> op{};
   /// It must run even if its outputs are empty.
   bool has_effects = false;
   /// Its shape rule would find nothing that the guards have not.
   bool is_checked_by_guards = false;
+  /// For a loop: whether its body may end it early.
+  bool can_break = false;
 
   bool is_open() const { return binding == nullptr; }
 };

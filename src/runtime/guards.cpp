@@ -13,6 +13,7 @@
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
 #include "ops/integer/packed_operators.hpp"
+#include "ops/windows/packed_filters.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -32,7 +33,8 @@ bool has_symbolic_rule(const Op& op, bool has_fixed_weights) {
   return op.record().trace != nullptr || has_open_attribute(op) ||
          is_one_of<ops::Concat, ops::Gather, ops::LayerNorm, ops::MatMul, ops::MaxPool,
                    ops::AveragePool, ops::Softmax, ops::Transpose, PackedMatMulInteger,
-                   PackedConvInteger, DynamicQuantiser>(op);
+                   PackedConvInteger, DynamicQuantiser, WithPackedFilters<ops::Conv>,
+                   WithPackedFilters<ops::ConvTranspose>>(op);
 }
 
 bool has_checked_parts(const Graph& body) {

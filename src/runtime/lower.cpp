@@ -8,6 +8,7 @@
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
 #include "graph/replay.hpp"
+#include "graph/subgraphs.hpp"
 #include "op/attributes.hpp"
 #include "ops/control/control.hpp"
 #include "ops/movement/open_sizes.hpp"
@@ -50,22 +51,41 @@ bool needs_data(const PlanInstruction& instruction) {
          (holds_plans && !std::ranges::all_of(instruction.outputs, &Place::is_sized_ahead));
 }
 
+/// The graphs would keep their constants alive.
+std::shared_ptr<const Op> without_bodies(Op op, const PlanInstruction& instruction) {
+  if (instruction.kind != PlanInstruction::Kind::call) {
+    for (const auto& [name, body] : subgraphs(op)) op = op.with(name, Subgraph());
+  }
+  return std::make_shared<const Op>(std::move(op));
+}
+
+/// The steps hold what they need of a constant, which may be only its packed form.
+void drop_constants(PlanInstruction& instruction) {
+  for (std::optional<Place>& input : instruction.inputs) {
+    if (input) input->address.constant.reset();
+  }
+  for (Place& output : instruction.outputs) output.address.constant.reset();
+}
+
 class PlanBuilder {
  public:
   /// A body runs on the `device` of its node. Its `constants` are those of its inputs that are.
   /// If it is a loop's, it has this many `carried` values.
   PlanBuilder(const Graph& graph, const Target& target, std::optional<int> device,
-              std::vector<Address> constants = {}, int carried = 0)
+              bool is_for_saving, std::vector<Address> constants = {}, int carried = 0)
       : graph_(graph),
         memory_plan_(graph.analysis<MemoryPlan>()),
         target_(target),
         device_(device),
+        is_for_saving_(is_for_saving),
         constants_(std::move(constants)),
         carried_(carried),
         extents_(graph.entry_count(), -1),
         plan_(std::make_shared<Plan>()) {}
 
-  std::shared_ptr<Plan> build() && {
+  /// If the graph is `spent`, it loses each constant after the last node that reads it. So the
+  /// weights are not all there both plain and packed.
+  std::shared_ptr<Plan> build(Graph* spent = nullptr) && {
     plan_->outputs.resize(graph_.outputs().size());
     plan_->variables.resize(graph_.variables().size());
     for (const NodeId id : graph_.inputs()) add_input(id);
@@ -73,8 +93,15 @@ class PlanBuilder {
     divide_arena();
 
     const std::vector<bool> is_needed = needed_nodes();
-    for (const NodeId id : graph_.order()) {
+    const std::vector<NodeId> order = graph_.order();
+    const std::vector<NodeId> last_readers = last_readers_of_constants(order);
+    for (const NodeId id : order) {
       if (is_needed[id]) add_node(id);
+      for (const Entry input : graph_[id].inputs) {
+        const NodeId constant = constant_under(input);
+        if (spent != nullptr && constant >= 0 && last_readers[constant] == id)
+          take_constant(*spent, constant);
+      }
     }
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
 
@@ -95,6 +122,26 @@ class PlanBuilder {
     return node.device;
   }
   int memory_of(NodeId id) const { return target_.memory_of[device_of(graph_[id])]; }
+
+  /// The Constant node that a tensor is, or is a view of. It is -1 for any other tensor.
+  NodeId constant_under(Entry entry) const {
+    if (!entry) return -1;
+    const auto [space, where] = memory_plan_.placements[graph_.entry_index(entry)];
+    return space == Placement::Space::constant ? static_cast<NodeId>(where) : -1;
+  }
+
+  /// By node. It is -1 for a constant that is an output.
+  std::vector<NodeId> last_readers_of_constants(const std::vector<NodeId>& order) const {
+    std::vector<NodeId> readers(graph_.size());
+    const auto note = [&](Entry entry, NodeId reader) {
+      if (const NodeId constant = constant_under(entry); constant >= 0) readers[constant] = reader;
+    };
+    for (const NodeId id : order) {
+      for (const Entry input : graph_[id].inputs) note(input, id);
+    }
+    for (const auto& [name, entry] : graph_.outputs()) note(entry, -1);
+    return readers;
+  }
 
   /// A place with no address yet.
   Place typed_place(Entry entry) {
@@ -244,42 +291,16 @@ class PlanBuilder {
       plan_->fallbacks.push_back(instruction.label);
     }
     instruction.has_effects = Node{op, ""}.has_effects();
-    const auto is_open = [](const std::optional<Place>& place) {
-      return place && place->is_open();
-    };
-    if (std::ranges::any_of(instruction.inputs, is_open) ||
-        std::ranges::any_of(instruction.outputs, &Place::is_open) || op.deferred_count() > 0 ||
-        has_open_attribute(op) || instruction.kind == PlanInstruction::Kind::read_sizes) {
-      instruction.op = std::make_shared<const Op>(op);
-      instruction.is_checked_by_guards = is_checked_by_guards(instruction, op);
-    } else if (!bind_once(instruction, op)) {
-      return;
+    if (const auto* loop = op.as<ops::Loop>()) instruction.can_break = !never_breaks(*loop->body);
+    const bool is_fixed = has_fixed_sizes(instruction, op);
+    if (!is_fixed) instruction.is_checked_by_guards = is_checked_by_guards(instruction, op);
+    if (!is_fixed || is_for_saving_) instruction.op = without_bodies(op, instruction);
+    if (is_fixed) {
+      bind_once(target_, *plan_, instruction, op);
+      if (instruction.binding->steps.empty() && !instruction.binding->control) return;
+      if (!is_for_saving_) drop_constants(instruction);
     }
     plan_->instructions.push_back(std::move(instruction));
-  }
-
-  /// Returns whether the instruction has anything to do.
-  bool bind_once(PlanInstruction& instruction, const Op& op) {
-    const auto extent_of = [](const std::optional<Place>& place) {
-      return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()})
-                   : std::nullopt;
-    };
-    RecycledVector<std::optional<Extent>> inputs(instruction.inputs.size());
-    RecycledVector<std::optional<Extent>> outputs(instruction.outputs.size());
-    std::ranges::transform(instruction.inputs, inputs.begin(), extent_of);
-    std::ranges::transform(instruction.outputs, outputs.begin(), extent_of);
-    instruction.binding = make_binding(target_, instruction, op, inputs, std::move(outputs));
-
-    // The steps hold what they need of a constant, which may be only its packed form.
-    for (std::optional<Place>& input : instruction.inputs) {
-      if (input) input->address.constant.reset();
-    }
-    for (Place& output : instruction.outputs) output.address.constant.reset();
-    for (std::size_t memory = 0; memory < plan_->memories.size(); ++memory) {
-      std::int64_t& bytes = plan_->memories[memory].scratch_bytes;
-      bytes = std::max(bytes, instruction.binding->scratch_bytes[memory]);
-    }
-    return !instruction.binding->steps.empty() || instruction.binding->control;
   }
 
   void add_bodies(NodeId id, PlanInstruction& instruction) {
@@ -293,7 +314,8 @@ class PlanBuilder {
         if (input && is_given_whole(i)) constants[i] = input->address;
       }
       instruction.bodies.push_back(
-          PlanBuilder(body, target_, instruction.device, constants, carried).build());
+          PlanBuilder(body, target_, instruction.device, is_for_saving_, constants, carried)
+              .build());
       const std::vector<std::string>& inner = instruction.bodies.back()->fallbacks;
       plan_->fallbacks.insert(plan_->fallbacks.end(), inner.begin(), inner.end());
     };
@@ -343,6 +365,7 @@ class PlanBuilder {
   const MemoryPlan& memory_plan_;
   const Target& target_;
   std::optional<int> device_;
+  bool is_for_saving_;
   std::vector<Address> constants_;
   int carried_;
   /// By `entry_index`: `Place::extent`.
@@ -354,8 +377,9 @@ class PlanBuilder {
 
 }  // namespace
 
-std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target, std::optional<int> device) {
-  std::shared_ptr<Plan> plan = PlanBuilder(graph, target, device).build();
+std::shared_ptr<Plan> plan_of(Graph graph, const Target& target, std::optional<int> device) {
+  const bool is_for_saving = graph.attributes().contains(for_saving_key);
+  std::shared_ptr<Plan> plan = PlanBuilder(graph, target, device, is_for_saving).build(&graph);
   plan->sizes = size_table_of(graph);
   return plan;
 }

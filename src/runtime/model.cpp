@@ -8,9 +8,10 @@ namespace tenon {
 struct Model::Contexts : detail::Guarded<std::vector<Context>> {};
 
 Model::Model(Graph graph, const CompileOptions& options, int max_programs)
-    : program_(
-          detail::prepared_ahead(detail::compile_keeping(std::move(graph), options, max_programs))),
-      idle_(std::make_shared<Contexts>()) {}
+    : Model(detail::prepared_ahead(
+          detail::compile_keeping(std::move(graph), options, max_programs))) {}
+
+Model::Model(Program program) : program_(std::move(program)), idle_(std::make_shared<Contexts>()) {}
 
 Program Model::program(const std::vector<Tensor>& inputs) const {
   detail::Plans& plans = program_.plans();

@@ -10,6 +10,7 @@
 #include "runtime/disagreement.hpp"
 #include "runtime/interface.hpp"
 #include "runtime/preparing/likely_inputs.hpp"
+#include "runtime/preparing/packed_weights.hpp"
 #include "runtime/stages.hpp"
 #include "runtime/storage.hpp"
 
@@ -27,6 +28,7 @@ std::int64_t constant_bytes(const Graph& graph) {
   std::int64_t bytes = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (const auto* constant = graph[id].op.as<Constant>()) bytes += constant->value.byte_size();
+    bytes += packed_filter_bytes(graph[id].op);
     std::int64_t largest_branch = 0;
     for (const auto& [name, nested] : subgraphs(graph[id].op)) {
       largest_branch = std::max(largest_branch, constant_bytes(*nested));
@@ -65,17 +67,27 @@ Plans::Plans(Graph graph, CompileOptions options, int capacity)
                                              options.optimise)),
       inputs_(input_types(graph)),
       outputs_(output_types(graph)),
-      source_(std::make_unique<const Source>(
-          Source{std::move(graph), std::move(options), static_cast<std::size_t>(capacity)})),
+      source_(std::make_unique<const Source>(Source{std::move(graph), std::move(options)})),
+      capacity_(capacity),
       find_or_make_(&Plans::find_or_make) {
   const Graph& source = source_->graph;
   for (const NodeId id : source.variables())
     variables_.push_back({source[id].name, source.type({id})});
-  find_bounds();
+  find_bounds(source_->options.bounds);
+}
+
+Plans::Plans(std::shared_ptr<const SavedPlans> saved)
+    : target_(saved->target()),
+      inputs_(saved->interface().inputs),
+      outputs_(saved->interface().outputs),
+      variables_(saved->interface().variables),
+      saved_(std::move(saved)),
+      find_or_make_(&Plans::find_or_read) {
+  find_bounds(saved_->interface().bounds);
 }
 
 std::vector<Tensor> Plans::initial_values() const {
-  if (!source_) return only_->initial_values;
+  if (!source_) return saved_ ? saved_->interface().initial_values : only_->initial_values;
   std::vector<Tensor> values;
   for (const NodeId id : source_->graph.variables()) {
     values.push_back(source_->graph[id].op.as<Variable>()->initial);
@@ -83,8 +95,7 @@ std::vector<Tensor> Plans::initial_values() const {
   return values;
 }
 
-void Plans::find_bounds() {
-  const std::map<std::string, std::int64_t>& bounds = source_->options.bounds;
+void Plans::find_bounds(const std::map<std::string, std::int64_t>& bounds) {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     for (int axis = 0; const Dim& dim : inputs_[i].type.shape) {
       const auto found = bounds.find(std::string(dim.name()));
@@ -197,7 +208,7 @@ std::shared_ptr<const Plan> Plans::open_plan(std::span<const Tensor> tensors) co
 }
 
 std::shared_ptr<const Plan> Plans::fixed_plan(std::span<const Tensor> tensors) const try {
-  const auto& [source, options, capacity] = *source_;
+  const auto& [source, options] = *source_;
   Graph graph = source;
   for (std::size_t i = 0; i < tensors.size(); ++i)
     graph.refine({graph.inputs()[i]}, tensors[i].type());
@@ -210,20 +221,33 @@ std::shared_ptr<const Plan> Plans::for_inputs(std::span<const Tensor> tensors, b
   return only_ ? only_ : (this->*find_or_make_)(tensors, fixes_sizes);
 }
 
-std::shared_ptr<const Plan> Plans::find_or_make(std::span<const Tensor> tensors, bool fixes_sizes) {
+std::shared_ptr<const Plan> Plans::find_kept(std::span<const Tensor> tensors, bool fixes_sizes) {
   SizeValues values;
   const auto serves = [&](const Kept& kept) {
     const bool is_suitable = fixes_sizes ? fixes_inputs(*kept.plan) : !kept.was_fixed_on_request;
     return is_suitable && kept.plan->admits(tensors, values);
   };
-  auto recent = recent_.lock();
-  if (const auto found = std::ranges::find_if(*recent, serves); found != recent->end()) {
-    recent->splice(recent->begin(), *recent, found);
-    return recent->front().plan;
-  }
-  // Other threads go on running the plans that exist.
-  recent.reset();
-  std::shared_ptr<const Plan> plan;
+  const auto recent = recent_.lock();
+  const auto found = std::ranges::find_if(*recent, serves);
+  if (found == recent->end()) return nullptr;
+  recent->splice(recent->begin(), *recent, found);
+  return recent->front().plan;
+}
+
+/// No plan can be made for just these sizes, so that request is ignored.
+std::shared_ptr<const Plan> Plans::find_or_read(std::span<const Tensor> tensors,
+                                                bool /*fixes_sizes*/) {
+  std::shared_ptr<const Plan> plan = find_kept(tensors, false);
+  if (plan) return plan;
+  plan = saved_->at(saved_->find(tensors));
+  keep({plan, false});
+  return plan;
+}
+
+/// No lock is held meanwhile, so other threads go on running the plans that exist.
+std::shared_ptr<const Plan> Plans::find_or_make(std::span<const Tensor> tensors, bool fixes_sizes) {
+  std::shared_ptr<const Plan> plan = find_kept(tensors, fixes_sizes);
+  if (plan) return plan;
   try {
     if (!fixes_sizes && are_static(variables_)) plan = open_plan(tensors);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
@@ -239,7 +263,7 @@ void Plans::keep(Kept made) {
   ++compiled_;
   const auto recent = recent_.lock();
   recent->push_front(std::move(made));
-  if (recent->size() > source_->capacity) recent->pop_back();
+  if (recent->size() > capacity_) recent->pop_back();
 }
 
 std::optional<std::vector<Tensor>> Plans::plan_for_likely_inputs() {

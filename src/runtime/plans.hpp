@@ -1,6 +1,7 @@
 #pragma once
 
-/// What a `Program` is: its one plan, or a graph and the plans that inputs have needed so far.
+/// What a `Program` is: its one plan, or the plans that inputs have needed so far, and a graph or a
+/// file that others come from.
 
 #include <list>
 
@@ -11,12 +12,35 @@
 
 namespace tenon::detail {
 
+/// What all the plans of a program have in common.
+struct Interface {
+  std::vector<NamedType> inputs;
+  std::vector<NamedType> outputs;
+  std::vector<NamedType> variables;
+  std::vector<Tensor> initial_values;
+  std::map<std::string, std::int64_t> bounds;
+};
+
+/// Plans that were made earlier, which are read as inputs come to need them.
+class SavedPlans {
+ public:
+  virtual ~SavedPlans() = default;
+
+  virtual const Interface& interface() const = 0;
+  virtual const std::shared_ptr<const Target>& target() const = 0;
+  virtual std::size_t count() const = 0;
+  virtual std::shared_ptr<const Plan> at(std::size_t i) const = 0;
+  /// Returns the position of one that admits the tensors. Throws if there is none.
+  virtual std::size_t find(std::span<const Tensor> tensors) const = 0;
+};
+
 class Plans {
  public:
   /// For a plan that takes all the inputs that its types admit.
   Plans(std::shared_ptr<const Plan> plan, std::shared_ptr<const Target> target);
   /// For a folded graph whose inputs have open sizes. It keeps the `capacity` most recent plans.
   Plans(Graph graph, CompileOptions options, int capacity);
+  explicit Plans(std::shared_ptr<const SavedPlans> saved);
 
   const std::shared_ptr<const Target>& target() const { return target_; }
   const std::vector<NamedType>& inputs() const { return inputs_; }
@@ -27,6 +51,8 @@ class Plans {
   bool has_fixed_inputs() const { return has_fixed_inputs_; }
   /// What plans are made from, if the inputs decide.
   const Graph& graph() const { return source_->graph; }
+  /// Null unless they come from a file instead.
+  const SavedPlans* saved() const { return saved_.get(); }
   /// Null if the inputs decide.
   const std::shared_ptr<const Plan>& only() const { return only_; }
   /// The most recently used first.
@@ -59,11 +85,13 @@ class Plans {
     bool was_fixed_on_request;
   };
 
-  void find_bounds();
+  void find_bounds(const std::map<std::string, std::int64_t>& bounds);
   bool is_unbounded_batch(std::size_t input, int axis, int rank) const;
   std::shared_ptr<const Plan> open_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> fixed_plan(std::span<const Tensor> tensors) const;
   std::shared_ptr<const Plan> find_or_make(std::span<const Tensor> tensors, bool fixes_sizes);
+  std::shared_ptr<const Plan> find_or_read(std::span<const Tensor> tensors, bool fixes_sizes);
+  std::shared_ptr<const Plan> find_kept(std::span<const Tensor> tensors, bool fixes_sizes);
   void keep(Kept made);
 
   std::shared_ptr<const Target> target_;
@@ -76,10 +104,11 @@ class Plans {
   struct Source {
     Graph graph;
     CompileOptions options;
-    std::size_t capacity;
   };
   std::unique_ptr<const Source> source_;
-  /// Set along with `source_`, so that a program whose plans are all fixed does not link it.
+  std::shared_ptr<const SavedPlans> saved_;
+  std::size_t capacity_ = std::numeric_limits<std::size_t>::max();
+  /// Set along with one of those two, so that a program which makes no plans links no pass.
   decltype(&Plans::find_or_make) find_or_make_ = nullptr;
   std::vector<Bound> bounds_;
   mutable Guarded<std::list<Kept>> recent_;

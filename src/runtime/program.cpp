@@ -93,8 +93,12 @@ std::int64_t Program::arena_bytes() const {
 }
 
 std::string to_string(const Program& program) {
-  return detail::join(program.plans().kept(), "\n",
-                      [](const auto& plan) { return to_string(*plan, note_on); });
+  std::vector<std::shared_ptr<const detail::Plan>> plans = program.plans().kept();
+  if (const detail::SavedPlans* saved = program.plans().saved()) {
+    plans.resize(saved->count());
+    for (std::size_t i = 0; i < plans.size(); ++i) plans[i] = saved->at(i);
+  }
+  return detail::join(plans, "\n", [](const auto& plan) { return to_string(*plan, note_on); });
 }
 
 }  // namespace tenon

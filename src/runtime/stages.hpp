@@ -15,6 +15,9 @@ struct Target;
 /// are known and operators are raised, just before fusion.
 inline constexpr std::string_view last_rewrite_key = "tenon.last_rewrite";
 
+/// If a graph has this attribute, its plans keep all their operators and constants.
+inline constexpr std::string_view for_saving_key = "tenon.for_saving";
+
 /// For constant folding.
 Evaluator evaluator_on(const Backend& backend);
 
@@ -50,7 +53,6 @@ std::shared_ptr<Plan> plan_folded(Graph graph, const CompileOptions& options, co
 /// All of `compile`, for the parts of a composite operator that runs on this device.
 std::shared_ptr<Plan> plan_parts(Graph graph, const Target& target, int device);
 /// The last stage, on a graph whose memory is planned.
-std::shared_ptr<Plan> plan_of(const Graph& graph, const Target& target,
-                              std::optional<int> device = {});
+std::shared_ptr<Plan> plan_of(Graph graph, const Target& target, std::optional<int> device = {});
 
 }  // namespace tenon::detail

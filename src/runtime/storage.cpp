@@ -236,15 +236,17 @@ void Storage::write_variable(std::size_t variable, const std::byte* from) const 
   wait();
 }
 
-void Storage::reset_variables() const {
-  for (std::size_t i = 0; i < variables_.size(); ++i) {
-    const auto& [memory, bytes, data, initial] = variables_[i];
-    if (!initial && memory == host_memory) {
-      std::fill_n(data.get(), bytes, std::byte{});
-    } else {
-      write_variable(i, (initial ? initial : Tensor(DType::u8, {bytes})).data());
-    }
+void Storage::reset_variable(std::size_t variable) const {
+  const auto& [memory, bytes, data, initial] = variables_[variable];
+  if (!initial && memory == host_memory) {
+    std::fill_n(data.get(), bytes, std::byte{});
+  } else {
+    write_variable(variable, (initial ? initial : Tensor(DType::u8, {bytes})).data());
   }
+}
+
+void Storage::reset_variables() const {
+  for (std::size_t i = 0; i < variables_.size(); ++i) reset_variable(i);
 }
 
 void Storage::copy_variables(const Storage& from) const {

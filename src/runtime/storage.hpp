@@ -46,6 +46,7 @@ class Storage {
 
   void read_variable(std::size_t variable, std::byte* to) const;
   void write_variable(std::size_t variable, const std::byte* from) const;
+  void reset_variable(std::size_t variable) const;
   void reset_variables() const;
   /// Both are on the host.
   void copy_variables(const Storage& from) const;

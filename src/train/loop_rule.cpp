@@ -56,11 +56,8 @@ Shape after_first(const Shape& shape) { return shape.slice(1, shape.rank()); }
 
 /// Rounded up, and at least 1.
 Size square_root(const Size& size) {
-  const auto root = [](std::span<const std::int64_t> x) {
-    return std::max<std::int64_t>(std::llround(std::ceil(std::sqrt(static_cast<double>(x[0])))), 1);
-  };
-  if (size.is_constant()) return root(std::array{size.value()});
-  return size.expression()->table->function("root", {size}, root, true);
+  if (size.is_constant()) return named_size_function("root")->compute(std::array{size.value()});
+  return size.expression()->table->function("root", {size}, true);
 }
 
 class LoopGradient {

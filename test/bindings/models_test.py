@@ -43,6 +43,16 @@ def test_a_model_runs_by_position_and_by_name(tmp_path: Path) -> None:
         assert_array_equal(where, [[0, 3]])
 
 
+def test_a_saved_plan_loads_as_a_model(model: tenon.Model, tmp_path: Path) -> None:
+    source, plan = tmp_path / "affine.onnx", tmp_path / "affine.plan"
+    source.write_bytes(onnx_models.AFFINE)
+    subprocess.run([sys.executable, "-m", "tenon", "convert", source, plan], check=True)
+    assert_array_equal(tenon.load(plan, threads=1)(X)[0], model(X)[0])
+    plan.write_bytes(plan.read_bytes()[:-1])
+    with pytest.raises(tenon.Error, match="truncated"):
+        tenon.load(plan)
+
+
 def unusual_arrays() -> dict[str, Any]:
     read_only = X.copy()
     read_only.flags.writeable = False

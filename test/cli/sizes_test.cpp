@@ -37,6 +37,20 @@ TEST_CASE_FIXTURE(Shell, "inspect prints a plan with its sizes left open") {
   CHECK(printed() == doctest::Contains("f32[n] = Sub"));
 }
 
+TEST_CASE_FIXTURE(Shell, "a saved plan stands in for its model") {
+  REQUIRE(tenon("convert case/model.onnx m.plan --example n=2") == 0);
+  REQUIRE(tenon("run m.plan a.npy b.pb") == 0);
+  CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {4, 6}));
+  CHECK(tenon("bench m.plan --shape n=9 --runs 1") == 0);
+  CHECK(tenon("inspect m.plan --plan") == 0);
+  CHECK(printed() == doctest::Contains("f32[n] = Sub"));
+
+  CHECK(tenon("run m.plan a.npy b.pb --no-winograd") == 1);
+  CHECK(printed() == doctest::Contains("--no-winograd cannot change a saved plan"));
+  CHECK(tenon("convert m.plan m.onnx") == 1);
+  CHECK(printed() == doctest::Contains("a saved plan holds no graph"));
+}
+
 /// A decoder whose next token is the sum of all so far and of its encoder's result, modulo 10.
 Graph adding_decoder() {
   Graph g;

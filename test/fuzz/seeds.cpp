@@ -27,6 +27,8 @@ void add_saved(Seeds& seeds, const Graph& g) {
   const Folder folder;
   save_graph(g, folder / "g.json");
   seeds["json"].push_back(read_file(folder / "g.json") + '\0' + read_file(folder / "g.params"));
+  save_plan(g, folder / "g.plan", {{cpu({.threads = 1})}});
+  seeds["plan"].push_back(read_file(folder / "g.plan"));
   try {
     save_onnx(g, folder / "g.onnx");
     seeds["onnx"].push_back(read_file(folder / "g.onnx"));

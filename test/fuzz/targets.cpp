@@ -4,6 +4,7 @@
 
 #include "io/arrays.hpp"
 #include "io/npy.hpp"
+#include "io/plan/contents.hpp"
 #include "io/safetensors.hpp"
 #include "scaffold/project.hpp"
 
@@ -45,6 +46,22 @@ void use_tensor(const Tensor& tensor) {
   compile_and_run(g);
 }
 
+/// It skips the checksum, which no mutation would get past. It binds nothing, since a plan whose
+/// checksum holds is trusted to suit its operators.
+void read_saved_plans(std::string_view bytes) {
+  namespace saved = detail::saved;
+  static const Backend backend = cpu({.threads = 1});
+  static const PlanOperators known;
+  const Tensor file = Tensor::uninitialised(DType::u8, {std::ssize(bytes)});
+  std::ranges::copy(span_of(bytes), file.data());
+  const saved::Contents contents(file.storage(), file.byte_size());
+  for (const std::string_view part : {contents.generator, contents.program}) {
+    if (part.empty()) continue;
+    const saved::ProgramParts program = saved::read_program(part, contents.weights, backend, known);
+    for (const std::string_view plan : program.plans) saved::read_plan(plan, program.tables);
+  }
+}
+
 void read(std::string_view format, std::string_view bytes) {
   static const Registry for_onnx = Registry(onnx_ops::all).with_limits(limits);
   static const Registry for_symbols = Registry(mxnet_ops::all).with_limits(limits);
@@ -65,6 +82,8 @@ void read(std::string_view format, std::string_view bytes) {
     for (const NamedTensor& array : arrays) use_tensor(array.tensor);
   } else if (format == "npy") {
     use_tensor(detail::decode_npy(bytes));
+  } else if (format == "plan") {
+    read_saved_plans(bytes);
   } else if (format == "spec") {
     const scaffold::Spec spec = scaffold::read_spec(std::string(bytes));
     for (const bool with_cuda : {false, true}) scaffold::project_files(spec, with_cuda);

@@ -1,11 +1,12 @@
-"""usage: small_test.py TENON STREAM_WAV
+"""usage: small_test.py TENON STREAM_WAV RUN_PLAN
 
-The example streams a real model as `tenon run` computes it whole, and links no more than it needs.
+The examples compute what `tenon run` does on real models, and link no more than they need.
 """
 
 import array
 import math
 import os
+import platform
 import struct
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import tempfile
 import wave
 from pathlib import Path
 
-tenon, example = (Path(each).resolve() for each in sys.argv[1:])
+tenon, example, run_plan = (Path(each).resolve() for each in sys.argv[1:])
 if "TENON_TEST_DATA" not in os.environ:
     print("Skipped: TENON_TEST_DATA is not set")
     sys.exit(77)
@@ -26,17 +27,20 @@ families = [
 source = Path(__file__).parents[2] / "docs/examples/stream_wav.cpp"
 assert " | ".join(families) + ";" in source.read_text(), registry
 
+
+def npy_of(shape: tuple[int, ...], floats: bytes) -> bytes:
+    header = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).encode()
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + floats
+
+
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
     samples = [round(9000 * math.sin(i * i / 3e4)) for i in range(5000)]
     with wave.open(str(folder / "in.wav"), "wb") as file:
         file.setparams((1, 2, 48000, 0, "NONE", ""))
         file.writeframes(array.array("h", samples).tobytes())
-    header = repr({"descr": "<f4", "fortran_order": False, "shape": (1, 1, len(samples))}).encode()
     floats = array.array("f", [each / 32768 for each in samples]).tobytes()
-    (folder / "in.npy").write_bytes(
-        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + floats
-    )
+    (folder / "in.npy").write_bytes(npy_of((1, 1, len(samples)), floats))
 
     def last_floats(file: str) -> list[float]:
         return array.array("f", (folder / file).read_bytes()[-len(floats) :]).tolist()
@@ -49,7 +53,17 @@ with tempfile.TemporaryDirectory() as name:
         assert max(map(abs, expected)) > 0.01
         assert max(abs(a - b) for a, b in zip(streamed, expected, strict=True)) < 1e-5
 
-    for program, most in [(tenon, 10e6), (example, 2e6)]:
+    classifier = model.parents[1] / "mnist_8/model.onnx"
+    isa = "--isa=neon" if platform.machine() == "aarch64" else "--isa=avx2"
+    image = floats[-4 * 28 * 28 :]
+    (folder / "image").write_bytes(image)
+    (folder / "image.npy").write_bytes(npy_of((1, 1, 28, 28), image))
+    subprocess.run([tenon, "convert", classifier, "digits.plan", isa], cwd=folder, check=True)
+    subprocess.run([run_plan, "digits.plan", "image", "scores"], cwd=folder, check=True)
+    subprocess.run([tenon, "run", classifier, "image.npy", isa], cwd=folder, check=True)
+    assert (folder / "scores").read_bytes() == (folder / "output_0.npy").read_bytes()[-4 * 10 :]
+
+    for program, most in [(tenon, 10e6), (example, 2e6), (run_plan, 1e6)]:
         subprocess.run(["strip", "-o", folder / "stripped", program], check=True)
         size = (folder / "stripped").stat().st_size
         print(f"{program.name} has {size:,} bytes")
@@ -66,3 +80,8 @@ with tempfile.TemporaryDirectory() as name:
         "AttentionCall::host_kernels",
     ]:
         assert unused not in symbols, unused
+
+    running = subprocess.check_output(["nm", "-C", run_plan], text=True)
+    assert "ops::Conv::lower" in running
+    for unused in ["onnx::", "passes::", "fold_with", "PlanBuilder", "::rules()", "::gradient("]:
+        assert unused in symbols and unused not in running, unused

@@ -4,6 +4,7 @@
 
 #include "resized.hpp"
 #include "runtime/stages.hpp"
+#include "support/onnx_writer.hpp"
 
 namespace tenon::test {
 namespace {
@@ -24,6 +25,15 @@ Tensors run_with_open_sizes(const Case& subject, const Backend& backend) {
 Tensors run_in_tiles(const Case& subject, const Backend& backend) {
   const Graph tiled = passes::Tile{256, 256}(detail::prepare_weights(subject.graph, {backend}));
   return Context(lower(backend)(plan_memory(fuse(tiled)))).run(subject.inputs);
+}
+
+/// It also requires the bits of the program that was not saved.
+Tensors run_from_saved_plan(const Case& subject, const Backend& backend) {
+  const Folder folder;
+  save_plan(subject.graph, folder / "case.plan", {{backend}});
+  const Tensors results = Context(load_plan(folder / "case.plan", backend)).run(subject.inputs);
+  require(results == run_optimised(subject, backend), "it differs from the unsaved program");
+  return results;
 }
 
 Way way_of(const std::string& name, Tensors (*run)(const Case&, const Backend&),
@@ -59,6 +69,7 @@ std::vector<Way> ways_on_cpu() {
   for (const Isa isa : supported_isas()) ways.push_back(way_on(isa));
   ways.push_back(way_of("with open sizes", run_with_open_sizes, fastest));
   ways.push_back(way_of("in tiles", run_in_tiles, fastest));
+  ways.push_back(way_of("from a saved plan", run_from_saved_plan, fastest));
   return ways;
 }
 

@@ -36,6 +36,7 @@ struct Conv {
   void lower(detail::Lowering& node) const;
   std::vector<AnyValue> gradient(const Backward& node) const;
   static std::vector<Rule> rules();
+  static Op for_packed_weights(const Ints& sides);
 };
 
 struct ConvTranspose {
@@ -81,6 +82,7 @@ struct ConvTranspose {
   PortLayouts layouts(const Ports& ports, std::span<const Layout> previous) const;
   void lower(detail::Lowering& node) const;
   std::vector<AnyValue> gradient(const Backward& node) const;
+  static Op for_packed_weights(const Ints& sides);
 };
 
 struct ConvWeightsGradient {

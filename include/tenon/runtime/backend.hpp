@@ -56,5 +56,8 @@ struct CpuOptions {
 };
 
 Backend cpu(const CpuOptions& options = {});
+/// The same with one instruction set, so that a program links the kernels of no other.
+template <Isa Set>
+Backend cpu(const CpuOptions& options = {});
 
 }  // namespace tenon

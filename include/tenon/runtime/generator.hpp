@@ -66,6 +66,9 @@ class Generator {
 
   const Program& program() const;
 
+  /// Internal. For the program of another generator, which has this capacity.
+  Generator(Program decoder, std::int64_t capacity, const Sampling& sampling);
+
  private:
   std::unique_ptr<detail::GeneratorState> state_;
 };

@@ -18,6 +18,8 @@ class Model {
   /// weights.
   explicit Model(Graph graph, const CompileOptions& options = {},
                  int max_programs = default_max_programs);
+  /// For a program that is ready, such as one from `load_plan`.
+  explicit Model(Program program);
 
   const std::vector<NamedType>& inputs() const { return program_.inputs(); }
   const std::vector<NamedType>& outputs() const { return program_.outputs(); }

@@ -2,6 +2,7 @@
 /// its tables in TENON_LOOPS and TENON_POOLING, and renames xsimd's namespace, so that no two sets
 /// share a symbol.
 
+#include "cpu/avx2_product.hpp"
 #include "cpu/isa/activations.hpp"
 #include "cpu/isa/attention.hpp"
 #include "cpu/isa/bytes.hpp"
@@ -68,5 +69,16 @@ constexpr PoolingLoops pooling{filter<Filter::max>, filter<Filter::mean>, unpool
 
 constinit const InnerLoops TENON_LOOPS = TENON_ISA::loops;
 constinit const PoolingLoops TENON_POOLING = TENON_ISA::pooling;
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+constinit const InnerLoops avx2_product = [] {
+  InnerLoops own{};
+  own.panel_vectors = avx2::loops.panel_vectors;
+  own.f32 = avx2::loops.f32;
+  own.f32.map = {};
+  own.f32.reduce = nullptr;
+  return own;
+}();
+#endif
 
 }  // namespace tenon::detail::kernels::simd

@@ -81,6 +81,13 @@ tenon_error* tenon_model_create(const tenon_graph* graph, const tenon_backend* b
   });
 }
 
+tenon_error* tenon_model_load(const char* plan, const tenon_backend* backend, tenon_model** model) {
+  return created(model, [&] {
+    const Backend host = backend != nullptr ? backend->backend : cpu();
+    return tenon_model{Runner(load_plan(given_text(plan, "plan"), host, library().all)), {}};
+  });
+}
+
 tenon_error* tenon_model_inputs(const tenon_model* model, const tenon_port** ports, size_t* count) {
   return caught([&] { given(model, "model").inputs.show(ports, count); });
 }

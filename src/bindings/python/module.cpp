@@ -137,6 +137,13 @@ void define_library(nb::module_& module) {
                              return self.graph_load(path, chosen, made);
                            });
            })
+      .def("load_plan",
+           [](const Library& self, const nb::bytes& file, const Backend& backend) {
+             return create(self, {}, self.model_release,
+                           [&, path = file.c_str()](auto /*chosen*/, auto made) {
+                             return self.model_load(path, backend.get(), made);
+                           });
+           })
       .def("load_bytes",
            [](const Library& self, const nb::bytes& bytes, const Options& options) {
              return create(self, options, self.graph_release,

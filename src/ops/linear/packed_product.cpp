@@ -6,30 +6,14 @@
 
 namespace tenon {
 namespace detail {
-namespace {
 
-/// A MatMul whose `b` is what `Shortcuts::packed` has made of a matrix. It has the same name, since
-/// that is the one that a model's user knows.
-struct PackedMatMul {
-  static constexpr auto sig = signature(
-      {.name = "MatMul", .inputs = {"a: f32[...]", "b: f32[size]"}, .outputs = {"y: f32"}});
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  static constexpr auto attrs =
-      fields(field("rows", &PackedMatMul::rows), field("columns", &PackedMatMul::columns));
-
-  void infer(Inference& types) const { infer_packed_product(types, rows, columns); }
-  AxisMap axis_map(const Ports& ports) const { return axes_of_packed_product(ports); }
-  void lower(Lowering& node) const {
-    const std::int64_t count = node.input(0).size() / rows;
-    node.emit(MatMulCall{.a = reshaped(node.input(0), {count, rows}),
-                         .b = {node.input(1).address, DType::f32, {rows, columns}},
-                         .y = reshaped(node.output(0), {count, columns}),
-                         .is_b_packed = true});
-  }
-};
-
-}  // namespace
+void PackedMatMul::lower(Lowering& node) const {
+  const std::int64_t count = node.input(0).size() / rows;
+  node.emit(MatMulCall{.a = reshaped(node.input(0), {count, rows}),
+                       .b = {node.input(1).address, DType::f32, {rows, columns}},
+                       .y = reshaped(node.output(0), {count, columns}),
+                       .is_b_packed = true});
+}
 
 void infer_packed_product(Inference& types, std::int64_t depth, std::int64_t columns) {
   Shape shape = types.input(0);

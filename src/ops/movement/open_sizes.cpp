@@ -3,6 +3,7 @@
 #include <bit>
 
 #include <tenon/graph/rule.hpp>
+#include <tenon/op/running_record.hpp>
 #include <tenon/ops/structural.hpp>
 
 #include "op/lowering.hpp"
@@ -64,9 +65,12 @@ Tensor Sizes::tensor_of(DType dtype, const Ints& shape, std::span<const std::int
 }
 
 Op at_sizes(const Op& op, const SizeValues& sizes) {
-  if (const auto* view = op.as<View>()) return ops::Reshape{evaluate(view->shape, sizes)};
-  if (const auto* spread = op.as<Broadcast>()) return ops::Expand{evaluate(spread->shape, sizes)};
-  if (const auto* list = op.as<Sizes>()) return Constant{list->tensor(op.chosen_types()[0], sizes)};
+  if (const auto* view = op.as<View>())
+    return running_op(ops::Reshape{evaluate(view->shape, sizes)});
+  if (const auto* spread = op.as<Broadcast>())
+    return running_op(ops::Expand{evaluate(spread->shape, sizes)});
+  if (const auto* list = op.as<Sizes>())
+    return running_op(Constant{list->tensor(op.chosen_types()[0], sizes)});
   return op;
 }
 

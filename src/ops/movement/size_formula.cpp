@@ -7,6 +7,7 @@
 #include "core/size_table.hpp"
 #include "op/term.hpp"
 #include "ops/movement/shape_arithmetic.hpp"
+#include "ops/movement/size_functions.hpp"
 
 namespace tenon::detail {
 namespace {
@@ -34,9 +35,9 @@ std::int64_t converted(std::int64_t value, DType from, DType to) {
 }
 
 /// `compute(arguments)`, as a new symbol unless they are constants.
-Size applied(const std::string& name, const std::vector<Size>& arguments, SizeFunction compute) {
+Size applied(const std::string& name, const std::vector<Size>& arguments, FormulaStep compute) {
   if (SizeTable* table = table_of(arguments)) {
-    return table->function(name, arguments, std::move(compute), false);
+    return table->function(name, arguments, compute, false);
   }
   std::array<std::int64_t, 2> values{};
   std::ranges::transform(arguments, values.begin(), &Size::value);
@@ -51,18 +52,12 @@ Size cast_size(const Size& x, DType from, DType to) {
       is_at_least(x, -most).value_or(false)) {
     return x;
   }
-  return applied(concat(from, "_to_", to), {x},
-                 [=](std::span<const std::int64_t> in) { return converted(in[0], from, to); });
+  return applied(concat(from, "_to_", to), {x}, {Primitive::cast, from, to});
 }
 
-/// With a double's more than twice as many digits, rounding again to f32 gives the f32 result.
 Size real_step(Primitive primitive, DType lane, const Size& a, const Size& b) {
-  const auto compute = [=](std::span<const std::int64_t> in) {
-    const double result =
-        evaluate(primitive, std::bit_cast<double>(in[0]), std::bit_cast<double>(in[1]));
-    return is_comparison(primitive) ? static_cast<std::int64_t>(result) : bits_of(result, lane);
-  };
-  return applied(concat(lane, "_primitive_", static_cast<int>(primitive)), {a, b}, compute);
+  return applied(concat(lane, "_primitive_", static_cast<int>(primitive)), {a, b},
+                 {primitive, lane});
 }
 
 Size integer_step(Primitive primitive, const Size& a, const Size& b) {
@@ -86,9 +81,8 @@ Size integer_step(Primitive primitive, const Size& a, const Size& b) {
       break;
     default: break;
   }
-  return applied(
-      concat("primitive_", static_cast<int>(primitive)), {a, b},
-      [=](std::span<const std::int64_t> in) { return evaluate(primitive, in[0], in[1]); });
+  return applied(concat("primitive_", static_cast<int>(primitive)), {a, b},
+                 {primitive, DType::i64});
 }
 
 class SizeFormula {
@@ -135,6 +129,15 @@ class SizeFormula {
 };
 
 }  // namespace
+
+std::int64_t FormulaStep::operator()(std::span<const std::int64_t> arguments) const {
+  if (primitive == Primitive::cast) return converted(arguments[0], lane, result);
+  if (!is_real(lane)) return evaluate(primitive, arguments[0], arguments[1]);
+  // With a double's more than twice as many digits, rounding again to f32 gives the f32 result.
+  const double real =
+      evaluate(primitive, std::bit_cast<double>(arguments[0]), std::bit_cast<double>(arguments[1]));
+  return is_comparison(primitive) ? static_cast<std::int64_t>(real) : bits_of(real, lane);
+}
 
 KnownElement evaluate_on_sizes(const Traced& formula, std::span<const KnownElement> inputs) try {
   return SizeFormula(inputs).value(formula.term(), formula.term().dtype.value_or(DType::i64));

@@ -14,6 +14,7 @@
 
 #include "graph/replay.hpp"
 #include "ops/elementwise/formula.hpp"
+#include "ops/linear/tied_table.hpp"
 #include "pass/low_precision/narrow_weights.hpp"
 #include "pass/nested.hpp"
 
@@ -58,6 +59,33 @@ struct PackedMatrix {
   AnyValue value{};
 };
 
+/// For each lookup in a table of halves, a product whose matrix is that table's transpose.
+std::map<NodeId, NodeId> tied_lookups(const Graph& graph,
+                                      const std::map<NodeId, NarrowWeights>& products) {
+  std::map<NodeId, NodeId> tied;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Tensor* table = table_looked_up(graph, id);
+    // With an odd depth, there are gaps between the panels.
+    if (table == nullptr || table->shape()[1] % 2 != 0 || graph.is_pinned(id)) continue;
+    for (const auto& [product, weights] : products) {
+      if (weights.product.bits != 16) continue;
+      const Operand given =
+          constant_operand(*constant_at(graph, {static_cast<NodeId>(weights.identity[0])}));
+      const bool is_transposed = weights.identity[1] != 0;
+      if (are_tied(*table, is_transposed ? transposed(given, Permutation({1, 0})) : given))
+        tied.emplace(id, product);
+    }
+  }
+  return tied;
+}
+
+AnyValue rows_from_halves(const AnyValue& panels, const NarrowLayout& layout,
+                          const AnyValue& indices) {
+  std::vector<std::int64_t> edges;
+  for (std::int64_t i = 0; i <= layout.panels; ++i) edges.push_back(i * NarrowLayout::panel_width);
+  return rows_from_panels(panels, edges, {layout.columns, layout.depth}, indices);
+}
+
 Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
   std::map<NodeId, NarrowWeights> products;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -69,6 +97,9 @@ Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
     if (!multiplies_halves || !is_all_halves) products.emplace(id, *std::move(found));
   }
   if (products.empty()) return graph;
+  // A GPU would copy the matrix once more for the lookup.
+  const auto lookups =
+      multiplies_halves ? std::map<NodeId, NodeId>() : tied_lookups(graph, products);
 
   // All matrices share one allocation, which is large enough for huge pages. They are filled once
   // nothing else holds the weights, so that each is freed as soon as it is packed.
@@ -84,6 +115,14 @@ Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
   const auto memory = std::make_shared<Tensor>(Tensor::uninitialised(DType::u8, {bytes}));
   std::uint8_t* const first_byte = memory->values<std::uint8_t>().data();
   graph = prune(rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    if (const auto lookup = lookups.find(id); lookup != lookups.end()) {
+      const NarrowWeights& weights = products.at(lookup->second);
+      const PackedMatrix& matrix = matrices.at(weights.identity);
+      const Tensor halves = Tensor::borrow(graph.type({id}).element(), {matrix.bytes / 2},
+                                           first_byte + matrix.offset, memory);
+      return std::vector{
+          rows_from_halves(target.constant(halves), weights.product.layout(), inputs[1])};
+    }
     const auto found = products.find(id);
     if (found == products.end()) return target.values(target.copy_node(graph[id], inputs));
     const NarrowMatMul& product = found->second.product;

@@ -6,6 +6,7 @@
 
 #include "engine/work.hpp"
 #include "graph/infer.hpp"
+#include "graph/open_sizes.hpp"
 #include "op/body.hpp"
 #include "runtime/binding/control.hpp"
 #include "runtime/binding/kernel_step.hpp"
@@ -191,8 +192,12 @@ class Binder {
 
 }  // namespace
 
-Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimises)
-    : devices(std::move(back_ends)), registry(std::move(operators)), optimise(optimises) {
+Target::Target(std::vector<Backend> back_ends, Registry operators, bool optimises,
+               decltype(&plan_composite) planner)
+    : devices(std::move(back_ends)),
+      registry(std::move(operators)),
+      optimise(optimises),
+      plan_parts(planner) {
   require(!devices.empty(), "a program needs a back end");
   for (const Backend& backend : devices) {
     const std::shared_ptr<const Device> device = backend.engines().device();
@@ -244,6 +249,34 @@ std::shared_ptr<const Binding> make_binding(const Target& target,
           "its shape rule does not tell the shape and type of each output");
   Binder(target, instruction, op, inputs, *binding, open).run();
   return binding;
+}
+
+bool has_fixed_sizes(const PlanInstruction& instruction, const Op& op) {
+  const auto is_open = [](const std::optional<Place>& place) { return place && place->is_open(); };
+  return std::ranges::none_of(instruction.inputs, is_open) &&
+         std::ranges::none_of(instruction.outputs, &Place::is_open) && op.deferred_count() == 0 &&
+         !has_open_attribute(op) && instruction.kind != PlanInstruction::Kind::read_sizes;
+}
+
+std::shared_ptr<const Binding> fixed_binding(const Target& target,
+                                             const PlanInstruction& instruction, const Op& op) {
+  const auto extent_of = [](const std::optional<Place>& place) {
+    return place ? std::optional(Extent{place->type.element(), place->type.shape.sizes()})
+                 : std::nullopt;
+  };
+  RecycledVector<std::optional<Extent>> inputs(instruction.inputs.size());
+  RecycledVector<std::optional<Extent>> outputs(instruction.outputs.size());
+  std::ranges::transform(instruction.inputs, inputs.begin(), extent_of);
+  std::ranges::transform(instruction.outputs, outputs.begin(), extent_of);
+  return make_binding(target, instruction, op, inputs, std::move(outputs));
+}
+
+void bind_once(const Target& target, Plan& plan, PlanInstruction& instruction, const Op& op) {
+  instruction.binding = fixed_binding(target, instruction, op);
+  for (std::size_t memory = 0; memory < plan.memories.size(); ++memory) {
+    std::int64_t& bytes = plan.memories[memory].scratch_bytes;
+    bytes = std::max(bytes, instruction.binding->scratch_bytes[memory]);
+  }
 }
 
 }  // namespace tenon::detail

@@ -53,4 +53,11 @@ std::shared_ptr<const Binding> make_binding(const Target& target,
                                             RecycledVector<std::optional<Extent>> outputs,
                                             OpenLowering* open = nullptr);
 
+/// Whether one binding serves every run.
+bool has_fixed_sizes(const PlanInstruction& instruction, const Op& op);
+std::shared_ptr<const Binding> fixed_binding(const Target& target,
+                                             const PlanInstruction& instruction, const Op& op);
+/// Gives such an instruction that binding, and its plan the scratch space for it.
+void bind_once(const Target& target, Plan& plan, PlanInstruction& instruction, const Op& op);
+
 }  // namespace tenon::detail

@@ -63,7 +63,10 @@ Graph parts_of(const ControlNode& node) {
 Control bind_expansion(const ControlNode& node, Binding& binding) {
   // Compiling makes far more than a pool should keep.
   const Recycling off(nullptr);
-  binding.expansion = plan_parts(parts_of(node), node.target, node.instruction.device);
+  require(node.target.plan_parts != nullptr,
+          "it must be compiled for these sizes, which takes the passes; load the plan with a "
+          "registry, or save it with fixed sizes");
+  binding.expansion = node.target.plan_parts(node);
   RecycledVector<Operand> arguments;
   for (int i = 0; i < node.operands.input_count(); ++i) {
     if (node.operands.has_input(i) && !node.operands.input(i).address.constant) {
@@ -76,6 +79,10 @@ Control bind_expansion(const ControlNode& node, Binding& binding) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Plan> plan_composite(const ControlNode& node) {
+  return plan_parts(parts_of(node), node.target, node.instruction.device);
+}
 
 RecycledVector<std::int64_t> ControlNode::workspace_for(
     std::span<const std::shared_ptr<const Plan>> plans) const {

@@ -45,7 +45,7 @@ class BoundLoop {
       : starts_(node.operands.input(0).address),
         limit_(node.operands.input(1).address),
         carried_(node.op.as<ops::Loop>()->carried),
-        can_break_(!never_breaks(*node.op.as<ops::Loop>()->body)),
+        can_break_(node.instruction.can_break),
         is_on_host_(node.instruction.memory == host_memory) {
     require(node.operands.input(0).size() == 1 && node.operands.input(1).size() == 1,
             "the condition and the limit must have one element");

@@ -12,7 +12,7 @@
 /// writes all of the present back. The second runs once attention has been raised, and removes
 /// those two copies where it finds the pattern above.
 
-#include <tenon/graph/graph.hpp>
+#include <tenon/runtime/generator.hpp>
 
 namespace tenon::detail {
 
@@ -34,5 +34,8 @@ std::optional<std::int64_t> appended_axis(const Op& op);
 /// Makes a folded graph compute only the last position of its one output, along the axis before the
 /// last.
 Graph with_last_position(const Graph& graph);
+
+/// The program of a generator, with every plan that it is likely to need.
+Program decoder_with_all_plans(Graph decoder, const GeneratorOptions& options);
 
 }  // namespace tenon::detail

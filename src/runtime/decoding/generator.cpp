@@ -76,11 +76,10 @@ Program compile_decoder(Graph decoder, const GeneratorOptions& options) {
 
 class GeneratorState {
  public:
-  GeneratorState(Graph decoder, const GeneratorOptions& options)
-      : sampler(options.sampling),
-        capacity_(options.capacity),
-        wants_fixed_step_(options.optimise && options.backend.engines().device()),
-        storage_(compile_decoder(std::move(decoder), options)) {
+  /// With `fix_step`, steps of one token get a plan of fixed sizes.
+  GeneratorState(Program decoder, std::int64_t capacity, const Sampling& sampling,
+                 void (GeneratorState::*fix_step)() = nullptr)
+      : sampler(sampling), capacity_(capacity), fix_step_(fix_step), storage_(std::move(decoder)) {
     for (const NamedType& input : program().inputs()) {
       const InputRole role = role_of(input.name);
       roles_.push_back(role);
@@ -98,7 +97,12 @@ class GeneratorState {
     }
     require(std::ranges::count(roles_, InputRole::ids) == 1,
             "the model needs one input named \"input_ids\"");
-    storage_.reset_variables();
+    // No step of a cache is read before it is written, so the host leaves its pages untouched.
+    const bool is_on_host = program().plans().target()->memories.size() == 1;
+    for (std::size_t i = 0; i < program().variables().size(); ++i) {
+      if (!is_on_host || !program().variables()[i].name.starts_with("past"))
+        storage_.reset_variable(i);
+    }
     prepare();
   }
 
@@ -131,6 +135,26 @@ class GeneratorState {
     const std::int64_t chosen = sampler.choose(logits);
     length += std::ssize(ids);
     return chosen;
+  }
+
+  /// It is made anew if the other inputs have changed their sizes.
+  void prepare_fixed_step() {
+    if (step_ && step_->is_for(inputs_)) return;
+    step_.reset();
+    step_.emplace(storage_, inputs_for(std::min(usual_past, capacity_ - 1), 1), roles_, capacity_);
+  }
+
+  /// Makes the plans that prompts and steps may need, from an empty cache to a full one.
+  void plan_all() {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (roles_[i] == InputRole::other) inputs_[i] = stand_in(program().inputs()[i].type);
+    }
+    for (const std::int64_t wanted :
+         {std::int64_t{1}, std::int64_t{2}, std::int64_t{3}, longest_piece}) {
+      const std::int64_t count = std::min({wanted, piece_, capacity_});
+      for (const std::int64_t past : {std::int64_t{0}, std::int64_t{1}, usual_past, capacity_})
+        bind(std::min(past, capacity_ - count), count);
+    }
   }
 
   Sampler sampler;
@@ -170,14 +194,7 @@ class GeneratorState {
     for (std::int64_t past = capacity_ - 1; past > 0; past /= 2)
       steps.push_back(inputs_for(past, 1));
     storage_.reserve(steps);
-    if (wants_fixed_step_) prepare_fixed_step();
-  }
-
-  /// It is made anew if the other inputs have changed their sizes.
-  void prepare_fixed_step() {
-    if (step_ && step_->is_for(inputs_)) return;
-    step_.reset();
-    step_.emplace(storage_, inputs_for(std::min(usual_past, capacity_ - 1), 1), roles_, capacity_);
+    if (fix_step_ != nullptr) (this->*fix_step_)();
   }
 
   void bind(std::int64_t past, std::int64_t count) { storage_.bind(inputs_for(past, count)); }
@@ -221,7 +238,7 @@ class GeneratorState {
     write_ids(ids);
     logits = {};
     if (ids.size() == 1 && step_) {
-      prepare_fixed_step();
+      (this->*fix_step_)();
       logits = step_->run(inputs_for(past, 1));
       if (!logits.empty()) return;
     }
@@ -244,7 +261,8 @@ class GeneratorState {
   }
 
   std::int64_t capacity_;
-  bool wants_fixed_step_;
+  /// Null on the CPU, whose programs then need not link the passes.
+  void (GeneratorState::*fix_step_)();
   /// Some decoders take only one token at a time.
   std::int64_t piece_ = longest_piece;
   bool is_reserved_ = false;
@@ -258,10 +276,22 @@ class GeneratorState {
   std::vector<float> output_;
 };
 
+Program decoder_with_all_plans(Graph decoder, const GeneratorOptions& options) {
+  GeneratorState state(compile_decoder(std::move(decoder), options), options.capacity, {});
+  state.plan_all();
+  return state.program();
+}
+
 }  // namespace detail
 
-Generator::Generator(Graph decoder, const GeneratorOptions& options)
-    : state_(std::make_unique<detail::GeneratorState>(std::move(decoder), options)) {}
+Generator::Generator(Graph decoder, const GeneratorOptions& options) {
+  const bool fixes_step = options.optimise && options.backend.engines().device();
+  state_ = std::make_unique<detail::GeneratorState>(
+      detail::compile_decoder(std::move(decoder), options), options.capacity, options.sampling,
+      fixes_step ? &detail::GeneratorState::prepare_fixed_step : nullptr);
+}
+Generator::Generator(Program decoder, std::int64_t capacity, const Sampling& sampling)
+    : state_(std::make_unique<detail::GeneratorState>(std::move(decoder), capacity, sampling)) {}
 Generator::Generator(Generator&& other) noexcept = default;
 Generator& Generator::operator=(Generator&& other) noexcept = default;
 Generator::~Generator() = default;

@@ -6,16 +6,6 @@
 namespace tenon::detail {
 namespace {
 
-/// The first axis is a batch, unless its name says that it counts the steps of a sequence.
-bool starts_with_batch(const Shape& shape) {
-  constexpr std::string_view words[]{"frame", "len", "seq", "step", "time", "token"};
-  if (shape.rank() < 2 || shape[0].known()) return false;
-  std::string name(shape[0].name());
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return std::ranges::none_of(
-      words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
-}
-
 /// Fills in the open sizes: from `named` if it has them, and otherwise with distinct guesses.
 /// Returns the names of those that it guessed, some of which may be empty.
 std::vector<std::string> guess_sizes(Shape& shape,
@@ -40,6 +30,15 @@ std::vector<std::string> guess_sizes(Shape& shape,
 }
 
 }  // namespace
+
+bool starts_with_batch(const Shape& shape) {
+  constexpr std::string_view words[]{"frame", "len", "seq", "step", "time", "token"};
+  if (shape.rank() < 2 || shape[0].known()) return false;
+  std::string name(shape[0].name());
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return std::ranges::none_of(
+      words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
+}
 
 std::optional<std::vector<Tensor>> likely_inputs(
     const std::vector<NamedType>& inputs, const std::map<std::string, std::int64_t>& bounds) {

@@ -6,76 +6,187 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
 
+#include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "op/body.hpp"
 #include "op/lowering.hpp"
+#include "ops/linear/tied_table.hpp"
+#include "ops/windows/packed_filters.hpp"
 
 namespace tenon::detail {
 namespace {
 
-/// Whether a constant is transposed by the products that read it. Returns nothing if anything else
-/// reads it, if they disagree, or if it is so small that a product might not want it on the right.
-std::optional<bool> sole_orientation(const Graph& graph, NodeId id, int uses) {
-  constexpr std::int64_t least_side = 64;
-  const auto* constant = graph[id].op.as<Constant>();
-  if (constant == nullptr || constant->value.dtype() != DType::f32) return std::nullopt;
-  const Ints& sides = constant->value.shape();
-  if (sides.size() != 2 || std::ranges::min(sides) < least_side) return std::nullopt;
+bool has_last_channels(const Op& op) {
+  if (const auto* conv = op.as<ops::Conv>()) return conv->channels == ops::Channels::last;
+  const auto* transpose = op.as<ops::ConvTranspose>();
+  return transpose != nullptr && transpose->channels == ops::Channels::last;
+}
 
-  const std::vector<Graph::Reader> readers = graph.readers({id});
-  if (std::ssize(readers) != uses) return std::nullopt;
-  std::optional<bool> transposes;
-  for (const auto& [reader, input] : readers) {
-    const Node& node = graph[reader];
-    const auto* product = node.op.as<ops::MatMul>();
-    if (product == nullptr || input != 1 || product->transpose_a ||
-        transposes == !product->transpose_b || !graph.type(node.inputs[0]).shape.has_rank() ||
-        body_of(node.op, graph.registry()) != Body::engine) {
-      return std::nullopt;
+class WeightPacker {
+ public:
+  WeightPacker(Graph& spent, const CpuShortcuts& shortcuts)
+      : graph_(spent), shortcuts_(shortcuts), uses_(use_counts(spent)) {}
+
+  Graph run() {
+    for (NodeId id = 0; id < graph_.size(); ++id) find_matrix(id);
+    for (NodeId id = 0; id < graph_.size(); ++id) find_tied_table(id);
+    // Tables go first, since their room is then free for the packed forms.
+    for (const auto& [table, matrix] : tables_) {
+      if (table != matrix) take_constant(graph_, table);
     }
-    transposes = product->transpose_b;
+    for (auto& [id, matrix] : matrices_) {
+      // A lookup that could not be tied needs the plain form after all.
+      if (is_looked_up(id) && !tables_.contains(id)) continue;
+      packed_[id] = shortcuts_.packed(matrix);
+      matrix.address.constant.reset();
+      take_constant(graph_, id);
+    }
+    for (NodeId id = 0; id < graph_.size(); ++id) pack_filters(id);
+    if (packed_.empty()) return std::move(graph_);
+    return rebuild(graph_, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+      return translate(target, id, inputs);
+    });
   }
-  return transposes;
-}
 
-/// By node, the right sides of products, with their rows along the depth.
-using WeightMatrices = std::map<NodeId, Operand>;
+ private:
+  /// Null unless it is a constant of f32 that only nodes read.
+  const Tensor* weights_at(NodeId id) const {
+    const auto* constant = graph_[id].op.as<Constant>();
+    const bool suits = constant != nullptr && constant->value.dtype() == DType::f32 &&
+                       std::ssize(graph_.readers({id})) == uses_[graph_.entry_index({id})];
+    return suits ? &constant->value : nullptr;
+  }
+  bool is_lookup(const Graph::Reader& reader) const {
+    return reader.input == 0 && table_looked_up(graph_, reader.node) != nullptr;
+  }
+  bool is_looked_up(NodeId id) const {
+    return std::ranges::any_of(graph_.readers({id}),
+                               [&](const auto& each) { return is_lookup(each); });
+  }
+  bool runs_on_engines(const Node& node) const {
+    return body_of(node.op, graph_.registry()) == Body::engine &&
+           graph_.type(node.inputs[0]).shape.has_rank();
+  }
 
-/// A copy of the graph whose weights have no elements. Those are left to `weights`.
-Graph without_weights(const Graph& graph, WeightMatrices& weights) {
-  const std::vector<int> uses = use_counts(graph);
-  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
-    const std::optional<bool> transposes =
-        graph[id].is_leaf() ? sole_orientation(graph, id, uses[graph.entry_index({id})])
-                            : std::nullopt;
-    if (!transposes) return target.values(target.copy_node(graph[id], inputs));
-    Node hollow = graph[id];
-    const Operand matrix = constant_operand(hollow.op.as<Constant>()->value);
-    hollow.op = Constant{Tensor::borrow(matrix.dtype, matrix.shape, nullptr)};
-    const NodeId copy = target.copy_node(hollow, {});
-    weights.emplace(copy, *transposes ? transposed(matrix, Permutation({1, 0})) : matrix);
-    return target.values(copy);
-  });
-}
+  /// Notes a constant that products all read in one orientation, and nothing else but lookups. One
+  /// that is so small that a product might not want it on the right is left alone.
+  void find_matrix(NodeId id) {
+    constexpr std::int64_t least_side = 64;
+    const Tensor* weights = weights_at(id);
+    if (weights == nullptr || weights->shape().size() != 2 ||
+        std::ranges::min(weights->shape()) < least_side) {
+      return;
+    }
+    std::optional<bool> transposes;
+    for (const Graph::Reader& reader : graph_.readers({id})) {
+      if (is_lookup(reader)) continue;
+      const auto* product = graph_[reader.node].op.as<ops::MatMul>();
+      if (product == nullptr || reader.input != 1 || product->transpose_a ||
+          transposes == !product->transpose_b || !runs_on_engines(graph_[reader.node])) {
+        return;
+      }
+      transposes = product->transpose_b;
+    }
+    if (!transposes) return;
+    const Operand matrix = constant_operand(*weights);
+    matrices_.emplace(id, *transposes ? transposed(matrix, Permutation({1, 0})) : matrix);
+  }
+
+  void find_tied_table(NodeId id) {
+    const Tensor* table = weights_at(id);
+    if (table == nullptr || !is_looked_up(id)) return;
+    const bool is_matrix = matrices_.contains(id);
+    const auto looks_up = [&](const Graph::Reader& each) { return is_lookup(each); };
+    if (!is_matrix && !std::ranges::all_of(graph_.readers({id}), looks_up)) return;
+    for (const auto& [other, matrix] : matrices_) {
+      if ((is_matrix ? other == id : !is_looked_up(other)) && are_tied(*table, matrix))
+        return void(tables_.emplace(id, other));
+    }
+  }
+
+  /// Kernels choose the form of filters by the image, so these are packed for a usual one.
+  void pack_filters(NodeId id) try {
+    constexpr std::int64_t least_size = 16 << 10;
+    constexpr std::int64_t usual_side = 64;
+    const Node& node = graph_[id];
+    if (!has_last_channels(node.op) || !runs_on_engines(node)) return;
+    const Entry source = node.inputs[1];
+    const Tensor* filters = weights_at(source.node);
+    if (filters == nullptr || filters->size() < least_size || uses_[graph_.entry_index(source)] > 1)
+      return;
+    Operand x{{.buffer = 1}};
+    for (const Dim& dim : graph_.type(node.inputs[0]).shape)
+      x.shape.push_back(dim.known() ? dim.size() : x.shape.empty() ? 1 : usual_side);
+    x.strides = dense_strides(x.shape);
+    RecycledVector<std::optional<TensorType>> types{TensorType{x.dtype, x.shape}, filters->type()};
+    const Ints y =
+        infer_types(node.op, {std::move(types), {{}}}, graph_.registry()).output(0).sizes();
+
+    RecycledVector<Call> calls;
+    Scratch unused(0);
+    Lowering({}, {}, unused, calls)
+        .lower(node.op, {x, constant_operand(*filters)}, {{{.buffer = 2}, x.dtype, y}});
+    const Tensor token =
+        calls.size() == 1 ? shortcuts_.packed_filters(calls[0], *filters) : Tensor();
+    if (!token) return;
+    packed_[source.node] = token;
+    take_constant(graph_, source.node);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it takes no such image.
+  }
+
+  /// Constants get their nodes from their first readers, since a table may precede its matrix.
+  std::vector<AnyValue> translate(Graph& target, NodeId id, std::vector<AnyValue> inputs) const {
+    if (packed_.contains(id) || tables_.contains(id)) return {};
+    Node node = graph_[id];
+    const auto table = node.inputs.empty() ? tables_.end() : tables_.find(node.inputs[0].node);
+    if (table != tables_.end()) {
+      const Graph::Scope scope(target, node.name);
+      const NodeId matrix = table->second;
+      const AnyValue rows = rows_from_panels(target.constant(packed_.at(matrix)),
+                                             shortcuts_.panel_edges(matrices_.at(matrix)),
+                                             graph_.type(node.inputs[0]).shape.sizes(), inputs[1]);
+      target.refine(rows.entry(), node.outputs[0]);
+      return {rows};
+    }
+    if (node.inputs.size() > 1 && packed_.contains(node.inputs[1].node)) {
+      const Entry weights = node.inputs[1];
+      inputs[1] = target.constant(packed_.at(weights.node));
+      const auto matrix = matrices_.find(weights.node);
+      const bool is_product = matrix != matrices_.end();
+      const Op plain = node.op;
+      node.op = plain.record().for_packed_weights(is_product ? matrix->second.shape
+                                                             : graph_.type(weights).shape.sizes());
+      if (!is_product) {
+        for (const std::string_view name : plain.attribute_names())
+          node.op = node.op.with(name, plain.attribute(name));
+      }
+    }
+    return target.values(target.copy_node(node, inputs));
+  }
+
+  Graph& graph_;
+  const CpuShortcuts& shortcuts_;
+  std::vector<int> uses_;
+  // These are by the node of a constant.
+  /// The right sides of products, with their rows along the depth.
+  std::map<NodeId, Operand> matrices_;
+  /// The matrix that each table is tied to, which may be the same constant.
+  std::map<NodeId, NodeId> tables_;
+  std::map<NodeId, Tensor> packed_;
+};
 
 }  // namespace
 
 Graph with_packed_weights(Graph graph, const CpuShortcuts& shortcuts) {
-  WeightMatrices weights;
-  graph = without_weights(graph, weights);
-  if (weights.empty()) return graph;
-  return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
-    Node node = graph[id];
-    if (const auto own = weights.find(id); own != weights.end()) {
-      const Tensor packed = shortcuts.packed(own->second);
-      own->second.address.constant.reset();
-      node.op = Constant{packed};
-      node.outputs = {packed.type()};
-    } else if (node.op.is<ops::MatMul>() && weights.contains(node.inputs[1].node)) {
-      node.op = node.op.record().for_packed_weights(weights.at(node.inputs[1].node).shape);
-    }
-    return target.values(target.copy_node(node, inputs));
-  });
+  return WeightPacker(graph, shortcuts).run();
+}
+
+std::int64_t packed_filter_bytes(const Op& op) {
+  const bool is_packed =
+      op.is<WithPackedFilters<ops::Conv>>() || op.is<WithPackedFilters<ops::ConvTranspose>>();
+  if (!is_packed) return 0;
+  return product(Ints::from(std::get<std::vector<std::int64_t>>(op.attribute("filters")))) *
+         size_of(DType::f32);
 }
 
 }  // namespace tenon::detail

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from . import _core
 from ._graph import Graph
 from ._library import options, stock
 from ._models import Model
@@ -22,6 +23,18 @@ def load_operators(file: File) -> Operators:
     return opened(Path(file).resolve())
 
 
+def library_of(operators: Operators | File | None) -> _core.Library:
+    if isinstance(operators, str | os.PathLike):
+        operators = load_operators(operators)
+    return stock() if operators is None else operators._library.native
+
+
+def encoded(file: File) -> bytes:
+    if b"\0" in (name := os.fsencode(file)):
+        raise ValueError("a file's name cannot hold a null byte")
+    return name
+
+
 def load_graph(
     source: File | bytes,
     *,
@@ -35,16 +48,12 @@ def load_graph(
     The model may use the `operators` of a library. `params` is the file of a .json model's weights,
     and `expose` names inputs with defaults that are to be given.
     """
-    if isinstance(operators, str | os.PathLike):
-        operators = load_operators(operators)
-    library = stock() if operators is None else operators._library.native
+    library = library_of(operators)
     limited = {f"limit.{name}": most for name, most in (limits or {}).items()}
     chosen = options(params=params, expose=expose, **limited)
     if isinstance(source, bytes):
         return Graph(library, library.load_bytes(source, chosen))
-    if b"\0" in (file := os.fsencode(source)):
-        raise ValueError("a file's name cannot hold a null byte")
-    return Graph(library, library.load(file, chosen))
+    return Graph(library, library.load(encoded(source), chosen))
 
 
 def load(
@@ -56,6 +65,10 @@ def load(
     limits: Mapping[str, int] | None = None,
     **settings: Any,
 ) -> Model:
-    """Returns `Model(load_graph(...), **settings)`."""
+    """Returns `Model(load_graph(...), **settings)`, or the model of a saved .plan."""
+    if not isinstance(source, bytes) and Path(source).suffix.lower() == ".plan":
+        if params or expose or limits:
+            raise ValueError("params, expose and limits cannot change a saved plan")
+        return Model._from_plan(library_of(operators), encoded(source), **settings)
     graph = load_graph(source, operators=operators, params=params, expose=expose, limits=limits)
     return Model(graph, **settings)

@@ -61,6 +61,15 @@ class Model(Runnable):
         )
         super().__init__(self._native)
 
+    @classmethod
+    def _from_plan(
+        cls, library: _core.Library, file: bytes, device: str = "cpu", **settings: Any
+    ) -> "Model":
+        model = cls.__new__(cls)
+        model._native = library.load_plan(file, backend(library, device, **settings))
+        Runnable.__init__(model, model._native)
+        return model
+
     @property
     def plan_count(self) -> int:
         """How many plans it has compiled so far."""
