@@ -54,16 +54,17 @@ HostKernels<Arithmetic> kernels_for(const Arithmetic& call) {
   }
 }
 
-/// The portable kernels know nothing of packing.
 template <class Arithmetic>
-decltype(auto) with_plain_filters(const Arithmetic& call) {
+[[gnu::cold, gnu::noinline]] Step portable_step(const Arithmetic& call, const Workers& workers,
+                                                Scratch& scratch) {
   if constexpr (std::is_same_v<Arithmetic, ConvCall> ||
                 std::is_same_v<Arithmetic, ConvTransposeCall>) {
+    // These kernels know nothing of packing.
     Arithmetic plain = call;
     plain.weights.address = simd::with_elements(call.weights.address);
-    return plain;
+    return kernels_for(call).portable(plain, workers, scratch);
   } else {
-    return call;
+    return kernels_for(call).portable(call, workers, scratch);
   }
 }
 
@@ -98,7 +99,7 @@ class CpuEngines final : public Engines, CpuShortcuts {
   const Workers* workers() const override { return &workers_; }
 
   CpuArithmetic arithmetic() const { return {isa_, winograd_, low_precision_.round_activations}; }
-  std::shared_ptr<const Engines> with(const CpuArithmetic& other) const {
+  [[gnu::cold]] std::shared_ptr<const Engines> with(const CpuArithmetic& other) const {
     return std::make_shared<CpuEngines>(
         isa_, LoopsOfSet{inner_, narrow_}, workers_, other.winograd,
         LowPrecision{low_precision_.dot_products, other.round_activations});
@@ -162,12 +163,12 @@ class CpuEngines final : public Engines, CpuShortcuts {
   }
 
   template <class Arithmetic>
-  Step step(const Arithmetic& call, Scratch& scratch) const {
+  [[gnu::cold]] Step step(const Arithmetic& call, Scratch& scratch) const {
     const HostKernels<Arithmetic> host = kernels_for(call);
     if (inner_ != nullptr && host.tuned != nullptr && simd::is_tuned(call)) {
       return host.tuned(call, target(), scratch);
     }
-    Step kernel = host.portable(with_plain_filters(call), workers_, scratch);
+    Step kernel = portable_step(call, workers_, scratch);
     if constexpr (requires { call.epilogue; }) {
       if (call.epilogue) return in_sequence({std::move(kernel), step(*call.epilogue, scratch)});
     }
@@ -184,8 +185,9 @@ class CpuEngines final : public Engines, CpuShortcuts {
   mutable simd::PackingCache packings_;
 };
 
-std::shared_ptr<const Engines> engines_with(Isa isa, LoopsOfSet set, int threads, bool winograd,
-                                            const ThreadPool& pool, LowPrecision low_precision) {
+[[gnu::cold]] std::shared_ptr<const Engines> engines_with(Isa isa, LoopsOfSet set, int threads,
+                                                          bool winograd, const ThreadPool& pool,
+                                                          LowPrecision low_precision) {
   const std::vector<Isa> supported = supported_isas();
   require(std::ranges::count(supported, isa) > 0, "this processor cannot run the ", isa,
           " kernels; it runs ", join(supported, ", "));

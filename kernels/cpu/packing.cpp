@@ -101,7 +101,7 @@ Tensor Packing::packed(const std::byte* from, const Workers& workers) const {
   return result;
 }
 
-void Packing::unpack(const std::byte* packed, std::byte* to) const {
+[[gnu::cold]] void Packing::unpack(const std::byte* packed, std::byte* to) const {
   const std::int64_t element = size_of(source.dtype);
   for (std::int64_t i = 0; i < source.matrices.size() * panels(); ++i) {
     const std::int64_t left = first_column(i % panels());
@@ -116,7 +116,7 @@ void Packing::unpack(const std::byte* packed, std::byte* to) const {
   }
 }
 
-bool hold_all_elements(std::span<const PackedCopy> copies, std::int64_t bytes) {
+[[gnu::cold]] bool hold_all_elements(std::span<const PackedCopy> copies, std::int64_t bytes) {
   // Copies from one offset are the same part in several orders. The phases of a transposed
   // convolution each have an offset of their own.
   const auto is_panels = [](const PackedCopy& copy) {
@@ -133,7 +133,7 @@ bool hold_all_elements(std::span<const PackedCopy> copies, std::int64_t bytes) {
   return bytes == 0;
 }
 
-std::shared_ptr<std::byte> PackedConstant::share() && {
+[[gnu::cold]] std::shared_ptr<std::byte> PackedConstant::share() && {
   std::byte* first = start.get();
   return {first, std::move(*this)};
 }
@@ -142,7 +142,7 @@ const PackedConstant* PackedConstant::of(const std::shared_ptr<std::byte>& const
   return std::get_deleter<PackedConstant>(constant);
 }
 
-Address with_elements(const Address& address) {
+[[gnu::cold]] Address with_elements(const Address& address) {
   const PackedConstant* constant = PackedConstant::of(address.constant);
   if (constant == nullptr || constant->has_elements) return address;
   const Recycling off(nullptr);
@@ -183,8 +183,8 @@ std::shared_ptr<std::byte> PackingCache::shared(const Address& constant, const P
   return packed.storage();
 }
 
-std::vector<PackedCopy> PackingCache::copies_of(const std::shared_ptr<std::byte>& constant,
-                                                std::int64_t bytes) {
+[[gnu::cold]] std::vector<PackedCopy> PackingCache::copies_of(
+    const std::shared_ptr<std::byte>& constant, std::int64_t bytes) {
   const PackedConstant* own = PackedConstant::of(constant);
   std::vector<PackedCopy> copies = own != nullptr ? own->copies : std::vector<PackedCopy>();
   const auto entries = entries_.lock();

@@ -108,6 +108,7 @@ void print_for_symbol(std::string_view text) {
   }
   // Between them, ONNX's families have every operator but those that no format maps onto.
   Families families = onnx_families();
+  std::ranges::find(families, "convolution", &Family::name)->registry = ops::convolution;
   families.insert(families.end(), {{"complex", ops::complex},
                                    {"loops", ops::loops},
                                    {"flex_attention", ops::flex_attention},

@@ -80,6 +80,10 @@ std::string InputFile::read(std::int64_t offset, std::int64_t count) const {
 std::shared_ptr<std::byte> InputFile::map() const {
   void* start = ::mmap(nullptr, size(), PROT_READ, MAP_SHARED, descriptor_.get(), 0);
   check_read(start != MAP_FAILED);
+#ifdef MADV_HUGEPAGE
+  // What has to come from the disk is then cached in huge pages, which are quick to map again.
+  ::madvise(start, size(), MADV_HUGEPAGE);
+#endif
   return {static_cast<std::byte*>(start),
           [bytes = size()](std::byte* own) { ::munmap(own, bytes); }};
 }

@@ -1,6 +1,8 @@
 #include <tenon/graph/backward.hpp>
 #include <tenon/ops/movement.hpp>
 
+#include "ops/windows/conv_gradient.hpp"
+
 namespace tenon {
 namespace {
 
@@ -10,7 +12,8 @@ std::vector<AnyValue> call_gradient(const void* descriptor, const Backward& node
 }
 
 constexpr auto core_gradient_rules = []<class... Ds>(detail::OperatorList<Ds...> /*operators*/) {
-  return std::array{&call_gradient<Ds>...};
+  return std::array{&call_gradient<Ds>..., &detail::gradient_of_conv,
+                    &detail::gradient_of_conv_transpose};
 }(detail::CoreOperators{});
 
 }  // namespace

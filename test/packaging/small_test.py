@@ -73,6 +73,7 @@ with tempfile.TemporaryDirectory() as name:
     for unused in [
         "ops::Resize::",
         "ops::Slice::gradient",
+        "ConvWeightsCall::host_kernels",
         "PoolCall::host_kernels",
         "_pooling\n",
         "flex::",

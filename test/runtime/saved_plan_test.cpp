@@ -249,7 +249,8 @@ TEST_CASE_FIXTURE(PlanFile, "a plan names its operators, and the loader must hav
 
 TEST_CASE_FIXTURE(PlanFile, "inputs that no saved plan takes are told how to get one") {
   Graph g;
-  g.output("y", g.input<float>("a", {"n"}) + g.input<float>("b", {"n"}));
+  const AnyValue a = g.input<float>("a", {"n"});
+  g.output("y", a + g.input<float>("b", {"n"}));
   const Tensors uneven{normal_input({4})[0], normal_input({1})[0]};
   save_plan(g, file);
   CHECK_ERROR(Model(load_plan(file)).run(uneven), "--example 'a=4;b=1'");
@@ -297,8 +298,8 @@ TEST_CASE_FIXTURE(PlanFile, "a plan may be replaced while it is in use") {
 TEST_CASE("the checksum is made of CRC-32C, whoever sums which block") {
   using detail::saved::crc32c;
   CHECK(crc32c(std::as_bytes(std::span(std::string_view("123456789")))) == 0xE3069283);
-  constexpr std::size_t block = 256 << 10;
-  std::vector<std::byte> bytes(17 * block + 13);
+  constexpr std::size_t block = 512 << 10;
+  std::vector<std::byte> bytes(9 * block + 13);
   for (std::size_t i = 0; i < bytes.size(); i += 61) bytes[i] = static_cast<std::byte>(i % 251);
   std::vector<std::uint32_t> sums;
   for (std::size_t i = 0; i < bytes.size(); i += block)

@@ -69,16 +69,18 @@ inline constexpr auto transformers = detail::joined(
     attention,
     with<ops::RotaryEmbedding>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft}));
 inline constexpr auto linear = detail::mapped(ops::linear, detail::onnx::linear);
-inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onnx::convolution);
+/// It leaves out the gradient of the weights, which no ONNX model has.
+inline constexpr auto convolution =
+    detail::mapped(operators<ops::Conv, ops::ConvTranspose>, detail::onnx::convolution);
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all =
-    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
-                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
-                   resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
-                   rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention,
-                   ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special);
+inline constexpr auto all = detail::joined(
+    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
+    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
+    ops::convolution, ops::complex, loss, ops::training, indexing, rearrangement, cumulative,
+    sampling, signals, randomness, ops::flex_attention, ops::loops, ops::streaming, ops::fourier,
+    ops::linalg, ops::special);
 
 }  // namespace onnx_ops
 

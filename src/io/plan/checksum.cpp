@@ -10,9 +10,9 @@
 namespace tenon::detail::saved {
 namespace {
 
-constexpr std::int64_t block_bytes = 256 << 10;
+constexpr std::int64_t block_bytes = 512 << 10;
 /// A task takes this many blocks side by side, which is the size of a huge page.
-constexpr int streams = 8;
+constexpr int streams = 4;
 
 std::uint32_t after_byte(std::uint32_t crc, std::byte byte) {
   static constexpr auto table = [] {
@@ -50,14 +50,23 @@ bool has_crc_instruction() {
   return crc;
 }
 
+/// Takes in one cache line.
+[[gnu::always_inline]] inline std::uint64_t after_line(std::uint64_t crc, const std::byte* line) {
+  constexpr int lines_ahead = 32;
+  __builtin_prefetch(line + lines_ahead * alignment);
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < alignment; i += sizeof crc) crc = after_word(crc, line + i);
+  return crc;
+}
+
 /// The instruction takes three cycles, and so only gets busy with several chains.
 template <std::size_t... Stream>
 void sum_side_by_side(const std::byte* blocks, std::uint32_t* sums,
                       std::index_sequence<Stream...> /*streams*/) {
   std::array<std::uint64_t, streams> crcs{};
   crcs.fill(~std::uint32_t{});
-  for (const std::byte* next = blocks; next != blocks + block_bytes; next += sizeof crcs[0])
-    ((crcs[Stream] = after_word(crcs[Stream], next + Stream * block_bytes)), ...);
+  for (const std::byte* next = blocks; next != blocks + block_bytes; next += alignment)
+    ((crcs[Stream] = after_line(crcs[Stream], next + Stream * block_bytes)), ...);
   ((sums[Stream] = ~static_cast<std::uint32_t>(crcs[Stream])), ...);
 }
 

@@ -18,8 +18,7 @@ namespace tenon {
 namespace detail {
 namespace {
 
-constexpr Records forms_of_any_plan =
-    running_records<View, Broadcast, Sizes, ReadSizes, ReadSteps, WriteSteps>;
+constexpr Records forms_of_any_plan = running_records<View, Broadcast, Sizes, ReadSizes>;
 
 /// In a plan it has no graphs left to look at, and the runtime runs it itself.
 template <class D>
@@ -35,15 +34,17 @@ std::vector<const OpRecord*> all_planned_forms() {
   const auto add = [&](Records more) { all.insert(all.end(), more.begin(), more.end()); };
   add(forms_of_any_plan);
   const auto add_forms = [&](const auto*... ops) { (add(planned_forms(ops)), ...); };
-  add_forms(static_cast<ops::Conv*>(nullptr), static_cast<ops::ConvTranspose*>(nullptr),
-            static_cast<ops::MatMul*>(nullptr), static_cast<ops::MatMulInteger*>(nullptr),
-            static_cast<ops::MatMulNBits*>(nullptr));
+  add_forms(static_cast<ops::Attention*>(nullptr), static_cast<ops::Conv*>(nullptr),
+            static_cast<ops::ConvTranspose*>(nullptr), static_cast<ops::MatMul*>(nullptr),
+            static_cast<ops::MatMulInteger*>(nullptr), static_cast<ops::MatMulNBits*>(nullptr));
   return all;
 }
 
 }  // namespace
 
-Records planned_forms(const ops::Attention* /*op*/) { return running_records<PlannedAttention>; }
+Records planned_forms(const ops::Attention* /*op*/) {
+  return running_records<PlannedAttention, ReadSteps, WriteSteps>;
+}
 Records planned_forms(const ops::Conv* /*op*/) {
   return running_records<WithPackedFilters<ops::Conv>>;
 }
@@ -75,10 +76,9 @@ void PlanOperators::structural_only(PlanOperators& chosen) {
   using namespace ops;
   using detail::control_record;
   chosen.named = {&control_record<If>, &control_record<Loop>, &control_record<Tiled>};
-  chosen.add(
-      detail::running_records<Input, Constant, Identity, Assign, Cast, Reshape, Unsqueeze, Expand,
-                              Transpose, Barrier, StopGradient, Formula, Fused, Fail>,
-      {detail::forms_of_any_plan});
+  chosen.add(detail::running_records<Input, Constant, Identity, Cast, Reshape, Expand, Transpose,
+                                     Formula, Fused>,
+             {detail::forms_of_any_plan});
   chosen.target_on = [](const Backend& backend, bool optimise) {
     return std::make_shared<const detail::Target>(std::vector{backend}, Registry(), optimise,
                                                   nullptr);

@@ -1,8 +1,7 @@
 /// Conv, ConvTranspose and ConvWeightsGradient are the three derivatives of one trilinear form, so
 /// the gradients of each are the other two.
 
-#include <tenon/graph/backward.hpp>
-#include <tenon/ops/convolution.hpp>
+#include "ops/windows/conv_gradient.hpp"
 
 #include "ops/movement/open_sizes.hpp"
 #include "ops/windows/window.hpp"
@@ -43,20 +42,7 @@ AnyValue transposed(const D& op, const Ints& kernel, const Shape& x, const AnyVa
 }  // namespace
 
 std::vector<AnyValue> Conv::gradient(const Backward& node) const {
-  Graph& g = node.graph();
-  const AnyValue x = node.input(0);
-  const AnyValue weights = node.input(1);
-  const Ints taps = detail::spatial_sizes(channels, weights.shape()).sizes();
-  std::vector<AnyValue> gradients(node.input_count());
-  if (node.wants(0)) {
-    gradients[0] = transposed(*this, taps, x.shape(), node.gradient(), weights);
-  }
-  if (node.wants(1)) {
-    const ConvWeightsGradient op{taps, strides, dilations, pads, auto_pad, channels, groups};
-    gradients[1] = g.add(op, x, node.gradient());
-  }
-  if (node.wants(2)) gradients[2] = detail::sum_per_channel(node.gradient(), channels);
-  return gradients;
+  return detail::core_gradient(detail::conv_rule, this, node);
 }
 
 void ConvWeightsGradient::infer(Inference& types) const {
@@ -128,3 +114,23 @@ std::vector<AnyValue> ConvWeightsGradient::gradient(const Backward& node) const 
 }
 
 }  // namespace tenon::ops
+
+std::vector<tenon::AnyValue> tenon::detail::gradient_of_conv(const void* descriptor,
+                                                             const Backward& node) {
+  const auto& conv = self<ops::Conv>(descriptor);
+  Graph& g = node.graph();
+  const AnyValue x = node.input(0);
+  const AnyValue weights = node.input(1);
+  const Ints taps = spatial_sizes(conv.channels, weights.shape()).sizes();
+  std::vector<AnyValue> gradients(node.input_count());
+  if (node.wants(0)) {
+    gradients[0] = ops::transposed(conv, taps, x.shape(), node.gradient(), weights);
+  }
+  if (node.wants(1)) {
+    const ops::ConvWeightsGradient op{taps,          conv.strides,  conv.dilations, conv.pads,
+                                      conv.auto_pad, conv.channels, conv.groups};
+    gradients[1] = g.add(op, x, node.gradient());
+  }
+  if (node.wants(2)) gradients[2] = sum_per_channel(node.gradient(), conv.channels);
+  return gradients;
+}

@@ -2,6 +2,7 @@
 #include <tenon/ops/convolution.hpp>
 #include <tenon/ops/movement.hpp>
 
+#include "ops/windows/conv_gradient.hpp"
 #include "ops/windows/window.hpp"
 
 namespace tenon::ops {
@@ -132,12 +133,20 @@ void ConvTranspose::lower(detail::Lowering& node) const {
 }
 
 std::vector<AnyValue> ConvTranspose::gradient(const Backward& node) const {
+  return detail::core_gradient(detail::conv_transpose_rule, this, node);
+}
+
+}  // namespace tenon::ops
+
+std::vector<tenon::AnyValue> tenon::detail::gradient_of_conv_transpose(const void* descriptor,
+                                                                       const Backward& node) {
+  using namespace ops;
   Graph& g = node.graph();
   const AnyValue x = node.input(0);
-  const Conv conv = adjoint_of(*this, x.shape(), node.input(1).shape());
+  const Conv conv = adjoint_of(self<ConvTranspose>(descriptor), x.shape(), node.input(1).shape());
   const Shape& sizes = x.shape();
-  const Shape windows = detail::SlidingWindow(conv, sizes.rank(), conv.kernel)
-                            .output(node.output().shape(), sizes[detail::channel_axis(channels)]);
+  const Shape windows = SlidingWindow(conv, sizes.rank(), conv.kernel)
+                            .output(node.output().shape(), sizes[channel_axis(conv.channels)]);
   const auto resized = [&](AnyValue value, const Shape& from, const Shape& to) -> AnyValue {
     if (same_sizes(from, to)) return value;
     Pad pad{decltype(Pad::pads)::filled(to.rank(), 0)};
@@ -151,12 +160,10 @@ std::vector<AnyValue> ConvTranspose::gradient(const Backward& node) const {
   if (node.wants(0))
     gradients[0] = resized(g.add(conv, node.gradient(), node.input(1)), windows, sizes);
   if (node.wants(1)) {
-    const ConvWeightsGradient op{conv.kernel,   strides,  dilations, conv.pads,
-                                 AutoPad::none, channels, groups};
+    const ConvWeightsGradient op{conv.kernel,   conv.strides,  conv.dilations, conv.pads,
+                                 AutoPad::none, conv.channels, conv.groups};
     gradients[1] = g.add(op, node.gradient(), resized(x, sizes, windows));
   }
-  if (node.wants(2)) gradients[2] = detail::sum_per_channel(node.gradient(), channels);
+  if (node.wants(2)) gradients[2] = sum_per_channel(node.gradient(), conv.channels);
   return gradients;
 }
-
-}  // namespace tenon::ops
