@@ -314,6 +314,7 @@ class OwnPool final : public Pool {
 }  // namespace
 
 Workers::Workers(int threads, const ThreadPool& lent) : count_(threads) {
+  require(threads >= 1, "the number of threads must be at least 1, got ", threads);
   if (threads > 1 && lent) pool_ = std::make_shared<LentPool>(lent);
   if (threads > 1 && !lent) pool_ = std::make_shared<OwnPool>(threads);
 }

@@ -6,6 +6,7 @@
 #include <tenon/io/tensor_file.hpp>
 
 #include "cli/inputs.hpp"
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "cli/terminal/progress.hpp"
 #include "io/file.hpp"
@@ -93,6 +94,12 @@ int convert(const Arguments& arguments) {
     return 0;
   }
   require(arguments.stream.empty(), "--stream is only for printing a .cpp file");
+  if (is_plan(out)) {
+    convert_to_plan(arguments);
+    return 0;
+  }
+  require(arguments.examples.empty() && arguments.capacity == 0,
+          "--example and --capacity are only for a .plan");
   if (has_extension(in, ".npy") || has_extension(in, ".pb")) {
     save_tensor(out, load_tensor(in));
     return 0;

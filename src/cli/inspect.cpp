@@ -3,6 +3,7 @@
 #include <tenon/graph/optional_inputs.hpp>
 
 #include "cli/page/page.hpp"
+#include "cli/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/metadata.hpp"
 #include "op/attributes.hpp"
@@ -104,6 +105,10 @@ Graph after_passes(Graph graph, const Arguments& arguments, const CompileOptions
 
 int inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
+  if (arguments.plan && is_plan(arguments.model)) {
+    fmt::print("{}", to_string(load_saved_program(arguments, options.backend)));
+    return 0;
+  }
   Graph graph = load_model(arguments);
   if (arguments.plan) return print_plan(detail::compile_keeping(std::move(graph), options, 1));
   const std::vector<NamedType> declared = detail::input_types(graph);
