@@ -65,6 +65,7 @@ kernel_sources = {
     'portable/activations.cpp',
     'portable/adjoint.cpp',
     'portable/block_loops.cpp',
+    'portable/branching.cpp',
     'portable/copy.cpp',
     'portable/cores.cpp',
     'portable/map.cpp',

@@ -170,7 +170,7 @@ planning_sources = {
   'pass/halves': ['narrow_halves', 'to_halves'],
   'pass/loops': ['formation', 'rows'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
-  'plan': ['plan', 'plan_memory', 'print', 'probe'],
+  'plan': ['branches', 'plan', 'plan_memory', 'print', 'probe'],
   'runtime': [
     'backend',
     'binding/bind',
@@ -242,6 +242,7 @@ hot_sources = files(
   'ops/stateful/streaming.cpp',
   'plan/arena.cpp',
   'runtime/activation.cpp',
+  'runtime/binding/side_by_side.cpp',
   'runtime/context.cpp',
   'runtime/program.cpp',
   'runtime/quantising/rounding.cpp',

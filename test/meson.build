@@ -124,7 +124,7 @@ unit_tests = {
   'pass': ['halves', 'pass', 'placement', 'quantise', 'tile'],
   'random/oracle': ['oracle'],
   # A sanitizer's own locks do not survive a fork among threads.
-  'runtime': ['faults', 'generator', 'integers', 'large', 'narrow', 'open_sizes', 'preparing', 'recycler', 'runtime', 'saved_plan', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
+  'runtime': ['branches', 'faults', 'generator', 'integers', 'large', 'narrow', 'open_sizes', 'preparing', 'recycler', 'runtime', 'saved_plan', 'shortcuts', 'stream', 'whole'] + (is_sanitised ? [] : ['fork']),
   'train': ['gradient', 'lbfgs', 'loop_gradient', 'open_sizes', 'sky', 'training', 'transforms'],
 }
 # Each folder is one program, but for these. They join another, so that headers are parsed fewer times.

@@ -105,14 +105,6 @@ class TimingPool final : public detail::kernels::Pool {
   double in_jobs_ = 0;
 };
 
-/// A tensor of open sizes has its buffer to itself.
-bool overlap(const detail::Place& a, const detail::Place& b) {
-  if (a.is_constant || b.is_constant || a.address.buffer != b.address.buffer) return false;
-  return a.is_open() || b.is_open() ||
-         (a.address.offset < b.address.offset + b.type.byte_size() &&
-          b.address.offset < a.address.offset + a.type.byte_size());
-}
-
 void describe(std::vector<TimedStep>& steps, const detail::Activation& activation) {
   std::vector<std::pair<const detail::Place*, std::size_t>> writers;
   for (std::size_t i = 0; i < steps.size(); ++i) {

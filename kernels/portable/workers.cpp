@@ -4,9 +4,7 @@
 
 #include <atomic>
 #include <cfenv>
-#include <chrono>
 #include <condition_variable>
-#include <exception>
 #include <mutex>
 #include <span>
 #include <system_error>
@@ -16,25 +14,14 @@
 #include <vector>
 
 #include "core/fork.hpp"
+#include "portable/branching.hpp"
 
 namespace tenon::detail::kernels {
 namespace {
 
-/// How long a thread spins before it sleeps. This bridges the steps of a run, and yet leaves the
-/// cores free between runs.
-constexpr std::chrono::microseconds spin_time{200};
-
 /// The least costs that are worth a thread, and a further task for a thread to give away.
 constexpr std::int64_t worker_cost = 8192;
 constexpr std::int64_t task_cost = 16384;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 /// While it lives, this thread has another's rounding mode and treatment of subnormal numbers.
 class FloatModes {
@@ -58,42 +45,6 @@ class FloatModes {
  private:
   std::uint64_t own_;
 };
-
-/// Carries the first exception that any worker of a job throws back to the caller.
-class Failure {
- public:
-  template <class Work>
-  void watch(const Work& work) {
-    try {
-      work();
-    } catch (...) {
-      if (!has_error_.exchange(true)) error_ = std::current_exception();
-    }
-  }
-  void rethrow() const {
-    if (error_) std::rethrow_exception(error_);
-  }
-
- private:
-  std::atomic<bool> has_error_ = false;
-  std::exception_ptr error_;
-};
-
-/// Waits up to `spin_time` for `ready`, and returns whether it came true. It yields now and then,
-/// since the thread that it waits for may need this very core.
-template <class Ready>
-bool spin_until(const Ready& ready) {
-  if (ready()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + spin_time;
-  do {
-    for (int i = 0; i < 128; ++i) {
-      relax();
-      if (ready()) return true;
-    }
-    std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
 
 /// Runs jobs on the host's `ThreadPool`.
 class LentPool final : public Pool {
@@ -282,7 +233,21 @@ class OwnPool final : public Pool {
   explicit OwnPool(int threads) : threads_(threads), team_(std::make_unique<Team>(threads)) {}
   ~OwnPool() override { abandon_inherited_team(process_generation()); }
 
+  bool try_run_branches(const Job& branches) override {
+    Branching branching(*this, branches);
+    const auto take_part = [](const void* closure, std::int64_t /*task*/, int /*worker*/) {
+      (*static_cast<Branching* const*>(closure))->take_part();
+    };
+    Branching* const shared = &branching;
+    if (!try_run(
+            {branches.workers, static_cast<const void*>(&shared), take_part, branches.workers}))
+      return false;
+    branching.rethrow();
+    return true;
+  }
+
   bool try_run(const Job& job) override {
+    if (Branching::try_post(*this, job)) return true;
     const int generation = process_generation();
     if (busy_in_.exchange(generation, std::memory_order_acquire) == generation) return false;
     abandon_inherited_team(generation);
@@ -330,6 +295,12 @@ void Workers::run(std::int64_t tasks, const void* closure, decltype(Job::call) c
   const auto workers = static_cast<int>(std::min<std::int64_t>(count_, tasks));
   if (workers > 1 && pool_->try_run({tasks, closure, call, workers})) return;
   for (std::int64_t task = 0; task < tasks; ++task) call(closure, task, 0);
+}
+
+void Workers::run_branches(std::int64_t count, const void* closure,
+                           decltype(Job::call) call) const {
+  if (count_ > 1 && pool_->try_run_branches({count, closure, call, count_})) return;
+  for (std::int64_t branch = 0; branch < count; ++branch) call(closure, branch, 0);
 }
 
 void Workers::run_ranges(std::int64_t items, std::int64_t cost, const void* closure,

@@ -33,6 +33,8 @@ class Pool {
 
   /// Does nothing and returns false if the pool is running another job.
   virtual bool try_run(const Job& job) = 0;
+  /// The same for tasks that run jobs on this pool themselves. Not every pool can.
+  virtual bool try_run_branches(const Job& /*branches*/) { return false; }
 };
 
 /// The threads that a step runs on: the caller, who is worker 0, and perhaps a shared pool.
@@ -79,9 +81,20 @@ class Workers {
                });
   }
 
+  static constexpr int most_branches = 8;
+  /// Calls `f(branch)` for up to that many branches, at the same time if it can. The loops inside
+  /// them share the threads.
+  template <class F>
+  void side_by_side(int branches, const F& f) const {
+    run_branches(branches, &f, [](const void* closure, std::int64_t branch, int /*worker*/) {
+      (*static_cast<const F*>(closure))(branch);
+    });
+  }
+
  private:
   // These are defined out of line, so that each kernel's body is compiled only once.
   void run(std::int64_t tasks, const void* closure, decltype(Job::call) call) const;
+  void run_branches(std::int64_t count, const void* closure, decltype(Job::call) call) const;
   void run_ranges(std::int64_t items, std::int64_t cost, const void* closure,
                   void (*call)(const void*, std::int64_t, std::int64_t, int)) const;
 

@@ -54,7 +54,12 @@ void Activation::run_instruction(std::size_t i) {
 }
 
 void Activation::run() {
-  for (std::size_t i = 0, count = states_.size(); i < count; ++i) run_instruction(i);
+  std::size_t i = 0;
+  for (const Fork& fork : forks_) {
+    while (i < fork.first) run_instruction(i++);
+    if (try_side_by_side(fork)) i += fork.count;
+  }
+  for (const std::size_t count = states_.size(); i < count; ++i) run_instruction(i);
   finish();
 }
 

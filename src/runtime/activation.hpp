@@ -5,6 +5,7 @@
 ///
 ///     lend(...);  set_input(...);  bind();  set_output(...);  run();
 
+#include "plan/branches.hpp"
 #include "runtime/binding/bind.hpp"
 #include "runtime/machine.hpp"
 
@@ -52,6 +53,8 @@ class Activation {
   /// Where the run has left an output that is not sized ahead.
   const std::byte* result(std::size_t i) const;
 
+  /// Lets `run` take independent instructions side by side. No input may then overlap an output.
+  void allow_forks();
   void run();
   /// `run`, one instruction at a time.
   void run_instruction(std::size_t i);
@@ -89,6 +92,8 @@ class Activation {
     std::vector<Slot> slots;
   };
 
+  /// Runs the fork's instructions, unless it is better to run them in turn.
+  bool try_side_by_side(const Fork& fork);
   void bind_ahead();
   void bind_instruction(std::size_t i);
   void read_sizes(const PlanInstruction& instruction);
@@ -125,6 +130,11 @@ class Activation {
   std::optional<int> sole_device_;
   std::byte* serial_;
   std::vector<std::byte*> signature_;
+
+  const kernels::Workers* workers_ = nullptr;
+  std::vector<Fork> forks_;
+  /// A table of the host's buffers for each branch.
+  std::vector<std::byte*> branch_tables_;
 
   // By memory.
   std::vector<Slot> scratch_;

@@ -73,6 +73,7 @@ void Storage::activate(std::shared_ptr<const Plan> plan, std::byte* arena) {
   }
   Running made{{}, std::make_unique<Activation>(std::move(plan), machine_)};
   Activation& activation = *made.activation;
+  activation.allow_forks();
   for (int memory = 0; const Plan::Memory& needed : activation.plan().memories) {
     const bool is_lent = memory == host_memory && arena != nullptr;
     made.workspaces.push_back(is_lent ? nullptr : machine_.allocate(memory, needed.bytes()));

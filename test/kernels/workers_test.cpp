@@ -31,6 +31,41 @@ TEST_CASE("each task runs once, even when two callers share a pool") {
   CHECK(other_passed);
 }
 
+TEST_CASE("branches run at once, and a thread without one helps with the loops of another") {
+  const Workers workers(3);
+  std::latch both(2);
+  std::latch helped(2);
+  std::atomic<int> ended = 0;
+  workers.side_by_side(2, [&](std::int64_t branch) {
+    both.arrive_and_wait();
+    if (branch == 1) workers.parallel_for(2, [&](std::int64_t, int) { helped.arrive_and_wait(); });
+    ++ended;
+  });
+  CHECK(ended == 2);
+}
+
+TEST_CASE("in branches each task runs once, on a worker of its own, and errors reach the caller") {
+  for (const int threads : {1, 2, 5, 20}) {
+    const Workers workers(threads);
+    std::atomic<int> passed = 0;
+    workers.side_by_side(Workers::most_branches, [&](std::int64_t) {
+      std::vector<int> by_worker(threads);
+      workers.parallel_for(1000, [&](std::int64_t, int worker) {
+        workers.parallel_for(2, [&](std::int64_t, int) { ++by_worker.at(worker); });
+      });
+      if (std::reduce(by_worker.begin(), by_worker.end()) == 2000 && runs_each_task_once(workers))
+        ++passed;
+    });
+    CHECK(passed == Workers::most_branches);
+    const auto fails = [&](std::int64_t branch) {
+      workers.parallel_for(9,
+                           [&](std::int64_t task, int) { require(branch * task != 16, "late"); });
+    };
+    CHECK_THROWS_WITH(workers.side_by_side(3, fails), "late");
+    CHECK(runs_each_task_once(workers));
+  }
+}
+
 TEST_CASE("a sleeping helper wakes, and takes over the tasks of a stalled worker") {
   const Workers workers(2);
   std::this_thread::sleep_for(std::chrono::milliseconds(5));

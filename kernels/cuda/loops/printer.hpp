@@ -7,12 +7,9 @@ namespace tenon::detail::kernels::cuda {
 using loops::Id;
 using loops::Ids;
 using loops::none;
-using print::accesses_of;
-using print::independent_runs;
 using print::is_known_to_host;
 using print::likely_volume;
 using print::LoopKernel;
-using print::separates;
 using print::TeamAxis;
 using print::value_on_host;
 
