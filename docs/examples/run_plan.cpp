@@ -30,7 +30,7 @@ void transfer_all(Transfer transfer, const char* name, const char* mode, const T
 int main(int argc, char** argv) try {
   require(argc == 4, "usage: run_plan PLAN INPUT OUTPUT");
   using namespace ops;
-  const auto known = PlanOperators::only(operators<Conv, MatMul, ReduceMean, Add, Relu, Clip>);
+  const auto known = PlanOperators::only(operators<Conv, MatMul, ReduceMean, Add, Relu, Max, Min>);
   Context context(load_plan(argv[1], cpu<isa>(), known));
 
   const TensorType& type = context.program().inputs().at(0).type;

@@ -7,8 +7,8 @@
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
-#include "cli/plan.hpp"
 #include "cli/profile.hpp"
+#include "cli/saved/plan.hpp"
 #include "cli/setup.hpp"
 #include "cli/statistics.hpp"
 #include "cli/timing.hpp"

@@ -5,7 +5,7 @@
 #include <tenon/io/tensor_file.hpp>
 
 #include "cli/inputs.hpp"
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/file.hpp"
 #include "io/mxnet/checkpoint.hpp"

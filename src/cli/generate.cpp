@@ -6,7 +6,7 @@
 
 #include "cli/inputs.hpp"
 #include "cli/json.hpp"
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 #include "cli/setup.hpp"
 #include "cli/timing.hpp"
 #include "op/attributes.hpp"

@@ -2,7 +2,7 @@
 
 #include <tenon/graph/optional_inputs.hpp>
 
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/metadata.hpp"
 #include "op/attributes.hpp"

@@ -10,7 +10,7 @@
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 #include "cli/setup.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"

@@ -9,7 +9,7 @@
 #include <tenon/runtime/cuda.hpp>
 #include <tenon/runtime/half_precision.hpp>
 
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 #include "io/file.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"

@@ -4,6 +4,7 @@
 
 #include <tenon/ops/control.hpp>
 
+#include "core/heap_trimmer.hpp"
 #include "core/limits.hpp"
 #include "graph/infer.hpp"
 #include "graph/open_sizes.hpp"
@@ -93,14 +94,16 @@ class PlanBuilder {
     divide_arena();
 
     const std::vector<bool> is_needed = needed_nodes();
+    HeapTrimmer heap;
     const std::vector<NodeId> order = graph_.order();
     const std::vector<NodeId> last_readers = last_readers_of_constants(order);
     for (const NodeId id : order) {
       if (is_needed[id]) add_node(id);
       for (const Entry input : graph_[id].inputs) {
         const NodeId constant = constant_under(input);
-        if (spent != nullptr && constant >= 0 && last_readers[constant] == id)
-          take_constant(*spent, constant);
+        if (spent == nullptr || constant < 0 || last_readers[constant] != id) continue;
+        const std::weak_ptr<std::byte> elements = take_constant(*spent, constant).storage();
+        if (elements.expired()) heap.has_freed(graph_.type({constant}).byte_size());
       }
     }
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);

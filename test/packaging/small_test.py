@@ -53,15 +53,16 @@ with tempfile.TemporaryDirectory() as name:
         assert max(map(abs, expected)) > 0.01
         assert max(abs(a - b) for a, b in zip(streamed, expected, strict=True)) < 1e-5
 
-    classifier = model.parents[1] / "mnist_8/model.onnx"
+    upscaler = [model.parents[1] / "super_resolution_10/model.onnx", "--shape=batch_size=1"]
     isa = "--isa=neon" if platform.machine() == "aarch64" else "--isa=avx2"
-    image = floats[-4 * 28 * 28 :]
-    (folder / "image").write_bytes(image)
-    (folder / "image.npy").write_bytes(npy_of((1, 1, 28, 28), image))
-    subprocess.run([tenon, "convert", classifier, "digits.plan", isa], cwd=folder, check=True)
-    subprocess.run([run_plan, "digits.plan", "image", "scores"], cwd=folder, check=True)
-    subprocess.run([tenon, "run", classifier, "image.npy", isa], cwd=folder, check=True)
-    assert (folder / "scores").read_bytes() == (folder / "output_0.npy").read_bytes()[-4 * 10 :]
+    image = (floats * 11)[: 4 * 224 * 224]
+    (folder / "small").write_bytes(image)
+    (folder / "small.npy").write_bytes(npy_of((1, 1, 224, 224), image))
+    subprocess.run([tenon, "convert", *upscaler, "upscaler.plan", isa], cwd=folder, check=True)
+    subprocess.run([run_plan, "upscaler.plan", "small", "large"], cwd=folder, check=True)
+    subprocess.run([tenon, "run", *upscaler, "small.npy", isa], cwd=folder, check=True)
+    large = (folder / "large").read_bytes()
+    assert len(large) == 9 * len(image) and (folder / "output_0.npy").read_bytes().endswith(large)
 
     for program, most in [(tenon, 10e6), (example, 2e6), (run_plan, 1e6)]:
         subprocess.run(["strip", "-o", folder / "stripped", program], check=True)

@@ -2,16 +2,13 @@
 
 #include <map>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/quantisation.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "core/heap_trimmer.hpp"
 #include "graph/replay.hpp"
 #include "ops/elementwise/formula.hpp"
 #include "ops/linear/tied_table.hpp"
@@ -136,13 +133,10 @@ Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
       target.place(added, graph[id].device);
     return std::vector{y};
   }));
+  HeapTrimmer heap;
   for (auto& [identity, matrix] : matrices) {
     std::exchange(matrix.pack, nullptr)(first_byte + matrix.offset);
-#ifdef __GLIBC__
-    // The heap would keep what is freed, and the weights would count twice.
-    constexpr std::int64_t period = 4 << 20;
-    if (matrix.offset % period + matrix.bytes >= period) malloc_trim(0);
-#endif
+    heap.has_freed(matrix.bytes);
   }
   return graph;
 }

@@ -6,6 +6,7 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/ops/linear.hpp>
 
+#include "core/heap_trimmer.hpp"
 #include "graph/infer.hpp"
 #include "graph/replay.hpp"
 #include "op/body.hpp"
@@ -32,14 +33,14 @@ class WeightPacker {
     for (NodeId id = 0; id < graph_.size(); ++id) find_tied_table(id);
     // Tables go first, since their room is then free for the packed forms.
     for (const auto& [table, matrix] : tables_) {
-      if (table != matrix) take_constant(graph_, table);
+      if (table != matrix) release(table);
     }
     for (auto& [id, matrix] : matrices_) {
       // A lookup that could not be tied needs the plain form after all.
       if (is_looked_up(id) && !tables_.contains(id)) continue;
       packed_[id] = shortcuts_.packed(matrix);
       matrix.address.constant.reset();
-      take_constant(graph_, id);
+      release(id);
     }
     for (NodeId id = 0; id < graph_.size(); ++id) pack_filters(id);
     if (packed_.empty()) return std::move(graph_);
@@ -49,6 +50,11 @@ class WeightPacker {
   }
 
  private:
+  void release(NodeId id) {
+    take_constant(graph_, id);
+    heap_.has_freed(graph_.type({id}).byte_size());
+  }
+
   /// Null unless it is a constant of f32 that only nodes read.
   const Tensor* weights_at(NodeId id) const {
     const auto* constant = graph_[id].op.as<Constant>();
@@ -130,7 +136,8 @@ class WeightPacker {
         calls.size() == 1 ? shortcuts_.packed_filters(calls[0], *filters) : Tensor();
     if (!token) return;
     packed_[source.node] = token;
-    take_constant(graph_, source.node);
+    calls.clear();
+    release(source.node);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it takes no such image.
   }
 
@@ -167,6 +174,7 @@ class WeightPacker {
   Graph& graph_;
   const CpuShortcuts& shortcuts_;
   std::vector<int> uses_;
+  HeapTrimmer heap_;
   // These are by the node of a constant.
   /// The right sides of products, with their rows along the depth.
   std::map<NodeId, Operand> matrices_;

@@ -1,4 +1,4 @@
-#include "cli/plan.hpp"
+#include "cli/saved/plan.hpp"
 
 #include <sstream>
 
