@@ -29,7 +29,7 @@ def start_and_warm_ms(
     line = [str(tenon), *work, str(file), f"--threads={threads}", "--json"]
     report = json.loads(subprocess.check_output(line))
     if generates:
-        return report["load_ms"] + 1e3 / report["prompt_tokens_per_s"], 1e3 / report["tokens_per_s"]
+        return report["load_ms"] + 1e3 / report["prompt_tokens_per_s"], report["last_token_ms"]
     return report["load_ms"] + report["first_run_ms"], report["median_ms"]
 
 

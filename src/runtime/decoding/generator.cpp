@@ -103,7 +103,7 @@ class GeneratorState {
       if (!is_on_host || !program().variables()[i].name.starts_with("past"))
         storage_.reset_variable(i);
     }
-    prepare();
+    if (!is_saved()) prepare();
   }
 
   const Program& program() const { return storage_.program(); }
@@ -127,11 +127,12 @@ class GeneratorState {
       fail("the cache has a capacity of ", capacity_,
            " tokens, but input \"input_ids\" would bring it to ", total);
     }
+    if (!is_reserved_ && is_saved() && length > 0) reserve_steps();
     // What a run writes beyond the length does not count until the length says so.
     for (std::int64_t done = 0; done < std::ssize(ids); done += piece_) {
       run(ids.subspan(done, std::min(piece_, std::ssize(ids) - done)), length + done);
     }
-    if (!is_reserved_) reserve_steps();
+    if (!is_reserved_ && !is_saved()) reserve_steps();
     const std::int64_t chosen = sampler.choose(logits);
     length += std::ssize(ids);
     return chosen;
@@ -163,6 +164,9 @@ class GeneratorState {
   std::span<const float> logits;
 
  private:
+  /// A saved plan is to give its first token at once, so it prepares for steps only after that.
+  bool is_saved() const { return program().plans().saved() != nullptr; }
+
   /// Makes a plan for sizes that are nothing special, so that it serves the prompt and every step,
   /// and packs the weights.
   void prepare() {
