@@ -47,8 +47,7 @@ class Result:
 
     def footprint_row(self) -> str:
         cells = [
-            f"{statistics.median(each[key] for each in self.footprints[engine]):.0f}"
-            for key in ["ms", "mb"]
+            f"{statistics.median(each['ms'] for each in self.footprints[engine]):.0f}"
             for engine in ["onnxruntime", "tenon"]
         ]
         return f"| {self.name} | {' | '.join(cells)} |"
@@ -113,8 +112,8 @@ def summarise(results: list[Result]) -> None:
         if others:
             mean = statistics.geometric_mean(min(each.ratio(), 2) for each in others)
             print(f"\nOn {threads} thread(s), the last {len(others)} average {mean:.2f}.")
-    print("\n| Workload | ONNX Runtime, ms | Tenon, ms | ONNX Runtime, MB | Tenon, MB |")
-    print("|---|---|---|---|---|")
+    print("\n| Workload | ONNX Runtime, ms | Tenon, ms |")
+    print("|---|---|---|")
     print("\n".join(each.footprint_row() for each in results if each.footprints))
 
 

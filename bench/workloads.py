@@ -103,7 +103,7 @@ def test_case(folder: Path) -> Workload:
     return Workload(folder / "model.onnx", dict(zip(names, arrays, strict=True)))
 
 
-# These are compared with OpenVINO too, and in their memory.
+# These are compared with OpenVINO too.
 HEADLINE: dict[str, Callable[[], Workload]] = {
     **{name: partial(vision, name) for name in ["resnet18", "resnet50", "mobilenet_v2"]},
     "minilm": partial(hugging_face, "minilm", batch=1, length=128),

@@ -46,7 +46,6 @@ def main() -> None:
         "Model",
         "Plan, MB",
         "Threads",
-        "Start from ONNX, ms",
         "From the plan, ms",
         "Warm run, ms",
         "More than warm, ms",
@@ -58,7 +57,6 @@ def main() -> None:
             plan = Path(folder, "model.plan")
             subprocess.check_call([tenon, "convert", model, plan])
             for threads in arguments.threads:
-                from_onnx, _ = start_and_warm_ms(tenon, model, generates, threads)
                 turns = [
                     start_and_warm_ms(tenon, plan, generates, threads)
                     for _ in range(arguments.turns)
@@ -68,7 +66,6 @@ def main() -> None:
                     name,
                     f"{plan.stat().st_size / 1e6:.0f}",
                     threads,
-                    f"{from_onnx:.0f}",
                     *(f"{statistics.median(column):.1f}" for column in columns),
                 )
 
