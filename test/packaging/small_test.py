@@ -53,7 +53,7 @@ with tempfile.TemporaryDirectory() as name:
         assert max(map(abs, expected)) > 0.01
         assert max(abs(a - b) for a, b in zip(streamed, expected, strict=True)) < 1e-5
 
-    upscaler = [model.parents[1] / "super_resolution_10/model.onnx", "--shape=batch_size=1"]
+    upscaler = [f"{model.parents[1]}/super_resolution_10/model.onnx", "--shape=batch_size=1"]
     isa = "--isa=neon" if platform.machine() == "aarch64" else "--isa=avx2"
     image = (floats * 11)[: 4 * 224 * 224]
     (folder / "small").write_bytes(image)
