@@ -29,7 +29,7 @@ def start_and_warm_ms(
     line = [str(tenon), *work, str(file), f"--threads={threads}", "--json"]
     report = json.loads(subprocess.check_output(line))
     if generates:
-        return report["load_ms"] + 1e3 / report["prompt_tokens_per_s"], 1e3 / report["tokens_per_s"]
+        return report["load_ms"] + 1e3 / report["prompt_tokens_per_s"], report["last_token_ms"]
     return report["load_ms"] + report["first_run_ms"], report["median_ms"]
 
 
@@ -46,7 +46,6 @@ def main() -> None:
         "Model",
         "Plan, MB",
         "Threads",
-        "Start from ONNX, ms",
         "From the plan, ms",
         "Warm run, ms",
         "More than warm, ms",
@@ -58,7 +57,6 @@ def main() -> None:
             plan = Path(folder, "model.plan")
             subprocess.check_call([tenon, "convert", model, plan])
             for threads in arguments.threads:
-                from_onnx, _ = start_and_warm_ms(tenon, model, generates, threads)
                 turns = [
                     start_and_warm_ms(tenon, plan, generates, threads)
                     for _ in range(arguments.turns)
@@ -68,7 +66,6 @@ def main() -> None:
                     name,
                     f"{plan.stat().st_size / 1e6:.0f}",
                     threads,
-                    f"{from_onnx:.0f}",
                     *(f"{statistics.median(column):.1f}" for column in columns),
                 )
 
