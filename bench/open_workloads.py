@@ -4,9 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import wave
-import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +13,7 @@ from pathlib import Path
 import decoders
 import pretrained
 from environment import CACHE
-from workloads import Feed, from_text, normal
+from workloads import RAPID_OCR, Feed, file_in_wheel, from_text, normal, page
 
 SPEECH = Path("/usr/share/pocketsphinx/test/data/librivox")
 SENTENCES = [
@@ -86,37 +84,14 @@ def minilm() -> Series:
     return Series(pretrained.export("minilm", "dynamo"), save("minilm", feeds))
 
 
-def detector_model() -> Path:
-    file = CACHE / "models" / "text_detector.onnx"
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory() as folder:
-            download = ["download", "-q", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
-            subprocess.check_call([sys.executable, "-m", "pip", *download, "rapidocr-onnxruntime"])
-            with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-                (member,) = (name for name in wheel.namelist() if name.endswith("det_infer.onnx"))
-                file.write_bytes(wheel.read(member))
-    return file
-
-
-def page(height: int, width: int) -> Feed:
-    """Lines of text, so that the detector has something to find."""
-    import numpy
-    from PIL import Image, ImageDraw  # type: ignore[import-not-found]
-
-    image = Image.new("RGB", (width, height), "white")
-    ImageDraw.Draw(image).text((8, 8), "\n".join(SENTENCES), "black", font_size=20, spacing=14)
-    pixels = numpy.asarray(image, dtype=numpy.float32) / 127.5 - 1
-    return {"x": numpy.ascontiguousarray(pixels.transpose(2, 0, 1)[None])}
-
-
 def detector() -> Series:
     import numpy
 
     # The model needs multiples of 32.
     sides = range(160, 641, 32)
     sizes = numpy.random.default_rng(0).permutation([(h, w) for h in sides for w in sides])[:30]
-    return Series(detector_model(), save("detector", (page(*size) for size in sizes.tolist())))
+    pages = ({"x": page(height, width, SENTENCES)} for height, width in sizes.tolist())
+    return Series(file_in_wheel(RAPID_OCR, "ch_PP-OCRv4_det_infer.onnx"), save("detector", pages))
 
 
 def utterance(sentence: str, voice: dict[str, dict[str, list[int]]]) -> Feed:

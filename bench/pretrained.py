@@ -91,6 +91,39 @@ def speech_encoder(repository: str) -> Any:
     return as_module(model, lambda features: model(features).last_hidden_state)
 
 
+def object_detector(repository: str) -> Any:
+    import transformers
+
+    model = transformers.AutoModelForObjectDetection.from_pretrained(repository)
+    return as_module(model, lambda pixels: model(pixels).to_tuple()[:2])
+
+
+def speech_recogniser(repository: str) -> Any:
+    import transformers
+
+    model = transformers.AutoModelForCTC.from_pretrained(repository)
+    return as_module(model, lambda samples: model(samples).logits)
+
+
+def text_encoder(repository: str) -> Any:
+    import transformers
+
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(repository).encoder
+    return as_module(model, lambda tokens, mask: model(tokens, mask).last_hidden_state)
+
+
+def text_decoder(repository: str) -> Any:
+    import transformers
+
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(repository)
+
+    def forward(tokens: Any, mask: Any, encoded: Any) -> Any:
+        source = {"attention_mask": mask, "encoder_outputs": (encoded,)}
+        return model(decoder_input_ids=tokens, use_cache=False, **source).logits
+
+    return as_module(model, forward)
+
+
 BATCHES = [{"batch": 1}, {"batch": 2}, {"batch": 3}]
 SENTENCES = [
     Input("input_ids", ("batch", "length"), 30522),
@@ -145,6 +178,45 @@ MODELS = {
     ),
     "whisper": Model(
         "openai/whisper-tiny", [Input("features", ("batch", 80, 3000))], BATCHES, speech_encoder
+    ),
+    "detr": Model(
+        "facebook/detr-resnet-50",
+        [Input("pixels", ("batch", 3, "height", "width"))],
+        [
+            {"batch": 1, "height": 480, "width": 640},
+            {"batch": 2, "height": 160, "width": 224},
+            {"batch": 1, "height": 197, "width": 175},
+        ],
+        object_detector,
+    ),
+    "wav2vec2": Model(
+        "facebook/wav2vec2-base-960h",
+        [Input("samples", ("batch", "length"))],
+        [{"batch": 1, "length": 48000}, {"batch": 2, "length": 4000}, {"batch": 1, "length": 9001}],
+        speech_recogniser,
+    ),
+    "t5_encoder": Model(
+        "google-t5/t5-small",
+        [
+            Input("input_ids", ("batch", "length"), 32000),
+            Input("attention_mask", ("batch", "length"), 2),
+        ],
+        [{"batch": 1, "length": 64}, {"batch": 2, "length": 9}, {"batch": 3, "length": 150}],
+        text_encoder,
+    ),
+    "t5_decoder": Model(
+        "google-t5/t5-small",
+        [
+            Input("input_ids", ("batch", "length"), 32000),
+            Input("attention_mask", ("batch", "source"), 2),
+            Input("encoded", ("batch", "source", 512)),
+        ],
+        [
+            {"batch": 1, "length": 16, "source": 64},
+            {"batch": 2, "length": 5, "source": 9},
+            {"batch": 1, "length": 1, "source": 150},
+        ],
+        text_decoder,
     ),
 }
 
