@@ -241,7 +241,7 @@ void Graph::control_edge(NodeId earlier, NodeId later) {
   boost::add_edge(earlier, later, {detail::Edge::Kind::control}, state_->topology);
   state_->nodes[later].after.push_back(earlier);
   state_->is_sorted = state_->is_sorted && earlier < later;
-  state_->has_control_edge[earlier] = state_->has_control_edge[later] = true;
+  state_->is_pinned[earlier] = state_->is_pinned[later] = true;
   state_->analyses.clear();
 }
 
@@ -312,7 +312,8 @@ std::vector<NodeId> Graph::hazards(NodeId id) const {
 }
 
 bool Graph::is_pinned(NodeId id) const {
-  return (*this)[id].has_effects() || state_->has_control_edge[id];
+  require(id >= 0 && id < size(), "the graph has no node ", id);
+  return state_->is_pinned[id];
 }
 
 int Graph::version(NodeId variable) const {

@@ -5,6 +5,7 @@
 #include "core/limits.hpp"
 #include "graph/deferred.hpp"
 #include "graph/open_sizes.hpp"
+#include "graph/replay.hpp"
 #include "graph/subgraphs.hpp"
 #include "op/derived_inference.hpp"
 
@@ -42,6 +43,18 @@ std::string input_types(const Ports& ports) {
   return text.empty() ? "" : concat(ports.input_count() == 1 ? " (input " : " (inputs ", text, ")");
 }
 
+/// The analysis that `infer_graph` leaves: no rule has anything to add.
+struct FixedPoint {};
+
+bool has_nothing_to_learn(const Graph& graph) {
+  const auto is_complete = [](const TensorType& type) {
+    return type.dtype && type.shape.has_extents();
+  };
+  return graph.has_analysis<FixedPoint>() || !any_node(graph, [&](NodeId id) {
+           return !std::ranges::all_of(graph[id].outputs, is_complete);
+         });
+}
+
 /// Infers a node again only if one of its inputs or outputs has changed since the last time. That
 /// matters most for a node with subgraphs, where needless repeats multiply with each level.
 class IncrementalInference {
@@ -52,6 +65,8 @@ class IncrementalInference {
   /// Returns whether anything was learnt.
   bool refine(NodeId id) {
     const Node& node = graph_[id];
+    // Half of a model's nodes are its weights.
+    if (node.op.is<Constant>() && node.outputs[0].is_static()) return false;
     const auto has_changed = [&](Entry in) {
       return in && changed_at_[in.node] >= inferred_at_[id];
     };
@@ -128,6 +143,7 @@ Inference infer_node(const Graph& graph, const Node& node) {
 }
 
 void infer_graph(Graph& graph) {
+  if (graph.has_analysis<FixedPoint>()) return;
   IncrementalInference nodes(graph);
   // A node comes after its inputs, so a forward sweep learns the most. The backward sweep carries
   // knowledge the other way, as from a layer to its weights.
@@ -136,6 +152,7 @@ void infer_graph(Graph& graph) {
     for (NodeId id = 0; id < graph.size(); ++id) learnt |= nodes.refine(id);
     for (NodeId id = graph.size() - 1; id >= 0; --id) learnt |= nodes.refine(id);
   }
+  graph.attach(FixedPoint{});
 }
 
 std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry,
@@ -159,22 +176,32 @@ std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& re
   return parts;
 }
 
-Graph specialise(const Subgraph& subgraph, const Ports& ports) {
+Subgraph specialise(const Subgraph& subgraph, const Ports& ports) {
   require(subgraph != nullptr, "a subgraph is missing");
-  Graph graph = *subgraph;
-  int input = ports.input_count() - static_cast<int>(graph.inputs().size());
-  require(input >= 0, "a subgraph takes ", graph.inputs().size(), " inputs, but the node has ",
+  const std::vector<NodeId>& inputs = subgraph->inputs();
+  const int first = ports.input_count() - static_cast<int>(inputs.size());
+  require(first >= 0, "a subgraph takes ", inputs.size(), " inputs, but the node has ",
           ports.input_count());
-  for (const NodeId id : graph.inputs()) graph.refine({id}, ports.input_type(input++));
+  int port = first;
+  const auto has_its_type = [&](NodeId id) {
+    TensorType own = subgraph->type({id});
+    const TensorType& given = ports.input_type(port++);
+    return own.admits(given) && !own.refine(given);
+  };
+  if (std::ranges::all_of(inputs, has_its_type) && has_nothing_to_learn(*subgraph)) return subgraph;
+
+  Graph graph = *subgraph;
+  port = first;
+  for (const NodeId id : inputs) graph.refine({id}, ports.input_type(port++));
   infer_graph(graph);
-  return graph;
+  return std::make_shared<const Graph>(std::move(graph));
 }
 
-std::optional<Graph> try_specialise(const Subgraph& subgraph, const Ports& ports) {
+Subgraph try_specialise(const Subgraph& subgraph, const Ports& ports) {
   try {
     return specialise(subgraph, ports);
   } catch (const Error&) {
-    return std::nullopt;
+    return nullptr;
   }
 }
 

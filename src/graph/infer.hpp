@@ -19,7 +19,8 @@ Inference infer_node(const Node& node, Inference types, const Registry& registry
 /// The same for a node whose inputs are in `graph`, which may tell of its deferred attributes too.
 Inference infer_node(const Graph& graph, const Node& node);
 
-/// Applies all rules, forwards and backwards, until none has anything to add.
+/// Applies all rules, forwards and backwards, until none has anything to add. The graph remembers
+/// that until it changes, so a second call costs nothing.
 void infer_graph(Graph& graph);
 
 /// Expands a composite operator into a graph of simpler ones, with an input for each in `ports`.
@@ -28,12 +29,12 @@ void infer_graph(Graph& graph);
 std::optional<Graph> expand(const Op& op, const Ports& ports, const Registry& registry,
                             const std::shared_ptr<SizeTable>& sizes = nullptr);
 
-/// A copy of a node's subgraph, with types inferred from those that the node passes in. The
-/// subgraph's inputs are the node's last ones.
-Graph specialise(const Subgraph& subgraph, const Ports& ports);
+/// A node's subgraph, with types inferred from those that the node passes in. The subgraph's inputs
+/// are the node's last ones. If there is nothing to learn it is the same object, and else a copy.
+Subgraph specialise(const Subgraph& subgraph, const Ports& ports);
 
-/// The same, but returns nothing if the subgraph is invalid for those types. That is no error in a
+/// The same, but returns null if the subgraph is invalid for those types. That is no error in a
 /// branch that is never taken.
-std::optional<Graph> try_specialise(const Subgraph& subgraph, const Ports& ports);
+Subgraph try_specialise(const Subgraph& subgraph, const Ports& ports);
 
 }  // namespace tenon::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <vector>
 
 #include <tenon/graph/node.hpp>
@@ -17,33 +16,28 @@ class NodeStore {
   NodeStore() = default;
   /// A copied vector would have no spare capacity, and would move its nodes to grow.
   NodeStore(const NodeStore& other) {
-    for (NodeId id = 0; id < other.size(); ++id) push_back(other[id]);
+    for (NodeId id = 0; id < other.size(); ++id) push_back(Node(other[id]));
   }
   NodeStore& operator=(const NodeStore&) = delete;
 
-  int size() const { return size_; }
+  int size() const { return static_cast<int>(by_id_.size()); }
 
-  const Node& operator[](NodeId id) const { return blocks_[block_of(id)][place_of(id)]; }
-  Node& operator[](NodeId id) { return blocks_[block_of(id)][place_of(id)]; }
+  const Node& operator[](NodeId id) const { return *by_id_[id]; }
+  Node& operator[](NodeId id) { return *by_id_[id]; }
 
-  void push_back(Node node) {
-    if (place_of(size_) == 0) blocks_.emplace_back().reserve(first_block + size_);
-    blocks_.back().push_back(std::move(node));
-    ++size_;
+  void push_back(Node&& node) {
+    if (blocks_.empty() || blocks_.back().size() == blocks_.back().capacity()) {
+      by_id_.reserve(first_block + 2 * by_id_.size());
+      blocks_.emplace_back().reserve(first_block + by_id_.size());
+    }
+    by_id_.push_back(&blocks_.back().emplace_back(std::move(node)));
   }
 
  private:
   static constexpr unsigned first_block = 4;
 
-  static unsigned block_of(NodeId id) {
-    return std::bit_width(first_block + id) - std::bit_width(first_block);
-  }
-  static unsigned place_of(NodeId id) {
-    return first_block + id - std::bit_floor(first_block + id);
-  }
-
   std::vector<std::vector<Node>> blocks_;
-  int size_ = 0;
+  std::vector<Node*> by_id_;
 };
 
 }  // namespace tenon::detail

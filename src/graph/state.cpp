@@ -47,8 +47,10 @@ NodeId GraphState::append(Node node) {
            for (const TensorType& type : node.outputs) check_extent(registry.limits(), type.shape);
          });
   const auto id = static_cast<NodeId>(boost::add_vertex(topology));
-  node.is_constant = node.op.is<Constant>() ||
-                     (!node.is_leaf() && !node.has_effects() && !has_open_attribute(node.op));
+  const bool is_leaf = node.is_leaf();
+  const bool has_effects = !is_leaf && node.has_effects();
+  node.is_constant =
+      node.op.is<Constant>() || (!is_leaf && !has_effects && !has_open_attribute(node.op));
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     Entry& input = node.inputs[i];
     if (!input) continue;
@@ -63,7 +65,7 @@ NodeId GraphState::append(Node node) {
   if (node.op.is<Variable>()) variables.push_back(id);
   if (node.op.is<Input>() || node.op.is<Variable>()) named_leaves.emplace(node.name, id);
   first_entry.push_back(first_entry.back() + static_cast<int>(node.outputs.size()));
-  has_control_edge.push_back(false);
+  is_pinned.push_back(has_effects);
   nodes.push_back(std::move(node));
   analyses.clear();
   return id;

@@ -51,7 +51,8 @@ struct GraphState {
   NodeStore nodes;
   /// For each node, the `entry_index` of its first output. A last item holds the total.
   std::vector<int> first_entry{0};
-  std::vector<bool> has_control_edge;
+  /// Whether each node has effects or a control edge.
+  std::vector<bool> is_pinned;
   /// Whether every edge leads to a later node. Only a control edge can lead back.
   bool is_sorted = true;
 

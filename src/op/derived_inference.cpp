@@ -1,5 +1,7 @@
 #include "op/derived_inference.hpp"
 
+#include <algorithm>
+
 #include <tenon/op/binding.hpp>
 #include <tenon/op/parse_signature.hpp>
 
@@ -148,6 +150,9 @@ void infer_dtypes(const Op& op, Inference& types) {
 }
 
 void infer_declared_shapes(const Signature& sig, Inference& types) {
+  const auto declares = [](const Port& port) { return !port.dims.empty(); };
+  if (std::ranges::none_of(sig.inputs, declares) && std::ranges::none_of(sig.outputs, declares))
+    return;
   NamedDims dims;
   for_each_port(types, [&](PortRef ref) {
     const Port& port = ref.port(sig);
@@ -204,6 +209,13 @@ void infer_mapped_axes(const Op& op, Inference& types) {
     }
   });
   for_each_port(types, [&](PortRef ref) {
+    const auto is_known = [&](std::int64_t label, const Dim& own) {
+      return !is_shared(ref, label) || own == dims[label];
+    };
+    if (const Shape& own = ref.type(types).shape;
+        own.has_rank() && std::ranges::equal(labels(ref), own, is_known)) {
+      return;
+    }
     Shape shape;
     for (const std::int64_t label : labels(ref)) {
       shape.push_back(is_shared(ref, label) ? dims[label] : Dim());

@@ -132,7 +132,8 @@ std::vector<std::string_view> Op::deferred() const {
   return names;
 }
 
-int Op::deferred_count() const { return std::popcount(deferred_); }
+// Few operators defer anything, and baseline x86 counts bits in a library call.
+int Op::deferred_count() const { return deferred_ == 0 ? 0 : std::popcount(deferred_); }
 
 Op Op::resolved(std::span<const Tensor> values) const {
   require(std::ssize(values) == deferred_count(), name(), " has ", deferred_count(),

@@ -90,6 +90,30 @@ bool enlarges_file(const Graph& graph, const Node& node) {
           size_of(result.element()) > 2);
 }
 
+/// Whether inference could neither add to a node's types nor find fault with them. That holds for
+/// arithmetic on weights, whose types were all known when it was added.
+bool is_typed_already(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const auto is_static = [&](Entry input) { return !input || graph.type(input).is_static(); };
+  return node.is_constant && node.op.deferred_count() == 0 &&
+         std::ranges::all_of(node.inputs, is_static) &&
+         std::ranges::all_of(node.outputs, &TensorType::is_static);
+}
+
+/// Whether the result has the elements of `x` in the same order, so that it can share their memory.
+/// A transpose does if it moves only axes of size 1, as in the weights of a pointwise convolution.
+bool only_reshapes(const Node& node, const Tensor& x) {
+  if (node.op.is<ops::Expand>()) return node.outputs[0].shape.element_count() == x.size();
+  const auto* transpose = node.op.as<ops::Transpose>();
+  if (transpose == nullptr) return false;
+  const int rank = x.shape().size();
+  Ints moved;
+  for (const std::int64_t axis : transpose->permutation(rank).axes(rank)) {
+    if (x.shape()[axis] != 1) moved.push_back(axis);
+  }
+  return std::ranges::is_sorted(moved);
+}
+
 class ConstantFolder {
  public:
   /// The options and the budget of bytes, which a graph shares with its subgraphs.
@@ -147,7 +171,9 @@ class ConstantFolder {
       return inline_graph(condition[0] ? *branch->then_branch : *branch->else_branch, node, inputs);
     }
 
-    Inference types = detail::infer_node(node, ports_of(node, inputs), target_.registry());
+    Inference types = ports_of(node, inputs);
+    if (!is_typed_already(source, id))
+      types = detail::infer_node(node, std::move(types), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
     if (is_expanded(node.op, body, types)) {
       if (std::optional<Graph> parts =
@@ -175,7 +201,8 @@ class ConstantFolder {
     if (shared_.compact_weights == detail::CompactWeights::keep && enlarges_file(source, node))
       return keep(node, inputs);
     if (body != detail::Body::none && !source.is_pinned(id) && claim_folding(node, inputs)) {
-      if (body == detail::Body::view) {
+      if (body == detail::Body::view ||
+          (!inputs.empty() && is_constant(inputs[0]) && only_reshapes(node, inputs[0]->constant))) {
         return {
             wrap_constant(inputs[0]->constant.reshaped(node.outputs[0].shape.sizes()), node.name)};
       }
@@ -189,9 +216,9 @@ class ConstantFolder {
     const auto fold = [&](const Graph& typed) { return run(typed, shared_, inputs); };
     if (const auto* loop = op.as<ops::Loop>()) {
       std::fill_n(inputs.begin(), detail::loop_controls + loop->carried, nullptr);
-      return detail::specialise_body(*loop, types, fold);
+      return *detail::specialise_body(*loop, types, fold);
     }
-    const std::optional<Graph> typed = detail::try_specialise(nested, types);
+    const Subgraph typed = detail::try_specialise(nested, types);
     try {
       return typed ? fold(*typed) : *nested;
     } catch (const Error& error) {

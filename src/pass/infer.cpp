@@ -55,6 +55,7 @@ Graph passes::InferFrom::operator()(Graph graph) const {
 Graph passes::Infer::operator()(Graph graph) const {
   // The types that it finds may hold only for the defaults.
   detail::forget_optional_inputs(graph);
+  if (graph.has_analysis<Inferred>()) return graph;
   detail::infer_graph(graph);
   graph = detail::transform_subgraphs(std::move(graph), *this);
   Inferred summary;

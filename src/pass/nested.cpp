@@ -1,6 +1,7 @@
 #include "pass/nested.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <tenon/graph/rebuild.hpp>
 
@@ -13,26 +14,49 @@
 namespace tenon::detail {
 namespace {
 
-/// The subgraph with types inferred from its node's inputs, or nothing for a branch that is invalid
+/// The subgraph with types inferred from its node's inputs, or null for a branch that is invalid
 /// for them.
-std::optional<Graph> typed_for(const Op& op, const Subgraph& nested, const Ports& ports) {
-  if (op.is<ops::Tiled>()) return *nested;
+Subgraph typed_for(const Op& op, const Subgraph& nested, const Ports& ports) {
+  if (op.is<ops::Tiled>()) return nested;
   if (const auto* loop = op.as<ops::Loop>()) return specialise_body(*loop, ports);
   return try_specialise(nested, ports);
 }
 
+/// An analysis that says nothing. A graph drops it when it changes, as it does any other.
+struct Unchanged {};
+
+/// The result of a pass on a subgraph, which is the same object if the pass had nothing to do.
+Subgraph after_pass(const Subgraph& nested, const std::function<Graph(Graph)>& pass) {
+  Graph graph = *nested;
+  graph.attach(Unchanged{});
+  graph = pass(std::move(graph));
+  return graph.has_analysis<Unchanged>() ? nested : std::make_shared<const Graph>(std::move(graph));
+}
+
+/// The graph is copied only if `transform` gives another object for some subgraph.
 Graph transform_each(
-    Graph graph, const std::function<Graph(const Op&, const Subgraph&, const Ports&)>& transform) {
-  if (!any_node(graph, [&](NodeId id) { return is_control_flow(graph[id].op); })) return graph;
+    Graph graph,
+    const std::function<Subgraph(const Op&, const Subgraph&, const Ports&)>& transform) {
+  std::map<NodeId, Op> changed;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!is_control_flow(node.op)) continue;
+    for (const auto& [attribute, nested] : subgraphs(node.op)) {
+      const Subgraph result =
+          within([&] { return to_string(node); },
+                 [&, &nested = nested] { return transform(node.op, nested, graph.ports(id)); });
+      if (result == nested) continue;
+      Op& op = changed.try_emplace(id, node.op).first->second;
+      op = op.with(attribute, result);
+    }
+  }
+  if (changed.empty()) return graph;
 
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
+    const auto found = changed.find(id);
+    if (found == changed.end()) return target.values(target.copy_node(graph[id], inputs));
     Node node = graph[id];
-    if (is_control_flow(node.op)) {
-      node.op = map_subgraphs(node.op, [&](const Subgraph& nested) {
-        return within([&] { return to_string(node); },
-                      [&] { return transform(node.op, nested, graph.ports(id)); });
-      });
-    }
+    node.op = found->second;
     return target.values(target.copy_node(node, inputs));
   });
 }
@@ -44,21 +68,24 @@ bool is_control_flow(const Op& op) {
 }
 
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
-  return transform_subgraphs_of(std::move(graph),
-                                [&](const Op&, Graph typed) { return pass(std::move(typed)); });
+  return transform_each(std::move(graph),
+                        [&](const Op& op, const Subgraph& nested, const Ports& ports) {
+                          const Subgraph typed = typed_for(op, nested, ports);
+                          return typed ? after_pass(typed, pass) : nested;
+                        });
 }
 
 Graph transform_subgraphs_of(Graph graph, const std::function<Graph(const Op&, Graph)>& pass) {
   return transform_each(std::move(graph),
                         [&](const Op& op, const Subgraph& nested, const Ports& ports) {
-                          std::optional<Graph> typed = typed_for(op, nested, ports);
-                          return typed ? pass(op, *std::move(typed)) : *nested;
+                          const Subgraph typed = typed_for(op, nested, ports);
+                          return typed ? std::make_shared<const Graph>(pass(op, *typed)) : nested;
                         });
 }
 
 Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass) {
   return transform_each(std::move(graph), [&](const Op&, const Subgraph& nested, const Ports&) {
-    return pass(*nested);
+    return after_pass(nested, pass);
   });
 }
 

@@ -9,8 +9,10 @@
 namespace tenon::detail {
 
 /// Runs `pass` on each subgraph of control flow, after inferring its types from its node's inputs.
+/// Its result is kept only if it has changed the nodes or their types.
 Graph transform_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);
-/// The same for a pass that must know which operator holds the subgraph.
+/// The same for a pass that must know which operator holds the subgraph. Its result is always kept,
+/// so it may be an analysis.
 Graph transform_subgraphs_of(Graph graph, const std::function<Graph(const Op&, Graph)>& pass);
 /// `transform_subgraphs` without that inference, which is slow, for a pass that ignores types.
 Graph transform_untyped_subgraphs(Graph graph, const std::function<Graph(Graph)>& pass);

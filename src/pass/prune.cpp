@@ -10,6 +10,8 @@
 #include <tenon/graph/rebuild.hpp>
 #include <tenon/pass/passes.hpp>
 
+#include "graph/replay.hpp"
+#include "graph/subgraphs.hpp"
 #include "pass/nested.hpp"
 
 namespace tenon {
@@ -21,10 +23,7 @@ bool is_root(const Node& node) {
   return node.has_effects() || node.op.is<Input>() || node.op.is<Variable>();
 }
 
-}  // namespace
-
-Graph passes::Prune::operator()(Graph graph) const {
-  graph = detail::transform_untyped_subgraphs(std::move(graph), *this);
+std::vector<bool> live_nodes(const Graph& graph) {
   std::vector<bool> live(graph.size());
   for (const Graph::Output& output : graph.outputs()) live[output.entry.node] = true;
   const std::vector<NodeId> order = graph.order();
@@ -37,7 +36,31 @@ Graph passes::Prune::operator()(Graph graph) const {
     }
     for (const NodeId earlier : node.after) live[earlier] = true;
   }
-  if (std::find(live.begin(), live.end(), false) == live.end()) return graph;
+  return live;
+}
+
+bool are_all(const std::vector<bool>& live) {
+  return std::find(live.begin(), live.end(), false) == live.end();
+}
+
+/// Entering a subgraph takes a copy of it, which this mostly spares.
+bool has_dead_nodes_in_subgraphs(const Graph& graph) {
+  const auto has_dead_nodes = [](const auto& held) {
+    return !are_all(live_nodes(*held.second)) || has_dead_nodes_in_subgraphs(*held.second);
+  };
+  return detail::any_node(graph, [&](NodeId id) {
+    return detail::is_control_flow(graph[id].op) &&
+           std::ranges::any_of(detail::subgraphs(graph[id].op), has_dead_nodes);
+  });
+}
+
+}  // namespace
+
+Graph passes::Prune::operator()(Graph graph) const {
+  if (has_dead_nodes_in_subgraphs(graph))
+    graph = detail::transform_untyped_subgraphs(std::move(graph), *this);
+  const std::vector<bool> live = live_nodes(graph);
+  if (are_all(live)) return graph;
 
   return rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     return live[id] ? target.values(target.copy_node(graph[id], inputs)) : std::vector<AnyValue>();

@@ -71,7 +71,7 @@ class LoopGradient {
         graph_(node.graph()),
         carried_(loop.carried),
         saves_memory_(saves_memory),
-        body_(settled_part(specialise_body(loop, ports_of(node)), graph_)),
+        body_(settled_part(*specialise_body(loop, ports_of(node)), graph_)),
         trips_(count_trips()) {
     for (int i = 0; i < loop.carried; ++i) {
       const Shape& shape = body_.type({body_.inputs()[body_controls + i]}).shape;

@@ -55,7 +55,7 @@ Graph settled_for(const Subgraph& part, const std::vector<TensorType>& types, co
       throw NotKnown("the shape of an argument is not known");
     }
   }
-  Graph typed = specialise(part, Ports({types.begin(), types.end()}, {}));
+  Graph typed = *specialise(part, Ports({types.begin(), types.end()}, {}));
   set_size_table(typed, sizes);
   return settled(std::move(typed));
 }
@@ -130,7 +130,7 @@ int Gradient::output_count() const {
 
 /// A gradient has the type of its value, whichever of the two is known first.
 void Gradient::infer(Inference& types) const {
-  Graph graph = detail::specialise(forward, types);
+  Graph graph = *detail::specialise(forward, types);
   const auto end = [&](int i) { return graph.outputs()[i].entry; };
   for (int i = 0; i < heads; ++i) graph.refine(end(i), types.input_type(i));
   for (int i = 0; i < output_count(); ++i) graph.refine(end(heads + i), types.output_type(i));

@@ -151,7 +151,7 @@ class Nested {
 
   Values of(const ops::If& op) const {
     const auto branch = [&](const Subgraph& forward) {
-      const std::optional<Graph> typed = try_specialise(forward, ports_of(node_));
+      const Subgraph typed = try_specialise(forward, ports_of(node_));
       return typed ? backward(*typed, true) : forward;
     };
     return run(ops::If{branch(op.then_branch), branch(op.else_branch)}, {node_.input(0)});

@@ -130,7 +130,7 @@ class ScopeImport {
   }
 
   void convert(const NodeProto& proto) {
-    const std::string label = concat(proto.op, " ", in_quotes(proto.name));
+    const auto label = [&] { return concat(proto.op, " ", in_quotes(proto.name)); };
     try {
       Values inputs;
       for (const std::string_view name : proto.inputs) {
@@ -143,13 +143,13 @@ class ScopeImport {
         if (i < outputs.size()) {
           values_[proto.outputs[i]] = outputs[i];
         } else {
-          refused_[proto.outputs[i]] = concat("output ", i, " of ", label, " is not supported");
+          refused_[proto.outputs[i]] = concat("output ", i, " of ", label(), " is not supported");
         }
       }
     } catch (const Error& error) {
       // Errors of inference name the node already.
       if (std::string_view(error.what()).find("\": ") != std::string::npos) throw;
-      within([&]() -> const std::string& { return label; }, [] { throw; });
+      within(label, [] { throw; });
     }
   }
 

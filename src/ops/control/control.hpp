@@ -24,8 +24,8 @@ RecycledVector<TensorType> part_types(const Graph& body, const Ports& ports);
 RecycledVector<TensorType> part_types(const Graph& body, const Lowering& node);
 
 /// The body, with types that hold in every iteration. `improve` may find more than inference does.
-Graph specialise_body(const ops::Loop& loop, const Ports& ports,
-                      const std::function<Graph(Graph)>& improve = std::identity{});
+Subgraph specialise_body(const ops::Loop& loop, const Ports& ports,
+                         const std::function<Graph(const Graph&)>& improve = nullptr);
 
 /// Whether a body's condition is plainly true.
 bool never_breaks(const Graph& body);

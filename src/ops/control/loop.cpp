@@ -43,12 +43,12 @@ int Loop::output_count() const {
 void Loop::infer(Inference& types) const {
   check_single(types.input(0), "the condition");
   check_single(types.input(1), "the limit");
-  const Graph typed = detail::specialise_body(*this, types);
-  const TensorType& goes_on = typed.type(typed.outputs()[0].entry);
+  const Subgraph typed = detail::specialise_body(*this, types);
+  const TensorType& goes_on = typed->type(typed->outputs()[0].entry);
   require(goes_on.admits({DType::boolean}), "its body's condition must be bool, not ", goes_on);
   check_single(goes_on.shape, "its body's condition");
   for (int i = 0; i < types.output_count(); ++i) {
-    TensorType result = result_type(typed, i);
+    TensorType result = result_type(*typed, i);
     // A size that the body reads from its data has no value after a run of no iterations.
     for (int axis = 0; i >= carried && result.shape.has_rank() && axis < result.shape.rank();
          ++axis) {
@@ -65,18 +65,19 @@ void Loop::infer(Inference& types) const {
 
 namespace detail {
 
-Graph specialise_body(const ops::Loop& loop, const Ports& ports,
-                      const std::function<Graph(Graph)>& improve) {
+Subgraph specialise_body(const ops::Loop& loop, const Ports& ports,
+                         const std::function<Graph(const Graph&)>& improve) {
   std::vector<TensorType> types{{DType::i64, Shape()}};
   for (int i = loop_controls; i < ports.input_count(); ++i) types.push_back(ports.input_type(i));
   // Each round forgets what one more iteration would change, so it soon ends.
   for (;;) {
-    Graph body = improve(specialise(loop.body, Ports({types.begin(), types.end()}, {})));
+    Subgraph body = specialise(loop.body, Ports({types.begin(), types.end()}, {}));
+    if (improve) body = std::make_shared<const Graph>(improve(*body));
     bool is_stable = true;
     for (int i = 0; i < loop.carried; ++i) {
       TensorType& type = types[body_controls + i];
       const TensorType wider = within([&] { return concat("carried value ", i); },
-                                      [&] { return common_type(type, result_type(body, i)); });
+                                      [&] { return common_type(type, result_type(*body, i)); });
       is_stable = is_stable && wider.shape == type.shape;
       type = wider;
     }

@@ -161,8 +161,8 @@ void If::infer(Inference& types) const {
   const Shape& condition = types.input(0);
   require(!condition.is_static() || condition.element_count() == 1,
           "the condition must have one element");
-  const std::optional<Graph> first = detail::try_specialise(then_branch, types);
-  const std::optional<Graph> second =
+  const Subgraph first = detail::try_specialise(then_branch, types);
+  const Subgraph second =
       first ? detail::try_specialise(else_branch, types) : detail::specialise(else_branch, types);
   const auto result = [](const Graph& graph, int i) {
     return graph.type(graph.outputs()[i].entry);
@@ -170,7 +170,7 @@ void If::infer(Inference& types) const {
   for (int i = 0; i < types.output_count(); ++i) {
     if (first && second) {
       types.refine_output_type(i, detail::common_type(result(*first, i), result(*second, i)));
-    } else if (const std::optional<Graph>& only = first ? first : second) {
+    } else if (const Subgraph& only = first ? first : second) {
       types.refine_output_type(i, result(*only, i));
     }
   }

@@ -109,7 +109,7 @@ int Jvp::output_count() const {
 
 /// A tangent has the type of its value, whichever of the two is known first.
 void Jvp::infer(Inference& types) const {
-  Graph graph = detail::specialise(forward, types);
+  Graph graph = *detail::specialise(forward, types);
   const int ys = output_count();
   const auto end = [&](int i) { return graph.outputs()[i].entry; };
   for (int i = 0; i < tangents; ++i) graph.refine(end(ys + i), types.input_type(i));

@@ -175,7 +175,7 @@ class LoopTangents {
   LoopTangents(const ops::Loop& loop, const Forward& node)
       : node_(node),
         carried_(loop.carried),
-        body_(settled_part(specialise_body(loop, ports_of(node)), node.graph())),
+        body_(settled_part(*specialise_body(loop, ports_of(node)), node.graph())),
         matters_(node.wants) {
     for (const Dual& argument : std::span(node.inputs).subspan(loop_controls)) {
       varies_.push_back(static_cast<bool>(argument.tangent));

@@ -119,7 +119,7 @@ class Batcher {
   /// One loop whose steps work on the whole batch. Nothing if their number may differ within it.
   std::optional<MappedList> add_loop(const ops::Loop& loop, const BatchNode& batch) {
     if (batch.inputs[0].is_batched || batch.inputs[1].is_batched) return std::nullopt;
-    const Graph own = settled_part(specialise_body(loop, batch.ports), graph_);
+    const Graph own = settled_part(*specialise_body(loop, batch.ports), graph_);
     if (!has_uniform_sizes(own)) return std::nullopt;
     MappedList inputs = batch.inputs;
     // A carried value that one step makes batched must be so from the start.
@@ -213,7 +213,7 @@ void ops::Vmap::infer(Inference& types) const {
   std::vector<TensorType> inputs(types.input_count());
   for (int i = 0; i < types.input_count(); ++i) inputs[i] = types.input_type(i);
   const Dim size = detail::slice_types(inputs, mapped);
-  const Graph typed = detail::specialise(body, Ports({inputs.begin(), inputs.end()}, {}));
+  const Graph typed = *detail::specialise(body, Ports({inputs.begin(), inputs.end()}, {}));
   for (int i = 0; i < types.output_count(); ++i) {
     const TensorType& slice = typed.type(typed.outputs()[i].entry);
     types.refine_output_type(i, {slice.dtype, Shape{size} + slice.shape});

@@ -11,7 +11,7 @@ namespace {
 using namespace ops;
 
 Names fused(const NodeExport& n) {
-  return write_nodes(n.out, specialise(n.op<Fused>().body, n.ports), n.inputs);
+  return write_nodes(n.out, *specialise(n.op<Fused>().body, n.ports), n.inputs);
 }
 
 GraphMessage finished(GraphWriter out, const Graph& graph, const Names& inputs) {
@@ -28,7 +28,8 @@ GraphMessage finished(GraphWriter out, const Graph& graph, const Names& inputs) 
 
 Names branch(const NodeExport& n) {
   const auto written = [&](const Subgraph& subgraph) {
-    const Graph graph = try_specialise(subgraph, n.ports).value_or(*subgraph);
+    const Subgraph typed = try_specialise(subgraph, n.ports);
+    const Graph& graph = typed ? *typed : *subgraph;
     return finished(GraphWriter(n.out.model()), graph,
                     {n.inputs.end() - std::ssize(graph.inputs()), n.inputs.end()});
   };
@@ -42,7 +43,7 @@ Names branch(const NodeExport& n) {
 /// are not among its inputs: it reads them from the graph around it.
 Names loop(const NodeExport& n) {
   const auto& op = n.op<Loop>();
-  const Graph body = specialise_body(op, n.ports);
+  const Graph body = *specialise_body(op, n.ports);
   ModelWriter& model = n.out.model();
   GraphWriter out(model);
   const auto declared = [&](const TensorType& type) {
