@@ -26,13 +26,14 @@ using Names = std::set<std::string>;
 
 Families onnx_families() {
   using namespace onnx_ops;
-  return {FAMILY(structural),    FAMILY(control),  FAMILY(selection),     FAMILY(arithmetic),
-          FAMILY(quantisation),  FAMILY(logic),    FAMILY(activation),    FAMILY(shaping),
-          FAMILY(movement),      FAMILY(indexing), FAMILY(rearrangement), FAMILY(cumulative),
-          FAMILY(sampling),      FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
-          FAMILY(normalisation), FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
-          FAMILY(transformers),  FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
-          FAMILY(resizing)};
+  return {FAMILY(structural),       FAMILY(control),  FAMILY(selection),     FAMILY(arithmetic),
+          FAMILY(quantisation),     FAMILY(logic),    FAMILY(activation),    FAMILY(shaping),
+          FAMILY(movement),         FAMILY(indexing), FAMILY(rearrangement), FAMILY(cumulative),
+          FAMILY(sampling),         FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
+          FAMILY(normalisation),    FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
+          FAMILY(transformers),     FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
+          FAMILY(resizing),         FAMILY(training), FAMILY(images),        FAMILY(fusions),
+          FAMILY(linear_attention), FAMILY(experts),  FAMILY(opset_6)};
 }
 
 Families mxnet_families() {
@@ -88,6 +89,11 @@ void print_for_onnx(std::string_view bytes) {
   for (const auto& [key, function] : model.functions) {
     names.erase(detail::onnx::qualified_name(key[0], key[1]));
   }
+  for (const auto& [name, mapping] :
+       detail::mappings_of<detail::onnx::Mapping>(onnx_ops::opset_6)) {
+    const std::string namesake(name.substr(name.find('.') + 1));
+    if (model.opset <= 6 && names.contains(namesake)) names.emplace(name);
+  }
   print_registry("onnx_ops", onnx_families(), names, [](const Registry& registry) {
     std::vector<std::string_view> known;
     for (const auto& each : detail::mappings_of<detail::onnx::Mapping>(registry)) {
@@ -111,7 +117,6 @@ void print_for_symbol(std::string_view text) {
   families.insert(families.end(), {{"complex", ops::complex},
                                    {"loops", ops::loops},
                                    {"flex_attention", ops::flex_attention},
-                                   {"training", ops::training},
                                    {"streaming", ops::streaming},
                                    {"fourier", ops::fourier},
                                    {"linalg", ops::linalg},

@@ -16,6 +16,8 @@ Tensor owned(const Tensor& tensor) {
   return tensor.storage().use_count() > 0 ? tensor : tensor.clone();
 }
 
+[[noreturn, gnu::noinline]] void refuse_node(NodeId id) { fail("the graph has no node ", id); }
+
 void check_inputs(const Graph& graph, const Node& node) {
   const Signature& sig = node.op.sig();
   require(node.port_count() >= 0 && sig.accepts_input_count(node.port_count()), "got ",
@@ -203,7 +205,7 @@ void Graph::rename(NodeId id, const std::string& name) {
 }
 
 void Graph::annotate(NodeId id, const std::string& key, std::string text) {
-  require(id >= 0 && id < size(), "the graph has no node ", id);
+  if (id < 0 || id >= size()) refuse_node(id);
   state_->nodes[id].annotations[key] = std::move(text);
 }
 
@@ -258,8 +260,9 @@ bool Graph::refine(Entry entry, const TensorType& type) {
 const Registry& Graph::registry() const { return state_->registry; }
 int Graph::size() const { return state_->nodes.size(); }
 
-const Node& Graph::operator[](NodeId id) const {
-  require(id >= 0 && id < size(), "the graph has no node ", id);
+// No function is called more often while compiling.
+[[gnu::flatten]] const Node& Graph::operator[](NodeId id) const {
+  if (id < 0 || id >= size()) refuse_node(id);
   return state_->nodes[id];
 }
 
@@ -284,7 +287,7 @@ const std::vector<NodeId>& Graph::variables() const { return state_->variables; 
 const std::vector<Graph::Output>& Graph::outputs() const { return state_->outputs; }
 
 std::vector<Graph::Reader> Graph::readers(Entry entry) const {
-  require(entry.node >= 0 && entry.node < size(), "the graph has no node ", entry.node);
+  if (entry.node < 0 || entry.node >= size()) refuse_node(entry.node);
   const detail::Topology& topology = state_->topology;
   std::vector<Reader> found;
   for (const auto edge : boost::make_iterator_range(boost::out_edges(entry.node, topology))) {
@@ -301,7 +304,7 @@ std::optional<NodeId> Graph::find_leaf(std::string_view name) const {
 }
 
 std::vector<NodeId> Graph::hazards(NodeId id) const {
-  require(id >= 0 && id < size(), "the graph has no node ", id);
+  if (id < 0 || id >= size()) refuse_node(id);
   const detail::Topology& topology = state_->topology;
   std::vector<NodeId> found;
   for (const auto edge : boost::make_iterator_range(boost::in_edges(id, topology))) {
@@ -312,7 +315,7 @@ std::vector<NodeId> Graph::hazards(NodeId id) const {
 }
 
 bool Graph::is_pinned(NodeId id) const {
-  require(id >= 0 && id < size(), "the graph has no node ", id);
+  if (id < 0 || id >= size()) refuse_node(id);
   return state_->is_pinned[id];
 }
 

@@ -81,6 +81,13 @@ class Assembler {
     if (!is_comparison(term.primitive)) return term.lane().value_or(wanted);
     const Term& a = *term.arguments[0];
     const Term& b = *term.arguments[1];
+    // Only floats have vector loops, and a double holds such an integer exactly. So a mask or a
+    // one-hot code that is made from integers never passes through their lane.
+    const auto is_short_integer = [](const Term& term) {
+      return term.primitive == Primitive::load && term.dtype && is_integer(*term.dtype) &&
+             size_of(*term.dtype) <= 4;
+    };
+    if (is_float(wanted) && is_short_integer(a) && is_short_integer(b)) return DType::f64;
     const bool logical = term.primitive == Primitive::equal && a.dtype == DType::boolean;
     return common_lane(a, b).value_or(logical ? wanted : DType::f64);
   }

@@ -172,7 +172,8 @@ class ConstantFolder {
     }
 
     Inference types = ports_of(node, inputs);
-    if (!is_typed_already(source, id))
+    // A branch or a loop is inferred below, once its subgraphs are folded.
+    if (!is_typed_already(source, id) && !detail::is_control_flow(node.op))
       types = detail::infer_node(node, std::move(types), target_.registry());
     const detail::Body body = detail::body_of(node.op, target_.registry());
     if (is_expanded(node.op, body, types)) {

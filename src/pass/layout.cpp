@@ -20,6 +20,7 @@
 #include "graph/conversions.hpp"
 #include "graph/replay.hpp"
 #include "op/axes.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "pass/nested.hpp"
 
 namespace tenon {
@@ -56,6 +57,8 @@ class LayoutPropagation {
       const Permutation moved = transpose->permutation(node.outputs[0].shape.rank());
       return {{inputs[0].value, moved.inverse().then(inputs[0].order), inputs[0].wanted}};
     }
+
+    if (const std::optional<Stored> viewed = in_the_same_order(id, inputs)) return {*viewed};
 
     const LayoutOption best = choose(id, inputs);
     std::vector<AnyValue> arguments;
@@ -99,6 +102,41 @@ class LayoutPropagation {
   bool can_absorb(NodeId id) const {
     return source_[id].outputs[0].shape.has_rank() && !source_.is_pinned(id) &&
            !source_[source_[id].inputs[0].node].op.is<Variable>();
+  }
+
+  /// A view that only adds or drops axes of size 1 leaves the others in their stored order.
+  /// Exporters put such views around each convolution along one axis.
+  std::optional<Stored> in_the_same_order(NodeId id, const std::vector<Stored>& inputs) {
+    const Node& node = source_[id];
+    if (!node.op.sig().traits.view || inputs.size() != 1 || !inputs[0].wanted ||
+        inputs[0].order.is_identity() || !can_absorb(id)) {
+      return std::nullopt;
+    }
+    const Shape& x = source_.type(node.inputs[0]).shape;
+    const Shape& y = node.outputs[0].shape;
+    if (!y.has_extents() || x.rank() == y.rank() || node.outputs[0].layout.defined())
+      return std::nullopt;
+    const Ints from = axes_of(x, false);
+    const Ints to = axes_of(y, false);
+    const auto is_same = [&](std::int64_t a, std::int64_t b) { return x[a] == y[b]; };
+    if (!std::ranges::equal(from, to, is_same)) return std::nullopt;
+    Ints moved;
+    for (const std::int64_t axis : inputs[0].order.axes(x.rank())) {
+      if (from.contains(axis)) moved.push_back(to[from.find(axis)]);
+    }
+    // Then the transpose moves no element, and costs nothing.
+    if (moved == to) return std::nullopt;
+    const Permutation stored(axes_of(y, true) + moved);
+    return Stored{detail::add_view(inputs[0].value, stored(y)), stored, true};
+  }
+
+  /// Those of size 1, or the others.
+  static Ints axes_of(const Shape& shape, bool of_size_one) {
+    Ints axes;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis].is(1) == of_size_one) axes.push_back(axis);
+    }
+    return axes;
   }
 
   LayoutOption choose(NodeId id, const std::vector<Stored>& inputs) const {

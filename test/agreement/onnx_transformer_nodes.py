@@ -1,5 +1,6 @@
 """Random nodes that ONNX Runtime's CPU kernels can run, for onnx_transformers.py."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,11 @@ class Node:
     unset: dict[int, Any] = field(default_factory=dict)
     # The outputs that are f32 whatever the inputs are.
     in_f32: tuple[int, ...] = ()
+    f32_inputs: tuple[int, ...] = ()
+    # Whether the model must declare the sizes of its inputs, as it would those of weights.
+    needs_sizes: bool = False
+    # In place of ONNX Runtime, it takes the model and the inputs, and gives the outputs.
+    oracle: Callable[[Any, list[Any]], list[Any]] | None = None
 
 
 class Draw:
@@ -235,7 +241,9 @@ def group_query_attention(d: Draw) -> Node:
         *[d.reals(12, pairs) if has_tables else None for _ in range(2)],
         d.maybe(d.integers(0, 7, batch, steps + d.size(0, 1), dtype="int64")),
         d.score_bias(batch, heads, steps, longest),
+        d.reals(heads) if d.chance(0.3) else None,
     ]
+    attributes |= d.attributes(smooth_softmax=[-1, 1])
     attributes |= {"num_heads": heads, "kv_num_heads": key_heads}
     return Node("GroupQueryAttention", inputs, attributes, 3, unset=unset)
 

@@ -1,5 +1,7 @@
 """Compares attention, recurrent layers and the operators of com.microsoft with ONNX Runtime.
 
+A form for which its CPU has no kernel is compared with ONNX's reference, or with a formula.
+
 It draws models of one node, over their attributes, optional inputs and forms of mask. A model
 declares the sizes of its inputs, or only their ranks, or nothing.
 """
@@ -64,9 +66,9 @@ def write_case(folder: Path, node: Any, is_half: bool, declares: str) -> None:
         return x.astype(dtype) if x is not None and x.dtype.kind == "f" else x
 
     dtype = "float16" if is_half else "float32"
-    inputs = [as_type(x, dtype) for x in node.inputs]
+    inputs = [x if i in node.f32_inputs else as_type(x, dtype) for i, x in enumerate(node.inputs)]
     wide = [as_type(x, "float32") for x in inputs]
-    outputs = in_onnxruntime(model_of(node, wide, "sizes"), wide)
+    outputs = (node.oracle or in_onnxruntime)(model_of(node, wide, "sizes"), wide)
     if node.op == "Attention" and not node.domain:
         # ONNX gives a hidden key the score -inf, and ONNX Runtime the lowest finite number.
         outputs = [numpy.where(y == numpy.finfo(y.dtype).min, -numpy.inf, y) for y in outputs]
@@ -78,7 +80,7 @@ def write_case(folder: Path, node: Any, is_half: bool, declares: str) -> None:
 
     data = folder / "test_data_set_0"
     data.mkdir(parents=True)
-    onnx.save(model_of(node, inputs, declares), folder / "model.onnx")
+    onnx.save(model_of(node, inputs, "sizes" if node.needs_sizes else declares), folder / "model.onnx")
     relative, absolute = HALF_TOLERANCE if is_half else TOLERANCE
     (folder / "data.json").write_text(json.dumps({"rtol": relative, "atol": absolute}))
     for role, arrays in [("input", [x for x in inputs if x is not None]), ("output", outputs)]:
@@ -86,10 +88,12 @@ def write_case(folder: Path, node: Any, is_half: bool, declares: str) -> None:
             onnx.save_tensor(onnx.numpy_helper.from_array(array), data / f"{role}_{i}.pb")
 
 
-def compare(folder: Path, count: int, tenon: Path, flags: list[str]) -> int:
+def compare(folder: Path, count: int, only: str, tenon: Path, flags: list[str]) -> int:
+    import onnx_fused_nodes
     from onnx_transformer_nodes import FAMILIES, Draw
 
-    for family in FAMILIES:
+    families = [each for each in FAMILIES + onnx_fused_nodes.FAMILIES if only in each.__name__]
+    for family in families:
         for seed in range(count):
             draw = Draw(seed)
             is_half, declares = draw.chance(0.25), draw.one_of("sizes", "ranks", "nothing")
@@ -98,19 +102,20 @@ def compare(folder: Path, count: int, tenon: Path, flags: list[str]) -> int:
     lines = subprocess.run(command, check=False, capture_output=True, text=True).stdout.splitlines()
     passed = Counter(Path(line).parent.name for line in lines if line.startswith("pass"))
     print("\n".join(line for line in lines if not line.startswith("pass")))
-    for family in FAMILIES:
+    for family in families:
         print(f"{family.__name__}: {passed[family.__name__]} of {count} agree")
-    return 0 if passed.total() == count * len(FAMILIES) else 1
+    return 0 if passed.total() == count * len(families) else 1
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `tenon check`.")
     parser.add_argument("--count", type=int, default=200, help="of models in each family")
+    parser.add_argument("--only", default="", help="the families with this in their names")
     parser.add_argument("--tenon", type=Path, default=ROOT / "build" / "tenon")
     options, flags = parser.parse_known_args()
     enter_environment()
     with tempfile.TemporaryDirectory() as name:
-        return compare(Path(name), options.count, options.tenon, flags)
+        return compare(Path(name), options.count, options.only, options.tenon, flags)
 
 
 if __name__ == "__main__":

@@ -48,8 +48,8 @@ inline constexpr auto all = detail::joined(
     structural, arithmetic, ops::quantisation, logic, activation, shaping, movement, reduction,
     normalisation, linear, convolution, pooling, resizing, recurrence, ops::control, ops::selection,
     ops::complex, ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative,
-    ops::sampling, ops::signals, ops::randomness, ops::attention, ops::flex_attention, ops::loops,
-    ops::streaming, ops::fourier, ops::linalg, ops::special);
+    ops::sampling, ops::signals, ops::randomness, ops::images, ops::attention, ops::flex_attention,
+    ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special);
 
 }  // namespace mxnet_ops
 

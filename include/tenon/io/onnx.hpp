@@ -32,6 +32,12 @@ std::vector<Mapping> loss();
 std::vector<Mapping> recurrence();
 std::vector<Mapping> attention();
 std::vector<Mapping> microsoft();
+std::vector<Mapping> microsoft_fusions();
+std::vector<Mapping> linear_attention();
+std::vector<Mapping> experts();
+std::vector<Mapping> opset_6();
+std::vector<Mapping> training();
+std::vector<Mapping> images();
 std::vector<Mapping> linear();
 std::vector<Mapping> convolution();
 std::vector<Mapping> pooling();
@@ -68,17 +74,31 @@ inline constexpr auto attention = detail::mapped(ops::attention, detail::onnx::a
 inline constexpr auto transformers = detail::joined(
     attention,
     with<ops::RotaryEmbedding>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft}));
+/// What ONNX Runtime's optimiser fuses in other networks, such as `FusedConv`.
+inline constexpr auto fusions =
+    with<ops::Gemm>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft_fusions});
+/// `LinearAttention`, `CausalConvWithState` and the gates around them.
+inline constexpr auto linear_attention =
+    with<ops::Softplus>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::linear_attention});
+/// Mixtures of experts, and gated activations.
+inline constexpr auto experts =
+    with<ops::TopK>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::experts});
+/// The forms that operators had before opset 7.
+inline constexpr auto opset_6 =
+    with<ops::PRelu>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::opset_6});
+inline constexpr auto training = detail::mapped(ops::training, detail::onnx::training);
+inline constexpr auto images = detail::mapped(ops::images, detail::onnx::images);
 inline constexpr auto linear = detail::mapped(ops::linear, detail::onnx::linear);
 inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onnx::convolution);
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all =
-    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
-                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
-                   resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
-                   rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention,
-                   ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special);
+inline constexpr auto all = detail::joined(
+    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
+    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
+    fusions, linear_attention, experts, opset_6, images, ops::complex, loss, training, indexing,
+    rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention, ops::loops,
+    ops::streaming, ops::fourier, ops::linalg, ops::special);
 
 }  // namespace onnx_ops
 

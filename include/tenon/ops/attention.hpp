@@ -160,13 +160,17 @@ struct GroupQueryAttention {
   std::int64_t window = -1;
   bool causal = true;
   bool interleaved = false;
+  std::vector<double> sinks{};
   static constexpr auto attrs = fields(
       field("scale", &GroupQueryAttention::scale, {.doc = "0 means 1 / sqrt(size)."}),
       field("cap", &GroupQueryAttention::cap, {.min = 0, .doc = "As for Attention."}),
       field("window", &GroupQueryAttention::window,
             {.doc = "How many keys a query sees, up to its own. A negative number means all."}),
       field("causal", &GroupQueryAttention::causal),
-      field("interleaved", &GroupQueryAttention::interleaved, {.doc = "As for RotaryEmbedding."}));
+      field("interleaved", &GroupQueryAttention::interleaved, {.doc = "As for RotaryEmbedding."}),
+      field(
+          "sinks", &GroupQueryAttention::sinks,
+          {.doc = "For each head, or one for all: the score of one more key, whose value is 0."}));
 
   void infer(Inference& types) const;
   std::vector<AnyValue> compose(AnyValue query, AnyValue key, AnyValue value, AnyValue past_keys,

@@ -14,6 +14,7 @@
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/linear.hpp>
 #include <tenon/ops/loss.hpp>
+#include <tenon/ops/media/images.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/normalisation.hpp>
 #include <tenon/ops/numerics/fourier.hpp>
@@ -43,7 +44,7 @@ inline constexpr auto builtins = detail::joined(
     ops::logic, ops::activation, ops::shaping, ops::movement, ops::reduction, ops::normalisation,
     ops::linear, ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex,
     ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling,
-    ops::signals, ops::randomness, ops::attention, ops::flex_attention, ops::streaming,
+    ops::signals, ops::randomness, ops::images, ops::attention, ops::flex_attention, ops::streaming,
     ops::fourier, ops::linalg, ops::special);
 
 }  // namespace tenon

@@ -32,7 +32,28 @@ struct Entropy {
                           std::span<const detail::RawTensor> outputs);
 };
 
-inline constexpr auto randomness = operators<RandomUniform, Entropy>;
+struct DropoutMask {
+  static constexpr auto sig = signature(
+      {.name = "DropoutMask",
+       .inputs = {"draw: i64[] // Each value gives another mask.", "unread like: any",
+                  "ratio: f64[] // The chance that an element is dropped."},
+       .outputs = {"kept: bool"},
+       .traits = {.impure = true},
+       .doc = "The mask of ONNX's Dropout in training mode. With a seed and a draw of 0 it is that "
+              "of ONNX's reference, which uses NumPy's Mersenne Twister."});
+  std::int64_t seed = -1;
+  static constexpr auto attrs =
+      fields(field("seed", &DropoutMask::seed,
+                   {.min = -1, .doc = "With -1, each run takes one from the system."}));
+
+  void infer(Inference& types) const { types.refine_output(0, types.input(1)); }
+  static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
+                          std::span<const detail::RawTensor> outputs);
+  std::vector<AnyValue> in_training(const std::vector<AnyValue>& inputs,
+                                    const TrainingStep& step) const;
+};
+
+inline constexpr auto randomness = operators<RandomUniform, Entropy, DropoutMask>;
 
 }  // namespace ops
 

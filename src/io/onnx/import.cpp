@@ -168,7 +168,8 @@ class ScopeImport {
       return std::make_shared<const Graph>(std::move(graph));
     };
     NodeImport node(proto, inputs,
-                    {graph_, setting_.opset, setting_.files, subgraph, std::move(captured)});
+                    {graph_, setting_.opset, setting_.files, subgraph, std::move(captured),
+                     [&](std::string_view name) { return look_up(name); }});
     Values outputs = setting_.vocabulary.convert(proto, node);
     node.check_all_read();
     return outputs;

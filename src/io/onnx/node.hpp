@@ -34,6 +34,8 @@ class NodeImport {
     /// Imports a subgraph, whose inputs have these types and are followed by one for each captured.
     std::function<Subgraph(const GraphProto&, const std::vector<TensorType>&)> import_subgraph;
     Values captured;
+    /// The value of a name in the node's scope.
+    std::function<AnyValue(std::string_view)> look_up;
   };
 
   NodeImport(const NodeProto& proto, Values inputs, Surroundings around)
@@ -47,6 +49,8 @@ class NodeImport {
   /// An output with an empty name is left out, though `output_count` includes it.
   bool has_output(int i) const { return i < output_count() && !proto_.outputs[i].empty(); }
   const Values& captured() const { return around_.captured; }
+  /// For an operator whose attributes name other values of the graph.
+  AnyValue value_named(std::string_view name) const { return around_.look_up(name); }
 
   /// Empty if it was left out.
   AnyValue optional_input(int i);
@@ -94,7 +98,8 @@ class NodeImport {
 };
 
 struct Mapping {
-  /// After its domain and a dot, unless that is the default one.
+  /// After its domain and a dot, unless that is the default one. After `opset6.`, it takes the
+  /// place of its namesake in opsets up to 6.
   std::string_view name;
   /// It may return fewer outputs than the node has; reading one of the rest is refused.
   NodeImport::Values (*convert)(NodeImport&);

@@ -56,13 +56,20 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
     const std::string name = qualified_name(node.domain, node.op);
     if (const FunctionProto* function = function_for(node)) {
       state.seen.insert(function);
-    } else if (const auto found = mappings_.find(name); found == mappings_.end()) {
+    } else if (const Mapping* mapping = mapping_for(node, opset); mapping == nullptr) {
       const bool is_plain = std::ranges::all_of(name, [](char c) { return c > ' '; });
       state.missing.insert(is_plain ? name : in_quotes(name));
-    } else if (node.domain.empty() && opset < found->second.since) {
+    } else if (node.domain.empty() && opset < mapping->since) {
       state.missing.insert(concat(name, " of opset ", opset));
     }
   }
+}
+
+const Mapping* Vocabulary::mapping_for(const NodeProto& node, std::int64_t opset) const {
+  auto found = mappings_.end();
+  if (node.domain.empty() && opset <= 6) found = mappings_.find(qualified_name("opset6", node.op));
+  if (found == mappings_.end()) found = mappings_.find(qualified_name(node.domain, node.op));
+  return found != mappings_.end() ? &found->second : nullptr;
 }
 
 const FunctionProto* Vocabulary::function_for(const NodeProto& node) const {
@@ -74,9 +81,9 @@ const FunctionProto* Vocabulary::function_for(const NodeProto& node) const {
 NodeImport::Values Vocabulary::convert(const NodeProto& proto, NodeImport& node) const {
   const auto named = named_.find({proto.domain, proto.op});
   if (named != named_.end()) return convert_directly(named->second, node);
-  const auto found = mappings_.find(qualified_name(proto.domain, proto.op));
-  if (found == mappings_.end()) throw Unsupported("the operator is not supported");
-  return found->second.convert(node);
+  const Mapping* mapping = mapping_for(proto, node.opset());
+  if (mapping == nullptr) throw Unsupported("the operator is not supported");
+  return mapping->convert(node);
 }
 
 std::vector<std::string_view> Vocabulary::operator_names() const {

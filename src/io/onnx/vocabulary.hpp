@@ -27,6 +27,8 @@ class Vocabulary {
  private:
   struct Search;
   void search(const GraphProto& graph, std::int64_t opset, Search& state) const;
+  /// Null if there is none.
+  const Mapping* mapping_for(const NodeProto& node, std::int64_t opset) const;
 
   std::map<std::string_view, Mapping> mappings_;
   /// By domain and name.

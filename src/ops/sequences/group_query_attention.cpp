@@ -2,16 +2,32 @@
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/movement.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/ops/reduction.hpp>
 
 #include "ops/elementwise/formula.hpp"
 #include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/heads.hpp"
 
 namespace tenon::ops {
+namespace {
+
+/// The weight that is left to each query's keys once its head's sink has joined their softmax.
+AnyValue share_beside_sinks(const AnyValue& scores, const std::vector<double>& sinks) {
+  Graph& g = scores.graph();
+  const AnyValue sink =
+      g.constant(Tensor::of({std::ssize(sinks), 1, 1}, sinks).cast(scores.dtype()));
+  const AnyValue peak = g.add(Max{}, g.add(ReduceMax{{-1}}, scores), sink);
+  const AnyValue total = g.add(ReduceSum{{-1}}, g.add(Exp{}, scores - peak));
+  return total / (total + g.add(Exp{}, sink - peak));
+}
+
+}  // namespace
 
 void GroupQueryAttention::infer(Inference& types) const {
   require(types.has_input(7) == types.has_input(8), "cosines and sines go together");
   require(causal || window < 0, "only causal attention can have a window");
+  require(sinks.size() <= 1 || types.input(0)[1].admits(sinks.size()), "there are ", sinks.size(),
+          " sinks for ", types.input(0)[1], " heads");
   const Dim added = types.input(1)[2];
   require(added.admits(types.input(0)[2]) || added.admits(0),
           "the key must have as many steps as the query, or none");
@@ -63,11 +79,14 @@ std::vector<AnyValue> GroupQueryAttention::compose(AnyValue query, AnyValue key,
   const Attention attention{.scale = scale,
                             .behind = window > 0 ? window - 1 : -1,
                             .ahead = causal || is_single ? 0 : -1,
-                            .cap = cap};
+                            .cap = cap,
+                            .scores = Attention::Stage::masked};
   const NodeId y = g.add_node(
       attention,
       {queries, detail::widened(keys), detail::widened(values), score_bias, {}, {}, seen, starts});
-  return {detail::cast(g.value({y}), query.dtype()), keys, values};
+  const AnyValue attended =
+      sinks.empty() ? g.value({y}) : g.value({y}) * share_beside_sinks(g.value({y, 3}), sinks);
+  return {detail::cast(attended, query.dtype()), keys, values};
 }
 
 }  // namespace tenon::ops

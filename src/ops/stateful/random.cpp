@@ -1,6 +1,9 @@
 #include <random>
 
+#include <tenon/graph/backward.hpp>
+#include <tenon/ops/logic.hpp>
 #include <tenon/ops/random.hpp>
+#include <tenon/ops/shaping.hpp>
 
 #include "engine/operand.hpp"
 #include "ops/elementwise/formula.hpp"
@@ -50,6 +53,35 @@ AnyValue RandomUniform::compose(AnyValue draw) const {
 void Entropy::compute_raw(const void* /*self*/, std::span<const detail::RawTensor> /*inputs*/,
                           std::span<const detail::RawTensor> outputs) {
   *static_cast<std::int64_t*>(outputs[0].data) = std::random_device()();
+}
+
+void DropoutMask::compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
+                              std::span<const detail::RawTensor> outputs) {
+  const std::int64_t seed = static_cast<const DropoutMask*>(self)->seed;
+  const std::uint64_t draw = *static_cast<const std::int64_t*>(inputs[0].data);
+  const double ratio = *static_cast<const double*>(inputs[2].data);
+  require(ratio >= 0 && ratio < 1, "the ratio must be from 0 up to 1, got ", ratio);
+  const std::span kept(static_cast<bool*>(outputs[0].data), detail::product(*outputs[0].shape));
+  if (ratio == 0) return void(std::ranges::fill(kept, true));
+
+  // The multiplier keeps the draws of one seed away from those of the next.
+  const std::uint64_t offset = (draw * 0x9E3779B97F4A7C15U) >> 32U;
+  std::mt19937 bits(seed < 0 ? std::random_device()() : seed + offset);
+  for (bool& each : kept) {
+    // The generator's authors make a double of 27 bits from one number and 26 from the next.
+    const std::uint64_t high = bits() >> 5U;
+    each = static_cast<double>((high << 26U) | (bits() >> 6U)) * 0x1p-53 >= ratio;
+  }
+}
+
+std::vector<AnyValue> DropoutMask::in_training(const std::vector<AnyValue>& inputs,
+                                               const TrainingStep& step) const {
+  Graph& g = inputs[0].graph();
+  const Op uniform = Op(RandomUniform{.seed = step.seed}).deferring("shape");
+  const AnyValue units =
+      g.value({g.add_node(uniform, {step.count(), g.add(ShapeOf{}, inputs[1])})});
+  g.refine(units.entry(), {{}, inputs[1].shape()});
+  return {g.add(GreaterOrEqual{}, units, cast(inputs[2], DType::f32))};
 }
 
 }  // namespace ops

@@ -141,6 +141,7 @@ Values as_plain_attention(const ops::GroupQueryAttention& op, Values inputs) {
     sines,
     positions
   };
+  if (!op.sinks.empty()) return {};
   inputs.resize(positions + 1);
   Graph& g = inputs[query].graph();
   for (const Port past : {past_keys, past_values}) {

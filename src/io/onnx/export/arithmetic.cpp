@@ -175,6 +175,37 @@ Names softmax(const NodeExport& n) {
   return {n.out.add(D::sig.name, n.inputs, {{"axis", n.op<D>().axis}})};
 }
 
+Names bit_cast(const NodeExport& n) {
+  n.out.model().need_opset(26);
+  return {n.out.add("BitCast", n.inputs,
+                    {{"to", n.out.model().code_of(n.ports.output_type(0).element())}})};
+}
+
+/// ONNX leaves out a length that the signal implies, where Tenon's is 0.
+std::string stated_length(const NodeExport& n, std::int64_t length) {
+  return n.is_deferred("length") || length > 0 ? n.argument("length") : "";
+}
+
+Names fourier_transform(const NodeExport& n) {
+  const auto& op = n.op<DFT>();
+  return {n.out.add("DFT", {n.inputs[0], stated_length(n, op.length), n.argument("axis")},
+                    {{"inverse", flag(op.inverse)}, {"onesided", flag(op.onesided)}})};
+}
+
+Names short_time_transform(const NodeExport& n) {
+  const auto& op = n.op<STFT>();
+  GraphWriter& out = n.out;
+  const std::string& x = n.inputs[0];
+  const std::string window = n.ports.has_input(1) ? n.inputs[1] : "";
+  std::string length = stated_length(n, op.length);
+  if (length.empty() && window.empty())
+    length = out.add("Gather", {out.add("Shape", {x}), out.number(DType::i64, 1)});
+  const std::string signal =
+      n.ports.input(0).rank() == 2 ? out.add("Unsqueeze", {x, out.list({2})}) : x;
+  return {out.add("STFT", {signal, n.argument("step"), window, length},
+                  {{"onesided", flag(op.onesided)}})};
+}
+
 }  // namespace
 
 std::span<const Counterpart> arithmetic_counterparts() {
@@ -186,6 +217,9 @@ std::span<const Counterpart> arithmetic_counterparts() {
   constexpr DTypeSet multipliable = type_set({i32, i64, u32, u64, f16, f32, f64});
   static constexpr Counterpart table[] = {
       {&type_tag<Cast>, conversion},
+      {&type_tag<BitCast>, bit_cast},
+      {&type_tag<DFT>, fourier_transform, type_set({f32, f64}), {"axis", "length"}},
+      {&type_tag<STFT>, short_time_transform, type_set({f32, f64}), {"step", "length"}},
       {&type_tag<Range>, range, all_types, {"start", "limit", "step"}},
       {&type_tag<Relu>, activation_or_parts},
       {&type_tag<LeakyRelu>, activation_or_parts},

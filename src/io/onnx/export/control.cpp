@@ -68,11 +68,43 @@ Names loop(const NodeExport& n) {
                            {{"body", finished(std::move(out), body, inputs)}});
 }
 
+/// The parts of the axis are written one after another.
+Names tiles(const NodeExport& n) {
+  const auto& op = n.op<Tiled>();
+  GraphWriter& out = n.out;
+  std::vector<Names> parts(op.output_axes.size());
+  for (std::int64_t start = 0; start < op.size; start += op.step) {
+    const std::int64_t end = std::min(start + op.step, op.size);
+    Names arguments = n.inputs;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (op.input_axes[i] < 0) continue;
+      arguments[i] = out.add(
+          "Slice", {n.inputs[i], out.list({start}), out.list({end}), out.list({op.input_axes[i]})});
+    }
+    const Names results = write_parts(out, end - start < op.step ? *op.rest : *op.body, arguments);
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
+  }
+  Names outputs;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    std::string whole = parts[i].at(0);
+    if (op.output_axes[i] >= 0) {
+      whole = out.add("Concat", parts[i], {{"axis", op.output_axes[i]}});
+    } else {
+      for (const std::string& part : std::span(parts[i]).subspan(1))
+        whole = out.add("Add", {whole, part});
+    }
+    outputs.push_back(whole);
+  }
+  return outputs;
+}
+
 }  // namespace
 
 std::span<const Counterpart> control_counterparts() {
-  static constexpr Counterpart table[] = {
-      {&type_tag<Fused>, fused}, {&type_tag<If>, branch}, {&type_tag<Loop>, loop}};
+  static constexpr Counterpart table[] = {{&type_tag<Fused>, fused},
+                                          {&type_tag<If>, branch},
+                                          {&type_tag<Loop>, loop},
+                                          {&type_tag<Tiled>, tiles}};
   return table;
 }
 

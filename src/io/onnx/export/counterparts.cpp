@@ -11,8 +11,9 @@ namespace {
 
 const Counterpart* counterpart_of(const Op& op) {
   for (const std::span<const Counterpart> family :
-       {arithmetic_counterparts(), control_counterparts(), movement_counterparts(),
-        quantisation_counterparts(), window_counterparts()}) {
+       {adjoint_counterparts(), arithmetic_counterparts(), control_counterparts(),
+        movement_counterparts(), quantisation_counterparts(), selection_counterparts(),
+        window_counterparts()}) {
     const auto found = std::ranges::find(family, op.record().tag, &Counterpart::tag);
     if (found != family.end()) return &*found;
   }
@@ -94,10 +95,13 @@ Names write_parts(const NodeExport& node) {
   if (!parts) throw NotKnown("its parts depend on sizes that are not known");
   Names inputs = node.inputs;
   std::erase(inputs, "");
+  return write_parts(node.out, *parts, inputs);
+}
+
+Names write_parts(GraphWriter& out, const Graph& parts, const Names& inputs) {
   const auto stays_whole = [](const Op& op, const Ports&) { return writer_of(op) != nullptr; };
-  const Graph wide = expand_and_widen(*parts, stays_whole);
-  return write_nodes(node.out, fold_with(evaluator_on(cpu({.threads = 1})), wide, stays_whole),
-                     inputs);
+  const Graph wide = expand_and_widen(parts, stays_whole);
+  return write_nodes(out, fold_with(evaluator_on(cpu({.threads = 1})), wide, stays_whole), inputs);
 }
 
 Writer writer_of(const Op& op) {

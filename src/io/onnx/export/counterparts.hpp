@@ -33,10 +33,12 @@ struct Counterpart {
   bool compares = false;
 };
 
+std::span<const Counterpart> adjoint_counterparts();
 std::span<const Counterpart> arithmetic_counterparts();
 std::span<const Counterpart> control_counterparts();
 std::span<const Counterpart> movement_counterparts();
 std::span<const Counterpart> quantisation_counterparts();
+std::span<const Counterpart> selection_counterparts();
 std::span<const Counterpart> window_counterparts();
 
 /// Calls the counterpart's writer in a type that it takes.
@@ -47,6 +49,8 @@ Names write_directly(const NodeExport& node);
 
 /// For a form of a composition that its counterpart cannot express.
 Names write_parts(const NodeExport& node);
+/// For any graph, whose compositions are expanded unless they have counterparts.
+Names write_parts(GraphWriter& out, const Graph& parts, const Names& inputs);
 
 std::string transposed(GraphWriter& out, const std::string& x, const Ints& order);
 

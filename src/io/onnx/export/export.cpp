@@ -13,7 +13,8 @@ namespace {
 
 Names write_node(const NodeExport& n) {
   const Op& op = n.node.op;
-  if (n.node.has_effects()) {
+  // A random draw has a counterpart, and a subgraph answers for its own nodes.
+  if (n.node.has_effects() && writer_of(op) == nullptr) {
     throw Unsupported(
         "ONNX has no effects; to export a trained network, freeze the graph from before minimise");
   }
@@ -101,6 +102,8 @@ std::string NodeExport::argument(std::string_view attribute, DType dtype, bool n
   const AttributeValue value = node.op.attribute(attribute);
   if (const auto* number = std::get_if<double>(&value))
     return out.model().constant(Tensor::full(dtype, {}, *number));
+  if (const auto* integer = std::get_if<std::int64_t>(&value))
+    return out.model().constant(Tensor::scalar(*integer));
   const auto& list = std::get<std::vector<std::int64_t>>(value);
   return list.empty() && !needed ? "" : out.model().constant(Tensor::of({std::ssize(list)}, list));
 }
@@ -109,12 +112,17 @@ Names write_nodes(GraphWriter& out, const Graph& graph, const Names& inputs) {
   Names values(graph.entry_count());
   for (std::size_t i = 0; i < inputs.size(); ++i)
     values[graph.entry_index({graph.inputs()[i]})] = inputs[i];
+  const auto name_of = [&](Entry entry) {
+    const std::string& name = values[graph.entry_index(entry)];
+    if (!name.empty()) return name;
+    throw Unsupported(
+        concat(graph[entry.node], ": ONNX has no counterpart of its output ", entry.index));
+  };
   for (const NodeId id : graph.order()) {
     const Node& node = graph[id];
     if (node.op.is<Input>()) continue;
     NodeExport n{out, node, graph.ports(id), {}};
-    for (const Entry input : node.inputs)
-      n.inputs.push_back(input ? values[graph.entry_index(input)] : "");
+    for (const Entry input : node.inputs) n.inputs.push_back(input ? name_of(input) : "");
     out.name_after(node.name);
     const Names results = within([&] { return to_string(node); },
                                  [&] {
@@ -127,8 +135,7 @@ Names write_nodes(GraphWriter& out, const Graph& graph, const Names& inputs) {
     std::ranges::copy(results, values.begin() + graph.entry_index({id}));
   }
   Names outputs;
-  for (const Graph::Output& output : graph.outputs())
-    outputs.push_back(values[graph.entry_index(output.entry)]);
+  for (const Graph::Output& output : graph.outputs()) outputs.push_back(name_of(output.entry));
   return outputs;
 }
 

@@ -178,6 +178,8 @@ std::vector<Mapping> arithmetic() {
                    unary("Tan", [](X x) { return math::sin(x) / math::cos(x); }),
                    unary("Asin", [](X x) { return math::atan(x / math::sqrt((1 - x) * (1 + x))); }),
                    unary("Acos", [](X x) { return 2 * math::atan(math::sqrt((1 - x) / (1 + x))); }),
+                   unary("Log1p", [](X x) { return math::log1p(x); }),
+                   unary("Expm1", [](X x) { return math::expm1(x); }),
                    unary("Atan", [](X x) { return math::atan(x); }),
                    unary("Sinh", [](X x) { return odd(x, sinh_of); }),
                    unary("Cosh", [](X x) { return half_exp(x) + half_exp(-x); }),

@@ -116,6 +116,7 @@ std::vector<Mapping> microsoft() {
                          {"com.microsoft.FastGelu", gelu<tanh>},
                          {"com.microsoft.QuickGelu", quick_gelu},
                          {"com.microsoft.FusedMatMul", fused_matmul},
+                         {"com.microsoft.TransposeMatMul", fused_matmul},
                          {"com.microsoft.SkipLayerNormalization", skip_layer_norm<true>},
                          {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm<false>},
                          {"com.microsoft.EmbedLayerNormalization", embed_layer_norm}});

@@ -5,6 +5,7 @@
 #include <tenon/io/onnx.hpp>
 
 #include "io/onnx/operators/attention.hpp"
+#include "io/onnx/operators/normalisation.hpp"
 #include "io/onnx/operators/quantisation.hpp"
 #include "ops/elementwise/formula.hpp"
 
@@ -56,6 +57,33 @@ Values contrib_rotary_embedding(NodeImport& node) {
     for (const int i : {1, 2}) ports[i] = table_of_width(ports[i], pairs);
   }
   return node.emit(RotaryEmbedding{}, ports, {{"heads", "num_heads"}, {"interleaved"}});
+}
+
+/// A token has a time, a row and a column, and each pair of a head is rotated by one of the three.
+/// They take consecutive sections of the pairs, or else take turns until their sections are used.
+Values multimodal_rotary_embedding(NodeImport& node) {
+  node.support_only("is_packed_batching", false);
+  node.support_only("scale", 1.0);
+  // The sections imply it.
+  node.ignore("rotary_embedding_dim");
+  const auto sections = node.get<Integers>("mrope_section", {0, 0, 0});
+  const auto is_valid = [](std::int64_t size) { return size >= 0 && size <= 1 << 16; };
+  require(sections.size() == 3 && std::ranges::all_of(sections, is_valid),
+          "mrope_section must be three sizes");
+  const bool take_turns = node.get("mrope_layout", false);
+  Integers streams(sections[0] + sections[1] + sections[2]);
+  for (std::int64_t i = 0; i < std::ssize(streams); ++i) {
+    const std::int64_t by_section = i < sections[0] ? 0 : i < sections[0] + sections[1] ? 1 : 2;
+    streams[i] = !take_turns ? by_section : i < 3 * sections[i % 3] ? i % 3 : 0;
+  }
+  const AnyValue stream = node.graph().constant(Tensor::of({1, 1, std::ssize(streams)}, streams));
+  const auto angles = [&](int table) {
+    const AnyValue rows = node.apply(Gather{}, {node.input(table), node.input(1)});
+    return node.apply(Pick{}, {node.apply(Slice{{0}, {std::ssize(streams)}, {3}}, {rows}), stream});
+  };
+  const AnyValue cosines = angles(2);
+  return node.emit(RotaryEmbedding{}, {node.input(0), cosines, angles(3)},
+                   {{"heads", "num_heads"}, {"interleaved"}});
 }
 
 /// Adds a MultiHeadAttention, whose attributes ONNX Runtime's Attention has too.
@@ -181,18 +209,23 @@ AnyValue rotary_positions(const AnyValue& ids, const AnyValue& query, const AnyV
 }
 
 void refuse_other_group_query_forms(NodeImport& node) {
-  // Its default is -1.
-  if (node.get<std::int64_t>("smooth_softmax", 0) > 0) node.support_only("smooth_softmax", false);
   for (const auto* name : {"qk_output", "sliding_window_cache", "kv_cache_bit_width"}) {
     node.support_only(name, std::int64_t{0});
   }
   for (const auto* name : {"k_quant_type", "v_quant_type"}) {
     node.support_only(name, std::string("NONE"));
   }
-  refuse_inputs(
-      node, 11,
-      {"head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"});
-  node.ignore("qk_norm_epsilon");
+  refuse_inputs(node, 12, {"k_scale", "v_scale"});
+  refuse_inputs(node, 16, {"query_seqlens"});
+}
+
+/// The query or the key, with each head divided by its root mean square if input `i` has a weight.
+AnyValue normalised_heads(NodeImport& node, const AnyValue& x, int i, std::string_view attribute) {
+  const double epsilon = node.get(attribute, node.get("qk_norm_epsilon", 1e-6));
+  const AnyValue weight = node.optional_input(i);
+  if (!weight) return x;
+  const Standardise norm{.epsilon = static_cast<float>(epsilon), .centre = false};
+  return detail::cast(layer_normalised(norm, x, weight, {})[0], x.dtype());
 }
 
 Values group_query_attention(NodeImport& node) {
@@ -204,6 +237,8 @@ Values group_query_attention(NodeImport& node) {
   };
   const AnyValue longest = counts(6);
   Values ports = grouped_heads(node);
+  ports[0] = normalised_heads(node, ports[0], 14, "q_norm_epsilon");
+  ports[1] = normalised_heads(node, ports[1], 15, "k_norm_epsilon");
   for (const int i : {1, 2}) {
     // Without a past, the new steps serve as a cache of just the right size.
     const AnyValue past = node.optional_input(2 + i);
@@ -224,8 +259,12 @@ Values group_query_attention(NodeImport& node) {
     ports.insert(ports.end(),
                  {cosines, sines, ids ? rotary_positions(ids, node.input(0), is_prompt) : ids});
   }
-  const Values y = node.emit(GroupQueryAttention{}, ports,
+  // A smooth softmax is one whose sinks are 0. The attribute's default is -1.
+  GroupQueryAttention op;
+  if (node.get<std::int64_t>("smooth_softmax", 0) > 0) op.sinks = {0};
+  const Values y = node.emit(op, ports,
                              {{"scale"},
+                              {"sinks", "", 11},
                               {"cap", "softcap"},
                               {"window", "local_window_size"},
                               {"causal"},
@@ -237,6 +276,7 @@ Values group_query_attention(NodeImport& node) {
 
 std::vector<Mapping> microsoft_attention() {
   return {{"com.microsoft.RotaryEmbedding", contrib_rotary_embedding},
+          {"com.microsoft.MRotaryEmbedding", multimodal_rotary_embedding},
           {"com.microsoft.Attention", projected_attention},
           {"com.microsoft.QAttention", quantised_attention},
           {"com.microsoft.MultiHeadAttention", multi_head_attention},

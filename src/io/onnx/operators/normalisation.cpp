@@ -24,6 +24,18 @@ Values layer_normalised(const Standardise& op, const AnyValue& x, const AnyValue
   return results;
 }
 
+Values dropped_at_random(NodeImport& node, const AnyValue& ratio) {
+  const AnyValue x = node.input(0);
+  DropoutMask op;
+  // The generator takes 32 bits.
+  if (node.find("seed")) op.seed = static_cast<std::uint32_t>(node.get<std::int64_t>("seed", 0));
+  const AnyValue draw = node.graph().constant(Tensor::scalar(std::int64_t{0}));
+  const AnyValue mask = node.emit(op, {draw, x, ratio})[0];
+  const Graph::Scope scope = node.scope();
+  const auto scaled = [](auto x, auto kept, auto scale) { return math::where(kept, x * scale, 0); };
+  return {formula(scaled, x, mask, cast(1 / (1 - ratio), compute_type(x.dtype()))), mask};
+}
+
 namespace {
 
 float epsilon_of(NodeImport& node) { return static_cast<float>(node.get("epsilon", 1e-5)); }
@@ -154,7 +166,11 @@ Values dropout(NodeImport& node) {
   const AnyValue training = node.optional_input(2);
   const Tensor* flag = constant_of(training);
   if (training && (flag == nullptr || flag->to_vector<bool>() != std::vector{false})) {
-    return node.emit(Dropout{}, node.inputs(1), {{"ratio", "", 1}, {"always", "", 2}});
+    const auto scalar = [&](const AnyValue& x) {
+      return cast(node.apply(Reshape{}, {x}), DType::f64);
+    };
+    const AnyValue ratio = node.optional_input(1);
+    return dropped_at_random(node, ratio ? scalar(training) * scalar(ratio) : scalar(training) / 2);
   }
   Dropout op;
   // Only training needs it, so one that is computed may go unread.

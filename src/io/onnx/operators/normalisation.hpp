@@ -11,4 +11,8 @@ namespace tenon::detail::onnx {
 NodeImport::Values layer_normalised(const ops::Standardise& op, const AnyValue& x,
                                     const AnyValue& scale, const AnyValue& bias);
 
+/// The node's input 0 after a dropout that is in training mode, and the mask. The ratio is an f64
+/// scalar.
+NodeImport::Values dropped_at_random(NodeImport& node, const AnyValue& ratio);
+
 }  // namespace tenon::detail::onnx

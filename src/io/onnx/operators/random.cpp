@@ -81,7 +81,9 @@ Values multinomial(NodeImport& node) {
 }
 
 /// `Op::is` would miss one whose shape is computed.
-bool is_draw(const Op& op) { return op.record().tag == &type_tag<RandomUniform>; }
+bool is_draw(const Op& op) {
+  return op.record().tag == &type_tag<RandomUniform> || op.is<DropoutMask>();
+}
 
 bool holds_draws(const Op& op) {
   return std::ranges::any_of(subgraphs(op),
