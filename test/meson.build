@@ -98,7 +98,7 @@ unit_tests = {
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
-  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
+  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'fused', 'import', 'layers', 'old_and_training'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
   'op/loops': ['bodies', 'fusion', 'indexed', 'random'],

@@ -16,7 +16,7 @@ shift 2
 skip() { echo "Skipped: $1" && exit 77; }
 
 # The first are random by definition, and the others depart from the specification.
-unpassable='bernoulli|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape'
+unpassable='bernoulli|adam_multiple|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape'
 
 # cases_in DATA EXCEPTIONS
 cases_in() {
@@ -90,7 +90,7 @@ refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C s
 case $which in
   models) refused | diff /dev/null - ;;
   faults) refused | sed -E '/\/sequence_/d' | diff /dev/null - ;;
-  standard) ((${summary%% *} >= 967)) ;;
+  standard) ((${summary%% *} >= 999)) ;;
   suite | open | shapeless) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
   refusals) refused ;;
 esac

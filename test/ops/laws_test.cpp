@@ -15,9 +15,10 @@ using namespace ops;
 
 TEST_CASE("every built-in operator is documented, and is a formula or has an example") {
   // These have no body to check, or have tests of their own.
-  std::set<std::string_view> covered{
-      "Input", "Constant", "Variable", "Fail",   "Entropy",           "History",  "BitCast",
-      "Range", "NonZero",  "Compress", "Unique", "NonMaxSuppression", "Parameter"};
+  std::set<std::string_view> covered{"Input",     "Constant",    "Variable",  "Fail",
+                                     "Entropy",   "History",     "BitCast",   "Range",
+                                     "NonZero",   "Compress",    "Unique",    "NonMaxSuppression",
+                                     "Parameter", "DropoutMask", "ImageSize", "DecodeImage"};
   for (const Subject& subject : subjects()) covered.insert(subject.op.name());
   for (const Op& op : Registry(builtins).all()) {
     INFO(std::string(op.name()));

@@ -224,6 +224,45 @@ TEST_CASE("ResNet-50 needs one transpose, and an arena close to what is live") {
   CHECK(10 * plan.arena_bytes <= 11 * plan.live_bytes);
 }
 
+TEST_CASE("a view that adds or drops an axis of size 1 needs no transpose") {
+  Graph g;
+  AnyValue x = g.input<float>("x", {1, 4, 9});
+  for (int layer = 0; layer < 3; ++layer) {
+    const AnyValue image = g.add(Conv{}, g.add(Unsqueeze{{2}}, x), weights(g, {4, 4, 1, 3}));
+    x = g.add(Tanh{}, g.add(Squeeze{{2}}, image));
+  }
+  g.output("y", x);
+  const Graph optimised = optimise(g);
+  check_equivalent(g, optimised);
+  const auto is_transpose = [&](NodeId id) { return optimised[id].op.is<Transpose>(); };
+  CHECK(std::ranges::count_if(optimised.order(), is_transpose) == 2);
+}
+
+TEST_CASE("folding a transpose of axes of size 1 shares the constant's memory") {
+  Graph g;
+  const Tensor w = Tensor::random(DType::f32, {2, 3, 1, 1}, 0);
+  g.output("same order", g.add(Transpose{{0, 2, 3, 1}}, g.constant(w)));
+  g.output("other order", g.add(Transpose{{2, 1, 0, 3}}, g.constant(w)));
+  const Graph folded = fold(g);
+  check_equivalent(g, folded);
+  const auto data_of = [&](int i) {
+    return folded[folded.outputs()[i].entry.node].op.as<Constant>()->value.data();
+  };
+  CHECK(data_of(0) == w.data());
+  CHECK(data_of(1) != w.data());
+}
+
+TEST_CASE("a pass that has nothing to do in a subgraph leaves the same one") {
+  Graph branch;
+  branch.output("y", branch.add(Tanh{}, branch.input<float>("x", {3})));
+  const auto shared = std::make_shared<const Graph>(std::move(branch));
+  Graph g;
+  const AnyValue flag = g.input<bool>("flag", {});
+  const NodeId id = g.add_node(If{shared, shared}, {flag, g.input<float>("x", {3})});
+  g.output("y", g.value({id}));
+  CHECK(simplify(merge_duplicates(prune(g)))[id].op.as<If>()->then_branch == shared);
+}
+
 TEST_CASE("transposes cancel, are shared, and are not multiplied") {
   Graph g;
   const auto a = g.input<float>("a", {2, 3, 4});

@@ -186,12 +186,24 @@ TEST_CASE("GroupQueryAttention reads only the first position of a first prompt")
   check_close(keys_after(1), {floats({1, 1, 3, 2}, {0, 0, 2, 0, 4, 0})});
 }
 
+TEST_CASE("a sink takes its share of the softmax, and adds no value") {
+  const Tensor zero = floats({1, 1, 2}, {0, 0});
+  Tensors inputs{zero, zero, floats({1, 1, 2}, {4, 8}), {}, {}, ints({1}, {0}), ints({}, {1})};
+  const Layer smooth = microsoft(
+      "GroupQueryAttention",
+      {integer("num_heads", 1), integer("kv_num_heads", 1), integer("smooth_softmax", 1)});
+  check_close(smooth(inputs), {floats({1, 1, 2}, {2, 4})});
+  inputs.resize(11);
+  inputs.push_back(floats({1}, {std::log(3.0F)}));
+  check_close(smooth(inputs), {floats({1, 1, 2}, {1, 2})});
+}
+
 TEST_CASE("the forms of ONNX Runtime's attention that are missing are refused by name") {
   const Tensor x = tokens({0});
-  const Tensor sinks = floats({1}, {0});
+  const Tensor scale = floats({1}, {1});
   CHECK_THROWS_WITH_AS(
-      group_query({})({x, x, x, {}, {}, ints({1}, {0}), ints({}, {1}), {}, {}, {}, {}, sinks}),
-      doctest::Contains("head_sink"), Unsupported);
+      group_query({})({x, x, x, {}, {}, ints({1}, {0}), ints({}, {1}), {}, {}, {}, {}, {}, scale}),
+      doctest::Contains("k_scale"), Unsupported);
   CHECK_THROWS_WITH_AS(multi_head({})({x}), doctest::Contains("packed"), Unsupported);
 }
 

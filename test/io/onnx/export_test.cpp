@@ -5,6 +5,7 @@
 #include "io/file.hpp"
 #include "support/examples.hpp"
 #include "support/onnx_writer.hpp"
+#include "support/subjects.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
@@ -23,23 +24,96 @@ void check_round_trip(const Graph& g, const Tensors& inputs, double tolerance = 
   check_close(Model(reloaded(g)).run(inputs), Model(g).run(inputs), tolerance);
 }
 
-TEST_CASE("every operator comes back from ONNX, or is refused by name") {
-  std::set<std::string_view> refused;
-  for (const Example& example : examples()) {
-    const Graph g = graph_of(example);
-    try {
-      reloaded(g);
-    } catch (const Unsupported&) {
-      refused.insert(example.op.name());
-      continue;
+/// Real and complex inputs become f32 where the port takes that. One that is written is a variable.
+struct Trial {
+  Graph graph;
+  Tensors inputs;
+
+  Trial(const Op& op, const Sample& sample) {
+    std::vector<AnyValue> values;
+    for (const auto& [shape, given] : sample) {
+      const Port& port = op.sig().input(static_cast<int>(values.size()));
+      const bool is_real = port.allowed.contains(DType::f32) &&
+                           (!given || is_float(given.dtype()) || is_complex(given.dtype()));
+      const DType dtype = is_real ? DType::f32 : given ? given.dtype() : port.allowed.members()[0];
+      const Tensor value = given ? given.cast(dtype) : Tensor::random(dtype, shape, values.size());
+      const std::string name = detail::concat("x", values.size());
+      const bool is_written = port.access == Port::Access::mutated;
+      values.push_back(is_written ? graph.variable(name, value) : graph.input(name, value.type()));
+      if (!is_written) inputs.push_back(value);
     }
+    const bool is_chosen = op.sig().free_types().empty() || !op.chosen_types().empty();
+    const NodeId id = graph.add_node(is_chosen ? op : op.with_types({DType::f32}), values);
+    if (!graph[id].outputs.empty()) graph.output("y", graph.value({id}));
+  }
+};
+
+/// Uses of the operators that the laws leave to tests of their own.
+std::vector<Subject> other_subjects() {
+  const auto on = [](const Op& op, const Sample& sample) {
+    return Subject{op, {.samples = {sample}}};
+  };
+  const Tensor ties = floats({5}, {2, 0, 2, 1, 0});
+  const Tensor position = Tensor::scalar(std::int64_t{0});
+  return {on(Op(BitCast{}).with_types({DType::i32}), {{3}}),
+          on(Range{0, 5}, {}),
+          on(NonZero{}, {ties}),
+          on(Compress{}, {{5}, ties.cast(DType::boolean)}),
+          on(Unique{}, {ties}),
+          on(NonMaxSuppression{3, 0.2F}, {{1, 6, 4}, {1, 2, 6}}),
+          on(DropoutMask{}, {position, {4}, Tensor::scalar(0.0)}),
+          on(History{}, {{4}, {2}, position})};
+}
+
+TEST_CASE("every example comes back from ONNX, optimised or not") {
+  for (const Example& example : examples()) {
+    if (example.op.is<RoiAlignGradient>()) continue;
+    const Graph g = graph_of(example);
     check_round_trip(g, random_inputs(g));
     check_round_trip(optimise(g), random_inputs(g));
   }
-  CHECK(detail::join(refused, " ") ==
-        "AveragePoolGradient Col2Im ConvWeightsGradient DFT MaxPoolGradient MaxRoiPool "
-        "NonMaxSuppressionPadded RoiAlign RoiAlignGradient STFT ScatterElements "
-        "UniquePadded Unpick Unslice");
+}
+
+TEST_CASE("every built-in operator is exported, but for those that ONNX cannot express") {
+  std::vector<Subject> all = subjects();
+  std::ranges::copy(other_subjects(), std::back_inserter(all));
+  // The first three are in every file, the next two are in no graph that runs, and the others have
+  // tests of their own.
+  std::set<std::string_view> tried{"Input",     "Constant", "Variable",  "Fail",
+                                   "Parameter", "Entropy",  "ImageSize", "DecodeImage"};
+  std::set<std::string_view> refused;
+  for (const auto& [op, options] : all) {
+    if (!tried.insert(op.name()).second) continue;
+    INFO(op.name());
+    const Trial trial(op, options.samples.empty() ? Sample(op.sig().inputs.size(), SampleInput{3})
+                                                  : options.samples[0]);
+    try {
+      check_round_trip(trial.graph, trial.inputs, 1e-4);
+    } catch (const Unsupported&) {
+      refused.insert(op.name());
+    }
+  }
+  for (const Op& op : Registry(builtins).all()) CHECK_MESSAGE(tried.contains(op.name()), op.name());
+
+  const std::map<std::string_view, std::vector<std::string_view>> by_reason{
+      {"ONNX has no effects", {"AdamUpdate", "Assign", "History", "SgdUpdate"}},
+      {"it does not compute with complex numbers",
+       {"AxisFFT", "FFT", "IFFT", "IRFFT", "MakeComplex", "RFFT"}},
+      {"it has no factorisations", {"Cholesky", "Eigh", "QR", "SVD", "Solve", "SolveTriangular"}},
+      {"it has no adjoint whose number of samples depends on data", {"RoiAlignGradient"}}};
+  for (const auto& [reason, names] : by_reason) {
+    for (const std::string_view name : names) {
+      CHECK_MESSAGE(refused.erase(name) == 1, name, " is exported, although ", reason);
+    }
+  }
+  CHECK(detail::join(refused, " ") == "");
+}
+
+TEST_CASE("a draw from the system is exported as one of ONNX's") {
+  Graph g;
+  g.output("y", g.add(RandomUniform{{8}}, g.add(Entropy{})));
+  const Model model(reloaded(g));
+  CHECK((model.run({}) != model.run({}) || model.run({}) != model.run({})));
 }
 
 TEST_CASE("every real formula comes back from ONNX") {

@@ -183,6 +183,13 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
       {"QLinearMatMul", {"uszuszsz"}},
       {"SoftmaxCrossEntropyLoss", {"ml"}},
       {"com.microsoft.Attention", {"xwb", {one_head}}},
+      {"com.microsoft.GroupNorm", {"xvv"}},
+      {"com.microsoft.SkipGroupNorm", {"xvvx"}},
+      {"com.microsoft.GatedRMSNorm", {"xvx"}},
+      {"com.microsoft.FusedGemm", {"mm"}},
+      {"com.microsoft.GemmFastGelu", {"xm"}},
+      {"com.microsoft.MRotaryEmbedding", {"xImm"}},
+      {"com.microsoft.QMoE", {"mmLS-LS"}},
       {"com.microsoft.EmbedLayerNormalization", {"i-mm-vv"}},
       {"com.microsoft.GatherBlockQuantized",
        {"ulm", {integer("bits", 8), integer("block_size", 1)}}},
@@ -214,21 +221,35 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
 /// Empty if the model loads. The operator's name starts with its domain, if it has one.
 std::string error_of_loading(const std::string& op, const NodeForm& form) {
   constexpr int u8 = 2, i32 = 6, i64 = 7, boolean = 9;
-  const Messages inputs{
-      value("x", {1, 1, 4}),    value("h", {1, 1, 8}),   value("p", {1, 1, 4, 4}),
-      value("m", {4, 4}),       value("w", {4, 12}),     value("b", {12}),
-      value("v", {4}),          value("s", Ints{}),      value("u", {4, 4}, u8),
-      value("z", Ints{}, u8),   value("i", {1, 1}, i32), value("k", {1}, i32),
-      value("n", Ints{}, i32),  value("l", {4}, i64),    value("q", {1, 1, 4}, u8),
-      value("C", {4}, boolean), value("W", {4, 12}, u8), value("L", {1, 4, 16}, u8),
-      value("S", {1}),          value("Z", {1}, u8)};
+  const Messages inputs{value("x", {1, 1, 4}),
+                        value("h", {1, 1, 8}),
+                        value("p", {1, 1, 4, 4}),
+                        value("m", {4, 4}),
+                        value("w", {4, 12}),
+                        value("b", {12}),
+                        value("v", {4}),
+                        value("s", Ints{}),
+                        value("u", {4, 4}, u8),
+                        value("z", Ints{}, u8),
+                        value("i", {1, 1}, i32),
+                        value("k", {1}, i32),
+                        value("n", Ints{}, i32),
+                        value("l", {4}, i64),
+                        value("q", {1, 1, 4}, u8),
+                        value("C", {4}, boolean),
+                        value("W", {4, 12}, u8),
+                        value("L", {1, 4, 16}, u8),
+                        value("I", {3, 1, 1}, i64),
+                        value("S", {1}),
+                        value("Z", {1}, u8)};
   Names names;
   for (const char letter : form.inputs) names.emplace_back(letter == '-' ? 0 : 1, letter);
   const std::size_t dot = op.rfind('.');
-  const std::string domain = dot == std::string::npos ? "" : op.substr(0, dot);
+  const bool is_old = op.starts_with("opset6.");
+  const std::string domain = dot == std::string::npos || is_old ? "" : op.substr(0, dot);
   const Message proto = node(op.substr(dot + 1), names, {"y"}, form.attributes).add(7, domain);
   try {
-    load(graph({proto}, inputs, {value("y")}), 26);
+    load(graph({proto}, inputs, {value("y")}), is_old ? 6 : 29);
     return "";
   } catch (const Error& error) {
     return error.what();
@@ -264,7 +285,7 @@ TEST_CASE("IsInf sees a half value overflow its own type") {
 TEST_CASE("what cannot be honoured is refused by name") {
   const Message relu = one_node(node("Relu", {"x"}, {"y"}));
   CHECK_ERROR(load(relu, 999), "opset 999 is newer");
-  CHECK_ERROR(load(one_node(node("PRelu", {"x", "x"}, {"y"})), 6), "PRelu of opset 6");
+  CHECK_ERROR(load(one_node(node("Selu", {"x"}, {"y"})), 5), "Selu of opset 5");
   CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
   CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"})), 9), "output 1 of Dropout \"z\"");
   CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),

@@ -54,12 +54,20 @@ TEST_CASE("GroupNormalization scales each channel, or each group as in opset 18"
               {floats({1, 4}, {-1, 1, 3, -1})});
 }
 
-TEST_CASE("Dropout in training mode is refused only where it would be random") {
+TEST_CASE("Dropout in training mode drops what ONNX's reference does, if it has a seed") {
   const Layer layer{"Dropout"};
   const Tensor x = floats({2}, {1, 2});
   check_close(layer({x, Tensor::scalar(0.0F), Tensor::scalar(true)}), {x});
   check_close(layer({x, Tensor::scalar(0.5F), Tensor::scalar(false)}), {x});
-  CHECK_THROWS_AS(layer({x, Tensor::scalar(0.5F), Tensor::scalar(true)}), Unsupported);
+  CHECK_ERROR(layer({x, Tensor::scalar(1.0F), Tensor::scalar(true)}), "from 0 up to 1, got 1");
+
+  // NumPy's RandomState(0) starts with 0.549, 0.715, 0.603, 0.545, 0.424 and 0.646.
+  const Layer seeded{"Dropout", {integer("seed", 0)}};
+  check_close(seeded({floats({6}, {1, 2, 3, 4, 5, 6}), Tensor::scalar(0.6F), Tensor::scalar(true)}),
+              {floats({6}, {0, 5, 7.5, 0, 0, 15})});
+
+  const Tensors many{Tensor::full(DType::f32, {200}, 1), {}, Tensor::scalar(true)};
+  CHECK(layer(many) != layer(many));
 }
 
 TEST_CASE("a loss leaves out ignored labels, and checks the others") {

@@ -19,8 +19,10 @@ TEST_CASE("no built-in operator falls back to the CPU, but for a few that belong
   for (const Op& op : target.registry.all()) {
     if (detail::needs_host(op, target, 0)) on_host.emplace_back(op.name());
   }
-  // Entropy asks the operating system, and History serves a Stream, which runs on the CPU.
-  CHECK(detail::join(on_host, " ") == "Entropy History");
+  // Entropy asks the operating system, and History serves a Stream, which runs on the CPU. The
+  // generator of DropoutMask and the decoders of images are sequential.
+  std::ranges::sort(on_host);
+  CHECK(detail::join(on_host, " ") == "DecodeImage DropoutMask Entropy History ImageSize");
 }
 
 /// Few distinct values, so that many are equal, and among reals all the odd ones.

@@ -135,10 +135,11 @@ Values mixture(NodeImport& node, const ExpertFunction& first, const ExpertFuncti
   node.support_only("use_sparse_mixer", false);
   const ExpertActivation activation(node);
   const Op best = Op(TopK{}).with("k", node.get<std::int64_t>("k", 1));
-  node.check_all_read();
   Graph& g = node.graph();
   const AnyValue x = node.input(0);
-  const AnyValue choices = g.value({g.add_node(best, {widened(node.input(1))}), 1});
+  const AnyValue scores = widened(node.input(1));
+  node.check_all_read();
+  const AnyValue choices = g.value({g.add_node(best, {scores}), 1});
   AnyValue weights = g.add(GatherElements{1}, shares, choices);
   if (normalises) weights = weights / g.add(ReduceSum{{1}}, weights);
   const AnyValue results = through_experts(
