@@ -170,7 +170,9 @@ def linear_attention(d: Draw) -> Node:
     ]
     if form == "repeated":
         attributes |= {"kv_num_heads": key_heads, "v_num_heads": heads}
-        return Node("LinearAttention", inputs, attributes, d.size(2, 3), "", 29, oracle=in_reference)
+        return Node(
+            "LinearAttention", inputs, attributes, d.size(2, 3), "", 29, oracle=in_reference
+        )
     domain = "" if form == "standard" else "com.microsoft"
     needs_sizes = form == "fewer queries"
     return Node("LinearAttention", inputs, attributes, 2, domain, 27, needs_sizes=needs_sizes)
@@ -214,7 +216,9 @@ def routing(d: Draw, experts: int, *activations: str) -> tuple[list[Any], dict[s
     attributes |= {"k": d.size(1, experts), "activation_type": d.one_of(*activations)}
     is_gated = attributes["activation_type"] == "swiglu"
     if is_gated:
-        attributes |= d.attributes(activation_alpha=[1.7], activation_beta=[1.0], swiglu_limit=[0.7])
+        attributes |= d.attributes(
+            activation_alpha=[1.7], activation_beta=[1.0], swiglu_limit=[0.7]
+        )
         attributes["swiglu_fusion"] = 1
     inputs = [d.reals(*leading, 32), d.reals(int(numpy.prod(leading)), experts)]
     return inputs, attributes, 1 + is_gated
@@ -252,7 +256,9 @@ def grouped_matmul(d: Draw) -> Node:
     choices = d.integers(0, experts - 1, rows, d.size(), dtype="int64")
     inputs = [d.reals(rows, 3), d.reals(experts, 3, 3), choices, d.maybe(d.reals(experts, 3))]
     attributes = d.attributes(transB=[0, 1])
-    return Node("GroupedMatMul", inputs, attributes, 1, "", 29, needs_sizes=True, oracle=in_reference)
+    return Node(
+        "GroupedMatMul", inputs, attributes, 1, "", 29, needs_sizes=True, oracle=in_reference
+    )
 
 
 FAMILIES = [

@@ -80,7 +80,9 @@ def write_case(folder: Path, node: Any, is_half: bool, declares: str) -> None:
 
     data = folder / "test_data_set_0"
     data.mkdir(parents=True)
-    onnx.save(model_of(node, inputs, "sizes" if node.needs_sizes else declares), folder / "model.onnx")
+    onnx.save(
+        model_of(node, inputs, "sizes" if node.needs_sizes else declares), folder / "model.onnx"
+    )
     relative, absolute = HALF_TOLERANCE if is_half else TOLERANCE
     (folder / "data.json").write_text(json.dumps({"rtol": relative, "atol": absolute}))
     for role, arrays in [("input", [x for x in inputs if x is not None]), ("output", outputs)]:

@@ -24,29 +24,59 @@ void check_round_trip(const Graph& g, const Tensors& inputs, double tolerance = 
   check_close(Model(reloaded(g)).run(inputs), Model(g).run(inputs), tolerance);
 }
 
-/// Real and complex inputs become f32 where the port takes that. One that is written is a variable.
+/// An operator's first output, and inputs for it.
 struct Trial {
   Graph graph;
   Tensors inputs;
-
-  Trial(const Op& op, const Sample& sample) {
-    std::vector<AnyValue> values;
-    for (const auto& [shape, given] : sample) {
-      const Port& port = op.sig().input(static_cast<int>(values.size()));
-      const bool is_real = port.allowed.contains(DType::f32) &&
-                           (!given || is_float(given.dtype()) || is_complex(given.dtype()));
-      const DType dtype = is_real ? DType::f32 : given ? given.dtype() : port.allowed.members()[0];
-      const Tensor value = given ? given.cast(dtype) : Tensor::random(dtype, shape, values.size());
-      const std::string name = detail::concat("x", values.size());
-      const bool is_written = port.access == Port::Access::mutated;
-      values.push_back(is_written ? graph.variable(name, value) : graph.input(name, value.type()));
-      if (!is_written) inputs.push_back(value);
-    }
-    const bool is_chosen = op.sig().free_types().empty() || !op.chosen_types().empty();
-    const NodeId id = graph.add_node(is_chosen ? op : op.with_types({DType::f32}), values);
-    if (!graph[id].outputs.empty()) graph.output("y", graph.value({id}));
-  }
 };
+
+Trial trial_in(const std::vector<DType>& dtypes, const Op& op, const Sample& sample) {
+  Trial trial;
+  Graph& g = trial.graph;
+  std::vector<AnyValue> values;
+  for (int i = 0; const auto& [shape, given] : sample) {
+    const Tensor value = given ? given.cast(dtypes[i]) : Tensor::random(dtypes[i], shape, i);
+    const std::string name = detail::concat("x", i);
+    const bool is_written = op.sig().input(i++).access == Port::Access::mutated;
+    values.push_back(is_written ? g.variable(name, value) : g.input(name, value.type()));
+    if (!is_written) trial.inputs.push_back(value);
+  }
+  const bool is_chosen = op.sig().free_types().empty() || !op.chosen_types().empty();
+  const NodeId id = g.add_node(is_chosen ? op : op.with_types({DType::f32}), values);
+  if (!g[id].outputs.empty()) g.output("y", g.value({id}));
+  return trial;
+}
+
+/// In the first types that the subject takes, after those that are `chosen` already.
+std::optional<Trial> first_trial(const Subject& subject, const Sample& sample,
+                                 std::vector<DType> chosen = {}) {
+  using enum DType;
+  const int port = static_cast<int>(chosen.size());
+  if (chosen.size() == sample.size()) {
+    if (subject.options.takes && !subject.options.takes(chosen)) return std::nullopt;
+    try {
+      return trial_in(chosen, subject.op, sample);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+  chosen.emplace_back();
+  for (const DType dtype : {f32, f64, i64, i32, u8, boolean, c64}) {
+    if (!subject.op.sig().input(port).allowed.contains(dtype)) continue;
+    chosen.back() = dtype;
+    if (std::optional<Trial> trial = first_trial(subject, sample, chosen)) return trial;
+  }
+  return std::nullopt;
+}
+
+Sample first_sample(const Subject& subject) {
+  if (!subject.options.samples.empty()) return subject.options.samples[0];
+  Sample sample;
+  for (const Port& port : subject.op.sig().inputs) {
+    sample.emplace_back(port.dims == "[]" ? Ints() : Ints{3});
+  }
+  return sample;
+}
 
 /// Uses of the operators that the laws leave to tests of their own.
 std::vector<Subject> other_subjects() {
@@ -67,10 +97,15 @@ std::vector<Subject> other_subjects() {
 
 TEST_CASE("every example comes back from ONNX, optimised or not") {
   for (const Example& example : examples()) {
-    if (example.op.is<RoiAlignGradient>()) continue;
+    // The last two have hidden outputs that ONNX's lack, so only their first is tried, below.
+    const Op& op = example.op;
+    if (op.is<RoiAlignGradient>() || op.is<MaxRoiPool>() || op.is<NonMaxSuppressionPadded>())
+      continue;
     const Graph g = graph_of(example);
-    check_round_trip(g, random_inputs(g));
-    check_round_trip(optimise(g), random_inputs(g));
+    CHECK_NOTHROW(check_round_trip(g, random_inputs(g)));
+    // Their parts are complex.
+    if (!op.is<DFT>() && !op.is<STFT>())
+      CHECK_NOTHROW(check_round_trip(optimise(g), random_inputs(g)));
   }
 }
 
@@ -82,23 +117,28 @@ TEST_CASE("every built-in operator is exported, but for those that ONNX cannot e
   std::set<std::string_view> tried{"Input",     "Constant", "Variable",  "Fail",
                                    "Parameter", "Entropy",  "ImageSize", "DecodeImage"};
   std::set<std::string_view> refused;
-  for (const auto& [op, options] : all) {
-    if (!tried.insert(op.name()).second) continue;
-    INFO(op.name());
-    const Trial trial(op, options.samples.empty() ? Sample(op.sig().inputs.size(), SampleInput{3})
-                                                  : options.samples[0]);
+  for (const Subject& subject : all) {
+    const std::string name(subject.op.name());
+    if (!tried.insert(subject.op.name()).second) continue;
+    INFO(name);
+    const std::optional<Trial> trial = first_trial(subject, first_sample(subject));
     try {
-      check_round_trip(trial.graph, trial.inputs, 1e-4);
+      if (!trial) fail("no types suit it");
+      check_round_trip(trial->graph, trial->inputs, 1e-4);
     } catch (const Unsupported&) {
-      refused.insert(op.name());
+      refused.insert(subject.op.name());
+    } catch (const Error& error) {
+      FAIL_CHECK(std::string(error.what()));
     }
   }
-  for (const Op& op : Registry(builtins).all()) CHECK_MESSAGE(tried.contains(op.name()), op.name());
+  for (const Op& op : Registry(builtins).all())
+    CHECK_MESSAGE(tried.contains(op.name()), std::string(op.name()));
 
   const std::map<std::string_view, std::vector<std::string_view>> by_reason{
       {"ONNX has no effects", {"AdamUpdate", "Assign", "History", "SgdUpdate"}},
       {"it does not compute with complex numbers",
-       {"AxisFFT", "FFT", "IFFT", "IRFFT", "MakeComplex", "RFFT"}},
+       {"AxisFFT", "FFT", "IFFT", "IRFFT", "Imag", "MakeComplex", "RFFT", "Real",
+        "SquaredMagnitude"}},
       {"it has no factorisations", {"Cholesky", "Eigh", "QR", "SVD", "Solve", "SolveTriangular"}},
       {"it has no adjoint whose number of samples depends on data", {"RoiAlignGradient"}}};
   for (const auto& [reason, names] : by_reason) {

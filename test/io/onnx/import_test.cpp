@@ -189,7 +189,7 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
       {"com.microsoft.FusedGemm", {"mm"}},
       {"com.microsoft.GemmFastGelu", {"xm"}},
       {"com.microsoft.MRotaryEmbedding", {"xImm"}},
-      {"com.microsoft.QMoE", {"mmLS-LS"}},
+      {"com.microsoft.QMoE", {"mmLm-Lm", {integer("block_size", 16)}}},
       {"com.microsoft.EmbedLayerNormalization", {"i-mm-vv"}},
       {"com.microsoft.GatherBlockQuantized",
        {"ulm", {integer("bits", 8), integer("block_size", 1)}}},

@@ -69,9 +69,10 @@ Values of_two(NodeImport& node, const Body& body) {
   return emit_formula(node, a.dtype(), body, a, b);
 }
 
+/// As plain functions, all the bodies share one copy of `of_one`.
 template <class Body>
 Mapping unary(std::string_view name, Body /*body*/) {
-  return {name, [](NodeImport& node) { return of_one(node, Body{}); }};
+  return {name, [](NodeImport& node) { return of_one<Traced (*)(X)>(node, Body{}); }};
 }
 
 template <Primitive P>
@@ -147,19 +148,23 @@ Values is_nan(NodeImport& node) {
   return emit_formula(node, DType::boolean, [](X x) { return detail::is_nan(x); }, node.input(0));
 }
 
-Values celu(NodeImport& node) {
+Values with_alpha(NodeImport& node, Traced (*body)(X, double)) {
   const double alpha = node.get("alpha", 1.0);
-  return of_one(node, [&](X x) { return math::where(x < 0, alpha * math::expm1(x / alpha), x); });
+  return of_one(node, [&](X x) { return body(x, alpha); });
+}
+
+Values celu(NodeImport& node) {
+  return with_alpha(node, [](X x, double alpha) {
+    return math::where(x < 0, alpha * math::expm1(x / alpha), x);
+  });
 }
 
 Values swish(NodeImport& node) {
-  const double alpha = node.get("alpha", 1.0);
-  return of_one(node, [&](X x) { return x * Sigmoid{}(alpha * x); });
+  return with_alpha(node, [](X x, double alpha) { return x * Sigmoid{}(alpha * x); });
 }
 
 Values thresholded_relu(NodeImport& node) {
-  const double alpha = node.get("alpha", 1.0);
-  return of_one(node, [&](X x) { return math::where(x > alpha, x, 0); });
+  return with_alpha(node, [](X x, double alpha) { return math::where(x > alpha, x, 0); });
 }
 
 }  // namespace
