@@ -21,11 +21,11 @@ from pathlib import Path
 
 from environment import CACHE, enter_environment
 
-PEERS = ["onnx==1.24.0", "onnxruntime==1.32.0"]
+PEERS = ["onnx==1.24.0", "onnxruntime==1.32.0", "pillow"]
 SUITE = CACHE / "onnx-1.21.0/onnx/backend/test/data"
 SKIPPED = 77
 # A model that starts being refused is a regression too.
-LEAST_EXPORTED = {"suite": 1564, "models": 1, "forms": 2898}
+LEAST_EXPORTED = {"suite": 1649, "models": 1, "forms": 2898}
 
 
 def skip(reason: str) -> int:

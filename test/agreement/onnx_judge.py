@@ -154,6 +154,12 @@ def outputs_of_peers(case: Path, file: Path, inputs: Tensors) -> dict[str, Tenso
     return {"ONNX Runtime": plain, "ONNX Runtime's optimiser": optimised}
 
 
+def draws_numbers(file: Path) -> bool:
+    """Then no values can be expected of the model, but it must still be valid, and run."""
+    nodes = onnx.load(file, load_external_data=False).graph.node
+    return any(node.op_type.startswith("Random") for node in nodes)
+
+
 def judge(cases: list[Path], scratch: Path) -> Report:
     """A case may lack outputs, or have ones that Tenon does not give, as docs/onnx.md lists. What
     the peer gives for the export is then expected of Tenon, for the original too."""
@@ -170,6 +176,8 @@ def judge(cases: list[Path], scratch: Path) -> Report:
             inputs = tensors_in(case, "input")
             results = outputs_of_peers(case, export / "model.onnx", inputs)
             report.by_reference += "onnx.reference" in results
+            if draws_numbers(export / "model.onnx"):
+                continue
             expected = (
                 tensors_in(case, "output") if case in trusted else next(iter(results.values()))
             )

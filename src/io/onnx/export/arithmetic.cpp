@@ -218,8 +218,9 @@ std::span<const Counterpart> arithmetic_counterparts() {
   static constexpr Counterpart table[] = {
       {&type_tag<Cast>, conversion},
       {&type_tag<BitCast>, bit_cast},
-      {&type_tag<DFT>, fourier_transform, type_set({f32, f64}), {"axis", "length"}},
-      {&type_tag<STFT>, short_time_transform, type_set({f32, f64}), {"step", "length"}},
+      // Tenon transforms in f64 too, so that a strong bin does not bury weak ones.
+      {&type_tag<DFT>, fourier_transform, type_set({f64}), {"axis", "length"}},
+      {&type_tag<STFT>, short_time_transform, type_set({f64}), {"step", "length"}},
       {&type_tag<Range>, range, all_types, {"start", "limit", "step"}},
       {&type_tag<Relu>, activation_or_parts},
       {&type_tag<LeakyRelu>, activation_or_parts},
