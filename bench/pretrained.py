@@ -188,6 +188,8 @@ MODELS = {
             {"batch": 1, "height": 197, "width": 175},
         ],
         object_detector,
+        # On some inputs it magnifies rounding tenfold, in ONNX Runtime too.
+        draws=3,
     ),
     "wav2vec2": Model(
         "facebook/wav2vec2-base-960h",

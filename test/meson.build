@@ -131,8 +131,8 @@ unit_tests = {
 joins = {'cli': 'io', 'core': 'graph', 'io/onnx': 'op', 'kit': 'op', 'op/loops': 'op', 'random/oracle': 'op', 'train': 'pass'}
 # These run in settings of their own, below.
 run_apart = ['large', 'limits']
-# These have cases that need TENON_TEST_DATA.
-with_real_models = ['mxnet', 'stream', 'training']
+# These have cases that need TENON_TEST_DATA, or a library that may be missing.
+with_real_models = ['fused', 'mxnet', 'stream', 'training']
 
 # Some tests save thousands of files, and syncing those to a disk would take most of their time.
 has_room_in_memory = run_command(
