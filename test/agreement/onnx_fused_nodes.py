@@ -59,7 +59,9 @@ def fused_gemm(d: Draw) -> Node:
 
 def diffusion_layer(d: Draw) -> Node:
     """ONNX Runtime has these only for GPUs."""
-    from torch.nn import functional
+    import torch
+
+    functional = torch.nn.functional
 
     x, bias, is_inner = d.reals(2, 3, 4), d.reals(4), d.size(0, 1)
 
@@ -98,7 +100,9 @@ def diffusion_layer(d: Draw) -> Node:
 
 def group_norm(d: Draw) -> Node:
     """Likewise."""
-    from torch.nn import functional
+    import torch
+
+    functional = torch.nn.functional
 
     has_skip, groups, activates = d.chance(), d.size(), d.size(0, 1)
     is_last = has_skip or d.chance()
@@ -120,7 +124,9 @@ def group_norm(d: Draw) -> Node:
 
 def normalised_group_query_attention(d: Draw) -> Node:
     """Its CPU kernel has no norms of queries and keys either."""
-    from torch.nn import functional
+    import torch
+
+    functional = torch.nn.functional
 
     steps, attributes = d.size(1, 4), d.attributes(qk_norm_epsilon=[0.5], k_norm_epsilon=[2.0])
     epsilon = attributes.get("qk_norm_epsilon", 1e-6)

@@ -4,8 +4,8 @@
 
 #include <tenon/io/onnx.hpp>
 
+#include "io/onnx/operators/microsoft/parts.hpp"
 #include "io/onnx/operators/normalisation.hpp"
-#include "io/onnx/operators/parts.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {

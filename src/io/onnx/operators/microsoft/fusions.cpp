@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/operators/parts.hpp"
+#include "io/onnx/operators/microsoft/parts.hpp"
 #include "io/onnx/operators/quantisation.hpp"
 #include "op/attributes.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/operators/parts.hpp"
+#include "io/onnx/operators/microsoft/parts.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {

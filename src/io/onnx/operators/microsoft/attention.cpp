@@ -2,9 +2,10 @@
 /// each form either gives what those give or is refused. test/agreement/onnx_transformers.py
 /// compares the two.
 
+#include "io/onnx/operators/attention.hpp"
+
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/operators/attention.hpp"
 #include "io/onnx/operators/normalisation.hpp"
 #include "io/onnx/operators/quantisation.hpp"
 #include "ops/elementwise/formula.hpp"

@@ -2,9 +2,10 @@
 /// dequantisers and a quantiser, which fuse into one pass. test/agreement/onnx_quantised.py
 /// compares them with ONNX Runtime.
 
+#include "io/onnx/operators/quantisation.hpp"
+
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/operators/quantisation.hpp"
 #include "ops/elementwise/formula.hpp"
 
 namespace tenon::detail::onnx {
