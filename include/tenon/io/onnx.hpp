@@ -75,17 +75,21 @@ inline constexpr auto transformers = detail::joined(
     attention,
     with<ops::RotaryEmbedding>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft}));
 /// What ONNX Runtime's optimiser fuses in other networks, such as `FusedConv`.
-inline constexpr auto fusions =
-    with<ops::Gemm>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft_fusions});
+inline constexpr auto fusions = detail::joined(
+    ops::linear,
+    with<ops::Gemm>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft_fusions}));
 /// `LinearAttention`, `CausalConvWithState` and the gates around them.
-inline constexpr auto linear_attention =
-    with<ops::Softplus>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::linear_attention});
+inline constexpr auto linear_attention = detail::joined(
+    ops::activation,
+    with<ops::Softplus>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::linear_attention}));
 /// Mixtures of experts, and gated activations.
 inline constexpr auto experts =
-    with<ops::TopK>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::experts});
+    detail::joined(ops::selection,
+                   with<ops::TopK>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::experts}));
 /// The forms that operators had before opset 7.
-inline constexpr auto opset_6 =
-    with<ops::PRelu>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::opset_6});
+inline constexpr auto opset_6 = detail::joined(
+    ops::activation,
+    with<ops::PRelu>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::opset_6}));
 inline constexpr auto training = detail::mapped(ops::training, detail::onnx::training);
 inline constexpr auto images = detail::mapped(ops::images, detail::onnx::images);
 inline constexpr auto linear = detail::mapped(ops::linear, detail::onnx::linear);

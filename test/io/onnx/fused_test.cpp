@@ -1,6 +1,7 @@
 /// Linear attention, mixtures of experts, fused layers and images, on numbers that can be checked
 /// by hand. test/agreement/onnx_transformers.py compares their forms with ONNX Runtime.
 
+#include "io/onnx/node.hpp"
 #include "one_node.hpp"
 #include "support/skip.hpp"
 
@@ -48,6 +49,16 @@ TEST_CASE("each token gets its own experts, whichever of them are idle") {
   check_close(mixture.run({floats({2, 1}, {1, 2}), floats({2, 4}, {1, 0, 1, 0, 1, 0, 1, 0})}),
               {floats({2, 1}, {101, 202})});
   CHECK(mixture.program().plan_count() == 1);
+}
+
+TEST_CASE("each of these families has its operators when it is named alone") {
+  const auto has = [](const Registry& family, std::string_view name) {
+    return detail::mappings_of<detail::onnx::Mapping>(family).contains(name);
+  };
+  CHECK(has(onnx_ops::fusions, "com.microsoft.FusedConv"));
+  CHECK(has(onnx_ops::linear_attention, "LinearAttention"));
+  CHECK(has(onnx_ops::experts, "com.microsoft.MoE"));
+  CHECK(has(onnx_ops::opset_6, "opset6.Add"));
 }
 
 TEST_CASE("a fused convolution adds its residual before its activation") {
