@@ -5,6 +5,7 @@
 #include "io/file.hpp"
 #include "support/examples.hpp"
 #include "support/onnx_writer.hpp"
+#include "support/subjects.hpp"
 #include "support/support.hpp"
 
 namespace tenon::test {
@@ -23,23 +24,136 @@ void check_round_trip(const Graph& g, const Tensors& inputs, double tolerance = 
   check_close(Model(reloaded(g)).run(inputs), Model(g).run(inputs), tolerance);
 }
 
-TEST_CASE("every operator comes back from ONNX, or is refused by name") {
-  std::set<std::string_view> refused;
-  for (const Example& example : examples()) {
-    const Graph g = graph_of(example);
-    try {
-      reloaded(g);
-    } catch (const Unsupported&) {
-      refused.insert(example.op.name());
-      continue;
-    }
-    check_round_trip(g, random_inputs(g));
-    check_round_trip(optimise(g), random_inputs(g));
+/// An operator's first output, and inputs for it.
+struct Trial {
+  Graph graph;
+  Tensors inputs;
+};
+
+Trial trial_in(const std::vector<DType>& dtypes, const Op& op, const Sample& sample) {
+  Trial trial;
+  Graph& g = trial.graph;
+  std::vector<AnyValue> values;
+  for (int i = 0; const auto& [shape, given] : sample) {
+    const Tensor value = given ? given.cast(dtypes[i]) : Tensor::random(dtypes[i], shape, i);
+    const std::string name = detail::concat("x", i);
+    const bool is_written = op.sig().input(i++).access == Port::Access::mutated;
+    values.push_back(is_written ? g.variable(name, value) : g.input(name, value.type()));
+    if (!is_written) trial.inputs.push_back(value);
   }
-  CHECK(detail::join(refused, " ") ==
-        "AveragePoolGradient Col2Im ConvWeightsGradient DFT MaxPoolGradient MaxRoiPool "
-        "NonMaxSuppressionPadded RoiAlign RoiAlignGradient STFT ScatterElements "
-        "UniquePadded Unpick Unslice");
+  const bool is_chosen = op.sig().free_types().empty() || !op.chosen_types().empty();
+  const NodeId id = g.add_node(is_chosen ? op : op.with_types({DType::f32}), values);
+  if (!g[id].outputs.empty()) g.output("y", g.value({id}));
+  return trial;
+}
+
+/// In the first types that the subject takes, after those that are `chosen` already.
+std::optional<Trial> first_trial(const Subject& subject, const Sample& sample,
+                                 std::vector<DType> chosen = {}) {
+  using enum DType;
+  const int port = static_cast<int>(chosen.size());
+  if (chosen.size() == sample.size()) {
+    if (subject.options.takes && !subject.options.takes(chosen)) return std::nullopt;
+    try {
+      return trial_in(chosen, subject.op, sample);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+  chosen.emplace_back();
+  for (const DType dtype : {f32, f64, i64, i32, u8, boolean, c64}) {
+    if (!subject.op.sig().input(port).allowed.contains(dtype)) continue;
+    chosen.back() = dtype;
+    if (std::optional<Trial> trial = first_trial(subject, sample, chosen)) return trial;
+  }
+  return std::nullopt;
+}
+
+Sample first_sample(const Subject& subject) {
+  if (!subject.options.samples.empty()) return subject.options.samples[0];
+  Sample sample;
+  for (const Port& port : subject.op.sig().inputs) {
+    sample.emplace_back(port.dims == "[]" ? Ints() : Ints{3});
+  }
+  return sample;
+}
+
+/// Uses of the operators that the laws leave to tests of their own.
+std::vector<Subject> other_subjects() {
+  const auto on = [](const Op& op, const Sample& sample) {
+    return Subject{op, {.samples = {sample}}};
+  };
+  const Tensor ties = floats({5}, {2, 0, 2, 1, 0});
+  const Tensor position = Tensor::scalar(std::int64_t{0});
+  return {on(Op(BitCast{}).with_types({DType::i32}), {{3}}),
+          on(Range{0, 5}, {}),
+          on(NonZero{}, {ties}),
+          on(Compress{}, {{5}, ties.cast(DType::boolean)}),
+          on(Unique{}, {ties}),
+          on(NonMaxSuppression{3, 0.2F}, {{1, 6, 4}, {1, 2, 6}}),
+          on(DropoutMask{}, {position, {4}, Tensor::scalar(0.0)}),
+          on(History{}, {{4}, {2}, position})};
+}
+
+TEST_CASE("every example comes back from ONNX, optimised or not") {
+  for (const Example& example : examples()) {
+    // The last two have hidden outputs that ONNX's lack, so only their first is tried, below.
+    const Op& op = example.op;
+    if (op.is<RoiAlignGradient>() || op.is<MaxRoiPool>() || op.is<NonMaxSuppressionPadded>())
+      continue;
+    const Graph g = graph_of(example);
+    CHECK_NOTHROW(check_round_trip(g, random_inputs(g)));
+    // Their parts are complex.
+    if (!op.is<DFT>() && !op.is<STFT>())
+      CHECK_NOTHROW(check_round_trip(optimise(g), random_inputs(g)));
+  }
+}
+
+TEST_CASE("every built-in operator is exported, but for those that ONNX cannot express") {
+  std::vector<Subject> all = subjects();
+  std::ranges::copy(other_subjects(), std::back_inserter(all));
+  // The first three are in every file, the next two are in no graph that runs, and the others have
+  // tests of their own.
+  std::set<std::string_view> tried{"Input",     "Constant", "Variable",  "Fail",
+                                   "Parameter", "Entropy",  "ImageSize", "DecodeImage"};
+  std::set<std::string_view> refused;
+  for (const Subject& subject : all) {
+    const std::string name(subject.op.name());
+    if (!tried.insert(subject.op.name()).second) continue;
+    INFO(name);
+    const std::optional<Trial> trial = first_trial(subject, first_sample(subject));
+    try {
+      if (!trial) fail("no types suit it");
+      check_round_trip(trial->graph, trial->inputs, 1e-4);
+    } catch (const Unsupported&) {
+      refused.insert(subject.op.name());
+    } catch (const Error& error) {
+      FAIL_CHECK(std::string(error.what()));
+    }
+  }
+  for (const Op& op : Registry(builtins).all())
+    CHECK_MESSAGE(tried.contains(op.name()), std::string(op.name()));
+
+  const std::map<std::string_view, std::vector<std::string_view>> by_reason{
+      {"ONNX has no effects", {"AdamUpdate", "Assign", "History", "SgdUpdate"}},
+      {"it does not compute with complex numbers",
+       {"AxisFFT", "FFT", "IFFT", "IRFFT", "Imag", "MakeComplex", "RFFT", "Real",
+        "SquaredMagnitude"}},
+      {"it has no factorisations", {"Cholesky", "Eigh", "QR", "SVD", "Solve", "SolveTriangular"}},
+      {"it has no adjoint whose number of samples depends on data", {"RoiAlignGradient"}}};
+  for (const auto& [reason, names] : by_reason) {
+    for (const std::string_view name : names) {
+      CHECK_MESSAGE(refused.erase(name) == 1, name, " is exported, although ", reason);
+    }
+  }
+  CHECK(detail::join(refused, " ") == "");
+}
+
+TEST_CASE("a draw from the system is exported as one of ONNX's") {
+  Graph g;
+  g.output("y", g.add(RandomUniform{{8}}, g.add(Entropy{})));
+  const Model model(reloaded(g));
+  CHECK((model.run({}) != model.run({}) || model.run({}) != model.run({})));
 }
 
 TEST_CASE("every real formula comes back from ONNX") {

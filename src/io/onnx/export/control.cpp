@@ -11,7 +11,7 @@ namespace {
 using namespace ops;
 
 Names fused(const NodeExport& n) {
-  return write_nodes(n.out, specialise(n.op<Fused>().body, n.ports), n.inputs);
+  return write_nodes(n.out, *specialise(n.op<Fused>().body, n.ports), n.inputs);
 }
 
 GraphMessage finished(GraphWriter out, const Graph& graph, const Names& inputs) {
@@ -28,7 +28,8 @@ GraphMessage finished(GraphWriter out, const Graph& graph, const Names& inputs) 
 
 Names branch(const NodeExport& n) {
   const auto written = [&](const Subgraph& subgraph) {
-    const Graph graph = try_specialise(subgraph, n.ports).value_or(*subgraph);
+    const Subgraph typed = try_specialise(subgraph, n.ports);
+    const Graph& graph = typed ? *typed : *subgraph;
     return finished(GraphWriter(n.out.model()), graph,
                     {n.inputs.end() - std::ssize(graph.inputs()), n.inputs.end()});
   };
@@ -42,7 +43,7 @@ Names branch(const NodeExport& n) {
 /// are not among its inputs: it reads them from the graph around it.
 Names loop(const NodeExport& n) {
   const auto& op = n.op<Loop>();
-  const Graph body = specialise_body(op, n.ports);
+  const Graph body = *specialise_body(op, n.ports);
   ModelWriter& model = n.out.model();
   GraphWriter out(model);
   const auto declared = [&](const TensorType& type) {
@@ -67,11 +68,43 @@ Names loop(const NodeExport& n) {
                            {{"body", finished(std::move(out), body, inputs)}});
 }
 
+/// The parts of the axis are written one after another.
+Names tiles(const NodeExport& n) {
+  const auto& op = n.op<Tiled>();
+  GraphWriter& out = n.out;
+  std::vector<Names> parts(op.output_axes.size());
+  for (std::int64_t start = 0; start < op.size; start += op.step) {
+    const std::int64_t end = std::min(start + op.step, op.size);
+    Names arguments = n.inputs;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (op.input_axes[i] < 0) continue;
+      arguments[i] = out.add(
+          "Slice", {n.inputs[i], out.list({start}), out.list({end}), out.list({op.input_axes[i]})});
+    }
+    const Names results = write_parts(out, end - start < op.step ? *op.rest : *op.body, arguments);
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
+  }
+  Names outputs;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    std::string whole = parts[i].at(0);
+    if (op.output_axes[i] >= 0) {
+      whole = out.add("Concat", parts[i], {{"axis", op.output_axes[i]}});
+    } else {
+      for (const std::string& part : std::span(parts[i]).subspan(1))
+        whole = out.add("Add", {whole, part});
+    }
+    outputs.push_back(whole);
+  }
+  return outputs;
+}
+
 }  // namespace
 
 std::span<const Counterpart> control_counterparts() {
-  static constexpr Counterpart table[] = {
-      {&type_tag<Fused>, fused}, {&type_tag<If>, branch}, {&type_tag<Loop>, loop}};
+  static constexpr Counterpart table[] = {{&type_tag<Fused>, fused},
+                                          {&type_tag<If>, branch},
+                                          {&type_tag<Loop>, loop},
+                                          {&type_tag<Tiled>, tiles}};
   return table;
 }
 
