@@ -32,7 +32,7 @@ Families onnx_families() {
           FAMILY(sampling),      FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
           FAMILY(normalisation), FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
           FAMILY(transformers),  FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
-          FAMILY(resizing)};
+          FAMILY(resizing),      FAMILY(classical)};
 }
 
 Families mxnet_families() {

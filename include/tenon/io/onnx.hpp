@@ -36,6 +36,7 @@ std::vector<Mapping> linear();
 std::vector<Mapping> convolution();
 std::vector<Mapping> pooling();
 std::vector<Mapping> resizing();
+std::vector<Mapping> classical();
 
 }  // namespace detail::onnx
 
@@ -72,13 +73,15 @@ inline constexpr auto linear = detail::mapped(ops::linear, detail::onnx::linear)
 inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onnx::convolution);
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
+/// The domain `ai.onnx.ml`, which scikit-learn, XGBoost and LightGBM export to.
+inline constexpr auto classical = detail::mapped(ops::classical, detail::onnx::classical);
 
 inline constexpr auto all =
     detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
                    shaping, movement, reduction, normalisation, linear, convolution, pooling,
                    resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
                    rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention,
-                   ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special);
+                   ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special, classical);
 
 }  // namespace onnx_ops
 

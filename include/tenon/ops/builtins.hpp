@@ -7,6 +7,7 @@
 
 #include <tenon/ops/activation.hpp>
 #include <tenon/ops/attention.hpp>
+#include <tenon/ops/classical/models.hpp>
 #include <tenon/ops/complex.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/convolution.hpp>
@@ -44,6 +45,6 @@ inline constexpr auto builtins = detail::joined(
     ops::linear, ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex,
     ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling,
     ops::signals, ops::randomness, ops::attention, ops::flex_attention, ops::streaming,
-    ops::fourier, ops::linalg, ops::special);
+    ops::fourier, ops::linalg, ops::special, ops::classical);
 
 }  // namespace tenon

@@ -203,7 +203,7 @@ class ScopeImport {
 Graph import_bytes(std::string_view bytes, const Registry& registry, SourceFiles& files) {
   const ModelProto proto = decode_model(bytes, registry.limits());
   const Vocabulary vocabulary(registry, proto.functions);
-  vocabulary.check(proto.graph, proto.opset);
+  vocabulary.check(proto);
   check_expansion(proto, vocabulary, registry.limits());
   const Setting setting{vocabulary, files, proto.opset};
   const Initialisers initialisers = read_initialisers(proto.graph, files, registry.limits());

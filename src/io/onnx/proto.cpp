@@ -119,10 +119,10 @@ GraphProto decode_graph(std::string_view message, const Depth& depth) {
   return graph;
 }
 
-/// Takes the version from an `OperatorSetIdProto`, if that is of the default domain.
-void read_opset(std::string_view message, std::int64_t& opset) {
+/// Takes the version from an `OperatorSetIdProto`, if that is of the `wanted` domain.
+void read_opset(std::string_view message, std::int64_t& opset, std::string_view wanted = "") {
   enum : std::uint8_t { domain = 1, version = 2 };
-  if (!canonical_domain(bytes_at(message, domain)).empty()) return;
+  if (canonical_domain(bytes_at(message, domain)) != wanted) return;
   for_each_field(message, [&](const Field& field) {
     if (field.number() == version) opset = field.integer();
   });
@@ -202,6 +202,7 @@ ModelProto decode_model(std::string_view bytes, const Limits& limits) {
     } else if (field.number() == opset_import) {
       has_imports = true;
       read_opset(field.bytes(), model.opset);
+      read_opset(field.bytes(), model.ml_opset, "ai.onnx.ml");
     } else if (field.number() == ir_version) {
       model.ir_version = field.integer();
     }

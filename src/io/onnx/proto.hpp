@@ -81,6 +81,8 @@ struct ModelProto {
   Functions functions;
   /// Of the default domain; 0 if the model does not import it.
   std::int64_t opset = 0;
+  /// Likewise, of `ai.onnx.ml`.
+  std::int64_t ml_opset = 0;
 
   /// Whether an initialiser that is also listed as an input is a default, which a caller may
   /// override. Before version 4 every initialiser had to be listed, so there it means nothing.

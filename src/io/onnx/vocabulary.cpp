@@ -7,6 +7,7 @@ namespace {
 
 /// A later one might change what an operator means.
 constexpr std::int64_t newest_opset = 29;
+constexpr std::int64_t newest_ml_opset = 5;
 
 }  // namespace
 
@@ -14,6 +15,7 @@ struct Vocabulary::Search {
   std::set<std::string> missing;
   std::set<const FunctionProto*> seen;
   std::int64_t newest = 0;
+  bool has_ml = false;
 };
 
 Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
@@ -28,9 +30,9 @@ Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
   }
 }
 
-void Vocabulary::check(const GraphProto& graph, std::int64_t opset) const {
+void Vocabulary::check(const ModelProto& model) const {
   Search state;
-  search(graph, opset, state);
+  search(model.graph, model.opset, state);
   // Searching a function may add others.
   for (std::set<const FunctionProto*> done; done.size() < state.seen.size();) {
     for (const FunctionProto* function : std::set(state.seen)) {
@@ -44,6 +46,10 @@ void Vocabulary::check(const GraphProto& graph, std::int64_t opset) const {
     throw Unsupported(concat("opset ", state.newest, " is newer than ", newest_opset,
                              ", the newest that is supported"));
   }
+  if (state.has_ml && model.ml_opset > newest_ml_opset) {
+    throw Unsupported(concat("opset ", model.ml_opset, " of ai.onnx.ml is newer than ",
+                             newest_ml_opset, ", the newest that is supported"));
+  }
 }
 
 void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& state) const {
@@ -53,6 +59,7 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
       if (attribute.graph) search(*attribute.graph, opset, state);
     }
     if (named_.contains({node.domain, node.op})) continue;
+    state.has_ml = state.has_ml || node.domain == "ai.onnx.ml";
     const std::string name = qualified_name(node.domain, node.op);
     if (const FunctionProto* function = function_for(node)) {
       state.seen.insert(function);

@@ -14,7 +14,7 @@ class Vocabulary {
 
   /// Throws `Unsupported`, listing all that the graph and the functions it calls use and is not
   /// here.
-  void check(const GraphProto& graph, std::int64_t opset) const;
+  void check(const ModelProto& model) const;
 
   /// Null unless the node is a call.
   const FunctionProto* function_for(const NodeProto& node) const;

@@ -12,7 +12,7 @@ namespace {
 const Counterpart* counterpart_of(const Op& op) {
   for (const std::span<const Counterpart> family :
        {arithmetic_counterparts(), control_counterparts(), movement_counterparts(),
-        quantisation_counterparts(), window_counterparts()}) {
+        quantisation_counterparts(), window_counterparts(), classical_counterparts()}) {
     const auto found = std::ranges::find(family, op.record().tag, &Counterpart::tag);
     if (found != family.end()) return &*found;
   }

@@ -34,6 +34,7 @@ struct Counterpart {
 };
 
 std::span<const Counterpart> arithmetic_counterparts();
+std::span<const Counterpart> classical_counterparts();
 std::span<const Counterpart> control_counterparts();
 std::span<const Counterpart> movement_counterparts();
 std::span<const Counterpart> quantisation_counterparts();

@@ -104,8 +104,9 @@ void ModelWriter::save(const fs::path& file, GraphMessage graph, const Metadata&
   model.reserve(model.size() + graph.bytes.size() + 64);
   protozero::pbf_writer(model).add_message(graph_field, graph.bytes);
   protozero::pbf_writer(model).add_message(opset_import, encode_opset("", opset_));
-  if (needs_microsoft_domain_) {
-    protozero::pbf_writer(model).add_message(opset_import, encode_opset(microsoft_domain, 1));
+  for (const std::string& domain : domains_) {
+    const std::int64_t version = domain == "ai.onnx.ml" ? 5 : 1;
+    protozero::pbf_writer(model).add_message(opset_import, encode_opset(domain, version));
   }
 
   if (outer.bytes.empty()) return write_file(file, model);

@@ -19,10 +19,20 @@ std::string message(const Fill& fill) {
 
 std::string encode_attribute(std::string_view name, const Attribute& value) {
   // The code of each type is one less than the number of its field.
-  enum : std::uint8_t { name_field = 1, f = 2, i = 3, s = 4, g = 6, ints = 8, type = 20 };
+  enum : std::uint8_t {
+    name_field = 1,
+    f = 2,
+    i = 3,
+    s = 4,
+    t = 5,
+    g = 6,
+    floats = 7,
+    ints = 8,
+    type = 20
+  };
   return message([&](pbf_writer& out) {
     out.add_string(name_field, std::string(name));
-    out.add_int64(type, std::array{i, f, s, ints, g}.at(value.index()) - 1);
+    out.add_int64(type, std::array{i, f, s, ints, g, floats, t}.at(value.index()) - 1);
     if (const auto* integer = std::get_if<std::int64_t>(&value)) out.add_int64(i, *integer);
     if (const auto* real = std::get_if<float>(&value)) out.add_float(f, *real);
     if (const auto* text = std::get_if<std::string>(&value)) out.add_string(s, *text);
@@ -30,6 +40,11 @@ std::string encode_attribute(std::string_view name, const Attribute& value) {
     if (const auto* list = std::get_if<std::vector<std::int64_t>>(&value)) {
       for (const std::int64_t item : *list) out.add_int64(ints, item);
     }
+    if (const auto* list = std::get_if<std::vector<float>>(&value)) {
+      for (const float item : *list) out.add_float(floats, item);
+    }
+    if (const auto* tensor = std::get_if<Tensor>(&value))
+      out.add_message(t, encode_tensor(*tensor));
   });
 }
 
@@ -94,10 +109,11 @@ void GraphWriter::add_named(std::string_view op, const Names& inputs, const Name
                             const Attributes& attributes) {
   enum : std::uint8_t { node = 1, input = 1, output = 2, name = 3, op_type = 4, attribute = 5 };
   enum : std::uint8_t { domain = 7 };
-  const bool is_microsoft = op.starts_with(microsoft_domain);
-  if (is_microsoft) {
-    op.remove_prefix(microsoft_domain.size() + 1);
-    model_.need_microsoft_domain();
+  std::string own_domain;
+  if (const std::size_t dot = op.rfind('.'); dot != std::string_view::npos) {
+    own_domain = op.substr(0, dot);
+    op.remove_prefix(dot + 1);
+    model_.need_domain(own_domain);
   }
   pbf_writer(message_).add_message(node, message([&](pbf_writer& out) {
                                      for (const std::string& each : inputs)
@@ -106,8 +122,7 @@ void GraphWriter::add_named(std::string_view op, const Names& inputs, const Name
                                        out.add_string(output, each);
                                      out.add_string(name, outputs.at(0));
                                      out.add_string(op_type, std::string(op));
-                                     if (is_microsoft)
-                                       out.add_string(domain, std::string(microsoft_domain));
+                                     if (!own_domain.empty()) out.add_string(domain, own_domain);
                                      for (const auto& [key, value] : attributes)
                                        out.add_message(attribute, encode_attribute(key, value));
                                    }));

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <variant>
 
 #include <tenon/graph/graph.hpp>
@@ -14,14 +15,12 @@ namespace tenon::detail::onnx {
 
 using Names = std::vector<std::string>;
 
-inline constexpr std::string_view microsoft_domain = "com.microsoft";
-
 /// An encoded `GraphProto`.
 struct GraphMessage {
   std::string bytes;
 };
-using Attribute =
-    std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, GraphMessage>;
+using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>,
+                               GraphMessage, std::vector<float>, Tensor>;
 using Attributes = std::map<std::string_view, Attribute>;
 
 inline Attribute flag(bool value) { return std::int64_t{value ? 1 : 0}; }
@@ -36,7 +35,7 @@ class ModelWriter {
   /// The initialiser of this name, or null if the name is that of a computed value.
   const Tensor* find_constant(const std::string& name) const;
   void need_opset(std::int64_t opset) { opset_ = std::max(opset_, opset); }
-  void need_microsoft_domain() { needs_microsoft_domain_ = true; }
+  void need_domain(std::string_view domain) { domains_.emplace(domain); }
   /// ONNX's code, noting the opset that it needs.
   std::int64_t code_of(DType dtype);
 
@@ -56,7 +55,8 @@ class ModelWriter {
   /// The branches of a model often share weights, which are written only once.
   std::map<const std::byte*, std::string> names_by_address_;
   std::int64_t opset_ = 21;
-  bool needs_microsoft_domain_ = false;
+  /// Beside the default one.
+  std::set<std::string> domains_;
 };
 
 class GraphWriter {
@@ -67,7 +67,7 @@ class GraphWriter {
   /// The nodes and values that follow are named after this.
   void name_after(std::string name) { stem_ = std::move(name); }
 
-  /// `op` may start with `com.microsoft.`, for an operator of that domain.
+  /// `op` may start with a domain, as in `com.microsoft.MatMulNBits`.
   void add_named(std::string_view op, const Names& inputs, const Names& outputs,
                  const Attributes& attributes = {});
   Names add_several(std::string_view op, Names inputs, int outputs,
