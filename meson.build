@@ -40,6 +40,7 @@ protozero = (
   cxx.has_header('protozero/pbf_reader.hpp') ? declare_dependency()
   : dependency('protozero', include_type: 'system')
 )
+re2 = dependency('re2', required: get_option('re2'), include_type: 'system')
 threads = dependency('threads')
 xsimd = dependency('xsimd', include_type: 'system')
 

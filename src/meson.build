@@ -62,6 +62,8 @@ planning_sources = {
     'structure',
     'windows',
   ],
+  'io/onnx/values': ['branches', 'convert', 'loops', 'optionals', 'runs', 'sequences', 'strings', 'trees'],
+  'io/values': ['datum', 'datum_file', 'datum_proto', 'parts'],
   'io/symbol': ['decode', 'encode', 'origin'],
   'kit': [
     'benchmark',
@@ -133,6 +135,7 @@ planning_sources = {
     'signal',
   ],
   'ops/stateful': ['training'],
+  'ops/values': ['sequences', 'string_access', 'strings'],
   'ops/windows': [
     'conv_gradient',
     'conv_transpose',
@@ -280,12 +283,20 @@ numerical_objects = static_library(
   include_directories: [public_headers, private_headers],
   dependencies: [boost, dependency('eigen3', version: '>=3.4', include_type: 'system')],
 ).extract_all_objects(recursive: false)
+regex_objects = static_library(
+  'regex',
+  'ops/values/regex.cpp',
+  cpp_args: (re2.found() ? ['-DTENON_HAS_RE2'] : []) + fewer_unwind_tables + fuzzed,
+  override_options: small,
+  include_directories: [public_headers, private_headers],
+  dependencies: [boost, re2],
+).extract_all_objects(recursive: false)
 libtenon = static_library(
   'tenon',
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [kernel_objects, numerical_objects, planning_objects],
+  objects: [kernel_objects, numerical_objects, planning_objects, regex_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )
@@ -295,7 +306,7 @@ tenon_dep = declare_dependency(
   include_directories: public_headers,
   compile_args: public_args,
   link_args: public_link_args,
-  dependencies: [boost, dl, threads, xtensor],
+  dependencies: [boost, dl, re2.partial_dependency(link_args: true), threads, xtensor],
 )
 tenon_internal = declare_dependency(dependencies: [tenon_dep, protozero], include_directories: private_headers)
 

@@ -9,6 +9,7 @@
 #include <tenon/graph/symbol.hpp>
 #include <tenon/graph/traversal.hpp>
 #include <tenon/io/array_file.hpp>
+#include <tenon/io/datum.hpp>
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/metadata.hpp>
 #include <tenon/io/mxnet.hpp>

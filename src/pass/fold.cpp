@@ -207,11 +207,11 @@ class ConstantFolder {
     const std::optional<Size> trips = trips_of(loop, inputs);
     if (!trips) return std::nullopt;
     const auto is_static = [](const Folded& input) { return input->type().is_static(); };
-    if (trips->is_constant() && *trips <= max_unrolled / loop.body->size() &&
+    if (loop.joined == 0 && trips->is_constant() && *trips <= max_unrolled / loop.body->size() &&
         std::ranges::all_of(inputs, is_static) && detail::has_fixed_sizes(*loop.body)) {
       return prune(run(detail::unrolled(loop, trips->value(), types), shared_, inputs));
     }
-    for (int i = loop.carried; i < types.output_count(); ++i) {
+    for (int i = loop.carried; i < types.output_count() - loop.joined; ++i) {
       if (!types.output(i).has_rank()) continue;
       types.refine_output(i, Shape{*trips} + Shape::of_rank(types.output(i).rank() - 1));
     }

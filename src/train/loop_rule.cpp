@@ -325,6 +325,7 @@ class LoopGradient {
 
 std::vector<AnyValue> loop_gradients(const ops::Loop& loop, const Backward& node,
                                      bool saves_memory) {
+  refuse_joined(loop, "the gradient");
   return LoopGradient(loop, node, saves_memory).run();
 }
 

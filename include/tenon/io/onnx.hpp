@@ -5,6 +5,8 @@
 #include <tenon/io/mappings.hpp>
 #include <tenon/io/save_options.hpp>
 #include <tenon/ops/builtins.hpp>
+#include <tenon/ops/values/sequences.hpp>
+#include <tenon/ops/values/strings.hpp>
 
 namespace tenon {
 namespace detail::onnx {
@@ -13,6 +15,9 @@ struct Mapping;
 
 std::vector<Mapping> structural();
 std::vector<Mapping> control();
+std::vector<Mapping> sequences();
+std::vector<Mapping> strings();
+std::vector<Mapping> regex();
 std::vector<Mapping> selection();
 std::vector<Mapping> arithmetic();
 std::vector<Mapping> quantisation();
@@ -44,6 +49,12 @@ namespace onnx_ops {
 
 inline constexpr auto structural = detail::mapped(ops::structural, detail::onnx::structural);
 inline constexpr auto control = detail::mapped(ops::control, detail::onnx::control);
+/// Sequences and optionals.
+inline constexpr auto sequences = detail::mapped(ops::sequences, detail::onnx::sequences);
+inline constexpr auto strings = detail::mapped(ops::strings, detail::onnx::strings);
+inline constexpr auto regex = detail::mapped(ops::regex, detail::onnx::regex);
+/// All that deals with values other than tensors of numbers.
+inline constexpr auto values = detail::joined(sequences, strings, regex);
 inline constexpr auto selection = detail::mapped(ops::selection, detail::onnx::selection);
 inline constexpr auto arithmetic = detail::mapped(ops::arithmetic, detail::onnx::arithmetic);
 inline constexpr auto quantisation = detail::mapped(ops::quantisation, detail::onnx::quantisation);
@@ -73,12 +84,12 @@ inline constexpr auto convolution = detail::mapped(ops::convolution, detail::onn
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
 
-inline constexpr auto all =
-    detail::joined(structural, control, selection, arithmetic, quantisation, logic, activation,
-                   shaping, movement, reduction, normalisation, linear, convolution, pooling,
-                   resizing, recurrence, transformers, ops::complex, loss, ops::training, indexing,
-                   rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention,
-                   ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special);
+inline constexpr auto all = detail::joined(
+    structural, control, values, selection, arithmetic, quantisation, logic, activation, shaping,
+    movement, reduction, normalisation, linear, convolution, pooling, resizing, recurrence,
+    transformers, ops::complex, loss, ops::training, indexing, rearrangement, cumulative, sampling,
+    signals, randomness, ops::flex_attention, ops::loops, ops::streaming, ops::fourier, ops::linalg,
+    ops::special);
 
 }  // namespace onnx_ops
 

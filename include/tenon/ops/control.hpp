@@ -10,6 +10,7 @@ namespace ops {
 /// The body takes the iteration's number, as an i64 scalar, and then the arguments. It gives
 /// whether to go on, the next values of the carried arguments, and any values to be stacked.
 /// The results are the last carried values and then the stacks, which have a new first axis.
+/// The last of them may instead be *joined*: each iteration appends a vector of any length.
 struct Loop {
   static constexpr auto sig =
       signature({.name = "Loop",
@@ -20,12 +21,17 @@ struct Loop {
                         "iteration to the next and stacking others."});
   Subgraph body{};
   int carried = 0;
-  static constexpr auto attrs =
-      fields(field("body", &Loop::body),
-             field("carried", &Loop::carried,
-                   {.min = 0,
-                    .max = 1 << 20,
-                    .doc = "How many of the first arguments each iteration replaces."}));
+  int joined = 0;
+  static constexpr auto attrs = fields(
+      field("body", &Loop::body),
+      field("carried", &Loop::carried,
+            {.min = 0,
+             .max = 1 << 20,
+             .doc = "How many of the first arguments each iteration replaces."}),
+      field("joined", &Loop::joined,
+            {.min = 0,
+             .max = 1 << 20,
+             .doc = "How many of the last results are vectors that are joined end to end."}));
 
   int input_count() const;
   int output_count() const;

@@ -2,6 +2,8 @@
 
 #include <tenon/io/graph_file.hpp>
 #include <tenon/io/mxnet.hpp>
+#include <tenon/ops/values/sequences.hpp>
+#include <tenon/ops/values/strings.hpp>
 
 namespace tenon {
 
@@ -10,7 +12,7 @@ Graph load_mxnet(const std::filesystem::path& symbol, const std::filesystem::pat
 }
 
 Graph load_graph(const std::filesystem::path& file, const std::filesystem::path& params) {
-  return load_graph(file, params, mxnet_ops::all);
+  return load_graph(file, params, mxnet_ops::all | ops::sequences | ops::strings | ops::regex);
 }
 
 }  // namespace tenon

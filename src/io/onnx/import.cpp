@@ -17,9 +17,6 @@ namespace tenon {
 namespace detail::onnx {
 namespace {
 
-using Values = NodeImport::Values;
-using Captures = std::vector<std::pair<std::string_view, AnyValue>>;
-
 /// What a graph shares with its subgraphs.
 struct Setting {
   const Vocabulary& vocabulary;
@@ -28,15 +25,23 @@ struct Setting {
   /// How many functions and graphs it lies within.
   int calls = 0;
   int nesting = 0;
+
+  bool holds_strings(std::string_view tensor) const {
+    return vocabulary.trees() != nullptr && vocabulary.trees()->holds_strings(tensor);
+  }
 };
 
 using Initialisers = std::vector<std::pair<std::string_view, Tensor>>;
 
-Initialisers read_initialisers(const GraphProto& proto, SourceFiles& files, const Limits& limits) {
+/// Those of numbers.
+Initialisers read_initialisers(const GraphProto& proto, const Setting& setting,
+                               const Limits& limits) {
+  SourceFiles& files = setting.files;
   Initialisers all;
   for (const auto* messages : {&proto.initialisers, &proto.sparse_initialisers}) {
     const bool is_dense = messages == &proto.initialisers;
     for (const std::string_view message : *messages) {
+      if (is_dense && setting.holds_strings(message)) continue;
       const std::string_view name = is_dense ? tensor_name(message) : sparse_tensor_name(message);
       within([&] { return "initialiser " + in_quotes(name); },
              [&] {
@@ -70,34 +75,54 @@ class ScopeImport {
   void import_model(const GraphProto& proto, Initialisers initialisers, const Defaults& defaults) {
     std::erase_if(initialisers, [&](const auto& each) { return defaults.contains(each.first); });
     for (const ValueInfo& input : add_initialisers(proto, initialisers)) {
-      TensorType type = within([&] { return "input " + in_quotes(input.name); },
-                               [&] { return decode_type(input.type); });
-      if (const auto found = defaults.find(input.name); found != defaults.end()) {
-        // Exporters leave stale declarations behind.
-        if (!type.dtype || !type.admits(found->second.type())) type = found->second.type();
-      }
-      values_[input.name] = graph_.input(std::string(input.name), type);
+      values_[input.name] = within([&] { return "input " + in_quotes(input.name); },
+                                   [&] { return add_input(input, defaults); });
     }
-    add_nodes_and_outputs(proto);
+    const Trees results = add_nodes(proto);
+    // The outputs' declared shapes are not used: files often carry stale ones.
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (const TreeImport* trees = setting_.vocabulary.trees()) {
+        trees->output(graph_, proto.outputs[i], results[i]);
+      } else {
+        graph_.output(std::string(proto.outputs[i].name), results[i].tensor);
+      }
+    }
   }
 
  private:
-  void import_subgraph(const GraphProto& proto, const std::vector<TensorType>& types,
-                       const Captures& captures) {
-    const std::vector<ValueInfo> inputs = add_initialisers(
-        proto, read_initialisers(proto, setting_.files, graph_.registry().limits()));
-    require(inputs.size() == types.size(), "its subgraph has ", inputs.size(), " inputs, not ",
-            types.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      values_[inputs[i].name] = graph_.input(std::string(inputs[i].name), types[i]);
+  ValueTree add_input(const ValueInfo& input, const Defaults& defaults) {
+    if (const TreeImport* trees = setting_.vocabulary.trees()) {
+      if (ValueTree tree = trees->input(graph_, input)) return tree;
     }
-    for (const auto& [name, outer] : captures) {
-      // Without its shape, which a branch that is never taken need not suit.
-      const AnyValue input = outer ? graph_.input(std::string(name), {outer.type().dtype}) : outer;
-      const Tensor* constant = constant_of(outer);
-      values_.try_emplace(name, constant != nullptr ? graph_.constant(*constant) : input);
+    TensorType type = decode_type(input.type);
+    if (const auto found = defaults.find(input.name); found != defaults.end()) {
+      // Exporters leave stale declarations behind.
+      if (!type.dtype || !type.admits(found->second.type())) type = found->second.type();
     }
-    add_nodes_and_outputs(proto);
+    return graph_.input(std::string(input.name), type);
+  }
+
+  Trees import_subgraph(const GraphProto& proto, const Trees& arguments,
+                        const std::set<std::string_view>& names, const Trees& captured) {
+    const std::vector<ValueInfo> inputs =
+        add_initialisers(proto, read_initialisers(proto, setting_, graph_.registry().limits()));
+    require(inputs.size() == arguments.size(), "its subgraph has ", inputs.size(), " inputs, not ",
+            arguments.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) values_[inputs[i].name] = arguments[i];
+    auto outer = captured.begin();
+    for (const std::string_view name : names) {
+      ValueTree inner = *outer++;
+      for_each_leaf(inner, [&](AnyValue& leaf) {
+        const Tensor* constant = constant_of(leaf);
+        // Without its shape, which a branch that is never taken need not suit.
+        leaf =
+            graph_.input(inner.parts.empty() ? std::string(name) : concat(name, "#", graph_.size()),
+                         {leaf.type().dtype});
+        if (constant != nullptr) leaf = graph_.constant(*constant);
+      });
+      if (!values_.contains(name)) values_[name] = std::move(inner);
+    }
+    return add_nodes(proto);
   }
 
   /// Returns the inputs that are not among them.
@@ -107,21 +132,25 @@ class ScopeImport {
       require(!values_.contains(name), "it has two initialisers named ", in_quotes(name));
       values_[name] = graph_.value({graph_.add_node(Constant{value}, {}, std::string(name))});
     }
+    for (const std::string_view tensor : proto.initialisers) {
+      if (setting_.holds_strings(tensor))
+        values_[tensor_name(tensor)] = setting_.vocabulary.trees()->constant(graph_, tensor);
+    }
     std::vector<ValueInfo> inputs = proto.inputs;
     std::erase_if(inputs, [&](const ValueInfo& input) { return values_.contains(input.name); });
     return inputs;
   }
 
-  void add_nodes_and_outputs(const GraphProto& proto) {
+  /// Returns the graph's results.
+  Trees add_nodes(const GraphProto& proto) {
     for (const NodeProto* node : schedule(proto)) convert(*node);
-    // The outputs' declared shapes are not used: files often carry stale ones.
-    for (const ValueInfo& output : proto.outputs) {
-      graph_.output(std::string(output.name), look_up(output.name));
-    }
+    Trees results;
+    for (const ValueInfo& output : proto.outputs) results.push_back(look_up(output.name));
+    return results;
   }
 
   /// Empty for an input that a function's caller left out.
-  AnyValue look_up(std::string_view name) const {
+  ValueTree look_up(std::string_view name) const {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     if (const auto found = refused_.find(name); found != refused_.end()) {
       throw Unsupported(found->second);
@@ -132,12 +161,12 @@ class ScopeImport {
   void convert(const NodeProto& proto) {
     const std::string label = concat(proto.op, " ", in_quotes(proto.name));
     try {
-      Values inputs;
+      Trees inputs;
       for (const std::string_view name : proto.inputs) {
-        inputs.push_back(name.empty() ? AnyValue() : look_up(name));
+        inputs.push_back(name.empty() ? ValueTree() : look_up(name));
       }
       const FunctionProto* function = setting_.vocabulary.function_for(proto);
-      const Values outputs =
+      const Trees outputs =
           function != nullptr ? inlined(*function, proto, inputs) : mapped(proto, inputs);
       for (std::size_t i = 0; i < proto.outputs.size(); ++i) {
         if (i < outputs.size()) {
@@ -153,28 +182,24 @@ class ScopeImport {
     }
   }
 
-  Values mapped(const NodeProto& proto, const Values& inputs) {
-    Captures captures;
-    Values captured;
-    for (const std::string_view name : captured_names(proto)) {
-      const AnyValue value = captures.emplace_back(name, look_up(name)).second;
-      if (value) captured.push_back(value);
-    }
-    const auto subgraph = [&](const GraphProto& nested, const std::vector<TensorType>& types) {
-      Graph graph(graph_.registry());
+  Trees mapped(const NodeProto& proto, const Trees& inputs) {
+    const std::set<std::string_view> names = captured_names(proto);
+    Trees captured;
+    for (const std::string_view name : names) captured.push_back(look_up(name));
+    const auto subgraph = [&](Graph& graph, const GraphProto& nested, const Trees& arguments,
+                              const Trees& outer) {
       Setting inside = setting_;
       check_limit(graph_.registry().limits(), &Limits::nesting, ++inside.nesting);
-      ScopeImport(graph, inside).import_subgraph(nested, types, captures);
-      return std::make_shared<const Graph>(std::move(graph));
+      return ScopeImport(graph, inside).import_subgraph(nested, arguments, names, outer);
     };
     NodeImport node(proto, inputs,
                     {graph_, setting_.opset, setting_.files, subgraph, std::move(captured)});
-    Values outputs = setting_.vocabulary.convert(proto, node);
+    const NodeImport::Values outputs = setting_.vocabulary.convert(proto, node);
     node.check_all_read();
-    return outputs;
+    return node.results(outputs);
   }
 
-  Values inlined(const FunctionProto& function, const NodeProto& call, const Values& inputs) {
+  Trees inlined(const FunctionProto& function, const NodeProto& call, const Trees& inputs) {
     Setting inside = setting_;
     inside.opset = function.opset;
     check_limit(graph_.registry().limits(), &Limits::call_depth, ++inside.calls);
@@ -183,19 +208,19 @@ class ScopeImport {
     const Graph::Scope names(graph_, call.name);
     ScopeImport scope(graph_, inside);
     for (std::size_t i = 0; i < body.inputs.size(); ++i) {
-      scope.values_[body.inputs[i].name] = i < inputs.size() ? inputs[i] : AnyValue();
+      scope.values_[body.inputs[i].name] = i < inputs.size() ? inputs[i] : ValueTree();
     }
     for (const NodeProto* node : schedule(body)) scope.convert(*node);
-    Values outputs(call.outputs.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!call.outputs[i].empty()) outputs[i] = scope.look_up(body.outputs[i].name);
-    }
+    Trees outputs;
+    for (std::size_t i = 0; i < call.outputs.size(); ++i)
+      outputs.push_back(call.outputs[i].empty() ? ValueTree()
+                                                : scope.look_up(body.outputs[i].name));
     return outputs;
   }
 
   Graph& graph_;
   const Setting& setting_;
-  boost::unordered_flat_map<std::string_view, AnyValue> values_;
+  boost::unordered_flat_map<std::string_view, ValueTree> values_;
   /// Optional outputs that are not computed, each with what to tell whoever reads it.
   std::map<std::string_view, std::string> refused_;
 };
@@ -206,7 +231,7 @@ Graph import_bytes(std::string_view bytes, const Registry& registry, SourceFiles
   vocabulary.check(proto.graph, proto.opset);
   check_expansion(proto, vocabulary, registry.limits());
   const Setting setting{vocabulary, files, proto.opset};
-  const Initialisers initialisers = read_initialisers(proto.graph, files, registry.limits());
+  const Initialisers initialisers = read_initialisers(proto.graph, setting, registry.limits());
   Graph graph;
   keep_most_overridable(defaults_of(proto, initialisers), [&](const Defaults& defaults) {
     graph = Graph(registry);

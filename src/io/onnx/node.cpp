@@ -5,9 +5,61 @@
 
 namespace tenon::detail::onnx {
 
+namespace {
+
+const AnyValue& tensor_of(const ValueTree& value, const char* role, std::size_t i) {
+  if (value.kind != ValueTree::Kind::tensor)
+    throw Unsupported(concat(role, i, " is not a tensor of numbers"));
+  return value.tensor;
+}
+
+}  // namespace
+
+std::vector<AnyValue> leaves_of(const Trees& trees) {
+  std::vector<AnyValue> leaves;
+  for (const ValueTree& tree : trees)
+    for_each_leaf(tree, [&](const AnyValue& leaf) { leaves.push_back(leaf); });
+  return leaves;
+}
+
+std::string argument_name(const GraphProto& proto, std::size_t i) {
+  return i < proto.inputs.size() ? std::string(proto.inputs[i].name) : concat("#", i);
+}
+
 AnyValue NodeImport::optional_input(int i) {
   read_inputs_.insert(i);
-  return i >= 0 && i < input_count() ? inputs_[i] : AnyValue();
+  return i >= 0 && i < input_count() ? tensor_of(inputs_[i], "input ", i) : AnyValue();
+}
+
+ValueTree& NodeImport::tree(int i) {
+  read_inputs_.insert(i);
+  require(i < input_count() && static_cast<bool>(inputs_[i]), "input ", i, " is missing");
+  return inputs_[i];
+}
+
+Trees NodeImport::results(const Values& returned) {
+  for (const AnyValue& tensor : returned) results_.push_back(tensor);
+  return std::move(results_);
+}
+
+const AttributeProto* NodeImport::attribute(std::string_view name) {
+  const auto found = proto_.attributes.find(name);
+  if (found == proto_.attributes.end()) return nullptr;
+  read_.insert(found->first);
+  return &found->second;
+}
+
+Subgraph NodeImport::import_nested(const GraphProto& proto,
+                                   const std::vector<TensorType>& inputs) const {
+  Graph nested(graph().registry());
+  Trees arguments;
+  for (const TensorType& type : inputs)
+    arguments.push_back(nested.input(argument_name(proto, arguments.size()), type));
+  const Trees results = import_into(nested, proto, arguments);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    nested.output(std::string(proto.outputs[i].name),
+                  tensor_of(results[i], "its subgraph's output ", i));
+  return std::make_shared<const Graph>(std::move(nested));
 }
 
 AnyValue NodeImport::input(int i) {
@@ -23,10 +75,9 @@ NodeImport::Values NodeImport::inputs(int count) {
 }
 
 std::optional<AttributeValue> NodeImport::find(std::string_view attribute) {
-  const auto found = proto_.attributes.find(attribute);
-  if (found == proto_.attributes.end()) return std::nullopt;
-  read_.insert(found->first);
-  const AttributeProto& held = found->second;
+  const AttributeProto* found = this->attribute(attribute);
+  if (found == nullptr) return std::nullopt;
+  const AttributeProto& held = *found;
   if (held.plain) return held.plain;
   if (held.tensor) return decode_tensor(*held.tensor, around_.files);
   if (held.graph) return import_nested(*held.graph, {});

@@ -27,6 +27,7 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
     floats = 7,
     ints = 8,
     strings = 9,
+    tp = 14,
     type = 20
   };
   // The code of each type is one less than the number of its field.
@@ -38,6 +39,7 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
   for_each_field(message, [&](const Field& field) {
     const unsigned number = field.number();
     if (number == strings) attribute.texts.push_back(field.bytes());
+    if (number == tp) attribute.type = field.bytes();
     if (number == type) held = checked_add(field.integer(), 1);
     if (number < f || number > ints) return;
     if (held == 0) held = number;
@@ -172,20 +174,28 @@ Dim decode_dim(std::string_view message) {
 
 }  // namespace
 
+Shape decode_shape(std::string_view message) {
+  enum : std::uint8_t { shape = 2, dim = 1 };
+  Shape sizes = Shape::unknown();
+  for_each_field(message, [&](const Field& field) {
+    if (field.number() != shape) return;
+    sizes = Shape();
+    for_each_field(field.bytes(), [&](const Field& axis) {
+      if (axis.number() == dim) sizes.push_back(decode_dim(axis.bytes()));
+    });
+  });
+  return sizes;
+}
+
 TensorType decode_type(std::string_view message) {
-  enum : std::uint8_t { tensor_type = 1, elem_type = 1, shape = 2, dim = 1 };
+  enum : std::uint8_t { tensor_type = 1, elem_type = 1 };
   const std::string_view tensor = bytes_at(message, tensor_type);
   if (tensor.empty() && !message.empty()) {
-    throw Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+    throw Unsupported("sequences, maps and optionals need onnx_ops::sequences");
   }
-  TensorType type;
+  TensorType type{.shape = decode_shape(tensor)};
   for_each_field(tensor, [&](const Field& field) {
     if (field.number() == elem_type) type.dtype = dtype_from_code(field.integer());
-    if (field.number() != shape) return;
-    type.shape = Shape();
-    for_each_field(field.bytes(), [&](const Field& axis) {
-      if (axis.number() == dim) type.shape.push_back(decode_dim(axis.bytes()));
-    });
   });
   return type;
 }

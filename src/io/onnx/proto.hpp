@@ -29,6 +29,8 @@ struct AttributeProto {
   /// of a kind that no operator of Tenon's takes.
   std::optional<AttributeValue> plain;
   std::optional<std::string_view> tensor;
+  /// A `TypeProto`.
+  std::string_view type;
   std::vector<std::string_view> texts;
   std::shared_ptr<const GraphProto> graph;
   /// Within a function: the attribute of the call that gives the value.
@@ -88,6 +90,9 @@ struct ModelProto {
 };
 
 ModelProto decode_model(std::string_view bytes, const Limits& limits);
+/// Of a `TypeProto` that is a tensor of numbers.
 TensorType decode_type(std::string_view message);
+/// Of a `TypeProto.Tensor`.
+Shape decode_shape(std::string_view message);
 
 }  // namespace tenon::detail::onnx

@@ -128,10 +128,9 @@ Tensor read_elements(TensorProto& proto, DType dtype, const Ints& shape, SourceF
 DType dtype_from_code(std::int64_t code) {
   const auto* found = std::ranges::find(type_codes, code);
   if (found != std::end(type_codes)) return static_cast<DType>(found - type_codes);
-  constexpr std::int64_t string_code = 8;
   require(code > 0, "it has no element type");
   require(code < 256, "it is damaged: ONNX has no element type ", code);
-  throw Unsupported(code == string_code ? "tensors of strings are not supported"
+  throw Unsupported(code == string_code ? "it holds strings, which are not supported here"
                                         : concat("ONNX element type ", code, " is not supported"));
 }
 

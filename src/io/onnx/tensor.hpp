@@ -6,6 +6,9 @@
 
 namespace tenon::detail::onnx {
 
+/// The `TensorProto.DataType` of strings, for which there is no `DType`.
+inline constexpr std::int64_t string_code = 8;
+
 /// From a `TensorProto.DataType`.
 DType dtype_from_code(std::int64_t code);
 std::int64_t code_of_dtype(DType dtype);

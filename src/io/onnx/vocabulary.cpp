@@ -18,6 +18,9 @@ struct Vocabulary::Search {
 
 Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
     : mappings_(mappings_of<Mapping>(registry)), functions_(functions) {
+  for (const auto& [name, mapping] : mappings_) {
+    if (mapping.trees != nullptr) trees_ = mapping.trees;
+  }
   for (const Op& op : registry.all_with_shadowed()) {
     const auto* given = registry.property<OnnxName>(op);
     if (given == nullptr) continue;
@@ -74,9 +77,14 @@ const FunctionProto* Vocabulary::function_for(const NodeProto& node) const {
 NodeImport::Values Vocabulary::convert(const NodeProto& proto, NodeImport& node) const {
   const auto named = named_.find({proto.domain, proto.op});
   if (named != named_.end()) return convert_directly(named->second, node);
-  const auto found = mappings_.find(qualified_name(proto.domain, proto.op));
-  if (found == mappings_.end()) throw Unsupported("the operator is not supported");
-  return found->second.convert(node);
+  const Mapping* mapping = find(qualified_name(proto.domain, proto.op));
+  if (mapping == nullptr) throw Unsupported("the operator is not supported");
+  return trees_ != nullptr ? trees_->convert(*mapping, node, *this) : mapping->convert(node);
+}
+
+const Mapping* Vocabulary::find(std::string_view name) const {
+  const auto found = mappings_.find(name);
+  return found != mappings_.end() ? &found->second : nullptr;
 }
 
 std::vector<std::string_view> Vocabulary::operator_names() const {

@@ -27,6 +27,13 @@ RecycledVector<TensorType> part_types(const Graph& body, const Lowering& node);
 Graph specialise_body(const ops::Loop& loop, const Ports& ports,
                       const std::function<Graph(Graph)>& improve = std::identity{});
 
+/// Throws if the loop has joined results, which `what` cannot deal with.
+inline void refuse_joined(const ops::Loop& loop, std::string_view what) {
+  if (loop.joined == 0) return;
+  throw Unsupported(
+      concat(what, " of a loop that collects tensors of varying shapes is not supported"));
+}
+
 /// Whether a body's condition is plainly true.
 bool never_breaks(const Graph& body);
 

@@ -30,7 +30,7 @@ int Loop::input_count() const {
   require(body != nullptr, "it needs a body");
   require(body->variables().empty(), "a subgraph cannot have variables of its own");
   require(std::ssize(body->inputs()) >= body_controls + carried &&
-              std::ssize(body->outputs()) >= body_controls + carried,
+              std::ssize(body->outputs()) >= body_controls + carried + joined,
           "its body has too few inputs or outputs to carry ", carried, " values");
   return loop_controls + static_cast<int>(body->inputs().size()) - body_controls;
 }
@@ -49,6 +49,10 @@ void Loop::infer(Inference& types) const {
   check_single(goes_on.shape, "its body's condition");
   for (int i = 0; i < types.output_count(); ++i) {
     TensorType result = result_type(typed, i);
+    if (i >= types.output_count() - joined) {
+      types.refine_output_type(i, {result.dtype, {Dim()}});
+      continue;
+    }
     // A size that the body reads from its data has no value after a run of no iterations.
     for (int axis = 0; i >= carried && result.shape.has_rank() && axis < result.shape.rank();
          ++axis) {

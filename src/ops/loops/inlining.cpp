@@ -101,7 +101,7 @@ std::optional<Size> steps_as_scan(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto* loop = node.op.as<ops::Loop>();
   const auto is_plain = [&](Entry input) { return input && is_plain_type(graph.type(input)); };
-  if (loop == nullptr || graph.is_pinned(id) || !never_breaks(*loop->body) ||
+  if (loop == nullptr || loop->joined > 0 || graph.is_pinned(id) || !never_breaks(*loop->body) ||
       !std::ranges::all_of(node.inputs, is_plain) ||
       !std::ranges::all_of(node.outputs, is_plain_type)) {
     return std::nullopt;

@@ -45,6 +45,7 @@ class BoundLoop {
       : starts_(node.operands.input(0).address),
         limit_(node.operands.input(1).address),
         carried_(node.op.as<ops::Loop>()->carried),
+        first_joined_(node.instruction.bodies[0]->outputs.size() - node.op.as<ops::Loop>()->joined),
         can_break_(!never_breaks(*node.op.as<ops::Loop>()->body)),
         is_on_host_(node.instruction.memory == host_memory) {
     require(node.operands.input(0).size() == 1 && node.operands.input(1).size() == 1,
@@ -149,10 +150,21 @@ class BoundLoop {
     give(body, input, data, argument.dtype, argument.shape);
   }
 
+  /// Where a joined output has the result of this iteration.
+  static std::byte* end_of(const Invocation& caller, std::size_t output, const Extent& part,
+                           std::int64_t trip) {
+    require(part.shape.size() == 1 && caller.expected(output) == nullptr,
+            "it can join only vectors");
+    const std::int64_t before = trip > 0 ? caller.produced(output).shape[0] : 0;
+    const std::int64_t bytes = before * size_of(part.dtype);
+    return caller.output(output, {part.dtype, {before + part.shape[0]}}, bytes) + bytes;
+  }
+
   /// Where a stack has the result of this iteration.
-  static std::byte* row(const Invocation& caller, std::size_t result, const Extent& slice,
-                        std::int64_t trip) {
+  std::byte* row(const Invocation& caller, std::size_t result, const Extent& slice,
+                 std::int64_t trip) const {
     const std::size_t output = result - body_controls;
+    if (result >= first_joined_) return end_of(caller, output, slice, trip);
     const Extent* whole = caller.expected(output);
     const std::int64_t length = whole != nullptr ? whole->shape[0] : trip + 1;
     require(trip < length, "it must stop after ", length, " iterations");
@@ -196,7 +208,9 @@ class BoundLoop {
       } else if (const Extent* whole = caller.expected(output)) {
         require(trips == whole->shape[0], "it ran ", trips, " iterations, not ", whole->shape[0]);
       } else if (trips == 0) {
-        caller.output(output, empty_stack_of(caller, plan.outputs[i].place));
+        Extent none = empty_stack_of(caller, plan.outputs[i].place);
+        if (i >= first_joined_) none.shape = {0};
+        caller.output(output, none);
       }
     }
   }
@@ -213,6 +227,8 @@ class BoundLoop {
   Address starts_;
   Address limit_;
   std::size_t carried_;
+  /// Among the outputs of the body.
+  std::size_t first_joined_;
   /// If it cannot, a device need not be waited for.
   bool can_break_;
   bool is_on_host_;

@@ -177,6 +177,7 @@ class LoopTangents {
         carried_(loop.carried),
         body_(settled_part(specialise_body(loop, ports_of(node)), node.graph())),
         matters_(node.wants) {
+    refuse_joined(loop, "the derivative");
     for (const Dual& argument : std::span(node.inputs).subspan(loop_controls)) {
       varies_.push_back(static_cast<bool>(argument.tangent));
     }

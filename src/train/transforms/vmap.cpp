@@ -118,7 +118,8 @@ class Batcher {
 
   /// One loop whose steps work on the whole batch. Nothing if their number may differ within it.
   std::optional<MappedList> add_loop(const ops::Loop& loop, const BatchNode& batch) {
-    if (batch.inputs[0].is_batched || batch.inputs[1].is_batched) return std::nullopt;
+    if (batch.inputs[0].is_batched || batch.inputs[1].is_batched || loop.joined > 0)
+      return std::nullopt;
     const Graph own = settled_part(specialise_body(loop, batch.ports), graph_);
     if (!has_uniform_sizes(own)) return std::nullopt;
     MappedList inputs = batch.inputs;

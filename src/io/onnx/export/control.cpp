@@ -42,6 +42,7 @@ Names branch(const NodeExport& n) {
 /// are not among its inputs: it reads them from the graph around it.
 Names loop(const NodeExport& n) {
   const auto& op = n.op<Loop>();
+  refuse_joined(op, "the export");
   const Graph body = specialise_body(op, n.ports);
   ModelWriter& model = n.out.model();
   GraphWriter out(model);

@@ -1,9 +1,10 @@
 /// The ONNX operators that repeat a subgraph.
 
+#include "io/onnx/operators/control.hpp"
+
 #include <tenon/io/onnx.hpp>
 
 #include "graph/replay.hpp"
-#include "io/onnx/node.hpp"
 #include "io/onnx/operators/random.hpp"
 
 namespace tenon::detail::onnx {
@@ -40,13 +41,6 @@ Values inputs_like(Graph& graph, const Values& values) {
   return inputs;
 }
 
-/// A scalar as the body's input declares it, which may be as a vector of one.
-AnyValue as_declared(const AnyValue& scalar, const ValueInfo& input) {
-  const Shape declared = decode_type(input.type).shape;
-  if (!declared.has_rank() || declared.rank() != 1) return scalar;
-  return scalar.graph().add(Unsqueeze{{0}}, scalar);
-}
-
 /// Adds the nodes of one trip to `target`, and returns their results.
 Values inline_trip(Graph& target, const Subgraph& body, const Values& arguments,
                    const AnyValue& trip) {
@@ -55,30 +49,14 @@ Values inline_trip(Graph& target, const Subgraph& body, const Values& arguments,
 }
 
 Values loop(NodeImport& node) {
-  const AnyValue limit = node.optional_input(0);
-  const AnyValue condition = node.optional_input(1);
-  const Values carried = inputs_from(node, 2);
-  const Values arguments = joined(carried, node.captured());
+  ImportedLoop loop{node.optional_input(0), node.optional_input(1), inputs_from(node, 2),
+                    node.captured()};
   const GraphProto& proto = node.nested("body");
-  require(proto.inputs.size() >= 2 && !proto.outputs.empty(), "its body lacks a condition");
-
-  // ONNX's body is also handed the condition, which is true whenever it runs.
-  Graph body = blank_like(node.graph());
-  const AnyValue yes = body.constant(Tensor::scalar(true));
-  const AnyValue trip = body.input("iteration", {DType::i64, Shape()});
-  const Values controls{as_declared(trip, proto.inputs[0]), as_declared(yes, proto.inputs[1])};
-  const Subgraph given = node.import_nested(proto, element_types(joined(controls, carried)));
-  Values results = inline_trip(body, given, joined(controls, inputs_like(body, arguments)), trip);
-  // ONNX says that a loop with only a limit ignores its body's condition. ONNX Runtime obeys it.
-  if (limit && !condition) results[0] = yes;
-  for (const AnyValue& result : results) body.output("", result);
-
-  Graph& graph = node.graph();
-  const Values start{
-      condition ? condition : graph.constant(Tensor::scalar(true)),
-      limit ? limit : graph.constant(Tensor::scalar(std::numeric_limits<std::int64_t>::max()))};
-  const Loop op{std::make_shared<const Graph>(std::move(body)), static_cast<int>(carried.size())};
-  return node.emit(op, joined(start, arguments));
+  loop.read_controls(proto);
+  std::vector<TensorType> types = element_types(loop.carried);
+  types.insert(types.begin(), {{DType::i64}, {DType::boolean}});
+  loop.body = node.import_nested(proto, types);
+  return node.emit(loop.op(), loop.inputs(node.graph()));
 }
 
 /// Adds a Scan by calling `add(op, arguments)`. One that draws random numbers also carries the
@@ -136,6 +114,38 @@ Values scan(NodeImport& node) {
 }
 
 }  // namespace
+
+void ImportedLoop::read_controls(const GraphProto& proto) {
+  require(proto.inputs.size() >= 2 && !proto.outputs.empty(), "its body lacks a condition");
+  for (std::size_t i = 0; i < takes_vector.size(); ++i) {
+    const Shape declared = decode_type(proto.inputs[i].type).shape;
+    takes_vector[i] = declared.has_rank() && declared.rank() == 1;
+  }
+}
+
+Loop ImportedLoop::op() const {
+  Graph own = blank_like(Graph(body->registry()));
+  // ONNX's body is also handed the condition, which is true whenever it runs.
+  const AnyValue yes = own.constant(Tensor::scalar(true));
+  const AnyValue trip = own.input("iteration", {DType::i64, Shape()});
+  Values controls{trip, yes};
+  for (std::size_t i = 0; i < controls.size(); ++i) {
+    if (takes_vector[i]) controls[i] = own.add(Unsqueeze{{0}}, controls[i]);
+  }
+  const Values arguments = inputs_like(own, onnx::joined(carried, captured));
+  Values results = inline_trip(own, body, onnx::joined(controls, arguments), trip);
+  // ONNX says that a loop with only a limit ignores its body's condition. ONNX Runtime obeys it.
+  if (limit && !condition) results[0] = yes;
+  for (const AnyValue& result : results) own.output("", result);
+  return {std::make_shared<const Graph>(std::move(own)), static_cast<int>(carried.size()), joined};
+}
+
+Values ImportedLoop::inputs(Graph& graph) const {
+  const Values start{
+      condition ? condition : graph.constant(Tensor::scalar(true)),
+      limit ? limit : graph.constant(Tensor::scalar(std::numeric_limits<std::int64_t>::max()))};
+  return onnx::joined(start, onnx::joined(carried, captured));
+}
 
 std::vector<Mapping> control() { return {{"Loop", loop}, {"Scan", scan, 8}}; }
 

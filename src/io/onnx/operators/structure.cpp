@@ -37,8 +37,8 @@ Values reshape(NodeImport& node) {
 }
 
 Values branch(NodeImport& node) {
-  Values inputs{node.input(0)};
-  inputs.insert(inputs.end(), node.captured().begin(), node.captured().end());
+  Values inputs = node.captured();
+  inputs.insert(inputs.begin(), node.input(0));
   return node.emit(If{}, inputs, {{"then_branch"}, {"else_branch"}});
 }
 
