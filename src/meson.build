@@ -27,7 +27,7 @@ planning_sources = {
     'tensor',
     'vocabulary',
   ],
-  'io/onnx/classical': ['common', 'linear_models', 'preprocessing', 'trees'],
+  'io/onnx/classical': ['common', 'encoders', 'linear_models', 'preprocessing', 'text', 'trees'],
   'io/onnx/export': [
     'arithmetic',
     'classical',
@@ -64,6 +64,8 @@ planning_sources = {
     'structure',
     'windows',
   ],
+  'io/onnx/values': ['branches', 'convert', 'loops', 'optionals', 'runs', 'sequences', 'strings', 'trees'],
+  'io/values': ['datum', 'datum_file', 'datum_proto', 'parts'],
   'io/symbol': ['decode', 'encode', 'origin'],
   'kit': [
     'benchmark',
@@ -135,6 +137,7 @@ planning_sources = {
     'signal',
   ],
   'ops/stateful': ['training'],
+  'ops/values': ['sequences', 'string_access', 'strings'],
   'ops/windows': [
     'conv_gradient',
     'conv_transpose',
@@ -232,10 +235,6 @@ hot_sources = files(
   'io/symbol/params.cpp',
   'io/symbol/save.cpp',
   'io/tensor_bytes.cpp',
-  'ops/classical/coupling.cpp',
-  'ops/classical/lookup.cpp',
-  'ops/classical/packed_forest.cpp',
-  'ops/classical/tree_ensemble.cpp',
   'ops/indexing/scatter_rows.cpp',
   'ops/indexing/sorting.cpp',
   'ops/indexing/suppression.cpp',
@@ -286,12 +285,34 @@ numerical_objects = static_library(
   include_directories: [public_headers, private_headers],
   dependencies: [boost, dependency('eigen3', version: '>=3.4', include_type: 'system')],
 ).extract_all_objects(recursive: false)
+# These loop over elements too, and are a unit that only programs with such models link.
+classical_objects = static_library(
+  'classical',
+  'ops/classical/coupling.cpp',
+  'ops/classical/lookup.cpp',
+  'ops/classical/murmur_hash.cpp',
+  'ops/classical/ngrams.cpp',
+  'ops/classical/packed_forest.cpp',
+  'ops/classical/tokenise.cpp',
+  'ops/classical/tree_ensemble.cpp',
+  cpp_args: compact + fewer_unwind_tables + fuzzed,
+  override_options: as_one_unit,
+  kwargs: library_setting,
+).extract_all_objects(recursive: false)
+regex_objects = static_library(
+  'regex',
+  'ops/values/regex.cpp',
+  cpp_args: (re2.found() ? ['-DTENON_HAS_RE2'] : []) + fewer_unwind_tables + fuzzed,
+  override_options: small,
+  include_directories: [public_headers, private_headers],
+  dependencies: [boost, re2],
+).extract_all_objects(recursive: false)
 libtenon = static_library(
   'tenon',
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [kernel_objects, numerical_objects, planning_objects],
+  objects: [classical_objects, kernel_objects, numerical_objects, planning_objects, regex_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )
@@ -301,7 +322,7 @@ tenon_dep = declare_dependency(
   include_directories: public_headers,
   compile_args: public_args,
   link_args: public_link_args,
-  dependencies: [boost, dl, threads, xtensor],
+  dependencies: [boost, dl, re2.partial_dependency(link_args: true), threads, xtensor],
 )
 tenon_internal = declare_dependency(dependencies: [tenon_dep, protozero], include_directories: private_headers)
 

@@ -26,13 +26,13 @@ using Names = std::set<std::string>;
 
 Families onnx_families() {
   using namespace onnx_ops;
-  return {FAMILY(structural),    FAMILY(control),  FAMILY(selection),     FAMILY(arithmetic),
-          FAMILY(quantisation),  FAMILY(logic),    FAMILY(activation),    FAMILY(shaping),
-          FAMILY(movement),      FAMILY(indexing), FAMILY(rearrangement), FAMILY(cumulative),
-          FAMILY(sampling),      FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
-          FAMILY(normalisation), FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
-          FAMILY(transformers),  FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
-          FAMILY(resizing),      FAMILY(classical)};
+  return {FAMILY(structural),    FAMILY(control),   FAMILY(selection),     FAMILY(arithmetic),
+          FAMILY(quantisation),  FAMILY(logic),     FAMILY(activation),    FAMILY(shaping),
+          FAMILY(movement),      FAMILY(indexing),  FAMILY(rearrangement), FAMILY(cumulative),
+          FAMILY(sampling),      FAMILY(signals),   FAMILY(randomness),    FAMILY(reduction),
+          FAMILY(normalisation), FAMILY(loss),      FAMILY(recurrence),    FAMILY(attention),
+          FAMILY(transformers),  FAMILY(linear),    FAMILY(convolution),   FAMILY(pooling),
+          FAMILY(resizing),      FAMILY(classical), FAMILY(text_features)};
 }
 
 Families mxnet_families() {

@@ -80,7 +80,9 @@ class OutlineReader {
     for (std::int64_t at = begin; at < end;) {
       const Header field = header_at(at, end);
       const Holder inner = held_in(kind, field.number);
-      if (inner == Holder::elements && ++lists > 1) {
+      // An attribute's floats, ints or strings come one to a field, and are no tensor.
+      const bool is_list = kind == Holder::attribute && field.number >= 7 && field.number <= 9;
+      if (is_list || (inner == Holder::elements && ++lists > 1)) {
         // Elements that come in several lists cannot be read in one piece, so they stay.
         outline_.resize(size_before);
         return add_bytes(begin, end);

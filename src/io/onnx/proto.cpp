@@ -17,8 +17,10 @@ struct Depth {
 
 GraphProto decode_graph(std::string_view message, const Depth& depth);
 
-AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
+/// It reads the message only once, since a forest has a field for each of millions of numbers.
+void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
   enum : std::uint8_t {
+    name_field = 1,
     f = 2,
     i = 3,
     s = 4,
@@ -27,17 +29,23 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
     floats = 7,
     ints = 8,
     strings = 9,
-    type = 20
+    tp = 14,
+    type = 20,
+    ref_attr_name = 21
   };
   // The code of each type is one less than the number of its field.
   std::int64_t held = 0;
   std::string reals;
   std::vector<std::int64_t> integers;
+  std::string_view name;
   std::string_view bytes;
   AttributeProto attribute;
   for_each_field(message, [&](const Field& field) {
     const unsigned number = field.number();
+    if (number == name_field) name = field.bytes();
+    if (number == ref_attr_name) attribute.reference = field.bytes();
     if (number == strings) attribute.texts.push_back(field.bytes());
+    if (number == tp) attribute.type = field.bytes();
     if (number == type) held = checked_add(field.integer(), 1);
     if (number < f || number > ints) return;
     if (held == 0) held = number;
@@ -45,11 +53,9 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
     if (number == i || number == ints) return field.append_to(integers);
     bytes = field.bytes();
   });
-  const auto numbers =
-      tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
+  require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
+  auto numbers = tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
 
-  constexpr unsigned ref_attr_name = 21;
-  attribute.reference = bytes_at(message, ref_attr_name);
   switch (held) {
     case f: attribute.plain = numbers.empty() ? 0.0 : numbers.back(); break;
     case i: attribute.plain = integers.empty() ? std::int64_t{0} : integers.back(); break;
@@ -59,17 +65,11 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
       attribute.graph =
           std::make_shared<GraphProto>(decode_graph(bytes, {depth.limits, depth.level + 1}));
       break;
-    case floats: attribute.plain = numbers; break;
-    case ints: attribute.plain = integers; break;
+    case floats: attribute.plain = std::move(numbers); break;
+    case ints: attribute.plain = std::move(integers); break;
     default: break;
   }
-  return attribute;
-}
-
-void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
-  const std::string_view name = bytes_at(message, 1);
-  require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
-  attributes[name] = decode_attribute(message, depth);
+  attributes[name] = std::move(attribute);
 }
 
 NodeProto decode_node(std::string_view message, const Depth& depth) {
@@ -172,20 +172,28 @@ Dim decode_dim(std::string_view message) {
 
 }  // namespace
 
+Shape decode_shape(std::string_view message) {
+  enum : std::uint8_t { shape = 2, dim = 1 };
+  Shape sizes = Shape::unknown();
+  for_each_field(message, [&](const Field& field) {
+    if (field.number() != shape) return;
+    sizes = Shape();
+    for_each_field(field.bytes(), [&](const Field& axis) {
+      if (axis.number() == dim) sizes.push_back(decode_dim(axis.bytes()));
+    });
+  });
+  return sizes;
+}
+
 TensorType decode_type(std::string_view message) {
-  enum : std::uint8_t { tensor_type = 1, elem_type = 1, shape = 2, dim = 1 };
+  enum : std::uint8_t { tensor_type = 1, elem_type = 1 };
   const std::string_view tensor = bytes_at(message, tensor_type);
   if (tensor.empty() && !message.empty()) {
-    throw Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+    throw Unsupported("sequences, maps and optionals need onnx_ops::sequences");
   }
-  TensorType type;
+  TensorType type{.shape = decode_shape(tensor)};
   for_each_field(tensor, [&](const Field& field) {
     if (field.number() == elem_type) type.dtype = dtype_from_code(field.integer());
-    if (field.number() != shape) return;
-    type.shape = Shape();
-    for_each_field(field.bytes(), [&](const Field& axis) {
-      if (axis.number() == dim) type.shape.push_back(decode_dim(axis.bytes()));
-    });
   });
   return type;
 }

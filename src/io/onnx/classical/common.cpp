@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "io/values/datum_proto.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -23,15 +24,32 @@ Traced probit(const Traced& p) {
 }  // namespace
 
 Tensor tensor_attribute(NodeImport& node, std::string_view name) {
-  const std::optional<AttributeValue> value = node.find(name);
+  std::optional<AttributeValue> value = node.find(name);
   if (!value) return {};
   if (const auto* list = std::get_if<Integers>(&*value))
     return Tensor::of({std::ssize(*list)}, *list);
-  if (const auto* list = std::get_if<Reals>(&*value))
-    return Tensor::of({std::ssize(*list)}, *list).cast(DType::f32);
+  if (auto* list = std::get_if<Reals>(&*value))
+    return Tensor::borrow(std::span(*list), {std::ssize(*list)}).cast(DType::f32);
   const auto* tensor = std::get_if<Tensor>(&*value);
   require(tensor != nullptr, "its ", name, " is not a list of numbers");
   return tensor->reshaped({tensor->size()});
+}
+
+Datum list_attribute(NodeImport& node, std::initializer_list<std::string_view> names) {
+  Datum found;
+  for (const std::string_view name : names) {
+    const AttributeProto* attribute = node.attribute(name);
+    if (attribute == nullptr) continue;
+    const bool has_strings =
+        attribute->tensor ? holds_strings(*attribute->tensor) : !attribute->plain;
+    const Datum list = has_strings ? Datum::strings(strings_attribute(node, name).strings())
+                                   : tensor_attribute(node, name);
+    if (list.shape()[0] == 0) continue;
+    require(!found, "it has more than one of ", join(names, ", "));
+    found = list;
+  }
+  require(static_cast<bool>(found), "it has no ", join(names, " or "));
+  return found;
 }
 
 AnyValue table_of(NodeImport& node, std::string_view name, DType dtype, const Ints& shape) {
@@ -40,6 +58,30 @@ AnyValue table_of(NodeImport& node, std::string_view name, DType dtype, const In
   return within(
       [&] { return concat("attribute ", name); },
       [&] { return node.apply(Reshape{shape}, {node.graph().constant(table.cast(dtype))}); });
+}
+
+ValueTree constant_array(Graph& graph, const Datum& array) {
+  return are_strings(array) ? constant_strings(graph, array) : graph.constant(array.tensor());
+}
+
+ValueTree picked(const ValueTree& array, const AnyValue& positions) {
+  return with_elements(array, positions.graph().add(Gather{}, elements_of(array), positions));
+}
+
+Words::Words(const std::vector<std::string>& list)
+    : distinct_(list), numbers_(DType::i64, {std::ssize(list)}) {
+  std::ranges::sort(distinct_);
+  distinct_.erase(std::ranges::unique(distinct_).begin(), distinct_.end());
+  std::ranges::transform(list, numbers_.values<std::int64_t>().begin(),
+                         [&](const std::string& each) {
+                           return std::ranges::lower_bound(distinct_, each) - distinct_.begin();
+                         });
+}
+
+AnyValue Words::find(NodeImport& node, const ValueTree& strings) const {
+  return node.apply(
+      StringFind{},
+      leaves_of({strings, constant_strings(node.graph(), Datum::strings(distinct_))}));
 }
 
 int choice_of(NodeImport& node, std::string_view name, std::string_view choices) {
@@ -81,27 +123,19 @@ AnyValue two_class_scores(const AnyValue& score, PostTransform transform, bool i
   return transformed(is_probability ? opposed + pair(1, 0) : opposed, 1, transform);
 }
 
-ClassLabels::ClassLabels(NodeImport& node, std::string_view integers)
-    : integers_(node.get(integers, Integers())) {
-  require(count() > 0, "it has no class labels");
+ValueTree ClassLabels::of_best(const AnyValue& scores) const {
+  Graph& g = scores.graph();
+  return picked(constant_array(g, labels_), g.add(ArgMax{1, false}, scores));
 }
 
-AnyValue ClassLabels::of_best(const AnyValue& scores) const {
-  return at(scores.graph().add(ArgMax{1, false}, scores));
-}
-
-AnyValue ClassLabels::of_decision(const AnyValue& is_second) const {
-  return at(is_second.graph().add(Squeeze{{1}}, cast(is_second, DType::i64)));
-}
-
-AnyValue ClassLabels::at(const AnyValue& positions) const {
-  Graph& g = positions.graph();
-  return g.add(Gather{}, g.constant(Tensor::of({count()}, integers_)), positions);
+ValueTree ClassLabels::of_decision(const AnyValue& is_second) const {
+  Graph& g = is_second.graph();
+  return picked(constant_array(g, labels_), g.add(Squeeze{{1}}, cast(is_second, DType::i64)));
 }
 
 std::vector<Mapping> classical() {
   std::vector<Mapping> all;
-  for (const auto group : {tree_ensembles, linear_models, preprocessing}) {
+  for (const auto group : {tree_ensembles, linear_models, preprocessing, encoders}) {
     std::ranges::copy(group(), std::back_inserter(all));
   }
   return all;

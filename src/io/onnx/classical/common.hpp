@@ -5,7 +5,7 @@
 
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/node.hpp"
+#include "io/onnx/values/trees.hpp"
 
 namespace tenon::detail::onnx {
 
@@ -15,11 +15,34 @@ using Reals = std::vector<double>;
 std::vector<Mapping> tree_ensembles();
 std::vector<Mapping> linear_models();
 std::vector<Mapping> preprocessing();
+std::vector<Mapping> encoders();
 
 /// A vector. It is null if the attribute is absent.
 Tensor tensor_attribute(NodeImport& node, std::string_view name);
+/// A vector of numbers or of strings, from the one of these attributes that has any.
+Datum list_attribute(NodeImport& node, std::initializer_list<std::string_view> names);
 /// A constant of the node's graph. One size may be -1, for what is left.
 AnyValue table_of(NodeImport& node, std::string_view name, DType dtype, const Ints& shape);
+
+inline bool are_strings(const Datum& array) { return array.kind() == Datum::Kind::strings; }
+ValueTree constant_array(Graph& graph, const Datum& array);
+/// The elements of a vector at these positions.
+ValueTree picked(const ValueTree& array, const AnyValue& positions);
+
+/// Gives each distinct string of a list a number, so that kernels on integers serve strings too.
+class Words {
+ public:
+  explicit Words(const std::vector<std::string>& list);
+
+  /// For each string of the list, as i64.
+  const Tensor& numbers() const { return numbers_; }
+  /// The number of each of these strings, or -1.
+  AnyValue find(NodeImport& node, const ValueTree& strings) const;
+
+ private:
+  std::vector<std::string> distinct_;
+  Tensor numbers_;
+};
 
 /// The position of the attribute's text among `choices`, which are as in `"SUM|MIN|MAX"`.
 int choice_of(NodeImport& node, std::string_view name, std::string_view choices);
@@ -42,18 +65,17 @@ AnyValue two_class_scores(const AnyValue& score, PostTransform transform, bool i
 class ClassLabels {
  public:
   /// `integers` names the attribute that holds them, unless they are strings.
-  ClassLabels(NodeImport& node, std::string_view integers);
+  ClassLabels(NodeImport& node, std::string_view integers)
+      : labels_(list_attribute(node, {"classlabels_strings", integers})) {}
 
-  std::int64_t count() const { return std::ssize(integers_); }
+  std::int64_t count() const { return labels_.shape()[0]; }
   /// The label of the first greatest score in each row.
-  AnyValue of_best(const AnyValue& scores) const;
+  ValueTree of_best(const AnyValue& scores) const;
   /// For each row of one column: the second label where it is true, and otherwise the first.
-  AnyValue of_decision(const AnyValue& is_second) const;
+  ValueTree of_decision(const AnyValue& is_second) const;
 
  private:
-  AnyValue at(const AnyValue& positions) const;
-
-  Integers integers_;
+  Datum labels_;
 };
 
 }  // namespace tenon::detail::onnx

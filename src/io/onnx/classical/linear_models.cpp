@@ -38,10 +38,10 @@ Values linear_classifier(NodeImport& node) {
   const PostTransform transform = post_transform_of(node);
   if (labels.count() == 2 && tensor_attribute(node, "intercepts").size() == 1) {
     const AnyValue score = linear_scores(node, 1, "intercepts");
-    return {labels.of_decision(score > 0), two_class_scores(score, transform, true)};
+    return node.give({labels.of_decision(score > 0), two_class_scores(score, transform, true)});
   }
   const AnyValue scores = linear_scores(node, labels.count(), "intercepts");
-  return {labels.of_best(scores), transformed(scores, labels.count(), transform)};
+  return node.give({labels.of_best(scores), transformed(scores, labels.count(), transform)});
 }
 
 /// From each row of a to each row of b, as |a|^2 + |b|^2 - 2 a b. Its rounding error grows with
@@ -178,23 +178,23 @@ Values svm_classifier(NodeImport& node) {
       tensor_attribute(node, "prob_a").size() + tensor_attribute(node, "prob_b").size() > 0;
   if (sizes.empty()) {
     const AnyValue scores = primal_scores(node, labels.count());
-    return {labels.of_best(scores), transformed(scores, labels.count(), transform)};
+    return node.give({labels.of_best(scores), transformed(scores, labels.count(), transform)});
   }
   require(std::ssize(sizes) == labels.count(), "it has ", sizes.size(), " vectors_per_class, not ",
           labels.count());
   const OneAgainstOne machines(node, sizes);
   const AnyValue values = decision_values(node, machines.coefficients.shape()[0],
                                           node.graph().constant(machines.coefficients));
-  const AnyValue label = machines.pairs == 1 ? labels.of_decision(node.apply(Not{}, {values > 0}))
-                                             : labels.of_best(machines.votes(values));
+  const ValueTree label = machines.pairs == 1 ? labels.of_decision(node.apply(Not{}, {values > 0}))
+                                              : labels.of_best(machines.votes(values));
   if (has_probabilities) {
     const AnyValue logits = -(values * table_of(node, "prob_a", DType::f32, {machines.pairs}) +
                               table_of(node, "prob_b", DType::f32, {machines.pairs}));
     const AnyValue probabilities = node.apply(PairwiseCoupling{labels.count()}, {logits});
-    return {label, transformed(probabilities, labels.count(), transform)};
+    return node.give({label, transformed(probabilities, labels.count(), transform)});
   }
-  if (machines.pairs > 1) return {label, transformed(values, machines.pairs, transform)};
-  return {label, two_class_scores(values, transform, transform != PostTransform::none)};
+  if (machines.pairs > 1) return node.give({label, transformed(values, machines.pairs, transform)});
+  return node.give({label, two_class_scores(values, transform, transform != PostTransform::none)});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-/// The operators of `ai.onnx.ml` that scale, select and encode features.
+/// The operators of `ai.onnx.ml` that scale and select features.
 
 #include "io/onnx/classical/common.hpp"
 #include "ops/elementwise/formula.hpp"
@@ -52,10 +52,14 @@ Values binarizer(NodeImport& node) {
 
 /// ONNX Runtime and ONNX's reference make a vector one row, and the converters rely on it.
 Values array_feature_extractor(NodeImport& node) {
-  const AnyValue x = node.input(0);
-  const AnyValue y = node.apply(Gather{-1}, {x, node.apply(Reshape{{-1}}, {node.input(1)})});
-  if (!x.shape().has_rank()) return {node.apply(Expand{{1, 1}}, {y})};
-  return {x.shape().rank() == 1 ? node.apply(Unsqueeze{{0}}, {y}) : y};
+  const ValueTree& x = array_input(node, 0);
+  AnyValue y = node.apply(Gather{-1}, {elements_of(x), node.apply(Reshape{{-1}}, {node.input(1)})});
+  if (!y.shape().has_rank()) {
+    y = node.apply(Expand{{1, 1}}, {y});
+  } else if (y.shape().rank() == 1) {
+    y = node.apply(Unsqueeze{{0}}, {y});
+  }
+  return node.give({with_elements(x, y)});
 }
 
 /// Each input is cut, or padded with zeros, to its stated width.
@@ -77,48 +81,6 @@ Values feature_vectorizer(NodeImport& node) {
   return {node.apply(Concat{1}, parts)};
 }
 
-/// The position of each element among the keys, or else their number.
-AnyValue positions_among(NodeImport& node, const AnyValue& x, const Tensor& keys, bool must_find) {
-  require(static_cast<bool>(keys), "it has no keys for elements of ", x.dtype());
-  const DType dtype = is_float(keys.dtype()) ? compute_type(keys.dtype()) : DType::i64;
-  return node.apply(Lookup{keys.cast(dtype), must_find}, {cast(x, dtype)});
-}
-
-Values one_hot_encoder(NodeImport& node) {
-  const Graph::Scope scope = node.scope();
-  const Tensor keys = tensor_attribute(node, "cats_int64s");
-  const AnyValue positions = positions_among(node, node.input(0), keys, !node.get("zeros", true));
-  const AnyValue off_and_on = node.graph().constant(Tensor::of<float>({2}, {0, 1}));
-  return {node.apply(OneHot{.depth = keys.size(), .wraps = false}, {off_and_on, positions})};
-}
-
-/// The keys or the values of a LabelEncoder, from whichever attribute has them.
-Tensor encoder_list(NodeImport& node, std::string_view role) {
-  for (const char* form : {"_tensor", "_int64s", "_floats"}) {
-    if (Tensor list = tensor_attribute(node, concat(role, form))) return list;
-  }
-  fail("it has no ", role);
-}
-
-Values label_encoder(NodeImport& node) {
-  const Graph::Scope scope = node.scope();
-  Graph& g = node.graph();
-  const Tensor keys = encoder_list(node, "keys");
-  const Tensor values = encoder_list(node, "values");
-  require(keys.size() == values.size(), "it has ", keys.size(), " keys, but ", values.size(),
-          " values");
-  node.ignore("default_string");
-  const Tensor real = Tensor::of<double>({1}, {node.get("default_float", -0.0)});
-  const Tensor integer =
-      Tensor::of<std::int64_t>({1}, {node.get<std::int64_t>("default_int64", -1)});
-  Tensor fallback = tensor_attribute(node, "default_tensor");
-  if (!fallback) fallback = is_float(values.dtype()) ? real : integer;
-  require(fallback.size() == 1, "its default_tensor has ", fallback.size(), " elements");
-  const AnyValue all =
-      node.apply(Concat{}, {g.constant(values), g.constant(fallback.cast(values.dtype()))});
-  return {node.apply(Gather{}, {all, positions_among(node, node.input(0), keys, false)})};
-}
-
 }  // namespace
 
 std::vector<Mapping> preprocessing() {
@@ -127,9 +89,7 @@ std::vector<Mapping> preprocessing() {
           {"ai.onnx.ml.Imputer", imputer},
           {"ai.onnx.ml.Binarizer", binarizer},
           {"ai.onnx.ml.ArrayFeatureExtractor", array_feature_extractor},
-          {"ai.onnx.ml.FeatureVectorizer", feature_vectorizer},
-          {"ai.onnx.ml.OneHotEncoder", one_hot_encoder},
-          {"ai.onnx.ml.LabelEncoder", label_encoder}};
+          {"ai.onnx.ml.FeatureVectorizer", feature_vectorizer}};
 }
 
 }  // namespace tenon::detail::onnx

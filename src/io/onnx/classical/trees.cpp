@@ -14,9 +14,21 @@ using namespace ops;
 using Values = NodeImport::Values;
 using Aggregate = TreeEnsemble::Aggregate;
 
+using IntegerView = std::span<const std::int64_t>;
+
+/// A forest's lists can be long, so they are not copied.
+template <class T>
+std::span<const T> list_in_place(NodeImport& node, std::string_view name) {
+  const AttributeProto* attribute = node.attribute(name);
+  if (attribute == nullptr) return {};
+  const auto* list = attribute->plain ? std::get_if<std::vector<T>>(&*attribute->plain) : nullptr;
+  if (list == nullptr) fail("its ", name, " is not a list of the right type");
+  return *list;
+}
+
 /// A list that must be as long as its siblings.
-Integers parallel_list(NodeImport& node, std::string_view name, std::int64_t size) {
-  Integers list = node.get(name, Integers());
+IntegerView parallel_list(NodeImport& node, std::string_view name, std::int64_t size) {
+  const IntegerView list = list_in_place<std::int64_t>(node, name);
   require(std::ssize(list) == size, "it has ", list.size(), " ", name, ", not ", size);
   return list;
 }
@@ -26,7 +38,7 @@ class SplitTests {
  public:
   SplitTests(NodeImport& node, std::int64_t size)
       : features_(parallel_list(node, "nodes_featureids", size)),
-        tracks_true_(node.get("nodes_missing_value_tracks_true", Integers())) {
+        tracks_true_(list_in_place<std::int64_t>(node, "nodes_missing_value_tracks_true")) {
     node.ignore("nodes_hitrates");
     require(tracks_true_.empty() || std::ssize(tracks_true_) == size, "it has ",
             tracks_true_.size(), " nodes_missing_value_tracks_true, not ", size);
@@ -42,8 +54,8 @@ class SplitTests {
   }
 
  private:
-  Integers features_;
-  Integers tracks_true_;
+  IntegerView features_;
+  IntegerView tracks_true_;
 };
 
 TreeEnsemble::Split* allot_splits(TreeEnsemble& op, std::int64_t count) {
@@ -51,7 +63,7 @@ TreeEnsemble::Split* allot_splits(TreeEnsemble& op, std::int64_t count) {
   return reinterpret_cast<TreeEnsemble::Split*>(op.splits.data());
 }
 
-Tensor as_i32(const Integers& list) {
+Tensor as_i32(IntegerView list) {
   const Tensor tensor = Tensor::uninitialised(DType::i32, {std::ssize(list)});
   std::ranges::transform(list, tensor.values<std::int32_t>().begin(),
                          [](std::int64_t each) { return narrow<std::int32_t>(each); });
@@ -87,19 +99,21 @@ Values tree_ensemble(NodeImport& node) {
                   .first_targets = as_i32(parallel_list(node, "leaf_targetids", weights.size()))};
   const std::int64_t count = op.thresholds.size();
   const auto children = [&](std::string_view branch) {
-    Integers ids = parallel_list(node, concat("nodes_", branch, "nodeids"), count);
-    const Integers are_leaves = parallel_list(node, concat("nodes_", branch, "leafs"), count);
+    const Tensor given = as_i32(parallel_list(node, concat("nodes_", branch, "nodeids"), count));
+    std::vector<std::int32_t> ids = given.to_vector<std::int32_t>();
+    const IntegerView are_leaves = parallel_list(node, concat("nodes_", branch, "leafs"), count);
     for (std::int64_t i = 0; i < count; ++i) {
       require(ids[i] >= 0, "split ", i, " leads to ", ids[i]);
       if (are_leaves[i] != 0) ids[i] = ~ids[i];
     }
-    return as_i32(ids).to_vector<std::int32_t>();
+    return ids;
   };
   for (const std::int32_t root : op.roots.values<std::int32_t>()) {
     require(root >= 0, "a tree has the root ", root);
   }
   const SplitTests tests(node, count);
-  const Integers modes = parallel_list(node, "nodes_modes", count);
+  const Integers modes = node.get("nodes_modes", Integers());
+  require(std::ssize(modes) == count, "it has ", modes.size(), " nodes_modes, not ", count);
   const std::vector<std::int32_t> if_true = children("true");
   const std::vector<std::int32_t> if_false = children("false");
   TreeEnsemble::Split* const splits = allot_splits(op, count);
@@ -114,7 +128,7 @@ Values tree_ensemble(NodeImport& node) {
 class NodePositions {
  public:
   explicit NodePositions(NodeImport& node)
-      : trees_(node.get("nodes_treeids", Integers())),
+      : trees_(list_in_place<std::int64_t>(node, "nodes_treeids")),
         ids_(parallel_list(node, "nodes_nodeids", size())) {
     for (std::int64_t i = 0; i < size(); ++i) {
       if (starts_.try_emplace(trees_[i], i).second) roots_.push_back(i);
@@ -147,8 +161,8 @@ class NodePositions {
     return trees_[position] == tree && ids_[position] == id ? position : -1;
   }
 
-  Integers trees_;
-  Integers ids_;
+  IntegerView trees_;
+  IntegerView ids_;
   Integers roots_;
   boost::unordered_flat_map<std::int64_t, std::int64_t> starts_;
   boost::unordered_flat_map<std::pair<std::int64_t, std::int64_t>, std::int64_t> unusual_;
@@ -175,10 +189,11 @@ class ListedTrees {
         base_(floats_or_tensor(node, "base_values")) {
     node.ignore("nodes_hitrates_as_tensor");
     read_splits();
-    const Integers trees = parallel_list(node, concat(prefix, "_treeids"), std::ssize(weights_));
-    owners_ = parallel_list(node, concat(prefix, "_nodeids"), std::ssize(weights_));
-    for (std::size_t i = 0; i < owners_.size(); ++i) {
-      owners_[i] = ~children_[positions_.find(trees[i], owners_[i])];
+    const IntegerView trees = parallel_list(node, concat(prefix, "_treeids"), std::ssize(weights_));
+    const IntegerView ids = parallel_list(node, concat(prefix, "_nodeids"), std::ssize(weights_));
+    owners_.reserve(ids.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      owners_.push_back(~children_[positions_.find(trees[i], ids[i])]);
     }
   }
 
@@ -217,8 +232,8 @@ class ListedTrees {
       children_.push_back(narrow<std::int32_t>(mode == "LEAF" ? ~leaves_++ : count++));
     }
     const SplitTests tests(node_, size);
-    const Integers if_true = parallel_list(node_, "nodes_truenodeids", size);
-    const Integers if_false = parallel_list(node_, "nodes_falsenodeids", size);
+    const IntegerView if_true = parallel_list(node_, "nodes_truenodeids", size);
+    const IntegerView if_false = parallel_list(node_, "nodes_falsenodeids", size);
     Reals thresholds = values.to_vector<double>();
     TreeEnsemble::Split* const splits = allot_splits(op_, count);
     for (std::int64_t i = 0; i < size; ++i) {
@@ -278,9 +293,9 @@ class ListedTrees {
   std::vector<std::int32_t> children_;
   std::int64_t leaves_ = 0;
   Reals weights_;
-  Integers targets_;
+  IntegerView targets_;
   /// The leaf of each weight. It is negative for a split.
-  Integers owners_;
+  std::vector<std::int32_t> owners_;
   Tensor base_;
   TreeEnsemble op_;
 };
@@ -311,13 +326,15 @@ Values tree_classifier(NodeImport& node) {
   };
   if (is_binary && trees.has_only_target(0) && trees.base_count() < 2) {
     const AnyValue score = trees.scores(1);
-    return {decided(score), two_class_scores(cast(score, DType::f32), transform, is_probability)};
+    return node.give(
+        {decided(score), two_class_scores(cast(score, DType::f32), transform, is_probability)});
   }
   const AnyValue scores = trees.scores(labels.count());
   const std::int64_t weighted = trees.has_only_target(0) ? 0 : 1;
-  return {is_binary ? decided(node.apply(Slice{{weighted}, {weighted + 1}, {1}}, {scores}))
-                    : labels.of_best(scores),
-          transformed(cast(scores, DType::f32), labels.count(), transform)};
+  return node.give({is_binary
+                        ? decided(node.apply(Slice{{weighted}, {weighted + 1}, {1}}, {scores}))
+                        : labels.of_best(scores),
+                    transformed(cast(scores, DType::f32), labels.count(), transform)});
 }
 
 }  // namespace

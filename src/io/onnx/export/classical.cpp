@@ -1,7 +1,9 @@
-/// Writes trees, lookups and pairwise coupling as operators of `ai.onnx.ml`.
+/// Writes the operators of classical models, most of them as those of `ai.onnx.ml`.
 
 #include <cmath>
 #include <numeric>
+
+#include <tenon/ops/classical/text.hpp>
 
 #include "core/limits.hpp"
 #include "io/onnx/export/counterparts.hpp"
@@ -160,12 +162,33 @@ Names coupling(const NodeExport& n) {
   return {n.out.cast(outputs[1], n.dtype())};
 }
 
+Names count_ngrams(const NodeExport& n) {
+  const auto& op = n.op<CountNgrams>();
+  return {n.out.add("TfIdfVectorizer", n.inputs,
+                    {{"mode", std::string("TF")},
+                     {"min_gram_length", op.shortest},
+                     {"max_gram_length", op.longest},
+                     {"max_skip_count", op.most_skips},
+                     {"pool_int64s", op.pool.to_vector<std::int64_t>()},
+                     {"ngram_counts", op.starts.to_vector<std::int64_t>()},
+                     {"ngram_indexes", op.columns.to_vector<std::int64_t>()}})};
+}
+
+Names hash_of_numbers(const NodeExport& n) {
+  if (n.ports.has_input(1)) throw Unsupported("strings cannot be exported");
+  return {n.out.add("com.microsoft.MurmurHash3", n.inputs,
+                    {{"seed", n.op<MurmurHash3>().seed},
+                     {"positive", flag(n.ports.output_type(0).dtype == DType::u32)}})};
+}
+
 }  // namespace
 
 std::span<const Counterpart> classical_counterparts() {
   static constexpr Counterpart all[] = {{&type_tag<TreeEnsemble>, tree_ensemble},
                                         {&type_tag<Lookup>, lookup},
-                                        {&type_tag<PairwiseCoupling>, coupling}};
+                                        {&type_tag<PairwiseCoupling>, coupling},
+                                        {&type_tag<CountNgrams>, count_ngrams},
+                                        {&type_tag<MurmurHash3>, hash_of_numbers}};
   return all;
 }
 
