@@ -66,7 +66,8 @@ def export(estimator: Any, x: Any, y: Any, unseen: int = 60, **options: Any) -> 
         estimator.fit(x[:-unseen], y[:-unseen], **fitting)
         library = type(estimator).__module__.split(".")[0]
         if library == "sklearn":
-            model = skl2onnx.to_onnx(estimator, x[:1], options=options or None)
+            opsets = options.pop("target_opset", None)
+            model = skl2onnx.to_onnx(estimator, x[:1], options=options or None, target_opset=opsets)
         else:
             convert = getattr(onnxmltools, f"convert_{library}")
             types = [("X", FloatTensorType([None, x.shape[1]]))]
@@ -126,7 +127,6 @@ def regressors() -> list[Any]:
         ensemble.HistGradientBoostingRegressor(max_iter=8),
         ensemble.AdaBoostRegressor(n_estimators=4),
         ensemble.BaggingRegressor(n_estimators=4),
-        ensemble.IsolationForest(n_estimators=3),
         linear_model.LinearRegression(),
         linear_model.BayesianRidge(),
         linear_model.TweedieRegressor(link="log"),
@@ -156,7 +156,7 @@ def transformers() -> list[Any]:
         preprocessing.PowerTransformer(),
         preprocessing.KBinsDiscretizer(encode="ordinal"),
         preprocessing.KBinsDiscretizer(encode="onehot-dense"),
-        feature_selection.SelectKBest(feature_selection.f_regression, k=3),
+        feature_selection.VarianceThreshold(1),
         decomposition.PCA(3),
         decomposition.TruncatedSVD(3),
         decomposition.KernelPCA(3, kernel="rbf"),
@@ -196,6 +196,9 @@ def on_numbers() -> Recipes:
     for each in (impute.SimpleImputer(), impute.KNNImputer(), *regressors()[:4:3]):
         yield recipe(each, "missing values", with_gaps(x), y)
     yield recipe(tree.DecisionTreeRegressor(), "one leaf", x, 0 * y)
+    # The converter refuses it with its default opset.
+    older = {"": 18, "ai.onnx.ml": 3}
+    yield recipe(ensemble.IsolationForest(n_estimators=3), "f32", x, y, target_opset=older)
     yield recipe(neighbors.KNeighborsRegressor(), "CDist", x, y, optim="cdist")
 
 
@@ -211,7 +214,7 @@ def on_categories() -> Recipes:
     for each in (one_hot, ordinal, preprocessing.TargetEncoder()):
         yield recipe(each, "integers", codes, y)
         yield recipe(each, "strings", words, y)
-    yield recipe(impute.SimpleImputer(missing_values=0, strategy="most_frequent"), "i64", codes, y)
+    yield recipe(impute.SimpleImputer(missing_values="", strategy="most_frequent"), "strings", words.astype(object), y)
     columns = compose.make_column_transformer((preprocessing.StandardScaler(), [0, 2]), (one_hot, [1]))
     whole = pipeline.make_pipeline(columns, linear_model.LogisticRegression())
     yield recipe(whole, "mixed", codes.astype(numpy.float32), y)
@@ -220,13 +223,14 @@ def on_categories() -> Recipes:
 
 
 def on_text() -> Recipes:
-    from sklearn import feature_extraction, linear_model, naive_bayes, pipeline, svm
+    from sklearn import feature_extraction, linear_model, naive_bayes, pipeline
     from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
     x, y = documents(160)
     for steps in (
         [TfidfVectorizer(), linear_model.LogisticRegression()],
-        [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), svm.LinearSVC()],
+        [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), linear_model.LogisticRegression()],
+        [TfidfVectorizer(token_pattern=r"\b\w\w+\b", norm="l1")],
         [TfidfVectorizer(stop_words="english", lowercase=False), linear_model.SGDClassifier()],
         [CountVectorizer(), naive_bayes.MultinomialNB()],
         [CountVectorizer(binary=True, ngram_range=(2, 3))],

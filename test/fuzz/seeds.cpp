@@ -11,6 +11,7 @@
 #include "io/file.hpp"
 #include "io/npy.hpp"
 #include "io/safetensors.hpp"
+#include "support/classical_nodes.hpp"
 #include "support/examples.hpp"
 #include "support/onnx_writer.hpp"
 #include "support/subjects.hpp"
@@ -116,6 +117,14 @@ void add_bare_operators(Seeds& seeds) {
   }
 }
 
+/// What they are saved as adds the forms that only Tenon writes, such as ONNX's TreeEnsemble.
+void add_classical_models(Seeds& seeds) {
+  for (const auto& [op, use] : classical_nodes()) {
+    const std::string bytes = seeds["onnx"].emplace_back(use.model_of(op));
+    add_saved(seeds, load_onnx(std::as_bytes(std::span(bytes))));
+  }
+}
+
 template <class T>
 std::string raw(const std::vector<T>& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(T)};
@@ -147,6 +156,7 @@ bool write_seeds(const std::filesystem::path& specs, const std::filesystem::path
   Seeds seeds;
   add_graphs(seeds);
   add_bare_operators(seeds);
+  add_classical_models(seeds);
   add_tensors(seeds);
   for (const auto& entry : std::filesystem::directory_iterator(specs)) {
     seeds["spec"].push_back(read_file(entry.path()));

@@ -201,6 +201,26 @@ std::vector<Subject> numerics() {
           {BesselK{1, true}, {}}};
 }
 
+/// Their tables are of one type, which their inputs must have too.
+std::vector<Subject> classical_models() {
+  const auto whole = [](const Ints& shape, const std::vector<std::int32_t>& values) {
+    return Tensor::of(shape, values);
+  };
+  const TreeEnsemble trees{.targets = 3,
+                           .roots = whole({2}, {0, 1}),
+                           .splits = whole({2, 5}, {0, 0, 1, 1, ~0, 0, 3, 0, ~1, ~2}),
+                           .thresholds = Tensor::of<double>({2}, {0.37, -0.61}),
+                           .weights = Tensor::random(DType::f64, {3, 2}, 1),
+                           .first_targets = whole({3}, {0, 1, 0})};
+  const auto in = [](DType dtype) { return [dtype](const DTypes& all) { return all[0] == dtype; }; };
+  return {{trees, {.samples = {{{7, 2}}}, .takes = in(DType::f64)}},
+          {Lookup{Tensor::of<std::int64_t>({3}, {1, 5, 1})},
+           {.samples = {{{3, 4}}}, .takes = in(DType::i64)}},
+          // It stops when it is close enough, which differences do not see.
+          {PairwiseCoupling{3},
+           {.samples = {{{5, 3}}}, .skip = {Law::gradient, Law::second_gradient}}}};
+}
+
 }  // namespace
 
 std::vector<Subject> subjects() {
@@ -212,6 +232,7 @@ std::vector<Subject> subjects() {
   std::ranges::copy(quantisers(), std::back_inserter(all));
   std::ranges::copy(attention_with_formulas(), std::back_inserter(all));
   std::ranges::copy(numerics(), std::back_inserter(all));
+  std::ranges::copy(classical_models(), std::back_inserter(all));
   std::ranges::transform(examples(), std::back_inserter(all), subject_of);
   for (const Op& op : registry.all()) {
     if (op.record().trace != nullptr) all.push_back({op, {}});
