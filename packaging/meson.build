@@ -1,10 +1,12 @@
 pkgconfig = import('pkgconfig')
+# A program that names no family with regular expressions refers to none of it.
+regex_library = re2.found() ? ['re2'] : []
 pkgconfig.generate(
   name: 'tenon',
   description: 'A static tensor-graph library',
   # Spelt out, since Meson would add Boost's `-isystem /usr/include`, which breaks libstdc++.
   libraries: ['-L${libdir}', '-ltenon', '-pthread', dl, public_link_args],
-  requires: xtensor.type_name() == 'pkgconfig' ? 'xtensor' : [],
+  requires: (xtensor.type_name() == 'pkgconfig' ? ['xtensor'] : []) + regex_library,
   extra_cflags: public_args,
 )
 pkgconfig.generate(
@@ -12,6 +14,7 @@ pkgconfig.generate(
   description: 'The C API of Tenon',
   # A C compiler does not add the runtime of C++ by itself.
   libraries: ['-L${libdir}', '-ltenon-c', '-ltenon', '-lstdc++', '-lm', '-pthread', dl, public_link_args],
+  requires: regex_library,
 )
 pkgconfig.generate(
   name: 'tenon-export',
@@ -51,6 +54,7 @@ foreach name : ['tenon-config.cmake', 'tenon-config-version.cmake']
       'include_from_lib': '/'.join(up) / get_option('includedir'),
       'compile_args': ';'.join(public_args),
       'link_args': ';'.join(public_link_args),
+      'regex_library': ';'.join(regex_library),
     },
     install_dir: get_option('libdir') / 'cmake/tenon',
   )

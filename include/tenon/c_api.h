@@ -202,6 +202,58 @@ tenon_error* tenon_model_enqueue(const tenon_model* model, const tenon_tensor* i
 tenon_error* tenon_model_wait(const tenon_model* model);
 void tenon_model_release(tenon_model* model);
 
+/* Data: the strings, sequences, optionals and maps of ONNX models
+ *
+ * The functions above show each such value as the tensors that encode it. These show it whole. */
+
+typedef enum tenon_kind {
+  /* An optional value that is empty. */
+  TENON_NONE = 0,
+  TENON_TENSOR = 1,
+  TENON_STRINGS = 2,
+  TENON_SEQUENCE = 3,
+  TENON_MAP = 4,
+  /* Only a type has this kind. Its values are TENON_NONE, or of the type that it holds. */
+  TENON_OPTIONAL = 5
+} tenon_kind;
+
+typedef struct tenon_datum_type {
+  tenon_kind kind;
+  /* It has the name, and what is known of a tensor or of the shape of strings. */
+  tenon_port port;
+  /* What a sequence or an optional holds, or the keys and the values of a map. */
+  const struct tenon_datum_type* parts;
+  size_t part_count;
+} tenon_datum_type;
+
+/* UTF-8. In a result, a zero follows it. */
+typedef struct tenon_string {
+  const char* text;
+  size_t length;
+} tenon_string;
+
+typedef struct tenon_datum {
+  tenon_kind kind;
+  /* Strings use only its rank and shape. */
+  tenon_tensor tensor;
+  /* Row-major. */
+  const tenon_string* strings;
+  /* Those of a sequence. A map has two vectors: its keys and its values. */
+  const struct tenon_datum* items;
+  size_t item_count;
+} tenon_datum;
+
+tenon_error* tenon_model_input_data(const tenon_model* model, const tenon_datum_type** types,
+                                    size_t* count);
+tenon_error* tenon_model_output_data(const tenon_model* model, const tenon_datum_type** types,
+                                     size_t* count);
+/* Gives a sequence with an item for each output. With `names`, an optional may be left out. */
+tenon_error* tenon_model_run_data(const tenon_model* model, const tenon_datum* inputs,
+                                  const char* const* names, size_t input_count,
+                                  tenon_datum** results);
+/* Takes that sequence, and releases all that it holds. */
+void tenon_datum_release(tenon_datum* results);
+
 /* Streams: a causal model on a signal that arrives in blocks */
 
 typedef struct tenon_stream tenon_stream;

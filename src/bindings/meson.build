@@ -5,6 +5,7 @@ c_setting = {
 }
 libtenon_c = static_library(
   'tenon-c',
+  'c/data.cpp',
   'c/describe.cpp',
   'c/errors.cpp',
   'c/graphs.cpp',

@@ -20,11 +20,24 @@ namespace {
 
 using SizesByName = std::map<std::string_view, std::int64_t>;
 
-Tensor random_input(const NamedType& input, const SizesByName& named, std::uint64_t seed,
-                    bool explains) {
-  const auto& [name, type] = input;
-  require(type.dtype && type.shape.has_rank(), "input ", detail::in_quotes(name), " is ", type,
-          ", so give it a file or a --shape");
+Datum random_words(const Ints& shape, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<std::string> words(Shape(shape).element_count());
+  for (std::string& word : words) {
+    for (std::uint64_t left = 3 + random() % 6; left > 0; --left)
+      word += static_cast<char>('a' + random() % 26);
+  }
+  return Datum::strings(shape, std::move(words));
+}
+
+Datum random_input(const NamedDatumType& input, const SizesByName& named, std::uint64_t seed,
+                   bool explains) {
+  const std::string& name = input.name;
+  const TensorType& type = input.type.tensor;
+  const bool is_strings = input.type.kind == DatumType::Kind::strings;
+  require((type.dtype || is_strings) && type.shape.has_rank(), "input ", detail::in_quotes(name),
+          " is ", input.type, ", so give it a file",
+          input.type.parts.empty() ? " or a --shape" : "");
   Ints sizes;
   for (const Dim& dim : type.shape) {
     const auto found = named.find(dim.name());
@@ -34,7 +47,7 @@ Tensor random_input(const NamedType& input, const SizesByName& named, std::uint6
     fmt::print(stderr, "input {} is {}; using {}, which --shape changes\n", detail::in_quotes(name),
                to_string(type.shape), to_string(sizes));
   }
-  return Tensor::random(type.element(), sizes, seed);
+  return is_strings ? random_words(sizes, seed) : Tensor::random(type.element(), sizes, seed);
 }
 
 /// Fills the gaps. An open size is that in `named`, or of its namesake in another input, or else 1.
@@ -49,9 +62,9 @@ std::vector<Tensor> with_random_inputs(std::vector<Tensor> tensors,
       named.emplace(shape[axis].name(), tensors[i] ? tensors[i].shape()[axis] : shape[axis].size());
     }
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!tensors[i]) tensors[i] = random_input(inputs[i], named, i, explains);
-  }
+  fill_missing(tensors, inputs, [&](const NamedDatumType& input, std::size_t position) {
+    return random_input(input, named, position, explains);
+  });
   return tensors;
 }
 

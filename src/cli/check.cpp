@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <tenon/io/datum.hpp>
 #include <tenon/io/onnx.hpp>
-#include <tenon/io/tensor_file.hpp>
 
 #include "cli/setup.hpp"
 #include "core/printable.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
+#include "io/values/parts.hpp"
+#include "op/attributes.hpp"
 #include "runtime/plans.hpp"
 
 namespace tenon::cli {
@@ -60,6 +62,43 @@ void compare(const Tensor& actual, const Tensor& expected, const Tolerance& tole
   require(!is_exact, "integers beyond 2^53 differ");
 }
 
+/// The order of a map's keys means nothing.
+std::map<std::string, Datum> entries_of(const Datum& map) {
+  std::map<std::string, Datum> entries;
+  const Datum& keys = map.keys();
+  for (std::int64_t i = 0; i < keys.shape()[0]; ++i) {
+    const Datum key = detail::part_of_array(keys, i, {});
+    const bool is_text = key.kind() == Datum::Kind::strings;
+    entries[is_text ? detail::in_quotes(key.strings()[0])
+                    : detail::concat(key.tensor().to_vector<std::int64_t>()[0])] =
+        detail::part_of_array(map.values(), i, {});
+  }
+  return entries;
+}
+
+void compare(const Datum& actual, const Datum& expected, const Tolerance& tolerance) {
+  // That has the kind, and the shape or the length.
+  require(to_string(actual) == to_string(expected), "expected ", expected, ", got ", actual);
+  const auto compare_part = [&](const std::string& place, const Datum& got, const Datum& wanted) {
+    detail::within([&] { return place; }, [&] { compare(got, wanted, tolerance); });
+  };
+  if (actual.kind() == Datum::Kind::tensor) {
+    compare(actual.tensor(), expected.tensor(), tolerance);
+  } else if (actual.kind() == Datum::Kind::strings) {
+    const auto [got, wanted] = std::ranges::mismatch(actual.strings(), expected.strings());
+    if (got == actual.strings().end()) return;
+    fail("string ", got - actual.strings().begin(), " is ", detail::in_quotes(*got), ", not ",
+         detail::in_quotes(*wanted));
+  } else if (actual.kind() == Datum::Kind::sequence) {
+    for (std::size_t i = 0; i < actual.items().size(); ++i)
+      compare_part(detail::concat("item ", i), actual.items()[i], expected.items()[i]);
+  } else if (actual.kind() == Datum::Kind::map) {
+    std::map<std::string, Datum> got = entries_of(actual);
+    for (const auto& [key, wanted] : entries_of(expected))
+      compare_part("key " + key, got[key], wanted);
+  }
+}
+
 std::vector<fs::path> subfolders(const fs::path& folder) {
   std::vector<fs::path> found;
   for (const auto& entry :
@@ -79,10 +118,14 @@ std::vector<fs::path> data_sets(const fs::path& folder) {
 }
 
 /// Unlike `run`, it converts nothing: a case whose types are wrong is a faulty case.
-Tensor load_input(const fs::path& file, const NamedType& input) {
-  const Tensor tensor = load_tensor(file);
-  detail::about_file(file, [&] { detail::check_tensors("input", {input}, {&tensor, 1}); });
-  return tensor;
+std::vector<Tensor> load_input(const fs::path& file, const NamedDatumType& input) {
+  const Datum datum = load_datum(file, input.type);
+  std::vector<Tensor> parts;
+  detail::about_file(file, [&] {
+    detail::append_parts(parts, datum, input.type);
+    detail::check_tensors("input", detail::parts_of(input.name, input.type), parts);
+  });
+  return parts;
 }
 
 void check_case(const fs::path& folder, const Registry& registry, const CompileOptions& options) {
@@ -90,27 +133,29 @@ void check_case(const fs::path& folder, const Registry& registry, const CompileO
   const Tolerance tolerance = tolerance_of(folder);
   const std::vector<fs::path> sets = data_sets(folder);
   require(!sets.empty(), "it has no test_data_set folder");
+  const std::vector<NamedDatumType> input_types = datum_types(model.inputs());
+  const std::vector<NamedDatumType> output_types = datum_types(model.outputs());
   for (const fs::path& set : sets) {
     const auto file = [&](std::string_view role, std::size_t i) {
       return set / fmt::format("{}_{}.pb", role, i);
     };
     std::vector<Tensor> inputs;
-    for (const NamedType& input : model.inputs()) {
-      inputs.push_back(load_input(file("input", inputs.size()), input));
-    }
+    for (std::size_t i = 0; i < input_types.size(); ++i)
+      std::ranges::copy(load_input(file("input", i), input_types[i]), std::back_inserter(inputs));
     // The second run finds what the first left in the arena.
     for (int run = 0; run < 2; ++run) {
-      const std::vector<Tensor> outputs = model.run(inputs);
+      const std::vector<Datum> outputs = to_data(model.outputs(), model.run(inputs));
       for (std::size_t i = 0; i < outputs.size(); ++i) {
-        const Tensor expected = load_tensor(file("output", i));
+        const Datum expected = load_datum(file("output", i), output_types[i].type);
         detail::about_file(file("output", i), [&] { compare(outputs[i], expected, tolerance); });
       }
     }
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      require(inputs[i] == load_input(file("input", i), model.inputs()[i]),
-              file("input", i).string(), ": a run changed this input");
+    for (std::size_t i = 0, part = 0; i < input_types.size(); ++i) {
+      for (const Tensor& original : load_input(file("input", i), input_types[i]))
+        require(inputs[part++] == original, file("input", i).string(),
+                ": a run changed this input");
     }
-    const fs::path surplus = file("output", model.outputs().size());
+    const fs::path surplus = file("output", output_types.size());
     require(!fs::exists(surplus), surplus.string(), ": the model has no such output");
   }
 }

@@ -3,7 +3,7 @@
 /// From the files on the command line to the tensors that a model is run on.
 
 #include <tenon/io/array_file.hpp>
-#include <tenon/runtime/model.hpp>
+#include <tenon/io/datum.hpp>
 
 #include "cli/commands.hpp"
 
@@ -24,6 +24,11 @@ std::vector<GivenInput> read_inputs(const Arguments& arguments, Graph& graph);
 
 /// Converts each tensor to its input's element type. Throws, naming the file, if one does not fit.
 std::vector<Tensor> fit_inputs(std::vector<GivenInput> given, const std::vector<NamedType>& inputs);
+
+/// Calls `make(input, position)` for each input that has no tensors yet, and puts in those of the
+/// value that it returns.
+void fill_missing(std::vector<Tensor>& tensors, const std::vector<NamedType>& inputs,
+                  const std::function<Datum(const NamedDatumType&, std::size_t)>& make);
 
 /// Both steps, for a model that has been compiled.
 std::vector<Tensor> read_inputs(const Arguments& arguments, const std::vector<NamedType>& inputs);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <tenon/graph/optional_inputs.hpp>
+#include <tenon/io/datum.hpp>
 
 #include "cli/setup.hpp"
 #include "io/metadata.hpp"
@@ -15,7 +16,7 @@ namespace {
 
 void print_types(std::string_view heading, const std::vector<NamedType>& types) {
   fmt::print("{}\n", heading);
-  for (const auto& [name, type] : types) {
+  for (const auto& [name, type] : datum_types(types)) {
     fmt::print("  {} {}\n", detail::in_quotes(name), to_string(type));
   }
 }

@@ -8,8 +8,10 @@
 #include "io/file.hpp"
 #include "io/mxnet/upgrade.hpp"
 #include "io/onnx/outline.hpp"
+#include "io/onnx/tensor.hpp"
 #include "io/onnx/vocabulary.hpp"
 #include "io/symbol/symbol.hpp"
+#include "io/values/datum_proto.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -26,13 +28,13 @@ using Names = std::set<std::string>;
 
 Families onnx_families() {
   using namespace onnx_ops;
-  return {FAMILY(structural),    FAMILY(control),  FAMILY(selection),     FAMILY(arithmetic),
-          FAMILY(quantisation),  FAMILY(logic),    FAMILY(activation),    FAMILY(shaping),
-          FAMILY(movement),      FAMILY(indexing), FAMILY(rearrangement), FAMILY(cumulative),
-          FAMILY(sampling),      FAMILY(signals),  FAMILY(randomness),    FAMILY(reduction),
-          FAMILY(normalisation), FAMILY(loss),     FAMILY(recurrence),    FAMILY(attention),
-          FAMILY(transformers),  FAMILY(linear),   FAMILY(convolution),   FAMILY(pooling),
-          FAMILY(resizing)};
+  return {FAMILY(structural),    FAMILY(control),   FAMILY(selection),     FAMILY(arithmetic),
+          FAMILY(quantisation),  FAMILY(logic),     FAMILY(activation),    FAMILY(shaping),
+          FAMILY(movement),      FAMILY(indexing),  FAMILY(rearrangement), FAMILY(cumulative),
+          FAMILY(sampling),      FAMILY(signals),   FAMILY(randomness),    FAMILY(reduction),
+          FAMILY(normalisation), FAMILY(loss),      FAMILY(recurrence),    FAMILY(attention),
+          FAMILY(transformers),  FAMILY(linear),    FAMILY(convolution),   FAMILY(pooling),
+          FAMILY(resizing),      FAMILY(sequences), FAMILY(strings),       FAMILY(regex)};
 }
 
 Families mxnet_families() {
@@ -45,7 +47,28 @@ Families mxnet_families() {
 
 #undef FAMILY
 
+/// Whether the node makes strings, though its operator is an ordinary one.
+bool makes_strings(const detail::onnx::NodeProto& node) {
+  return std::ranges::any_of(node.attributes, [&](const auto& named) {
+    const auto& [name, attribute] = named;
+    return name.starts_with("value_string") ||
+           (attribute.tensor && detail::onnx::holds_strings(*attribute.tensor)) ||
+           (node.op == "Cast" && name == "to" &&
+            attribute.plain == AttributeValue(detail::onnx::string_code));
+  });
+}
+
 void add_names(const detail::onnx::GraphProto& graph, Names& names) {
+  // Ordinary operators take other values than numbers once a family for those is named. Each of
+  // these two operators stands for its own.
+  for (const detail::onnx::ValueInfo& input : graph.inputs) {
+    const DatumType type = detail::onnx::decode_datum_type(input.type);
+    if (type.kind == DatumType::Kind::tensor) continue;
+    names.insert(to_string(type).find("string") != std::string::npos ? "StringConcat" : "Optional");
+  }
+  if (std::ranges::any_of(graph.initialisers, detail::onnx::holds_strings) ||
+      std::ranges::any_of(graph.nodes, makes_strings))
+    names.insert("StringConcat");
   for (const detail::onnx::NodeProto& node : graph.nodes) {
     names.insert(detail::onnx::qualified_name(node.domain, node.op));
     for (const auto& [key, attribute] : node.attributes) {

@@ -10,7 +10,6 @@
 #include <zlib.h>
 
 #include "io/file.hpp"
-#include "io/npy.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -109,7 +108,7 @@ Npz::Npz(const std::filesystem::path& file) : file_(file) {
   }
 }
 
-Tensor Npz::load(const Array& array) const {
+std::string Npz::read(const Array& array) const {
   if (array.method != 0 && array.method != Z_DEFLATED) {
     throw Unsupported(detail::concat("it is compressed by ZIP's method ", array.method,
                                      ", and only NumPy's own, deflate, is supported"));
@@ -123,7 +122,7 @@ Tensor Npz::load(const Array& array) const {
   if (array.method == Z_DEFLATED) bytes = inflated(bytes, array.size);
   require(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == array.crc,
           "it is damaged: its checksum is wrong");
-  return detail::decode_npy(bytes);
+  return bytes;
 }
 
 }  // namespace tenon::cli

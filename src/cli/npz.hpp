@@ -23,7 +23,8 @@ class Npz {
   explicit Npz(const std::filesystem::path& file);
 
   const std::vector<Array>& arrays() const { return arrays_; }
-  Tensor load(const Array& array) const;
+  /// The bytes of its `.npy` file.
+  std::string read(const Array& array) const;
 
  private:
   detail::InputFile file_;

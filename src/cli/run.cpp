@@ -6,20 +6,24 @@
 
 #include <fmt/core.h>
 
-#include <tenon/io/tensor_file.hpp>
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
 #include "cli/setup.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"
+#include "io/values/parts.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
 
 namespace tenon::cli {
 namespace {
 
-std::string summary(const Tensor& tensor) {
+std::string summary(const Datum& datum) {
+  if (datum.kind() == Datum::Kind::strings && !datum.strings().empty())
+    return "  first " + detail::in_quotes(datum.strings()[0].substr(0, 60));
+  if (datum.kind() != Datum::Kind::tensor) return "";
+  const Tensor& tensor = datum.tensor();
   if (is_complex(tensor.dtype()) || tensor.size() == 0) return "";
   std::vector<double> values = tensor.to_vector<double>();
   const std::size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
@@ -39,11 +43,12 @@ std::vector<Tensor> compute(Graph graph, const Arguments& arguments) {
   if (arguments.stream.empty()) model.emplace(std::exchange(graph, {}), options);
   // Inference may tell more of the inputs than the file does.
   const std::vector<NamedType> expected = model ? model->inputs() : detail::input_types(graph);
-  const std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
-            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
-  }
+  std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
+  fill_missing(inputs, expected,
+               [](const NamedDatumType& input, std::size_t /*position*/) -> Datum {
+                 fail("input ", detail::in_quotes(input.name), " (", input.type,
+                      ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
+               });
   if (model) return model->run(inputs);
   fix_other_sizes(graph, inputs, arguments.stream);
   return Stream(std::move(graph),
@@ -75,13 +80,17 @@ int run(const Arguments& arguments) {
   const bool is_one_file = arguments.format == "safetensors";
   std::filesystem::path file = arguments.out / "outputs.safetensors";
   if (is_one_file) save_arrays(file, with_names(outputs, names));
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
+  const std::vector<NamedDatumType> types = datum_types(names);
+  const std::vector<Datum> data = to_data(names, outputs);
+  for (std::size_t i = 0; i < data.size(); ++i) {
     if (!is_one_file) {
-      file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
-      save_tensor(file, outputs[i]);
+      // NumPy has a file only for an array.
+      const std::string format = detail::is_array(types[i].type) ? arguments.format : "pb";
+      file = arguments.out / fmt::format("output_{}.{}", i, format);
+      save_datum(file, data[i], types[i].type);
     }
-    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(names[i].name),
-               to_string(outputs[i].type()), summary(outputs[i]));
+    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(types[i].name), to_string(data[i]),
+               summary(data[i]));
   }
   return 0;
 }

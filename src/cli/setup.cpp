@@ -65,11 +65,14 @@ void apply_shape(Graph& graph, const std::string& text) {
   const std::size_t equals = text.rfind('=');
   const std::string name = text.substr(0, equals);
   const Shape sizes = parse_sizes(text.substr(equals + 1));
-  if (const auto leaf = graph.find_leaf(name); leaf && graph[*leaf].op.is<Input>()) {
-    graph.refine({*leaf}, {{}, sizes});
-  } else if (!set_dimension(graph, name, sizes)) {
-    refuse_shape_name(graph, name);
+  // These are the parts that have the shape of strings and of an optional value.
+  for (const char* part : {"", "#spans", "#value", "#value#spans"}) {
+    if (const auto leaf = graph.find_leaf(name + part); leaf && graph[*leaf].op.is<Input>()) {
+      graph.refine({*leaf}, {{}, sizes});
+      return;
+    }
   }
+  if (!set_dimension(graph, name, sizes)) refuse_shape_name(graph, name);
 }
 
 }  // namespace

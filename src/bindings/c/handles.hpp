@@ -4,6 +4,7 @@
 
 #include <tenon/export.hpp>
 
+#include "bindings/c/data.hpp"
 #include "bindings/c/runner.hpp"
 #include "bindings/c/tensors.hpp"
 #include "runtime/interface.hpp"
@@ -26,6 +27,8 @@ struct tenon_model {
   std::optional<int> gpu;
   tenon::bindings::PortList inputs{runner.program().inputs()};
   tenon::bindings::PortList outputs{runner.program().outputs()};
+  tenon::bindings::TypeList input_data{tenon::datum_types(runner.program().inputs())};
+  tenon::bindings::TypeList output_data{tenon::datum_types(runner.program().outputs())};
 };
 
 // NOLINTEND(readability-identifier-naming)

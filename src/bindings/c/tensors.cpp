@@ -73,8 +73,7 @@ struct OwnedResult : tenon_result {
   explicit OwnedResult(const Tensor& from)
       : tenon_result{}, held(from), strides(Ints::filled(from.shape().size(), 1)) {
     const Ints& shape = held.shape();
-    const tenon_dtype code = code_of(held.dtype());
-    require(code != 0, "a result of ", held.dtype(), " cannot be handed over; cast it to 8 bits");
+    const tenon_dtype code = result_code(held.dtype());
     for (int axis = shape.size() - 1; axis > 0; --axis)
       strides[axis - 1] = strides[axis] * shape[axis];
     tensor = {held.data(), TENON_HOST, 0, shape.size(), code, shape.begin(), strides.begin(), 0};
@@ -89,6 +88,11 @@ struct OwnedResult : tenon_result {
 }  // namespace
 
 tenon_dtype code_of(DType dtype) { return dtype_codes[static_cast<int>(dtype)]; }
+
+tenon_dtype result_code(DType dtype) {
+  require(code_of(dtype) != 0, "a result of ", dtype, " cannot be handed over; cast it to 8 bits");
+  return code_of(dtype);
+}
 
 DType dtype_of_code(tenon_dtype code) {
   const auto* const found = std::ranges::find(dtype_codes, code);

@@ -9,6 +9,8 @@ namespace tenon::bindings {
 
 /// Returns 0 for a type of less than a byte, which DLPack packs and Tenon does not.
 tenon_dtype code_of(DType dtype);
+/// Throws for those.
+tenon_dtype result_code(DType dtype);
 DType dtype_of_code(tenon_dtype code);
 
 /// Makes a tensor of a caller's view. It throws without naming the view.

@@ -61,6 +61,22 @@ void Views::add_array(nb::handle array) {
                     0});
 }
 
+nb::object numpy_array(const tenon_tensor& tensor, nb::handle owner) {
+  auto dtype = std::bit_cast<nb::dlpack::dtype>(tensor.dtype);
+  if (is_in_numpy(dtype)) return array_of<nb::numpy>(tensor, dtype, owner);
+  dtype.code = static_cast<std::uint8_t>(Code::UInt);
+  const nb::object viewed = nb::module_::import_("tenon._arrays").attr("viewed_as");
+  return viewed(array_of<nb::numpy>(tensor, dtype, owner), tensor.dtype);
+}
+
+nb::tuple described(const tenon_port& port) {
+  nb::list shape;
+  for (int axis = 0; axis < port.rank; ++axis)
+    shape.append(nb::make_tuple(port.shape[axis], decoded(port.axis_names[axis])));
+  return nb::make_tuple(decoded(port.name), port.dtype,
+                        port.rank < 0 ? nb::none() : nb::object(shape));
+}
+
 Results::~Results() {
   for (tenon_result* result : results_) {
     if (result != nullptr) result->release(result);
@@ -74,16 +90,9 @@ nb::list Results::take_arrays(bool for_numpy) {
       static_cast<tenon_result*>(held)->release(static_cast<tenon_result*>(held));
     });
     const tenon_tensor& tensor = std::exchange(result, nullptr)->tensor;
-    auto dtype = std::bit_cast<nb::dlpack::dtype>(tensor.dtype);
-    if (!for_numpy) {
-      arrays.append(array_of<nb::array_api>(tensor, dtype, owner));
-    } else if (is_in_numpy(dtype)) {
-      arrays.append(array_of<nb::numpy>(tensor, dtype, owner));
-    } else {
-      dtype.code = static_cast<std::uint8_t>(Code::UInt);
-      const nb::object viewed = nb::module_::import_("tenon._arrays").attr("viewed_as");
-      arrays.append(viewed(array_of<nb::numpy>(tensor, dtype, owner), tensor.dtype));
-    }
+    const auto dtype = std::bit_cast<nb::dlpack::dtype>(tensor.dtype);
+    arrays.append(for_numpy ? numpy_array(tensor, owner)
+                            : array_of<nb::array_api>(tensor, dtype, owner));
   }
   return arrays;
 }

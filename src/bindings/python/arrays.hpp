@@ -30,6 +30,12 @@ class Views {
   std::vector<std::vector<std::int64_t>> shapes_;
 };
 
+/// NumPy's array of a result's elements, which `owner` keeps alive.
+nb::object numpy_array(const tenon_tensor& tensor, nb::handle owner);
+
+/// A name, a dtype's code, and for each axis its size and its name.
+nb::tuple described(const tenon_port& port);
+
 /// Places for the results of one call. It releases those that no array has taken over.
 class Results {
  public:

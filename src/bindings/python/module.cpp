@@ -8,7 +8,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/python/arrays.hpp"
+#include "bindings/python/data.hpp"
 
 namespace tenon::python {
 namespace {
@@ -54,14 +54,26 @@ nb::list ports(const Handle<T>& self) {
   std::size_t count = 0;
   self.library.check((self.library.*Get)(self.get(), &first, &count));
   nb::list list;
-  for (const tenon_port* port = first; port != first + count; ++port) {
-    nb::list shape;
-    for (int axis = 0; axis < port->rank; ++axis)
-      shape.append(nb::make_tuple(port->shape[axis], decoded(port->axis_names[axis])));
-    list.append(nb::make_tuple(decoded(port->name), port->dtype,
-                               port->rank < 0 ? nb::none() : nb::object(shape)));
-  }
+  for (const tenon_port& port : std::span(first, count)) list.append(described(port));
   return list;
+}
+
+template <auto Get>
+nb::list data_types(const Model& self) {
+  const tenon_datum_type* first = nullptr;
+  std::size_t count = 0;
+  self.library.check((self.library.*Get)(self.get(), &first, &count));
+  return described(std::span(first, count));
+}
+
+nb::object run_data(const Model& self, const nb::list& values, nb::handle names) {
+  const DataViews inputs(values, names);
+  tenon_datum* results = nullptr;
+  self.library.unlocked([&] {
+    return self.library.model_run_data(self.get(), inputs.data(), inputs.names(), inputs.size(),
+                                       &results);
+  });
+  return take_data({results, self.library.datum_release});
 }
 
 template <class Value, auto Get, class T>
@@ -174,6 +186,9 @@ void define_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", ports<&Library::model_inputs, tenon_model>)
       .def("outputs", ports<&Library::model_outputs, tenon_model>)
+      .def("input_data", data_types<&Library::model_input_data>)
+      .def("output_data", data_types<&Library::model_output_data>)
+      .def("run_data", run_data, nb::arg(), names)
       .def("plan_count", number<int, &Library::model_plan_count, tenon_model>)
       .def("address",
            [](const Model& self) { return reinterpret_cast<std::uintptr_t>(self.get()); })

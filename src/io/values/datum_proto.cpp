@@ -121,12 +121,6 @@ Datum decode_map(std::string_view message, const DatumType& type, SourceFiles& f
       keys, joined_scalars(decode_held(bytes_at(message, InMap::values), value, files), value));
 }
 
-Datum scalar_at(const Datum& vector, std::int64_t i) {
-  if (vector.kind() == Datum::Kind::strings) return Datum::strings({}, {vector.strings()[i]});
-  const Tensor& tensor = vector.tensor();
-  return Tensor::borrow(tensor.dtype(), {}, tensor.data() + i * size_of(tensor.dtype()));
-}
-
 std::string encode_map(const Datum& map) {
   std::string message;
   protozero::pbf_writer writer(message);
@@ -140,7 +134,8 @@ std::string encode_map(const Datum& map) {
       writer.add_int64(InMap::keys, key);
   }
   std::vector<Datum> scalars(keys.shape()[0]);
-  for (std::int64_t i = 0; i < std::ssize(scalars); ++i) scalars[i] = scalar_at(map.values(), i);
+  for (std::int64_t i = 0; i < std::ssize(scalars); ++i)
+    scalars[i] = part_of_array(map.values(), i, {});
   writer.add_bytes(InMap::values, encode_held(scalars, {}));
   return message;
 }

@@ -135,17 +135,6 @@ Datum joined_arrays(std::span<const Datum> arrays, const DatumType& type, const 
   return whole;
 }
 
-/// Some of an array's elements, under this shape. Numbers are shared.
-Datum part_of_array(const Datum& array, std::int64_t start, const Ints& shape) {
-  if (array.kind() == Datum::Kind::strings) {
-    const auto first = array.strings().begin() + start;
-    return Datum::strings(shape, {first, first + product(shape)});
-  }
-  const Tensor& whole = array.tensor();
-  return Tensor::borrow(whole.dtype(), shape, whole.data() + start * size_of(whole.dtype()),
-                        whole.storage());
-}
-
 void append_sequence(std::vector<Tensor>& tensors, const std::vector<Datum>& items,
                      const DatumType& element) {
   const Tensor table = Tensor::uninitialised(DType::i64, {std::ssize(items), table_width});
@@ -214,6 +203,16 @@ Datum take_map_rows(std::span<const Tensor>& tensors, const DatumType& type) {
 }
 
 }  // namespace
+
+Datum part_of_array(const Datum& array, std::int64_t start, const Ints& shape) {
+  if (array.kind() == Datum::Kind::strings) {
+    const auto first = array.strings().begin() + start;
+    return Datum::strings(shape, {first, first + product(shape)});
+  }
+  const Tensor& whole = array.tensor();
+  return Tensor::borrow(whole.dtype(), shape, whole.data() + start * size_of(whole.dtype()),
+                        whole.storage());
+}
 
 std::vector<NamedType> parts_of(const std::string& name, const DatumType& type) {
   const auto both = [&](const char* first, const DatumType& a, const char* second,

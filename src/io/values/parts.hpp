@@ -22,6 +22,9 @@ void append_parts(std::vector<Tensor>& tensors, const Datum& datum, const DatumT
 /// Takes the value's parts from the front of `tensors`.
 Datum take_datum(std::span<const Tensor>& tensors, const DatumType& type);
 
+/// Some of an array's elements, under this shape. Numbers are shared.
+Datum part_of_array(const Datum& array, std::int64_t start, const Ints& shape);
+
 inline bool is_array(const DatumType& type) {
   return type.kind == DatumType::Kind::tensor || type.kind == DatumType::Kind::strings;
 }

@@ -123,6 +123,8 @@ def compile_operators(
         with tempfile.TemporaryDirectory(dir=cache) as folder:
             draft = Path(folder) / library.name
             inputs: list[str | Path] = ["-xc++-cpp-output", "-", "-xnone", ARCHIVE]
+            for regex in PACKAGE.glob("libre2.so.*"):
+                inputs += [regex, "-Xlinker", f"-rpath={PACKAGE}"]
             exports = ["-Xlinker", f"--version-script={PACKAGE / 'exports.map'}"]
             run_compiler([*command, *inputs, *LINKING, *exports, *flags, "-o", draft], whole)
             draft.replace(library)

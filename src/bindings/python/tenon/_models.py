@@ -1,10 +1,10 @@
 """The three ways to run a graph."""
 
 import operator
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
-from . import _arrays, _core
+from . import _arrays, _core, _data
 from ._arrays import Port
 from ._graph import Graph
 from ._library import backend, options
@@ -26,13 +26,15 @@ class Runnable:
                 raise TypeError(f"there are {len(self.inputs)} inputs, not {len(arrays)}")
             names = [port.name for port in self.inputs[: len(arrays)]] + list(named)
             arrays += tuple(named.values())
-        return _arrays.run(self._runner, self.inputs, len(self.outputs), arrays, names)
+        return self._run(arrays, names)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Takes the inputs by name, and returns the outputs by name."""
-        arrays, names = list(inputs.values()), list(inputs)
-        results = _arrays.run(self._runner, self.inputs, len(self.outputs), arrays, names)
+        results = self._run(list(inputs.values()), list(inputs))
         return {port.name: result for port, result in zip(self.outputs, results, strict=True)}
+
+    def _run(self, arrays: Sequence[Any], names: Sequence[str] | None) -> list[Any]:
+        return _arrays.run(self._runner, self.inputs, len(self.outputs), arrays, names)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(p.name for p in end) for end in (self.inputs, self.outputs))
@@ -60,6 +62,18 @@ class Model(Runnable):
             backend(graph._library, device, **settings), options(optimise=optimise, **bounded)
         )
         super().__init__(self._native)
+        self._input_types = _data.types(self._native.input_data())
+        self._output_types = _data.types(self._native.output_data())
+        self._has_only_tensors = all(
+            each.kind == _data.Kind.TENSOR for each in self._input_types + self._output_types
+        )
+        self.inputs = tuple(each.whole_port() for each in self._input_types)
+        self.outputs = tuple(each.whole_port() for each in self._output_types)
+
+    def _run(self, arrays: Sequence[Any], names: Sequence[str] | None) -> list[Any]:
+        if self._has_only_tensors:
+            return _arrays.run(self._native, self.inputs, len(self.outputs), arrays, names)
+        return _data.run(self._native, self._input_types, arrays, names)
 
     @property
     def plan_count(self) -> int:

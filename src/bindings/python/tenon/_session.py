@@ -5,15 +5,13 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _arrays
-from ._arrays import Port
+from ._data import DataType
 from ._errors import Error, Unsupported
 from ._library import backend, stock
 from ._loading import File, load_graph
 from ._models import Model
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-ONNX_TYPES = {"float32": "float", "float64": "double"}
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -58,10 +56,8 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def node_arg(port: Port) -> NodeArg:
-    dtype = port.dtype or "undefined"
-    element = ONNX_TYPES.get(dtype, dtype.replace("_", ""))
-    return NodeArg(port.name, f"tensor({element})", list(port.shape or ()))
+def node_arg(type: DataType) -> NodeArg:
+    return NodeArg(type.port.name, type.onnx_name(), list(type.whole_port().shape or ()))
 
 
 def has_gpu() -> bool:
@@ -115,19 +111,17 @@ class InferenceSession:
         run_options: None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them. All are computed either way."""
-        model = self._model
         for name in output_names or ():
             if name not in self._positions:
                 raise Error(f'there is no output named "{name}"; there are {list(self._positions)}')
-        arrays, names = list(input_feed.values()), list(input_feed)
-        results = _arrays.run(model._native, model.inputs, len(model.outputs), arrays, names)
+        results = self._model._run(list(input_feed.values()), list(input_feed))
         return [results[self._positions[n]] for n in output_names] if output_names else results
 
     def get_inputs(self) -> list[NodeArg]:
-        return [node_arg(port) for port in self._model.inputs]
+        return [node_arg(each) for each in self._model._input_types]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(port) for port in self._model.outputs]
+        return [node_arg(each) for each in self._model._output_types]
 
     def get_providers(self) -> list[str]:
         return [CPU] if self._device == "cpu" else [CUDA, CPU]

@@ -14,6 +14,7 @@ foreach file : [
   '_compiler.py',
   '_computation.py',
   '_core.pyi',
+  '_data.py',
   '_drawing.py',
   '_errors.py',
   '_graph.py',
@@ -46,6 +47,7 @@ nanobind_object = custom_target(
 python_package += interpreter.extension_module(
   '_core',
   '../arrays.cpp',
+  '../data.cpp',
   '../library.cpp',
   '../module.cpp',
   nanobind_object,
@@ -81,6 +83,15 @@ foreach name, parts : {'fmt': 1, 'yaml-cpp': 2}
     endif
   endif
 endforeach
+
+# Operator libraries need this one too. Its version is only in the name of its file.
+if re2.found() and re2.type_name() == 'pkgconfig'
+  path = re2.get_variable(pkgconfig: 'libdir') / 'libre2.so'
+  if fs.exists(path)
+    file = fs.name(run_command('readlink', '-f', path, check: true).stdout().strip())
+    python_package += fs.copyfile(path, 'libre2.so.' + file.split('.')[2], kwargs: in_package)
+  endif
+endif
 
 # Operator libraries are built from these.
 python_package += custom_target(

@@ -1,3 +1,4 @@
+#include <tenon/io/datum.hpp>
 #include <tenon/io/onnx.hpp>
 
 #include "graph/defaults.hpp"
@@ -5,6 +6,7 @@
 #include "io/onnx/export/node.hpp"
 #include "op/attributes.hpp"
 #include "pass/fold.hpp"
+#include "runtime/interface.hpp"
 #include "runtime/stages.hpp"
 
 namespace tenon {
@@ -71,8 +73,19 @@ GraphMessage write_main_graph(ModelWriter& model, const Graph& source, const Def
   return std::move(out).finish(metadata.graph_name.empty() ? "main" : metadata.graph_name);
 }
 
+/// Otherwise the file would have the parts of a value in its place.
+void require_tensors(std::string_view role, const std::vector<NamedType>& ports) {
+  for (const auto& [name, type] : datum_types(ports)) {
+    if (type.kind == DatumType::Kind::tensor) continue;
+    throw Unsupported(concat(role, " ", in_quotes(name), " is ", type,
+                             ", and only tensors of numbers are exported"));
+  }
+}
+
 void export_model(const Graph& source, const std::filesystem::path& file,
                   const SaveOptions& options) {
+  require_tensors("input", input_types(source));
+  require_tensors("output", output_types(source));
   const Metadata metadata = metadata_of(source);
   const std::vector<NodeId> optional = optional_inputs(source);
   Defaults all;
