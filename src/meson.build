@@ -289,7 +289,7 @@ numerical_objects = static_library(
 classical_objects = static_library(
   'classical',
   'ops/classical/coupling.cpp',
-  'ops/classical/lookup.cpp',
+  'ops/classical/find_keys.cpp',
   'ops/classical/murmur_hash.cpp',
   'ops/classical/ngrams.cpp',
   'ops/classical/packed_forest.cpp',

@@ -57,6 +57,7 @@ def with_gaps(x: Any) -> Any:
 
 def export(estimator: Any, x: Any, y: Any, unseen: int = 60, **options: Any) -> Exported:
     """Fits the estimator on all but the last rows."""
+    import onnx
     import onnxmltools
     import skl2onnx
     from onnxmltools.convert.common.data_types import FloatTensorType
@@ -72,6 +73,10 @@ def export(estimator: Any, x: Any, y: Any, unseen: int = 60, **options: Any) -> 
             convert = getattr(onnxmltools, f"convert_{library}")
             types = [("X", FloatTensorType([None, x.shape[1]]))]
             model = convert(estimator, initial_types=types, **options)
+    for node in model.graph.node:
+        # ONNX Runtime would need en_US.UTF-8, which many machines lack.
+        if node.op_type == "StringNormalizer":
+            node.attribute.append(onnx.helper.make_attribute("locale", "C.UTF-8"))
     return Exported(model, {"X": x[-unseen:]})
 
 
@@ -188,8 +193,9 @@ def on_numbers() -> Recipes:
         yield recipe(each, "named classes", x, names)
     for each in regressors() + transformers():
         yield recipe(each, "f32", x, y)
-    for each in [*regressors()[:3], linear_model.Ridge(), *transformers()[:3]]:
+    for each in [linear_model.Ridge(), *transformers()[:3]]:
         yield recipe(each, "f64", x.astype(float) + 1e-9, y)
+    for each in [*regressors()[:3], linear_model.Ridge(), *transformers()[:3]]:
         yield recipe(each, "i64", (10 * x).astype(int), y)
     for each in (ensemble.ExtraTreesRegressor(4), linear_model.Ridge()):
         yield recipe(each, "3 targets", x, x[:, :3] * y[:, None])

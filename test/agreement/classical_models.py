@@ -79,7 +79,9 @@ def check_export(folder: Path, feed: dict[str, Any], expected: list[Any]) -> Non
     from onnx_judge import TENON, Fault, compare
 
     for source, target in ("model.onnx", "saved.json"), ("saved.json", "export.onnx"):
-        line = [TENON, "convert", folder / source, folder / target]
+        # Some operators are exported only with sizes.
+        shapes = [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feed.items()]
+        line = [TENON, "convert", folder / source, folder / target, *shapes]
         done = subprocess.run(line, check=False, capture_output=True, text=True)
         if done.returncode != 0:
             raise Fault(done.stderr)
@@ -111,7 +113,7 @@ def main() -> None:
             # Those of ONNX Runtime have no other base in common.
             except Exception as error:
                 faults[folder] = " ".join(str(error).split())
-        faults = failures_in_tenon(list(names)) | faults
+        faults |= failures_in_tenon(list(names))
     for folder, reason in faults.items():
         print(f"{folder.name}: {names[folder]}\n    {reason}")
     print(f"{len(names)} models, {exports} exported again, {len(faults)} faults")

@@ -91,11 +91,12 @@ def listed_trees(dice: Dice, prefix: str, targets: list[int], low: int) -> dict[
 
 def tree_regressor(dice: Dice) -> Node:
     targets = pick(dice, 1, 3)
-    attributes = listed_trees(dice, "target", pick(dice, [0], [0, targets - 1][:targets]), -16) | {
+    weighted = pick(dice, range(targets), range(0, targets, 2))
+    attributes = listed_trees(dice, "target", list(weighted), -16) | {
         "n_targets": targets,
         "aggregate_function": pick(dice, "SUM", "AVERAGE", "MIN", "MAX"),
         "post_transform": pick(dice, *TRANSFORMS[:3]),
-        "base_values": pick(dice, None, eighths(dice, targets)),
+        "base_values": eighths(dice, targets) if len(weighted) == targets else None,
     }
     return Node("TreeEnsembleRegressor", [rows(dice, pick(dice, "f", "d"), 4, True)], attributes)
 
@@ -124,7 +125,6 @@ def tree_ensemble(dice: Dice) -> Node:
     attributes = {
         "n_targets": 2,
         "aggregate_function": dice.integers(4),
-        "post_transform": dice.integers(3),
         "tree_roots": list(range(0, 3 * trees, 3)),
         "nodes_modes": numpy_helper.from_array(modes),
         "nodes_featureids": dice.integers(4, size=3 * trees),

@@ -45,11 +45,12 @@ struct Forest {
     std::ranges::copy(std::as_bytes(std::span(splits)), table.data());
     const std::int64_t leaves = std::ssize(first_targets);
     Graph g;
-    g.output("y", g.add(TreeEnsemble{targets, aggregate, Tensor::of({std::ssize(roots)}, roots), table,
-                                     doubles(thresholds).cast(dtype), doubles(members).cast(dtype),
-                                     doubles(weights).cast(dtype).reshaped({leaves, width}),
-                                     Tensor::of({leaves}, first_targets)},
-                        g.input("x", {dtype, shape})));
+    g.output("y",
+             g.add(TreeEnsemble{targets, aggregate, Tensor::of({std::ssize(roots)}, roots), table,
+                                doubles(thresholds).cast(dtype), doubles(members).cast(dtype),
+                                doubles(weights).cast(dtype).reshaped({leaves, width}),
+                                Tensor::of({leaves}, first_targets)},
+                   g.input("x", {dtype, shape})));
     return g;
   }
 
@@ -59,7 +60,7 @@ struct Forest {
       const double x = row[split.feature];
       const double t = thresholds[at];
       const bool is_member = sets.contains(at) && std::ranges::count(sets.at(at), x) > 0;
-      const std::array results{x <= t, x < t, x >= t, x > t, x == t, x != t, is_member};
+      const std::array results{x <= t, x<t, x >= t, x> t, x == t, x != t, is_member};
       const bool passes = std::isnan(x) ? split.if_missing != 0 : results.at(split.test);
       at = passes ? split.true_child : split.false_child;
     }
@@ -69,7 +70,9 @@ struct Forest {
   /// Each sum is rounded to the type of x, in the order of the trees.
   Tensor expected(const Tensor& x) const {
     const std::vector<double> all = x.to_vector<double>();
-    const auto rounded = [&](double v) { return x.dtype() == DType::f32 ? static_cast<float>(v) : v; };
+    const auto rounded = [&](double v) {
+      return x.dtype() == DType::f32 ? static_cast<float>(v) : v;
+    };
     std::vector<std::optional<double>> y(x.shape()[0] * targets);
     for (std::int64_t row = 0; row < x.shape()[0]; ++row) {
       for (const std::int32_t root : roots) {
@@ -113,8 +116,8 @@ class ForestDice {
 
   /// Features often equal thresholds, or are their nearest neighbours in f32.
   double awkward() {
-    constexpr std::array<double, 11> values{-HUGE_VAL, -2,          -0x1p-149, -0.0,     0,  0x1p-149,
-                                            1,         1 + 0x1p-23, 3,         HUGE_VAL, NAN};
+    constexpr std::array<double, 11> values{-HUGE_VAL,   -2, -0x1p-149, -0.0, 0, 0x1p-149, 1,
+                                            1 + 0x1p-23, 3,  HUGE_VAL,  NAN};
     return values.at(below(values.size()));
   }
 
@@ -170,7 +173,8 @@ TEST_CASE("TreeEnsemble exports to ONNX and loads again") {
 TEST_CASE("a tree may be as deep as it is large, and a forest too large for narrow nodes") {
   constexpr std::int32_t depth = 200'000;
   Forest forest;
-  const std::int32_t first = forest.add_split({0, 0, 0, forest.add_leaf(-1), forest.add_leaf(-2)}, 0);
+  const std::int32_t first =
+      forest.add_split({0, 0, 0, forest.add_leaf(-1), forest.add_leaf(-2)}, 0);
   std::int32_t top = first;
   for (std::int32_t i = 1; i < depth; ++i) {
     top = forest.add_split({0, 3, 0, forest.add_leaf(i), top}, i);

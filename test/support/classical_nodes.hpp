@@ -120,7 +120,7 @@ inline std::map<std::string, ClassicalNode> classical_nodes() {
                               .texts("pool_strings", {"a", "b", "b", "a"})
                               .ints("ngram_counts", {0, 2})
                               .ints("ngram_indexes", {2, 1, 0})
-                              .reals("weights", {1, 2, 3})},
+                              .reals("weights", {3, 2, 1})},
       {"Tokenizer", strings("com.microsoft").text("tokenexp", "[a-c]+").text("pad_value", "#")},
       {"MurmurHash3", strings("com.microsoft")}};
 }

@@ -212,9 +212,11 @@ std::vector<Subject> classical_models() {
                            .thresholds = Tensor::of<double>({2}, {0.37, -0.61}),
                            .weights = Tensor::random(DType::f64, {3, 2}, 1),
                            .first_targets = whole({3}, {0, 1, 0})};
-  const auto in = [](DType dtype) { return [dtype](const DTypes& all) { return all[0] == dtype; }; };
+  const auto in = [](DType dtype) {
+    return [dtype](const DTypes& all) { return all[0] == dtype; };
+  };
   return {{trees, {.samples = {{{7, 2}}}, .takes = in(DType::f64)}},
-          {Lookup{Tensor::of<std::int64_t>({3}, {1, 5, 1})},
+          {FindKeys{Tensor::of<std::int64_t>({3}, {1, 5, 1})},
            {.samples = {{{3, 4}}}, .takes = in(DType::i64)}},
           // It stops when it is close enough, which differences do not see.
           {PairwiseCoupling{3},

@@ -35,12 +35,14 @@ TEST_CASE("ONNX's older tree ensembles find their nodes by id") {
   check_classical("TreeEnsembleRegressor", x, floats({4, 1}, {10.25F, 10.5F, 10.25F, 10.75F}));
   const std::vector<Datum> results = run_classical("TreeEnsembleClassifier", x);
   CHECK(results[0].strings() == Names{"no", "no", "no", "yes"});
-  CHECK(results[1].tensor() == floats({4, 2}, {0.75F, 0.25F, 0.5F, 0.5F, 0.75F, 0.25F, 0.25F, 0.75F}));
+  CHECK(results[1].tensor() ==
+        floats({4, 2}, {0.75F, 0.25F, 0.5F, 0.5F, 0.75F, 0.25F, 0.25F, 0.75F}));
 }
 
 TEST_CASE("a binary tree classifier with a negative weight has margins, not probabilities") {
-  const ClassicalNode use =
-      listed_tree("class").reals("class_weights", {-1, 0.25F, 2}).ints("classlabels_int64s", {5, 7});
+  const ClassicalNode use = listed_tree("class")
+                                .reals("class_weights", {-1, 0.25F, 2})
+                                .ints("classlabels_int64s", {5, 7});
   const Tensors y =
       Model(load_classical("TreeEnsembleClassifier", use)).run({floats({2, 2}, {1, 1, 0, 0})});
   CHECK(y[0] == Tensor::of<std::int64_t>({2}, {5, 7}));
@@ -87,7 +89,8 @@ TEST_CASE("ONNX's linear models and support vector machines") {
   CHECK(results[0].tensor() == Tensor::of<std::int64_t>({2}, {5, 6}));
   const float first = 1 / (1 + std::exp(-value));
   const float second = 1 / (1 + std::exp(2.0F));
-  check_close({results[1].tensor()}, {floats({2, 2}, {first, 1 - first, second, 1 - second})}, 5e-3);
+  check_close({results[1].tensor()}, {floats({2, 2}, {first, 1 - first, second, 1 - second})},
+              5e-3);
 }
 
 TEST_CASE("ONNX's scalers and encoders") {
@@ -101,7 +104,8 @@ TEST_CASE("ONNX's scalers and encoders") {
 
   const Datum unknown = Datum::strings({1, 2}, {"a", "c"});
   check_classical("CategoryMapper", unknown, Tensor::of<std::int64_t>({1, 2}, {2, -1}));
-  check_classical("OneHotEncoder", Datum::strings({1, 2}, {"a", "b"}), floats({1, 2, 2}, {0, 1, 1, 0}));
+  check_classical("OneHotEncoder", Datum::strings({1, 2}, {"a", "b"}),
+                  floats({1, 2, 2}, {0, 1, 1, 0}));
   CHECK_ERROR(run_classical("OneHotEncoder", unknown), "not a known category");
 }
 
@@ -126,7 +130,8 @@ TEST_CASE("text becomes tokens, counts and hashes") {
   check_classical("TfIdfVectorizer", Datum::strings({2, 2}, {"b", "a", "a", "a"}),
                   floats({2, 3}, {1, 2, 3, 0, 0, 6}));
   // These are published with the algorithm's implementations.
-  const Datum texts = Datum::strings({1, 2}, {"hello", "The quick brown fox jumps over the lazy dog"});
+  const Datum texts =
+      Datum::strings({1, 2}, {"hello", "The quick brown fox jumps over the lazy dog"});
   CHECK(run_classical("MurmurHash3", texts)[0].tensor() ==
         Tensor::of<std::uint32_t>({1, 2}, {0x248bfa47, 0x2e4ff723}));
 }

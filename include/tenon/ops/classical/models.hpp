@@ -74,25 +74,29 @@ struct TreeEnsemble {
   std::vector<AnyValue> gradient(const Backward& /*node*/) const { return {AnyValue()}; }
 };
 
-struct Lookup {
+struct FindKeys {
   static constexpr auto sig =
-      signature({.name = "Lookup",
+      signature({.name = "FindKeys",
                  .types = {"T: {i64, f32, f64}"},
-                 .inputs = {"x: T[...]"},
+                 .inputs = {"x: T[...]", "characters?: u8[n] // If given, x holds their spans."},
                  .outputs = {"positions: i64[...]"},
                  .doc = "The last position of each element among the keys, or else their number. "
                         "NaN finds NaN."});
   Tensor keys{};
+  Tensor key_characters{};
   bool must_find = false;
   detail::Memo<detail::KeyTable> table{};
-  static constexpr auto attrs =
-      fields(field("keys", &Lookup::keys, {.doc = "Of the type of x."}),
-             field("must_find", &Lookup::must_find, {.doc = "Any other element is an error."}));
+  static constexpr auto attrs = fields(
+      field("keys", &FindKeys::keys, {.doc = "Of the type of x."}),
+      field("key_characters", &FindKeys::key_characters, {.doc = "If the keys are their spans."}),
+      field("must_find", &FindKeys::must_find, {.doc = "Any other element is an error."}));
+
+  /// What it gives for the keys themselves.
+  Tensor own_positions() const;
 
   void infer(Inference& types) const;
-  AxisMap axis_map(const Ports& ports) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
-                          std::span<const detail::RawTensor> outputs);
+                          std::span<const detail::RawTensor> outputs, Workspace& workspace);
 };
 
 struct PairwiseCoupling {
@@ -113,7 +117,7 @@ struct PairwiseCoupling {
                           std::span<const detail::RawTensor> outputs, Workspace& workspace);
 };
 
-inline constexpr auto classical = operators<TreeEnsemble, Lookup, PairwiseCoupling>;
+inline constexpr auto classical = operators<TreeEnsemble, FindKeys, PairwiseCoupling>;
 
 }  // namespace ops
 

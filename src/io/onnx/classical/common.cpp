@@ -4,6 +4,7 @@
 
 #include "io/values/datum_proto.hpp"
 #include "op/attributes.hpp"
+#include "ops/values/string_access.hpp"
 
 namespace tenon::detail::onnx {
 namespace {
@@ -68,20 +69,15 @@ ValueTree picked(const ValueTree& array, const AnyValue& positions) {
   return with_elements(array, positions.graph().add(Gather{}, elements_of(array), positions));
 }
 
-Words::Words(const std::vector<std::string>& list)
-    : distinct_(list), numbers_(DType::i64, {std::ssize(list)}) {
-  std::ranges::sort(distinct_);
-  distinct_.erase(std::ranges::unique(distinct_).begin(), distinct_.end());
-  std::ranges::transform(list, numbers_.values<std::int64_t>().begin(),
-                         [&](const std::string& each) {
-                           return std::ranges::lower_bound(distinct_, each) - distinct_.begin();
-                         });
-}
-
-AnyValue Words::find(NodeImport& node, const ValueTree& strings) const {
-  return node.apply(
-      StringFind{},
-      leaves_of({strings, constant_strings(node.graph(), Datum::strings(distinct_))}));
+FindKeys key_finder(const Datum& keys, const ValueTree& x) {
+  require(is_strings(x) == are_strings(keys), "it looks for ", to_string(keys),
+          ", but its input holds ", is_strings(x) ? "strings" : "numbers");
+  if (is_strings(x)) {
+    const StringTensors encoded = encode_strings(keys.shape(), keys.strings());
+    return {encoded.spans, encoded.characters};
+  }
+  const DType dtype = keys.tensor().dtype();
+  return {keys.tensor().cast(is_float(dtype) ? compute_type(dtype) : DType::i64)};
 }
 
 int choice_of(NodeImport& node, std::string_view name, std::string_view choices) {

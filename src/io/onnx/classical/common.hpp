@@ -29,20 +29,8 @@ ValueTree constant_array(Graph& graph, const Datum& array);
 /// The elements of a vector at these positions.
 ValueTree picked(const ValueTree& array, const AnyValue& positions);
 
-/// Gives each distinct string of a list a number, so that kernels on integers serve strings too.
-class Words {
- public:
-  explicit Words(const std::vector<std::string>& list);
-
-  /// For each string of the list, as i64.
-  const Tensor& numbers() const { return numbers_; }
-  /// The number of each of these strings, or -1.
-  AnyValue find(NodeImport& node, const ValueTree& strings) const;
-
- private:
-  std::vector<std::string> distinct_;
-  Tensor numbers_;
-};
+/// The operator that finds elements like those of `x` among the keys.
+ops::FindKeys key_finder(const Datum& keys, const ValueTree& x);
 
 /// The position of the attribute's text among `choices`, which are as in `"SUM|MIN|MAX"`.
 int choice_of(NodeImport& node, std::string_view name, std::string_view choices);

@@ -13,15 +13,9 @@ using Values = NodeImport::Values;
 /// The position of each element of an array among the keys, or else their number.
 AnyValue positions_among(NodeImport& node, const ValueTree& x, const Datum& keys,
                          bool must_find = false) {
-  require(is_strings(x) == are_strings(keys), "its keys are ", to_string(keys),
-          ", but its input holds ", is_strings(x) ? "strings" : "numbers");
-  if (!is_strings(x)) {
-    const DType own = keys.tensor().dtype();
-    const DType dtype = is_float(own) ? compute_type(own) : DType::i64;
-    return node.apply(Lookup{keys.tensor().cast(dtype), must_find}, {cast(x.tensor, dtype)});
-  }
-  const Words words(keys.strings());
-  return node.apply(Lookup{words.numbers(), must_find}, {words.find(node, x)});
+  FindKeys op = key_finder(keys, x);
+  op.must_find = must_find;
+  return node.apply(op, leaves_of({with_elements(x, cast(elements_of(x), op.keys.dtype()))}));
 }
 
 /// The value of each element's key, or else `fallback`.

@@ -1,5 +1,6 @@
 /// The operators that scikit-learn's vectorisers of text are exported as.
 
+#include "core/limits.hpp"
 #include "io/onnx/classical/common.hpp"
 #include "op/attributes.hpp"
 
@@ -44,35 +45,45 @@ Values tokenizer(NodeImport& node) {
   return node.give({with_elements(arrays[1], node.emit(Op(op).deferring("width"), inputs)[0])});
 }
 
+/// ONNX has a weight for each n-gram. The columns have been checked.
+Tensor column_weights(NodeImport& node, const Reals& weights, const Integers& columns) {
+  require(weights.size() == columns.size(), "it has ", weights.size(), " weights, not ",
+          columns.size());
+  const Ints shape{std::ranges::max(columns) + 1};
+  check_table(node.graph().registry().limits(), DType::f64, shape);
+  const Tensor table(DType::f64, shape);
+  const std::span<double> by_column = table.values<double>();
+  for (std::size_t i = 0; i < columns.size(); ++i) by_column[columns[i]] = weights[i];
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (by_column[columns[i]] == weights[i]) continue;
+    throw Unsupported(concat("the n-grams of column ", columns[i], " differ in weight"));
+  }
+  return table.cast(DType::f32);
+}
+
 Values tf_idf_vectorizer(NodeImport& node) {
   enum : std::uint8_t { counted, weighted_presence, weighted_count };
   const Graph::Scope scope = node.scope();
   const ValueTree& x = array_input(node, 0);
   const Datum pool = list_attribute(node, {"pool_strings", "pool_int64s"});
-  require(is_strings(x) == are_strings(pool), "its pool is ", to_string(pool),
-          ", but its input holds ", is_strings(x) ? "strings" : "numbers");
+  const FindKeys finder = key_finder(pool, x);
   CountNgrams op{.shortest = node.get<std::int64_t>("min_gram_length", 1),
                  .longest = node.get<std::int64_t>("max_gram_length", 1),
                  .most_skips = node.get<std::int64_t>("max_skip_count", 0),
                  .starts = tensor_attribute(node, "ngram_counts"),
                  .columns = tensor_attribute(node, "ngram_indexes")};
-  AnyValue tokens;
-  if (is_strings(x)) {
-    const Words words(pool.strings());
-    op.pool = words.numbers();
-    tokens = words.find(node, x);
-  } else {
-    op.pool = pool.tensor();
-    tokens = cast(x.tensor, DType::i64);
-  }
+  // A string becomes its last position in the pool.
+  op.pool = is_strings(x) ? finder.own_positions() : finder.keys;
+  AnyValue tokens = is_strings(x) ? node.apply(finder, leaves_of({x})) : cast(x.tensor, DType::i64);
   if (tokens.shape().has_rank() && tokens.shape().rank() == 0) tokens = reshape(tokens, {1});
   AnyValue y = node.apply(op, {tokens});
   const int mode = choice_of(node, "mode", "TF|IDF|TFIDF");
   if (mode == weighted_presence) y = math::min(y, 1);
-  if (tensor_attribute(node, "weights").size() == 0 || mode == counted) return {y};
-  // ONNX Runtime and ONNX's reference both have a weight for each column, not for each n-gram.
-  const std::int64_t width = std::ranges::max(op.columns.values<std::int64_t>()) + 1;
-  return {y * node.apply(Slice{{0}, {width}}, {table_of(node, "weights", DType::f32, {-1})})};
+  const Reals weights = node.get("weights", Reals());
+  const bool is_weighted = mode != counted && std::ranges::count(weights, 1) < std::ssize(weights);
+  if (!is_weighted) return {y};
+  return {y * node.graph().constant(
+                  column_weights(node, weights, op.columns.to_vector<std::int64_t>()))};
 }
 
 Values murmur_hash(NodeImport& node) {

@@ -121,17 +121,14 @@ Names tree_ensemble(const NodeExport& n) {
 }
 
 /// It is written without its error for unknown elements, which LabelEncoder lacks.
-Names lookup(const NodeExport& n) {
-  const Tensor keys = n.op<Lookup>().keys.reshaped({n.op<Lookup>().keys.size()});
+Names find_keys(const NodeExport& n) {
+  const auto& op = n.op<FindKeys>();
+  if (op.key_characters) throw Unsupported("strings cannot be exported");
   // Of equal keys, engines differ on which counts. So each is given the position of the last.
-  const Tensor positions = Tensor::uninitialised(DType::i64, keys.shape());
-  const RawTensor from{keys.data(), &keys.shape(), keys.dtype()};
-  const RawTensor to{positions.data(), &positions.shape(), DType::i64};
-  Lookup::compute_raw(n.node.op.descriptor(), {&from, 1}, {&to, 1});
   return {n.out.add("ai.onnx.ml.LabelEncoder", n.inputs,
-                    {{"keys_tensor", keys},
-                     {"values_tensor", positions},
-                     {"default_tensor", Tensor::of<std::int64_t>({1}, {keys.size()})}})};
+                    {{"keys_tensor", op.keys.reshaped({op.keys.size()})},
+                     {"values_tensor", op.own_positions()},
+                     {"default_tensor", Tensor::of<std::int64_t>({1}, {op.keys.size()})}})};
 }
 
 /// ONNX has it only at the end of a classifier. That gets a unit vector as the support vector of
@@ -185,7 +182,7 @@ Names hash_of_numbers(const NodeExport& n) {
 
 std::span<const Counterpart> classical_counterparts() {
   static constexpr Counterpart all[] = {{&type_tag<TreeEnsemble>, tree_ensemble},
-                                        {&type_tag<Lookup>, lookup},
+                                        {&type_tag<FindKeys>, find_keys},
                                         {&type_tag<PairwiseCoupling>, coupling},
                                         {&type_tag<CountNgrams>, count_ngrams},
                                         {&type_tag<MurmurHash3>, hash_of_numbers}};
