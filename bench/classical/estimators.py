@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-PACKAGES = ["lightgbm", "onnx", "onnxmltools", "onnxruntime", "scikit-learn", "skl2onnx", "xgboost-cpu"]
+PACKAGES = [
+    "lightgbm",
+    "onnx",
+    "onnxmltools",
+    "onnxruntime",
+    "scikit-learn",
+    "skl2onnx",
+    "xgboost-cpu",
+]
 
 
 @dataclass
@@ -40,7 +48,9 @@ def documents(count: int, words: int = 300, length: int = 30) -> tuple[Any, Any]
 
     dice = numpy.random.default_rng(0)
     letters = list("abcdefghijklmnopqrstuvwxyz")
-    lexicon = numpy.array(["".join(dice.choice(letters, dice.integers(1, 9))) for _ in range(words)])
+    lexicon = numpy.array(
+        ["".join(dice.choice(letters, dice.integers(1, 9))) for _ in range(words)]
+    )
     labels = dice.integers(3, size=count)
     texts = []
     for label in labels:
@@ -81,8 +91,18 @@ def export(estimator: Any, x: Any, y: Any, unseen: int = 60, **options: Any) -> 
 
 
 def classifiers() -> list[Any]:
-    from sklearn import calibration, discriminant_analysis, ensemble, linear_model, multiclass
-    from sklearn import naive_bayes, neighbors, neural_network, svm, tree
+    from sklearn import (
+        calibration,
+        discriminant_analysis,
+        ensemble,
+        linear_model,
+        multiclass,
+        naive_bayes,
+        neighbors,
+        neural_network,
+        svm,
+        tree,
+    )
 
     logistic, stump = linear_model.LogisticRegression(), tree.DecisionTreeClassifier(max_depth=2)
     parts = [("a", logistic), ("b", stump)]
@@ -122,8 +142,16 @@ def classifiers() -> list[Any]:
 
 
 def regressors() -> list[Any]:
-    from sklearn import cross_decomposition, ensemble, gaussian_process, linear_model, neighbors
-    from sklearn import neural_network, svm, tree
+    from sklearn import (
+        cross_decomposition,
+        ensemble,
+        gaussian_process,
+        linear_model,
+        neighbors,
+        neural_network,
+        svm,
+        tree,
+    )
 
     return [
         tree.DecisionTreeRegressor(),
@@ -220,8 +248,15 @@ def on_categories() -> Recipes:
     for each in (one_hot, ordinal, preprocessing.TargetEncoder()):
         yield recipe(each, "integers", codes, y)
         yield recipe(each, "strings", words, y)
-    yield recipe(impute.SimpleImputer(missing_values="", strategy="most_frequent"), "strings", words.astype(object), y)
-    columns = compose.make_column_transformer((preprocessing.StandardScaler(), [0, 2]), (one_hot, [1]))
+    yield recipe(
+        impute.SimpleImputer(missing_values="", strategy="most_frequent"),
+        "strings",
+        words.astype(object),
+        y,
+    )
+    columns = compose.make_column_transformer(
+        (preprocessing.StandardScaler(), [0, 2]), (one_hot, [1])
+    )
     whole = pipeline.make_pipeline(columns, linear_model.LogisticRegression())
     yield recipe(whole, "mixed", codes.astype(numpy.float32), y)
     selected = compose.make_column_transformer((one_hot, [2, 0]))
@@ -243,7 +278,9 @@ def on_text() -> Recipes:
         [CountVectorizer(analyzer="char", ngram_range=(1, 2))],
     ):
         yield recipe(pipeline.make_pipeline(*steps), "text", x, y)
-    yield recipe(feature_extraction.FeatureHasher(16, input_type="string"), "text", x.reshape(-1, 2), y)
+    yield recipe(
+        feature_extraction.FeatureHasher(16, input_type="string"), "text", x.reshape(-1, 2), y
+    )
 
 
 def boosted() -> Recipes:
@@ -269,7 +306,10 @@ def boosted() -> Recipes:
     yield "LGBMRegressor", partial(export, lightgbm.LGBMRegressor(**leafwise), gaps, y)
     categories = {"categorical_feature": [0, 1]}
     grouped = lightgbm.LGBMRegressor(min_data_per_group=5, cat_smooth=1, **leafwise)
-    yield "LGBMRegressor, categories", partial(export, grouped, (3 * x + 9).round(), y, fitting=categories)
+    yield (
+        "LGBMRegressor, categories",
+        partial(export, grouped, (3 * x + 9).round(), y, fitting=categories),
+    )
 
 
 def recipes() -> Recipes:

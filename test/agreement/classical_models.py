@@ -35,12 +35,17 @@ def models(count: int) -> Iterator[tuple[str, estimators.Exported]]:
 
 def in_runtime(model: Path, feed: dict[str, Any]) -> list[Any]:
     import onnxruntime
+    from onnx_judge import Fault
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return list(session.run(None, feed))
+    try:
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return list(session.run(None, feed))
+    # Its exceptions have no other base in common.
+    except Exception as error:
+        raise Fault(f"ONNX Runtime: {error}") from error
 
 
 def message_of(value: Any) -> Any:
@@ -50,9 +55,13 @@ def message_of(value: Any) -> Any:
     if isinstance(value, list):
         return SequenceProto(elem_type=SequenceProto.MAP, map_values=map(message_of, value))
     if isinstance(value, dict):
-        scalars = [numpy.array(each, object if isinstance(each, str) else "f") for each in value.values()]
+        scalars = [
+            numpy.array(each, object if isinstance(each, str) else "f") for each in value.values()
+        ]
         keys = [each.encode() if isinstance(each, str) else each for each in value]
-        values = SequenceProto(elem_type=SequenceProto.TENSOR, tensor_values=map(message_of, scalars))
+        values = SequenceProto(
+            elem_type=SequenceProto.TENSOR, tensor_values=map(message_of, scalars)
+        )
         if isinstance(keys[0], bytes):
             return MapProto(key_type=TensorProto.STRING, string_keys=keys, values=values)
         return MapProto(key_type=TensorProto.INT64, keys=keys, values=values)
@@ -95,7 +104,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the cases")
     arguments = parser.parse_args()
     enter_environment(packages=estimators.PACKAGES, upgrade=False)
-    from onnx_judge import failures_in_tenon
+    from onnx_judge import Fault, failures_in_tenon
 
     faults: dict[Path, str] = {}
     names: dict[Path, str] = {}
@@ -110,8 +119,7 @@ def main() -> None:
                 if all(hasattr(each, "dtype") and each.dtype.kind in "fiub" for each in values):
                     exports += 1
                     check_export(folder, exported.feed, outputs)
-            # Those of ONNX Runtime have no other base in common.
-            except Exception as error:
+            except Fault as error:
                 faults[folder] = " ".join(str(error).split())
         faults |= failures_in_tenon(list(names))
     for folder, reason in faults.items():

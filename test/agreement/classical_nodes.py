@@ -28,7 +28,10 @@ class Node:
         graph = helper.make_graph(
             [helper.make_node(self.op, names, outputs, domain=self.domain, **attributes)],
             self.op,
-            [helper.make_value_info(*each) for each in zip(names, map(type_of, self.inputs), strict=True)],
+            [
+                helper.make_value_info(*each)
+                for each in zip(names, map(type_of, self.inputs), strict=True)
+            ],
             [helper.make_empty_tensor_value_info(name) for name in outputs],
         )
         versions = {"": 21, "ai.onnx.ml": self.ml_opset, "com.microsoft": 1}
@@ -161,7 +164,9 @@ def linear_model(dice: Dice) -> Node:
 def support_vectors(dice: Dice) -> Node:
     classes = pick(dice, 2, 3, 5)
     pairs, sizes = classes * (classes - 1) // 2, dice.integers(1, 4, classes)
-    kernel, spread = pick(dice, ("LINEAR", 1), ("POLY", 1), ("RBF", 1), ("SIGMOID", 1), ("RBF", 300))
+    kernel, spread = pick(
+        dice, ("LINEAR", 1), ("POLY", 1), ("RBF", 1), ("SIGMOID", 1), ("RBF", 300)
+    )
     vectors = (spread * dice.normal(size=(sizes.sum(), 4))).astype("f")
     x = vectors[dice.integers(len(vectors), size=9)] + dice.normal(size=(9, 4)).astype("f")
     attributes = {
@@ -198,7 +203,12 @@ def preprocessor(dice: Dice) -> Node:
         Node("Binarizer", [x.astype("f")], {"threshold": 1.0}),
         Node("ArrayFeatureExtractor", [pick(dice, x, x[0], x[None], words), columns]),
         Node("FeatureVectorizer", [x, x[:, :2].copy()], {"inputdimensions": [count, 3]}),
-        Node("CDist", [x[:, :3].astype("d"), dice.normal(size=(5, 3))], {"metric": pick(dice, "euclidean", "sqeuclidean")}, "com.microsoft"),
+        Node(
+            "CDist",
+            [x[:, :3].astype("d"), dice.normal(size=(5, 3))],
+            {"metric": pick(dice, "euclidean", "sqeuclidean")},
+            "com.microsoft",
+        ),
     )
     return node
 
@@ -215,13 +225,28 @@ def encoder(dice: Dice) -> Node:
     node: Node = pick(
         dice,
         Node("LabelEncoder", [inputs[keys]], table, ml_opset=4),
-        Node("LabelEncoder", [inputs[category]], {"classes_strings": ["bc", "a"], "default_int64": 9, "default_string": "?"}, ml_opset=1),
-        Node("CategoryMapper", [inputs[category]], both | {"default_int64": 5, "default_string": "?"}),
+        Node(
+            "LabelEncoder",
+            [inputs[category]],
+            {"classes_strings": ["bc", "a"], "default_int64": 9, "default_string": "?"},
+            ml_opset=1,
+        ),
+        Node(
+            "CategoryMapper", [inputs[category]], both | {"default_int64": 5, "default_string": "?"}
+        ),
         Node("OneHotEncoder", [inputs[category]], {f"cats_{category}": lists[category]}),
         Node("ZipMap", [rows(dice, "f")], labels(dice, 4, "classlabels_int64s")),
-        Node("DictVectorizer", [{"bc": 0.5, "x": 2.0, "a": 3.0}], {"string_vocabulary": lists["strings"]}),
+        Node(
+            "DictVectorizer",
+            [{"bc": 0.5, "x": 2.0, "a": 3.0}],
+            {"string_vocabulary": lists["strings"]},
+        ),
         Node("DictVectorizer", [{0: 0.5, 2: 2.0}], {"int64_vocabulary": lists["int64s"]}),
-        Node("CastMap", [pick(dice, {4: 2.0, 1: -3.0}, {3: "7", 0: "-2"})], sparse | {"cast_to": pick(dice, "TO_FLOAT", "TO_INT64")}),
+        Node(
+            "CastMap",
+            [pick(dice, {4: 2.0, 1: -3.0}, {3: "7", 0: "-2"})],
+            sparse | {"cast_to": pick(dice, "TO_FLOAT", "TO_INT64")},
+        ),
     )
     return node
 
@@ -241,7 +266,9 @@ def ngrams(dice: Dice) -> Node:
     }
     if dice.random() < 0.5:
         return Node("TfIdfVectorizer", [tokens], attributes | {"pool_int64s": pool}, "")
-    return Node("TfIdfVectorizer", [WORDS[tokens]], attributes | {"pool_strings": list(WORDS[pool])}, "")
+    return Node(
+        "TfIdfVectorizer", [WORDS[tokens]], attributes | {"pool_strings": list(WORDS[pool])}, ""
+    )
 
 
 def text(dice: Dice) -> Node:
