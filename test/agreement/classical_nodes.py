@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 from onnx import TensorProto, helper, numpy_helper
 
-Dice = numpy.random.Generator
+Dice: TypeAlias = numpy.random.Generator
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 TESTS = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]
 WORDS = numpy.array(["a", "bc", "", "größe", "#", "a b"], object)
