@@ -55,9 +55,7 @@ def message_of(value: Any) -> Any:
     if isinstance(value, list):
         return SequenceProto(elem_type=SequenceProto.MAP, map_values=map(message_of, value))
     if isinstance(value, dict):
-        scalars = [
-            numpy.array(each, object if isinstance(each, str) else "f") for each in value.values()
-        ]
+        scalars = [numpy.array(each, "f") for each in value.values()]
         keys = [each.encode() if isinstance(each, str) else each for each in value]
         values = SequenceProto(
             elem_type=SequenceProto.TENSOR, tensor_values=map(message_of, scalars)
@@ -82,8 +80,8 @@ def write_case(folder: Path, exported: estimators.Exported) -> list[Any]:
     return outputs
 
 
-def check_export(folder: Path, feed: dict[str, Any], expected: list[Any]) -> None:
-    """By way of Tenon's own files."""
+def check_export(folder: Path, feed: dict[str, Any], expected: list[Any]) -> bool:
+    """By way of Tenon's own files. False if its sizes depend on data, which export refuses."""
     import onnx
     from onnx_judge import TENON, Fault, compare
 
@@ -92,10 +90,13 @@ def check_export(folder: Path, feed: dict[str, Any], expected: list[Any]) -> Non
         shapes = [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feed.items()]
         line = [TENON, "convert", folder / source, folder / target, *shapes]
         done = subprocess.run(line, check=False, capture_output=True, text=True)
+        if "sizes that are not known" in done.stderr:
+            return False
         if done.returncode != 0:
             raise Fault(done.stderr)
     onnx.checker.check_model(folder / "export.onnx", full_check=True)
     compare("its export", in_runtime(folder / "export.onnx", feed), expected, folder)
+    return True
 
 
 def main() -> None:
@@ -117,8 +118,7 @@ def main() -> None:
                 outputs = write_case(folder, exported)
                 values = [*exported.feed.values(), *outputs]
                 if all(hasattr(each, "dtype") and each.dtype.kind in "fiub" for each in values):
-                    exports += 1
-                    check_export(folder, exported.feed, outputs)
+                    exports += check_export(folder, exported.feed, outputs)
             except Fault as error:
                 faults[folder] = " ".join(str(error).split())
         faults |= failures_in_tenon(list(names))

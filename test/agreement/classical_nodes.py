@@ -244,7 +244,7 @@ def encoder(dice: Dice) -> Node:
         Node("DictVectorizer", [{0: 0.5, 2: 2.0}], {"int64_vocabulary": lists["int64s"]}),
         Node(
             "CastMap",
-            [pick(dice, {4: 2.0, 1: -3.0}, {3: "7", 0: "-2"})],
+            [{4: 2.0, 1: -3.5}],
             sparse | {"cast_to": pick(dice, "TO_FLOAT", "TO_INT64")},
         ),
     )

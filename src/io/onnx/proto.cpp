@@ -1,5 +1,7 @@
 #include "io/onnx/proto.hpp"
 
+#include <cstring>
+
 #include "core/limits.hpp"
 #include "io/onnx/tensor.hpp"
 #include "io/onnx/wire.hpp"
@@ -17,7 +19,28 @@ struct Depth {
 
 GraphProto decode_graph(std::string_view message, const Depth& depth);
 
-/// It reads the message only once, since a forest has a field for each of millions of numbers.
+/// Converters write a field for each element of a list, and a forest has millions. So this takes
+/// all the `floats` or `ints` that come next in an attribute, several times as fast as field by
+/// field.
+void take_list(std::string_view& rest, std::string& reals, std::vector<std::int64_t>& integers) {
+  // The keys of field 7 with 32 bits, and of field 8 with a varint.
+  constexpr char float_key = 7 * 8 + 5;
+  constexpr char integer_key = 8 * 8;
+  std::size_t count = 0;
+  while (5 * count + 5 <= rest.size() && rest[5 * count] == float_key) ++count;
+  std::size_t at = reals.size();
+  reals.resize(at + 4 * count);
+  for (; at < reals.size(); at += 4, rest.remove_prefix(5)) std::memcpy(&reals[at], &rest[1], 4);
+  // Most are short. The others are left to the caller.
+  while (rest.size() >= 3 && rest[0] == integer_key) {
+    const auto low = static_cast<unsigned char>(rest[1]);
+    const auto high = static_cast<unsigned char>(low < 128 ? 0 : rest[2]);
+    if (high >= 128) return;
+    integers.push_back(low % 128 + 128 * high);
+    rest.remove_prefix(low < 128 ? 2 : 3);
+  }
+}
+
 void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
   enum : std::uint8_t {
     name_field = 1,
@@ -40,19 +63,21 @@ void add_attribute(Attributes& attributes, std::string_view message, const Depth
   std::string_view name;
   std::string_view bytes;
   AttributeProto attribute;
-  for_each_field(message, [&](const Field& field) {
+  while (!message.empty()) {
+    const Field field = take_field(message);
     const unsigned number = field.number();
     if (number == name_field) name = field.bytes();
     if (number == ref_attr_name) attribute.reference = field.bytes();
     if (number == strings) attribute.texts.push_back(field.bytes());
     if (number == tp) attribute.type = field.bytes();
     if (number == type) held = checked_add(field.integer(), 1);
-    if (number < f || number > ints) return;
+    if (number < f || number > ints) continue;
     if (held == 0) held = number;
-    if (number == f || number == floats) return field.append_to(reals);
-    if (number == i || number == ints) return field.append_to(integers);
-    bytes = field.bytes();
-  });
+    if (number == f || number == floats) field.append_to(reals);
+    if (number == i || number == ints) field.append_to(integers);
+    if (number >= s && number <= g) bytes = field.bytes();
+    take_list(message, reals, integers);
+  }
   require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
   auto numbers = tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
 

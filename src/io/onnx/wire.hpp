@@ -72,7 +72,7 @@ class Field {
   using Kind = protozero::pbf_wire_type;
 
   void expect(Kind kind) const {
-    if (kind_ != kind) throw protozero::unknown_pbf_wire_type_exception();
+    if (kind_ != kind) fail_damaged();
   }
 
   unsigned number_;
@@ -87,6 +87,19 @@ void for_each_field(std::string_view message, const Visit& visit) {
     for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
       visit(Field(reader));
     }
+  } catch (const protozero::exception&) {
+    fail_damaged();
+  }
+}
+
+/// Decodes the first field of a message that is not empty, and moves past it.
+inline Field take_field(std::string_view& rest) {
+  try {
+    protozero::pbf_reader reader(rest.data(), rest.size());
+    reader.next();
+    const Field field(reader);
+    rest.remove_prefix(rest.size() - reader.length());
+    return field;
   } catch (const protozero::exception&) {
     fail_damaged();
   }

@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
@@ -23,10 +24,13 @@ class KeyTable {
     with_elements(raw(op.keys), characters_of(op), [&](const auto& keys) {
       for (std::int64_t i = 0; i < count_; ++i) {
         const auto key = hashable(keys[i]);
+        if (i == 0) table_for(*this, key).reserve(count_);
         table_for(*this, key)[key] = i;
       }
     });
   }
+
+  bool has_repeats() const { return std::cmp_less(numbers_.size() + strings_.size(), count_); }
 
   /// They have no shape if the keys are numbers.
   static RawTensor characters_of(const ops::FindKeys& op) {
@@ -89,9 +93,13 @@ namespace ops {
 
 Tensor FindKeys::own_positions() const {
   const Tensor positions = Tensor::uninitialised(DType::i64, {keys.size()});
-  Workspace alone;
-  table.get(*this).find(detail::raw(keys), detail::KeyTable::characters_of(*this),
-                        positions.values<std::int64_t>(), false, alone);
+  const std::span all = positions.values<std::int64_t>();
+  std::iota(all.begin(), all.end(), 0);
+  if (table.get(*this).has_repeats()) {
+    Workspace alone;
+    table.get(*this).find(detail::raw(keys), detail::KeyTable::characters_of(*this), all, false,
+                          alone);
+  }
   return positions;
 }
 

@@ -14,7 +14,9 @@ namespace {
 namespace utf = boost::locale::utf;
 using Utf8 = utf::utf_traits<char>;
 
-bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
+[[gnu::always_inline]] inline bool is_ascii(char byte) {
+  return static_cast<unsigned char>(byte) < 0x80;
+}
 
 /// A start must leave its span positive.
 void check_character_count(std::size_t count) {
@@ -35,7 +37,11 @@ locale_t unicode_locale() {
 
 bool is_utf8(std::string_view text) {
   const char* end = text.data() + text.size();
-  for (const char* next = text.data(); (next = std::find_if_not(next, end, is_ascii)) != end;) {
+  for (const char* next = text.data(); next != end;) {
+    if (is_ascii(*next)) {
+      ++next;
+      continue;
+    }
     const utf::code_point point = Utf8::decode(next, end);
     if (point == utf::illegal || point == utf::incomplete) return false;
   }

@@ -49,6 +49,19 @@ TEST_CASE("a binary tree classifier with a negative weight has margins, not prob
   CHECK(y[1] == floats({2, 2}, {1, -1, -0.25F, 0.25F}));
 }
 
+TEST_CASE("a chain of equalities tests a set") {
+  const ClassicalNode use =
+      listed_tree("target")
+          .texts("nodes_modes", {"BRANCH_EQ", "LEAF", "BRANCH_EQ", "LEAF", "LEAF"})
+          .ints("nodes_featureids", {1, 0, 1, 0, 0})
+          .reals("nodes_values", {5, 0, 2, 0, 0})
+          .ints("nodes_truenodeids", {9, 0, 9, 0, 0})
+          .ints("nodes_falsenodeids", {2, 0, 4, 0, 0});
+  const Tensor x = floats({4, 2}, {0, 5, 0, 2, 0, 3, 0, NAN});
+  CHECK(Model(load_classical("TreeEnsembleRegressor", use)).run({x})[0] ==
+        floats({4, 1}, {0.75F, 0.75F, 0.5F, 0.75F}));
+}
+
 TEST_CASE("a damaged tree is refused, with the name of its node") {
   const auto refusal = [](const ClassicalNode& use) -> std::string {
     try {

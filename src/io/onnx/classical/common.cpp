@@ -43,8 +43,8 @@ Datum list_attribute(NodeImport& node, std::initializer_list<std::string_view> n
     if (attribute == nullptr) continue;
     const bool has_strings =
         attribute->tensor ? holds_strings(*attribute->tensor) : !attribute->plain;
-    const Datum list = has_strings ? Datum::strings(strings_attribute(node, name).strings())
-                                   : tensor_attribute(node, name);
+    Datum list = has_strings ? strings_attribute(node, name) : tensor_attribute(node, name);
+    if (list.shape().size() != 1) list = Datum::strings(list.strings());
     if (list.shape()[0] == 0) continue;
     require(!found, "it has more than one of ", join(names, ", "));
     found = list;

@@ -66,14 +66,14 @@ Values tf_idf_vectorizer(NodeImport& node) {
   const Graph::Scope scope = node.scope();
   const ValueTree& x = array_input(node, 0);
   const Datum pool = list_attribute(node, {"pool_strings", "pool_int64s"});
-  const FindKeys finder = key_finder(pool, x);
+  const Op finder = key_finder(pool, x);
   CountNgrams op{.shortest = node.get<std::int64_t>("min_gram_length", 1),
                  .longest = node.get<std::int64_t>("max_gram_length", 1),
                  .most_skips = node.get<std::int64_t>("max_skip_count", 0),
                  .starts = tensor_attribute(node, "ngram_counts"),
                  .columns = tensor_attribute(node, "ngram_indexes")};
   // A string becomes its last position in the pool.
-  op.pool = is_strings(x) ? finder.own_positions() : finder.keys;
+  op.pool = is_strings(x) ? finder.as<FindKeys>()->own_positions() : pool.tensor();
   AnyValue tokens = is_strings(x) ? node.apply(finder, leaves_of({x})) : cast(x.tensor, DType::i64);
   if (tokens.shape().has_rank() && tokens.shape().rank() == 0) tokens = reshape(tokens, {1});
   AnyValue y = node.apply(op, {tokens});

@@ -177,6 +177,36 @@ Tensor floats_or_tensor(NodeImport& node, std::string_view name) {
   return floats ? floats : Tensor(DType::f32, {0});
 }
 
+/// LightGBM tests a set of categories by a chain of equalities that share their true child. This
+/// turns the first of each chain into one test of membership, and returns the sets.
+Reals join_equalities(std::span<TreeEnsemble::Split> splits, const Reals& thresholds) {
+  using enum TreeEnsemble::Test;
+  Reals members;
+  std::vector<bool> is_joined(splits.size());
+  const auto is_equality = [&](std::int64_t i) {
+    return splits[i].test == static_cast<int>(equal) && !std::isnan(thresholds[i]) && !is_joined[i];
+  };
+  for (std::int64_t i = 0; i < std::ssize(splits); ++i) {
+    TreeEnsemble::Split& first = splits[i];
+    const auto goes_on = [&] {
+      const std::int32_t next = first.false_child;
+      return next > i && is_equality(next) && splits[next].feature == first.feature &&
+             splits[next].true_child == first.true_child;
+    };
+    if (!is_equality(i) || !goes_on()) continue;
+    while (goes_on()) {
+      const std::int32_t next = first.false_child;
+      members.push_back(thresholds[next]);
+      is_joined[next] = true;
+      first.if_missing = std::max(first.if_missing, splits[next].if_missing);
+      first.false_child = splits[next].false_child;
+    }
+    members.insert(members.end(), {thresholds[i], NAN});
+    first.test = static_cast<int>(member);
+  }
+  return members;
+}
+
 /// A TreeEnsembleRegressor or a TreeEnsembleClassifier, apart from what follows its trees.
 class ListedTrees {
  public:
@@ -248,6 +278,8 @@ class ListedTrees {
     }
     op_.thresholds = Tensor::borrow(std::span(thresholds).first(count), {count})
                          .cast(is_wide ? DType::f64 : DType::f32);
+    const Reals members = join_equalities({splits, splits + count}, thresholds);
+    op_.members = Tensor::of({std::ssize(members)}, members).cast(op_.thresholds.dtype());
     Integers roots = positions_.roots();
     for (std::int64_t& root : roots) root = children_[root];
     op_.roots = as_i32(roots);
