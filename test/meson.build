@@ -94,11 +94,11 @@ endif
 
 # Each file is one test.
 unit_tests = {
-  'cli': ['cli', 'quantise', 'sizes'],
+  'cli': ['cli', 'data', 'quantise', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
-  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers'],
+  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'import', 'layers', 'values'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
   'op/loops': ['bodies', 'fusion', 'indexed', 'random'],

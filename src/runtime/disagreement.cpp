@@ -26,6 +26,8 @@ void rethrow_blaming(const std::vector<NamedType>& inputs, std::span<const Tenso
                             " in ", in_quotes(input.name)),
                      error);
       }
+      // The sizes of a value's parts, such as `text#characters`, mean nothing to a caller.
+      if (dim.name().empty() && input.name.find('#') != std::string::npos) continue;
       if (dim.known() || (!is_new && !dim.name().empty()) || open.size() == most_listed) continue;
       open.push_back(concat(dim.name().empty() ? concat("axis ", axis) : in_quotes(dim.name()),
                             " of input ", in_quotes(input.name), " is ", size));

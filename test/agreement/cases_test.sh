@@ -2,7 +2,7 @@
 # usage: cases_test.sh TENON models|faults|standard|suite|refusals [FLAG...]
 # Runs `tenon check` on outside test data, whose expected outputs come from other engines.
 #   models    real models and the optimiser's cases, which must all pass
-#   faults    small models that release 0.1 got wrong, which must all pass if Tenon has their operators
+#   faults    small models that release 0.1 got wrong, which must all pass
 #   standard  Debian's copy of ONNX's cases, for older opsets
 #   suite     those of onnx 1.21.0, of which exactly the ones in onnx_refusals.txt may be refused
 #   refusals  prints what that file should hold
@@ -88,8 +88,7 @@ refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C s
 
 # A case that starts being refused is a regression too.
 case $which in
-  models) refused | diff /dev/null - ;;
-  faults) refused | sed -E '/\/sequence_/d' | diff /dev/null - ;;
+  models | faults) refused | diff /dev/null - ;;
   standard) ((${summary%% *} >= 967)) ;;
   suite | open | shapeless) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
   refusals) refused ;;

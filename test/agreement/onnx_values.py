@@ -68,12 +68,22 @@ class Program:
             return self.random.choice(scope.positions)
         return self.number(scope, self.random.choice([0, 0, -1, -1, 1, -2]))
 
+    def row(self, scope: Scope, position: str) -> str:
+        """ONNX Runtime's Gather copies only the first string of each slice, so this picks both."""
+        flat = self.add(scope, f"Reshape(first, {self.number(scope, [-1])})")
+        start = self.add(scope, f"Add({position}, {position})")
+        both = self.add(scope, f"Add({start}, {self.number(scope, [0, 1])})")
+        return self.add(scope, f"Gather({flat}, {both})")
+
     def changed(self, scope: Scope, x: str) -> str:
         other = self.random.choice(scope.tensors)
-        row = self.add(scope, f"Gather(first, {self.number(scope, 0)})")
+        row = self.row(scope, self.number(scope, 0))
         joins = "StringConcat" if self.element == "string" else "Max"
         ends = f"{self.number(scope, [0])}, {self.number(scope, [2])}"
-        forms = [f"{joins}({x}, {row})"] * 2 + [f"Concat<axis=0>({x}, {other})", f"Slice({x}, {ends})"]
+        forms = [f"{joins}({x}, {row})"] * 2 + [
+            f"Concat<axis=0>({x}, {other})",
+            f"Slice({x}, {ends})",
+        ]
         return self.add(scope, self.random.choice(forms))
 
     def tensor(self, scope: Scope) -> None:
@@ -82,11 +92,20 @@ class Program:
         if choice < 0.4:
             made = self.add(scope, f"SequenceAt({sequence}, {self.position(scope)})")
         elif choice < 0.55:
-            made = self.add(scope, f"ConcatFromSequence<axis={self.random.choice([0, -2])}>({sequence})")
+            made = self.add(
+                scope, f"ConcatFromSequence<axis={self.random.choice([0, -2])}>({sequence})"
+            )
         elif choice < 0.65:
             axis, new = self.random.choice([(0, 1), (1, 1), (-1, 1), (1, 0)])
             joined = self.add(scope, f"ConcatFromSequence<axis={axis}, new_axis={new}>({sequence})")
-            made = self.add(scope, f"Reshape({joined}, {self.number(scope, [-1, 2])})")
+            # ONNX Runtime leaves out an empty tensor of the wrong shape. This makes it refuse that.
+            one = self.add(scope, f"SequenceAt({sequence}, {self.number(scope, 0)})")
+            rows = self.add(
+                scope,
+                f"Mul({self.add(scope, f'Shape<end=1>({one})')}, {self.add(scope, f'SequenceLength({sequence})')})",
+            )
+            shape = self.add(scope, f"Concat<axis=0>({rows}, {self.number(scope, [2])})")
+            made = self.add(scope, f"Reshape<allowzero=1>({joined}, {shape})")
         else:
             made = self.changed(scope, self.recent(scope.tensors))
         scope.tensors.append(made)
@@ -108,7 +127,9 @@ class Program:
             lambda: f"SequenceErase({last}, {self.position(scope)})",
             lambda: f"SequenceErase({last})",
             lambda: f"SequenceConstruct({x}, {', '.join(self.random.choices(scope.tensors, k=2))})",
-            lambda: f"SequenceInsert({self.add(scope, f'SequenceEmpty<dtype={CODES[self.element]}>()')}, {x})",
+            lambda: (
+                f"SequenceInsert({self.add(scope, f'SequenceEmpty<dtype={CODES[self.element]}>()')}, {x})"
+            ),
             lambda: self.split(scope),
             lambda: f"OptionalGetElement({self.add(scope, f'Optional({last})')})",
         ]
@@ -133,7 +154,9 @@ class Program:
     def branch(self, scope: Scope) -> None:
         graphs = []
         for inner in scope.inner(), scope.inner():
-            graphs.append(f"g () => ({self.typed(*self.body(inner))}) {{ {' '.join(inner.lines)} }}")
+            graphs.append(
+                f"g () => ({self.typed(*self.body(inner))}) {{ {' '.join(inner.lines)} }}"
+            )
         flag = self.random.choice(scope.flags)
         self.finish(scope, f"If<then_branch={graphs[0]}, else_branch={graphs[1]}>({flag})")
 
@@ -146,7 +169,7 @@ class Program:
         inner.flags.append(self.add(inner, f"Equal({step}, {self.number(inner, 1)})"))
         results = self.typed(*self.body(inner))
         again = self.add(inner, f"Identity({goes_on})")
-        row = self.add(inner, f"Gather(first, {step})")
+        row = self.row(inner, step)
         inputs = f"int64 {step}, bool {goes_on}, {self.typed(sequence, tensor)}"
         graph = f"g ({inputs}) => (bool {again}, {results}, {self.element}[2] {row}) {{ {' '.join(inner.lines)} }}"
         trips = self.random.choice(["trips", self.number(scope, self.random.randrange(4))])
@@ -160,7 +183,9 @@ class Program:
         item = self.name()
         result = self.changed(inner, item)
         graph = f"g ({self.element}[] {item}) => ({self.element}[] {result}) {{ {' '.join(inner.lines)} }}"
-        scope.sequences.append(self.add(scope, f"SequenceMap<body={graph}>({self.recent(scope.sequences)})"))
+        scope.sequences.append(
+            self.add(scope, f"SequenceMap<body={graph}>({self.recent(scope.sequences)})")
+        )
 
     def statements(self, scope: Scope, count: int) -> None:
         nested = [self.branch, self.loop, self.loop, self.mapped] if scope.depth < 2 else []
@@ -169,15 +194,20 @@ class Program:
 
     def text_outputs(self, scope: Scope) -> str:
         x = scope.tensors[-1]
-        split = self.random.choice(["maxsplit=1", 'delimiter=","', 'delimiter=" ", maxsplit=2', "maxsplit=9"])
+        split = self.random.choice(
+            ["maxsplit=1", 'delimiter=","', 'delimiter=" ", maxsplit=2', "maxsplit=9"]
+        )
         action = self.random.choice(["LOWER", "UPPER", "NONE"])
         stops = f'is_case_sensitive={self.random.randrange(2)}, stopwords=["the", "a", "ünï"]'
-        flat = self.add(scope, f"Reshape({self.add(scope, f'Concat<axis=0>(first, {x})')}, {self.number(scope, [-1])})")
+        flat = self.add(
+            scope,
+            f"Reshape({self.add(scope, f'Concat<axis=0>(first, {x})')}, {self.number(scope, [-1])})",
+        )
         scope.lines += [
             f"pieces, counts = StringSplit<{split}>({x})",
             f'normal = StringNormalizer<locale="C.UTF-8", case_change_action="{action}", {stops}>({flat})',
             f'matches = RegexFullMatch<pattern="[a-z ]*|Ü.+">({x})',
-            f"same = Equal({x}, {self.add(scope, f'Gather(first, {self.number(scope, 1)})')})",
+            f"same = Equal({x}, {self.row(scope, self.number(scope, 1))})",
             f"distinct, firsts = Unique({flat})",
         ]
         return (
@@ -193,14 +223,18 @@ class Program:
         outputs = f"{self.typed(*self.body(scope))}, int64 {length}"
         if self.element == "string":
             outputs += self.text_outputs(scope)
-        first, second = self.random.choice([("[3,2]", "[1,2]"), ("[n,2]", "[m,2]"), ("[?,?]", "[]")])
+        first, second = self.random.choice(
+            [("[3,2]", "[1,2]"), ("[n,2]", "[m,2]"), ("[?,?]", "[]")]
+        )
         given = self.random.choice(["[]", "[k,2]"])
         inputs = (
             f"{self.element}{first} first, {self.element}{second} second, seq({self.element}{given}) given,"
             " int64 at, int64 trips, bool flag, int64[2] sizes"
         )
         lines = "\n".join(scope.lines)
-        return f'<ir_version: 10, opset_import: ["": 21]>\ng ({inputs}) => ({outputs}) {{\n{lines}\n}}'
+        return (
+            f'<ir_version: 10, opset_import: ["": 21]>\ng ({inputs}) => ({outputs}) {{\n{lines}\n}}'
+        )
 
     def feed(self) -> dict[str, Any]:
         import numpy
@@ -248,7 +282,9 @@ def write_case(folder: Path, seed: int) -> bool:
         (folder / "model.txt").write_text(text)
         for role, values in ("input", feed.values()), ("output", results):
             for i, value in enumerate(values):
-                convert = numpy_helper.from_list if isinstance(value, list) else numpy_helper.from_array
+                convert = (
+                    numpy_helper.from_list if isinstance(value, list) else numpy_helper.from_array
+                )
                 (data / f"{role}_{i}.pb").write_bytes(convert(value).SerializeToString())
     return folder.exists()
 

@@ -313,6 +313,39 @@ static void a_callback_cancels_a_run(void) {
   tenon_model_release(model);
 }
 
+static void strings_sequences_optionals_and_maps_pass_whole(void) {
+  tenon_model* model = compile(load("data"));
+  const tenon_datum_type* types;
+  size_t count;
+  OK(tenon_model_input_data(model, &types, &count));
+  CHECK(count == 6 && types[0].kind == TENON_STRINGS && types[0].port.shape[1] == 2);
+  CHECK(types[2].kind == TENON_OPTIONAL && strcmp(types[2].port.name, "maybe") == 0);
+  CHECK(types[4].parts->kind == TENON_MAP && types[4].parts->parts[0].port.dtype == TENON_I64);
+
+  const tenon_string texts[] = {{"one", 3}, {"twofold", 3}};
+  const int64_t row[] = {1, 2};
+  const tenon_datum pair = {.kind = TENON_TENSOR, .tensor = floats(x, 1, x_shape)};
+  const tenon_datum entries[] = {
+      {.kind = TENON_STRINGS, .tensor = {.rank = 1, .shape = x_shape}, .strings = texts}, pair};
+  const tenon_datum inputs[] = {
+      {.kind = TENON_STRINGS, .tensor = {.rank = 2, .shape = row}, .strings = texts},
+      {.kind = TENON_SEQUENCE, .items = &pair, .item_count = 1},
+      {.kind = TENON_NONE},
+      {.kind = TENON_MAP, .items = entries, .item_count = 2},
+      {.kind = TENON_SEQUENCE},
+      pair};
+  tenon_datum* results;
+  REFUSED(tenon_model_run_data(model, inputs + 1, NULL, 5, &results), "takes 6 input(s), not 5");
+  OK(tenon_model_run_data(model, inputs, NULL, 6, &results));
+  tenon_model_release(model);
+  const tenon_datum* outputs = results->items;
+  CHECK(results->item_count == 5 && outputs[0].tensor.shape[0] == 2);
+  CHECK(strcmp(outputs[0].strings[1].text, "two") == 0);
+  CHECK(outputs[1].item_count == 2 && are_close(outputs[1].items[1].tensor.data, x, 2));
+  CHECK(outputs[2].kind == TENON_NONE && outputs[3].items[0].strings[0].length == 3);
+  tenon_datum_release(results);
+}
+
 int main(int argc, char** argv) {
   CHECK(argc == 2 && tenon_api_version() == TENON_API_VERSION);
   folder = argv[1];
@@ -325,5 +358,6 @@ int main(int argc, char** argv) {
   a_stream_carries_its_past_from_block_to_block();
   a_generator_chooses_the_likeliest_token();
   a_callback_cancels_a_run();
+  strings_sequences_optionals_and_maps_pass_whole();
   return 0;
 }

@@ -1,6 +1,6 @@
 onnx_models = custom_target(
   input: 'onnx_models.py',
-  output: ['affine.onnx', 'causal.onnx', 'decoder.onnx', 'endless.onnx'],
+  output: ['affine.onnx', 'causal.onnx', 'data.onnx', 'decoder.onnx', 'endless.onnx'],
   command: [python, '@INPUT@', '@OUTDIR@'],
 )
 

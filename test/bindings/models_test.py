@@ -260,6 +260,42 @@ def test_a_script_for_onnx_runtime_runs_unchanged() -> None:
         session.run(["when"], feed)
 
 
+def test_a_session_takes_and_gives_strings_lists_none_and_dicts() -> None:
+    session = tenon.InferenceSession(onnx_models.DATA)
+    assert [(each.name, each.type, each.shape) for each in session.get_inputs()] == [
+        ("words", "tensor(string)", ["rows", 2]),
+        ("list", "seq(tensor(float))", []),
+        ("maybe", "optional(tensor(int64))", [2]),
+        ("counts", "map(string,tensor(float))", []),
+        ("scores", "seq(map(int64,tensor(float)))", []),
+        ("x", "tensor(float)", ["n"]),
+    ]
+    texts = [["é", ""], ["a\0b", "日本"]]
+    scores = [{3: 0.5, 1: 0.25}, {3: 1.0, 1: 2.0}]
+    feed = {"list": [X, X[0, 0]], "counts": {"b": 1.5, "a": 2}, "scores": scores, "x": X[1]}
+    for given in numpy.array(texts), numpy.array(texts, object), texts:
+        words, items, maybe, counts, rows = session.run(None, feed | {"words": given})
+        assert words.dtype == object
+        assert words.T.tolist() == texts
+        assert [each.tolist() for each in items] == [X.tolist(), 0, X[1].tolist()]
+        assert (maybe, counts, rows) == (None, {"b": 1.5, "a": 2}, scores)
+
+    feed |= {"words": numpy.empty((0, 2), object), "list": [], "counts": {}, "scores": []}
+    words, items, maybe, counts, rows = session.run(None, feed | {"maybe": [4, 5]})
+    assert (words.shape, len(items), maybe.tolist(), counts, rows) == ((2, 0), 1, [4, 5], {}, [])
+    for name, value, cause in [
+        ("words", [[1, 2]], "it must hold only strings"),
+        ("words", ["a"], r"it must be string\[rows,2\], not string\[1\]"),
+        ("list", X, "it must be a list, not ndarray"),
+        ("list", [X.astype("int32")], "it must hold f32, not i32"),
+        ("x", None, "expected a tensor, got nothing"),
+    ]:
+        with pytest.raises(tenon.Error, match=f'input "{name}": {cause}'):
+            session.run(None, feed | {name: value})
+    with pytest.raises(tenon.Error, match='no input named "word"'):
+        session.run(None, feed | {"word": texts})
+
+
 def test_the_package_has_the_command() -> None:
     command = [sys.executable, "-m", "tenon", "ops"]
     assert "Conv(" in subprocess.check_output([*command, "Conv"], text=True)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-F32, I64, BOOL, BF16 = 1, 7, 9, 16
+F32, I64, STRING, BOOL, BF16 = 1, 7, 8, 9, 16
 WEIGHTS = [[0.5 * row - column for column in range(3)] for row in range(4)]
 BIAS = [1.0, 2.0, 3.0]
 TAPS = [0.5, -1.0, 2.0]
@@ -34,9 +34,29 @@ def field(number: int, *values: int | str | bytes) -> bytes:
     return encoded
 
 
-def port(name: str, dtype: int, *shape: int | str) -> bytes:
+def tensor(dtype: int, *shape: int | str) -> bytes:
     dims = field(1, *(field(1 if isinstance(size, int) else 2, size) for size in shape))
-    return field(1, name) + field(2, field(1, field(1, dtype) + field(2, dims)))
+    return field(1, field(1, dtype) + field(2, dims))
+
+
+def sequence(held: bytes) -> bytes:
+    return field(4, field(1, held))
+
+
+def optional(held: bytes) -> bytes:
+    return field(9, field(1, held))
+
+
+def scores_by(key: int) -> bytes:
+    return field(5, field(1, key) + field(2, tensor(F32)))
+
+
+def typed(name: str, type: bytes) -> bytes:
+    return field(1, name) + field(2, type)
+
+
+def port(name: str, dtype: int, *shape: int | str) -> bytes:
+    return typed(name, tensor(dtype, *shape))
 
 
 def constant(name: str, dtype: int, shape: Sequence[int], values: Sequence[float]) -> bytes:
@@ -164,7 +184,33 @@ ENDLESS = model(
     )
 )
 
+# It reverses the axes of its words and appends x to its list. The rest it passes on.
+KINDS = {
+    "words": tensor(STRING, "rows", 2),
+    "list": sequence(tensor(F32)),
+    "maybe": optional(tensor(I64, 2)),
+    "counts": scores_by(STRING),
+    "scores": sequence(scores_by(I64)),
+}
+DATA = model(
+    graph(
+        [*(typed(name, type) for name, type in KINDS.items()), port("x", F32, "n")],
+        [
+            node("Transpose", "words", "new_words"),
+            node("SequenceInsert", "list,x", "new_list"),
+            *(node("Identity", name, f"new_{name}") for name in ["maybe", "counts", "scores"]),
+        ],
+        [typed(f"new_{name}", type) for name, type in KINDS.items()],
+    )
+)
+
 if __name__ == "__main__":
-    files = {"affine": AFFINE, "causal": CAUSAL, "decoder": DECODER, "endless": ENDLESS}
+    files = {
+        "affine": AFFINE,
+        "causal": CAUSAL,
+        "data": DATA,
+        "decoder": DECODER,
+        "endless": ENDLESS,
+    }
     for name, contents in files.items():
         (Path(sys.argv[1]) / f"{name}.onnx").write_bytes(contents)

@@ -11,6 +11,7 @@
 #include "io/file.hpp"
 #include "io/npy.hpp"
 #include "io/safetensors.hpp"
+#include "io/values/datum_proto.hpp"
 #include "support/examples.hpp"
 #include "support/onnx_writer.hpp"
 #include "support/subjects.hpp"
@@ -116,6 +117,63 @@ void add_bare_operators(Seeds& seeds) {
   }
 }
 
+/// Strings, sequences, optionals and maps, in models and in files of their own.
+void add_values(Seeds& seeds) {
+  const Message body =
+      graph({node("Identity", {"go"}, {"again"}), node("SequenceAt", {"s", "zero"}, {"e"}),
+             node("SequenceInsert", {"before", "e"}, {"after"})},
+            {value("i", {}, 7), value("go", {}, 9), sequence_of(value("before"))},
+            {value("again"), value("after")});
+  const Message same = graph({node("Identity", {"e"}, {"r"})}, {value("e")}, {value("r")});
+  const Messages uses{
+      node("SequenceInsert", {"s", "x", "at"}, {"y"}),
+      node("SequenceErase", {"s", "at"}, {"y"}),
+      node("SequenceAt", {"s", "at"}, {"y"}),
+      node("SplitToSequence", {"x", "two"}, {"y"}, {integer("keepdims", 1)}),
+      node("ConcatFromSequence", {"s"}, {"y"}, {integer("axis", 0), integer("new_axis", 0)}),
+      node("SequenceMap", {"s"}, {"y"}, {subgraph("body", same)}),
+      node("Loop", {"two", "", "s"}, {"y"}, {subgraph("body", body)}),
+      node("Optional", {"s"}, {"y"}),
+      node("OptionalGetElement", {"maybe"}, {"y"}),
+      node("Cast", {"x"}, {"y"}, {integer("to", 8)}),
+      node("Cast", {"words"}, {"y"}, {integer("to", 1)}),
+      node("Equal", {"words", "words"}, {"y"}),
+      node("StringConcat", {"words", "words"}, {"y"}),
+      node("StringSplit", {"words"}, {"y", "n"}, {integer("maxsplit", 2)}),
+      node("StringNormalizer", {"words"}, {"y"},
+           {Message().add(1, "stopwords").add(9, "É").add(20, 8)}),
+      node("RegexFullMatch", {"words"}, {"y"},
+           {Message().add(1, "pattern").add(4, "[1-3]+.*").add(20, 3)})};
+  const Messages constants{string_initialiser("words", {"1.5", " 2", "3e2"}),
+                           initialiser("zero", Tensor::scalar<std::int64_t>(0)),
+                           initialiser("two", Tensor::scalar<std::int64_t>(2))};
+  for (const Message& use : uses) {
+    for (const int code : {1, 8}) {
+      const Messages inputs{value("x", {"n", 2}, code), value("at", {}, 7),
+                            optional_of(sequence_of(value("maybe", {}, code)))};
+      const Messages nodes{node("SequenceConstruct", {"x", "x"}, {"s"}), use};
+      seeds["onnx"].push_back(model(graph(nodes, inputs, {value("y")}, constants), 24));
+    }
+  }
+
+  const Datum words = Datum::strings({2, 1}, {"é", ""});
+  const Tensor numbers = Tensor::of<float>({2}, {1, 2});
+  const std::pair<Message, Datum> files[] = {
+      {value("", {2, 1}, 8), words},
+      {sequence_of(value("", {}, 8)), Datum::sequence({words, words})},
+      {optional_of(sequence_of(value(""))), Datum::sequence({numbers})},
+      {map_value("", 8), Datum::map(Datum::strings({"a", "b"}), numbers)},
+      {sequence_of(map_value("", 7)),
+       Datum::sequence({Datum::map(numbers.cast(DType::i64), numbers)})}};
+  for (const auto& [declared, datum] : files) {
+    const std::string_view type = detail::onnx::bytes_at(declared.bytes, 2);
+    seeds["pb"].push_back(
+        concat(std::string(1, static_cast<char>(type.size())), type,
+               detail::onnx::encode_datum(datum, detail::onnx::decode_datum_type(type))));
+  }
+  seeds["npy"].push_back(detail::encode_npy_datum(words));
+}
+
 template <class T>
 std::string raw(const std::vector<T>& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(T)};
@@ -148,6 +206,7 @@ bool write_seeds(const std::filesystem::path& specs, const std::filesystem::path
   add_graphs(seeds);
   add_bare_operators(seeds);
   add_tensors(seeds);
+  add_values(seeds);
   for (const auto& entry : std::filesystem::directory_iterator(specs)) {
     seeds["spec"].push_back(read_file(entry.path()));
   }

@@ -5,6 +5,8 @@
 #include "io/arrays.hpp"
 #include "io/npy.hpp"
 #include "io/safetensors.hpp"
+#include "io/values/datum_proto.hpp"
+#include "io/values/parts.hpp"
 #include "scaffold/project.hpp"
 
 namespace tenon::test {
@@ -36,7 +38,7 @@ void compile_and_run(const Graph& graph) {
     }
     inputs.push_back(Tensor::random(dtype, sizes, inputs.size()));
   }
-  model.run(inputs);
+  to_data(model.outputs(), model.run(inputs));
 }
 
 void use_tensor(const Tensor& tensor) {
@@ -45,9 +47,25 @@ void use_tensor(const Tensor& tensor) {
   compile_and_run(g);
 }
 
+/// Takes a value to its parts and back, and to a message and back.
+void use_datum(const Datum& datum, const DatumType& type) {
+  if (datum.kind() == Datum::Kind::tensor) use_tensor(datum.tensor());
+  // An empty optional is encoded with zeros of its declared shape.
+  if (!datum) return;
+  std::vector<Tensor> parts;
+  detail::append_parts(parts, datum, type);
+  std::span<const Tensor> rest(parts);
+  detail::onnx::SourceFiles none;
+  if (detail::take_datum(rest, type) != datum ||
+      detail::onnx::decode_datum(detail::onnx::encode_datum(datum, type), type, none) != datum) {
+    throw std::logic_error("the value changed when it was encoded");
+  }
+}
+
 void read(std::string_view format, std::string_view bytes) {
   static const Registry for_onnx = Registry(onnx_ops::all).with_limits(limits);
-  static const Registry for_symbols = Registry(mxnet_ops::all).with_limits(limits);
+  static const Registry for_symbols =
+      Registry(mxnet_ops::all | onnx_ops::values).with_limits(limits);
   if (format == "onnx") {
     compile_and_run(load_onnx(span_of(bytes), for_onnx));
   } else if (format == "json") {
@@ -64,7 +82,15 @@ void read(std::string_view format, std::string_view bytes) {
       throw std::logic_error("the arrays changed when they were saved");
     for (const NamedTensor& array : arrays) use_tensor(array.tensor);
   } else if (format == "npy") {
-    use_tensor(detail::decode_npy(bytes));
+    const Datum array = detail::decode_npy_datum(bytes);
+    if (array.kind() == Datum::Kind::tensor) return use_tensor(array.tensor());
+    use_datum(array, {DatumType::Kind::strings});
+  } else if (format == "pb") {
+    require(!bytes.empty(), "it is empty");
+    const std::string_view declared = bytes.substr(1, static_cast<unsigned char>(bytes[0]));
+    const DatumType type = detail::onnx::decode_datum_type(declared);
+    detail::onnx::SourceFiles none;
+    use_datum(detail::onnx::decode_datum(bytes.substr(1 + declared.size()), type, none), type);
   } else if (format == "spec") {
     const scaffold::Spec spec = scaffold::read_spec(std::string(bytes));
     for (const bool with_cuda : {false, true}) scaffold::project_files(spec, with_cuda);

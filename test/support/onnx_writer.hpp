@@ -8,6 +8,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "io/onnx/tensor.hpp"
+#include "io/onnx/wire.hpp"
 
 namespace tenon::test {
 
@@ -56,6 +57,26 @@ inline Message value(const std::string& name, const Shape& shape = {}, int type_
   }
   const Message tensor = Message().add(1, type_code).add(2, Message().add(1, dims));
   return Message().add(1, name).add(2, Message().add(1, tensor));
+}
+
+/// A value's declaration, as a sequence or an optional of what it was.
+inline Message holder_of(unsigned field, const Message& declared) {
+  const std::string type(detail::onnx::bytes_at(declared.bytes, 2));
+  return Message()
+      .add(1, std::string(detail::onnx::bytes_at(declared.bytes, 1)))
+      .add(2, Message().add(field, Message().add(1, type)));
+}
+inline Message sequence_of(const Message& declared) { return holder_of(4, declared); }
+inline Message optional_of(const Message& declared) { return holder_of(9, declared); }
+
+/// A map to floats.
+inline Message map_value(const std::string& name, int key_code) {
+  const Message floats = Message().add(1, Message().add(1, 1));
+  return Message().add(1, name).add(2, Message().add(5, Message().add(1, key_code).add(2, floats)));
+}
+
+inline Message string_initialiser(const std::string& name, const Names& strings) {
+  return Message().add(1, std::ssize(strings)).add(2, 8).add(6, strings).add(8, name);
 }
 
 inline Message initialiser(const std::string& name, const Tensor& tensor) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstring>
 #include <cwctype>
 
 #include <boost/locale/utf.hpp>
@@ -34,8 +35,16 @@ locale_t unicode_locale() {
 }  // namespace
 
 bool is_utf8(std::string_view text) {
+  constexpr std::uint64_t high_bits = 0x8080808080808080;
   const char* end = text.data() + text.size();
-  for (const char* next = text.data(); (next = std::find_if_not(next, end, is_ascii)) != end;) {
+  for (const char* next = text.data(); next != end;) {
+    // Most text is ASCII, which is passed over a word at a time.
+    std::uint64_t word = high_bits;
+    if (end - next >= 8) std::memcpy(&word, next, sizeof word);
+    if ((word & high_bits) == 0) {
+      next += sizeof word;
+      continue;
+    }
     const utf::code_point point = Utf8::decode(next, end);
     if (point == utf::illegal || point == utf::incomplete) return false;
   }

@@ -21,16 +21,26 @@ using detail::RawTensors;
 using detail::StringReader;
 using detail::StringWriter;
 
-constexpr std::string_view white_space = " \t\n\v\f\r";
 /// That of the least i64.
 constexpr std::int64_t longest_number = 20;
 
+bool is_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
 std::string_view trimmed_front(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(white_space), text.size()));
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  return text;
 }
 
 std::string_view trimmed(std::string_view text) {
-  return trimmed_front(text.substr(0, text.find_last_not_of(white_space) + 1));
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return trimmed_front(text);
+}
+
+std::size_t first_space(std::string_view text) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (is_space(text[i])) return i;
+  }
+  return std::string_view::npos;
 }
 
 /// Unlike `find`, `memmem` takes linear time whatever the delimiter.
@@ -45,8 +55,7 @@ void for_each_piece(const StringSplit& op, std::string_view text, const Visit& v
   if (at_spaces) text = trimmed(text);
   if (text.empty()) return;
   for (std::int64_t cuts = 0; cuts != op.most_cuts; ++cuts) {
-    const std::size_t end =
-        at_spaces ? text.find_first_of(white_space) : position_of(op.delimiter, text);
+    const std::size_t end = at_spaces ? first_space(text) : position_of(op.delimiter, text);
     if (end == std::string_view::npos) break;
     visit(text.substr(0, end));
     text = at_spaces ? trimmed_front(text.substr(end)) : text.substr(end + op.delimiter.size());

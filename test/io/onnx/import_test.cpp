@@ -267,8 +267,8 @@ TEST_CASE("what cannot be honoured is refused by name") {
   CHECK_ERROR(load(one_node(node("PRelu", {"x", "x"}, {"y"})), 6), "PRelu of opset 6");
   CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
   CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"})), 9), "output 1 of Dropout \"z\"");
-  CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),
-              "input \"x\": tensors of strings");
+  CHECK_ERROR(load(graph({}, {value("x", {}, 99)}, {value("x")})),
+              "input \"x\": ONNX element type 99");
 }
 
 TEST_CASE("nodes may come in any order, but not in a cycle") {

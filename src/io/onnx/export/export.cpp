@@ -28,7 +28,7 @@ Names write_node(const NodeExport& n) {
     return {n.out.model().constant(value, n.node.name)};
   }
   if (const Writer writer = writer_of(op)) return writer(n);
-  if (op.deferred_count() > 0)
+  if (op.deferred_count() > 0 && op.record().compute == nullptr)
     throw NotKnown(concat("its ", join(op.deferred(), " and "), " is not known"));
   if (op.record().trace != nullptr) return write_formula_parts(n);
   if (op.record().compose != nullptr && op.record().lower == nullptr)

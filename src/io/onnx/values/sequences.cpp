@@ -208,7 +208,8 @@ Values concat_from_sequence(NodeImport& node) {
     const auto scope = node.scope();
     parts.push_back(with_elements(is_array(run) ? run : run.parts[0], concatenated(run, op)));
   }
-  return node.give({joined_along(parts, op.axis, node.name())});
+  const bool is_one_stack = parts.size() == 1 && !is_array(sequence.parts[0]);
+  return node.give({is_one_stack ? parts[0] : joined_along(parts, op.axis, node.name())});
 }
 
 }  // namespace
