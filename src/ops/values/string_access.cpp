@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstring>
 #include <cwctype>
 
 #include <boost/locale/utf.hpp>
@@ -14,9 +15,7 @@ namespace {
 namespace utf = boost::locale::utf;
 using Utf8 = utf::utf_traits<char>;
 
-[[gnu::always_inline]] inline bool is_ascii(char byte) {
-  return static_cast<unsigned char>(byte) < 0x80;
-}
+bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
 /// A start must leave its span positive.
 void check_character_count(std::size_t count) {
@@ -36,10 +35,14 @@ locale_t unicode_locale() {
 }  // namespace
 
 bool is_utf8(std::string_view text) {
+  constexpr std::uint64_t high_bits = 0x8080808080808080;
   const char* end = text.data() + text.size();
   for (const char* next = text.data(); next != end;) {
-    if (is_ascii(*next)) {
-      ++next;
+    // Most text is ASCII, which is passed over a word at a time.
+    std::uint64_t word = high_bits;
+    if (end - next >= 8) std::memcpy(&word, next, sizeof word);
+    if ((word & high_bits) == 0) {
+      next += sizeof word;
       continue;
     }
     const utf::code_point point = Utf8::decode(next, end);
