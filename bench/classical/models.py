@@ -21,7 +21,13 @@ from open_sizes import print_heading, print_row
 from workloads import Workload
 
 # The largest batch of each.
-BATCHES = {"xgboost": 10_000, "lightgbm": 10_000, "random_forest": 10_000, "text": 1000}
+BATCHES = {
+    "xgboost": 10_000,
+    "lightgbm": 10_000,
+    "random_forest": 10_000,
+    "forest_regressor": 10_000,
+    "text": 1000,
+}
 
 
 def fitted(name: str) -> estimators.Exported:
@@ -42,6 +48,11 @@ def fitted(name: str) -> estimators.Exported:
     if name == "lightgbm":
         leafwise = lightgbm.LGBMRegressor(n_estimators=500, max_bin=63, n_jobs=1, verbosity=-1)
         return estimators.export(leafwise, x, y, unseen)
+    if name == "forest_regressor":
+        regressor = ensemble.RandomForestRegressor(
+            500, max_features=5, min_samples_leaf=5, random_state=0
+        )
+        return estimators.export(regressor, x, estimators.table(len(x), 30)[1], unseen)
     forest = ensemble.RandomForestClassifier(500, random_state=0)
     return estimators.export(forest, x, y, unseen, zipmap=False)
 

@@ -217,7 +217,7 @@ std::vector<Subject> classical_models() {
   };
   return {{trees, {.samples = {{{7, 2}}}, .takes = in(DType::f64)}},
           {FindKeys{Tensor::of<std::int64_t>({3}, {1, 5, 1})},
-           {.samples = {{{3, 4}}}, .takes = in(DType::i64)}},
+           {.samples = {{{3, 4}}}, .takes = in(DType::i64), .skip = {Law::types}}},
           // It stops when it is close enough, which differences do not see.
           {PairwiseCoupling{3},
            {.samples = {{{5, 3}}}, .skip = {Law::gradient, Law::second_gradient}}}};

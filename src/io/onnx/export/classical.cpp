@@ -23,6 +23,7 @@ Tensor vector_as(DType dtype, const std::vector<double>& values) {
 class TreeLists {
  public:
   explicit TreeLists(const TreeEnsemble& op) : op_(op), weights_(op.weights.to_vector<double>()) {
+    roots_.resize(op.roots.size() * op.weights.shape()[1]);
     for (std::int64_t column = 0; column < op.weights.shape()[1]; ++column) add_trees(column);
     if (roots_.empty()) throw Unsupported("ONNX has no ensemble without trees");
   }
@@ -60,8 +61,10 @@ class TreeLists {
     const auto* splits = reinterpret_cast<const TreeEnsemble::Split*>(op_.splits.data());
     for (const double threshold : op_.thresholds.to_vector<double>())
       add_split(*splits++, threshold);
-    for (const std::int32_t root : op_.roots.values<std::int32_t>()) {
-      roots_.push_back(root >= 0 ? first_split_ + root : std::ssize(features_));
+    // The copies of a tree are neighbours, which keeps the order of each sum.
+    for (std::int64_t at = column; const std::int32_t root : op_.roots.values<std::int32_t>()) {
+      roots_[at] = root >= 0 ? first_split_ + root : std::ssize(features_);
+      at += op_.weights.shape()[1];
       // A tree that is only a leaf needs a split above it.
       if (root < 0) add_split({0, 0, 0, root, root}, 0);
     }
