@@ -280,12 +280,12 @@ def text(dice: Dice) -> Node:
         return Node("MurmurHash3", [keys], hashing, "com.microsoft")
     cutting = pick(
         dice,
-        {"tokenexp": pick(dice, "[a-b1]+", r"\b\w\w+\b", "a|ab", ".", "[^ ]+", "x")},
+        {"tokenexp": pick(dice, "[a-b1]+", r"\b\w\w+\b", "a|ab", "a.", "[^ ]+", "x")},
         {"separators": pick(dice, [" "], [";", "\n", "a1*"], [r"\s+", "é"])},
     )
     options = {"mark": dice.integers(2), "mincharnum": dice.integers(1, 3), "pad_value": "#"}
     if dice.random() < 0.1:
-        cutting = {"separators": [""], "mincharnum": 1}
+        cutting = pick(dice, {"separators": [""]}, {"tokenexp": "."}) | {"mincharnum": 1}
     return Node("Tokenizer", [x], options | cutting, "com.microsoft")
 
 

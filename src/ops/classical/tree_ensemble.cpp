@@ -28,7 +28,7 @@ struct ForestBlocking {
         key_rows(rows) {
     const std::int64_t divisor = std::max<std::int64_t>(trees, 1);
     const auto tree_nodes = static_cast<std::uint64_t>(forest.nodes.shape()[0] / divisor);
-    first_steps = std::min<std::int64_t>(std::bit_width(tree_nodes), forest.depth);
+    first_steps = std::min(static_cast<std::int64_t>(std::bit_width(tree_nodes)), forest.depth);
     if (is_by_trees) return;
     // The keys stay in the first cache, unless it takes more rows to repay fetching each tree.
     const std::int64_t key_bytes = std::max<std::int64_t>(24576, 4 * forest.nodes.size() / divisor);

@@ -29,8 +29,8 @@ Values tokenizer(NodeImport& node) {
   require(separators.empty() != expression.empty(), "it needs either separators or a tokenexp");
   Tokenise op{expression.empty() ? join(separators, "\n", on_one_line) : on_one_line(expression),
               expression.empty(), node.get<std::int64_t>("mincharnum", 1)};
-  // An empty separator lies between all characters.
-  if (op.patterns.empty()) op = {"(?s:.)", false, op.shortest};
+  // In ONNX Runtime both of these give every character, line breaks too.
+  if (op.patterns.empty() || expression == ".") op = {"(?s:.)", false, op.shortest};
 
   std::vector<std::string> fillers{node.get<std::string>("pad_value", "")};
   const bool has_marks = node.get("mark", false);
