@@ -15,6 +15,13 @@ namespace {
 /// The number of walks that advance in step. Their positions just fit in the registers of x86-64.
 constexpr std::int64_t walk_lanes = 10;
 
+/// What another core has written is slow to arrive, so this asks for all of it at once.
+template <class T>
+void prefetch(const T* first, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; i += alignment / std::int64_t{sizeof(T)})
+    __builtin_prefetch(first + i);
+}
+
 /// How the work on some rows is divided.
 struct ForestBlocking {
   /// With fewer rows, threads share out the trees.
@@ -89,18 +96,23 @@ class ForestKernel {
     const std::int64_t share = round_up(ceil_div(trees, tasks), walk_lanes);
     workspace.parallel_for(tasks, [&](std::int64_t task, ScratchSpace own) {
       const auto unfinished = own.take<Position>(ForestBlocking::most_walks + walk_lanes);
+      // Walks stay in the thread's own memory, since the caller's core has the lines of `ends`.
+      const auto positions = own.take<Position>(ForestBlocking::most_walks);
+      if (tasks > 1) prefetch(keys, rows_ * blocking_.columns);
       const std::int64_t last = std::min(blocking_.trees, (task + 1) * share);
       for (std::int64_t first = task * share; first < last; first += ForestBlocking::most_walks) {
         const std::int64_t count = std::min(ForestBlocking::most_walks, last - first);
         for (std::int64_t row = 0; row < rows_; ++row) {
-          const std::span at(ends + row * trees + first, round_up(count, walk_lanes));
+          const std::span at = positions.first(round_up(count, walk_lanes));
           std::fill(std::copy_n(&forest_.roots[first], count, at.begin()), at.end(),
                     forest_.roots[first]);
           const Key* const own_keys = keys + row * blocking_.columns;
           walk(at, unfinished.data(), [own_keys](std::size_t /*walk*/) { return own_keys; });
+          std::copy_n(at.begin(), count, ends + row * trees + first);
         }
       }
     });
+    if (tasks > 1) prefetch(ends, rows_ * trees);
     for (std::int64_t row = 0; row < rows_; ++row) {
       combine<0>({ends + row * trees, forest_.roots.size()}, y_ + row * op_.targets);
     }
@@ -247,7 +259,8 @@ ScratchSizes TreeEnsemble::scratch(const Ports& ports) const {
   const std::int64_t keys = 8 * blocking.key_rows * blocking.columns;
   const std::int64_t walks = 4 * (ForestBlocking::most_walks + detail::walk_lanes);
   if (!blocking.is_by_trees) return {.per_thread = keys + 2 * walks};
-  return {.shared = keys + 4 * blocking.key_rows * blocking.padded_trees(), .per_thread = walks};
+  return {.shared = keys + 4 * blocking.key_rows * blocking.padded_trees(),
+          .per_thread = 2 * walks};
 }
 
 void TreeEnsemble::compute_raw(const void* self, std::span<const detail::RawTensor> inputs,
