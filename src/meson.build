@@ -135,7 +135,7 @@ planning_sources = {
     'signal',
   ],
   'ops/stateful': ['training'],
-  'ops/values': ['sequences', 'string_access', 'strings'],
+  'ops/values': ['sequences'],
   'ops/windows': [
     'conv_gradient',
     'conv_transpose',
@@ -283,11 +283,13 @@ numerical_objects = static_library(
   include_directories: [public_headers, private_headers],
   dependencies: [boost, dependency('eigen3', version: '>=3.4', include_type: 'system')],
 ).extract_all_objects(recursive: false)
-regex_objects = static_library(
-  'regex',
+# These loop over characters. They are no unity unit, so that only the first refers to RE2.
+text_objects = static_library(
+  'text',
   'ops/values/regex.cpp',
+  'ops/values/string_access.cpp',
+  'ops/values/strings.cpp',
   cpp_args: (re2.found() ? ['-DTENON_HAS_RE2'] : []) + fewer_unwind_tables + fuzzed,
-  override_options: small,
   include_directories: [public_headers, private_headers],
   dependencies: [boost, re2],
 ).extract_all_objects(recursive: false)
@@ -296,7 +298,7 @@ libtenon = static_library(
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [kernel_objects, numerical_objects, planning_objects, regex_objects],
+  objects: [kernel_objects, numerical_objects, planning_objects, text_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )

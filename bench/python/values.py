@@ -3,9 +3,11 @@
 usage: PYTHONPATH=build/src/bindings/python python bench/python/values.py [CASE_DIR...]
 
 The interpreter needs onnx and onnxruntime. Each CASE_DIR is in ONNX's test layout, and has inputs
-that are tensors. Cold is a new session and its first run. The engines take turns.
+that are tensors. The engines take turns. A start is a new session and its first run: in a new
+process that has only imported the engine, and then in one that has had other sessions.
 """
 
+import multiprocessing
 import random
 import statistics
 import sys
@@ -75,7 +77,21 @@ def microseconds(works: list[Callable[[], Any]]) -> list[float]:
     return [statistics.median(own) for own in times]
 
 
-def report(name: str, model: bytes, feed: Feed) -> None:
+def cold_start(engine_name: str, model: bytes, feed: Feed) -> float:
+    start = time.perf_counter()
+    session(sys.modules[engine_name], model).run(None, feed)
+    return 1e6 * (time.perf_counter() - start)
+
+
+def cold_starts(model: bytes, feed: Feed) -> list[float]:
+    """The median for each engine. Call it before this process has had a session."""
+    turns = [(name, model, feed) for name in ["tenon", "onnxruntime"] * 7]
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        times = pool.starmap(cold_start, turns, chunksize=1)
+    return [statistics.median(times[0::2]), statistics.median(times[1::2])]
+
+
+def report(name: str, model: bytes, feed: Feed, cold: list[float]) -> None:
     def first_run(engine: Any) -> Callable[[], Any]:
         return lambda: session(engine, model).run(None, feed)
 
@@ -85,14 +101,13 @@ def report(name: str, model: bytes, feed: Feed) -> None:
 
     for ours, theirs in zip(first_run(tenon)(), first_run(onnxruntime)(), strict=True):
         numpy.testing.assert_allclose(ours, theirs, atol=1e-5)
-    cells = []
-    for make in next_run, first_run:
-        ours, theirs = microseconds([make(tenon), make(onnxruntime)])
-        cells.append(f"{ours:,.0f} µs, {theirs / ours:.2f} times")
+    warm, again = (microseconds([make(tenon), make(onnxruntime)]) for make in (next_run, first_run))
+    cells = [f"{ours:,.0f} µs, {theirs / ours:.2f} times" for ours, theirs in (warm, cold, again)]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    print("| Work | Warm | Cold |\n|---|---|---|")
-    for workload in workloads([Path(each) for each in sys.argv[1:]]):
-        report(*workload)
+    print("| Work | A warm run | The first start | A later start |\n|---|---|---|---|")
+    chosen = list(workloads([Path(each) for each in sys.argv[1:]]))
+    for workload, cold in [(each, cold_starts(*each[1:])) for each in chosen]:
+        report(*workload, cold)

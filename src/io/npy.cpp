@@ -82,8 +82,10 @@ Tensor from_column_major(const Tensor& stored) {
 struct NpyContents {
   std::string_view descr;
   Ints shape;
-  bool is_column_major;
+  std::string_view header;
   std::string_view elements;
+
+  bool is_column_major() const { return value_of(header, "fortran_order").starts_with("True"); }
 };
 
 NpyContents parse_npy(std::string_view bytes) {
@@ -104,8 +106,7 @@ NpyContents parse_npy(std::string_view bytes) {
   std::string_view descr = value_of(header, "descr");
   if (descr.starts_with('[')) throw Unsupported("NumPy's structured arrays are not tensors");
   descr = descr.substr(0, descr.find_first_of("'\""));
-  return {descr, parse_header_shape(value_of(header, "shape")),
-          value_of(header, "fortran_order").starts_with("True"), bytes};
+  return {descr, parse_header_shape(value_of(header, "shape")), header, bytes};
 }
 
 std::string npy_header(std::string_view descr, const Ints& shape) {
@@ -147,7 +148,7 @@ Datum decode_npy_strings(const NpyContents& file, std::string_view digits) {
   if (file.descr.starts_with('>')) swap_bytes(units);
   Tensor order = Tensor::uninitialised(DType::i64, file.shape);
   std::iota(order.values<std::int64_t>().begin(), order.values<std::int64_t>().end(), 0);
-  if (file.is_column_major) order = from_column_major(order);
+  if (file.is_column_major()) order = from_column_major(order);
   std::vector<std::string> texts;
   for (const std::int64_t i : order.values<std::int64_t>())
     texts.push_back(npy_string<Unit>(units.values<Unit>().subspan(i * width, width)));
@@ -179,7 +180,7 @@ Tensor decode_npy(std::string_view bytes) {
   const NpyContents file = parse_npy(bytes);
   const Tensor tensor = tensor_from_bytes(parse_dtype(file.descr), file.shape, file.elements);
   if (file.descr.starts_with('>')) swap_bytes(tensor);
-  return file.is_column_major ? from_column_major(tensor) : tensor;
+  return file.is_column_major() ? from_column_major(tensor) : tensor;
 }
 
 std::string encode_npy(const Tensor& tensor) {

@@ -274,7 +274,7 @@ def write_case(folder: Path, seed: int) -> bool:
         feed = program.feed()
         try:
             results = onnxruntime.InferenceSession(model, options).run(None, feed)
-        except Exception:  # Its errors have no base class of their own.
+        except Exception:  # noqa: BLE001, S112 (its exceptions have no other base in common)
             continue
         data = folder / f"test_data_set_{attempt}"
         data.mkdir(parents=True)

@@ -236,7 +236,10 @@ std::string error_of_loading(const std::string& op, const NodeForm& form) {
 }
 
 TEST_CASE("no operator ignores an attribute that it does not understand") {
+  // These need other inputs than numbers, which `values_test.cpp` gives them.
+  const auto on_values = detail::mappings_of<detail::onnx::Mapping>(onnx_ops::values);
   for (const auto& entry : detail::mappings_of<detail::onnx::Mapping>(onnx_ops::all)) {
+    if (on_values.contains(entry.first)) continue;
     const std::string op(entry.first);
     std::string errors;
     for (NodeForm form : forms_to_try(op)) {

@@ -1,6 +1,7 @@
 /// Strings, sequences, optionals and maps. ONNX's own cases and `agreement/onnx_values.py` compare
 /// the operators with other engines.
 
+#include "io/onnx/node.hpp"
 #include "io/onnx/one_node.hpp"
 
 namespace tenon::test {
@@ -228,6 +229,29 @@ TEST_CASE("every kind of value passes through a model, Tenon's files and ONNX's 
     save_datum(folder / "x.pb", datum, inputs[0].type);
     CHECK(load_datum(folder / "x.pb", inputs[0].type) == datum);
     CHECK_ERROR(save_onnx(g, folder / "g.onnx"), ("input \"x#1\" is " + type).c_str());
+  }
+}
+
+TEST_CASE("no operator on such values ignores an attribute that it does not understand") {
+  const Messages inputs{value("t", {2}, onnx_string), sequence_of(value("s", {}, onnx_string)),
+                        value("i", {}, onnx_i64)};
+  const std::map<std::string, Message> needed{{"Cast", integer("to", 1)},
+                                              {"ConcatFromSequence", integer("axis", 0)}};
+  for (const auto& [name, mapping] : detail::mappings_of<detail::onnx::Mapping>(onnx_ops::values)) {
+    const std::string op(name.substr(name.rfind('.') + 1));
+    Messages attributes{integer("mystery", 1)};
+    if (needed.contains(op)) attributes.push_back(needed.at(op));
+    std::string errors;
+    for (const Names& reads :
+         {Names{}, Names{"t"}, Names{"t", "t"}, Names{"s"}, Names{"s", "t"}, Names{"s", "i"}}) {
+      try {
+        import_values(graph({node(op, reads, {"y"}, attributes)}, inputs, {value("y")}));
+        FAIL_CHECK(op, " loads");
+      } catch (const Error& error) {
+        errors += error.what();
+      }
+    }
+    CHECK_MESSAGE(errors.find("\"mystery\" is not understood") != std::string::npos, errors);
   }
 }
 
