@@ -108,7 +108,8 @@ class ScopeImport {
         add_initialisers(proto, read_initialisers(proto, setting_, graph_.registry().limits()));
     require(inputs.size() == arguments.size(), "its subgraph has ", inputs.size(), " inputs, not ",
             arguments.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) values_[inputs[i].name] = arguments[i];
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      values_[inputs[i].name] = ValueTree(arguments[i]);
     auto outer = captured.begin();
     for (const std::string_view name : names) {
       ValueTree inner = *outer++;
@@ -166,11 +167,11 @@ class ScopeImport {
         inputs.push_back(name.empty() ? ValueTree() : look_up(name));
       }
       const FunctionProto* function = setting_.vocabulary.function_for(proto);
-      const Trees outputs =
+      Trees outputs =
           function != nullptr ? inlined(*function, proto, inputs) : mapped(proto, inputs);
       for (std::size_t i = 0; i < proto.outputs.size(); ++i) {
         if (i < outputs.size()) {
-          values_[proto.outputs[i]] = outputs[i];
+          values_[proto.outputs[i]] = std::move(outputs[i]);
         } else {
           refused_[proto.outputs[i]] = concat("output ", i, " of ", label, " is not supported");
         }

@@ -130,7 +130,8 @@ std::string encode_map(const Datum& map) {
     for (const std::string& key : keys.strings()) writer.add_bytes(InMap::string_keys, key);
   } else {
     writer.add_int64(InMap::key_type, code_of_dtype(keys.tensor().dtype()));
-    for (const std::int64_t key : keys.tensor().to_vector<std::int64_t>())
+    const Tensor numbers = keys.tensor().cast(DType::i64);
+    for (const std::int64_t key : numbers.values<std::int64_t>())
       writer.add_int64(InMap::keys, key);
   }
   std::vector<Datum> scalars(keys.shape()[0]);

@@ -36,12 +36,24 @@ class BranchImport {
       for_each_leaf(others[i], [&](const AnyValue& leaf) { else_.output("", leaf); });
     }
 
-    const std::vector<bool> is_dropped = unread_inputs();
+    // What a bypass has left unread is not passed, or a loop around the node would seem to read it.
+    std::set<NodeId> dropped_then;
+    std::set<NodeId> dropped_else;
+    const std::vector<int> then_uses = use_counts(then_);
+    const std::vector<int> else_uses = use_counts(else_);
     for (std::size_t i = 0; i < captured_.size(); ++i) {
-      if (!is_dropped[i]) inputs.push_back(captured_[i]);
+      const NodeId first = then_.inputs()[i];
+      const NodeId second = else_.inputs()[i];
+      if (has_bypass_ &&
+          then_uses[then_.entry_index({first})] + else_uses[else_.entry_index({second})] == 0) {
+        dropped_then.insert(first);
+        dropped_else.insert(second);
+      } else {
+        inputs.push_back(captured_[i]);
+      }
     }
-    const ops::If op{without_inputs(std::move(then_), is_dropped),
-                     without_inputs(std::move(else_), is_dropped)};
+    const ops::If op{without_inputs(std::move(then_), dropped_then),
+                     without_inputs(std::move(else_), dropped_else)};
     const NodeImport::Values outputs = node_.emit(op, inputs);
     for (std::size_t i = 0; i < given.size(); ++i) *given[i] = outputs[i];
     return node_.give(results);
@@ -92,18 +104,6 @@ class BranchImport {
     return is_captured ? run : ValueTree();
   }
 
-  /// Only a bypass can leave some, other than constants.
-  std::vector<bool> unread_inputs() const {
-    std::vector<bool> is_unread(captured_.size(), has_bypass_);
-    for (const Graph* branch : {&then_, &else_}) {
-      const std::vector<int> uses = use_counts(*branch);
-      for (std::size_t i = 0; i < is_unread.size(); ++i) {
-        if (uses[branch->entry_index({branch->inputs()[i]})] > 0) is_unread[i] = false;
-      }
-    }
-    return is_unread;
-  }
-
   NodeImport& node_;
   NodeImport::Values captured_;
   Graph then_;
@@ -118,15 +118,13 @@ bool is_same_run(const ValueTree& a, const ValueTree& b) {
          std::ranges::equal(a.parts, b.parts, is_same_run);
 }
 
-Subgraph without_inputs(Graph graph, const std::vector<bool>& is_dropped) {
-  if (std::ranges::count(is_dropped, true) == 0)
-    return std::make_shared<const Graph>(std::move(graph));
+Subgraph without_inputs(Graph graph, const std::set<NodeId>& dropped) {
+  if (dropped.empty()) return std::make_shared<const Graph>(std::move(graph));
   Graph kept = blank_like(graph);
-  std::vector<AnyValue> inputs(graph.inputs().size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (i >= is_dropped.size() || !is_dropped[i])
-      inputs[i] = kept.value({kept.copy_node(graph[graph.inputs()[i]], {})});
-  }
+  std::vector<AnyValue> inputs;
+  for (const NodeId id : graph.inputs())
+    inputs.push_back(dropped.contains(id) ? AnyValue()
+                                          : kept.value({kept.copy_node(graph[id], {})}));
   finish_like(kept, graph, inline_graph(kept, graph, inputs));
   return std::make_shared<const Graph>(std::move(kept));
 }

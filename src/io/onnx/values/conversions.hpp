@@ -19,8 +19,8 @@ const ValueTree& sequence_input(NodeImport& node, int i);
 /// Whether two runs of one graph are made of the same tensors in the same way.
 bool is_same_run(const ValueTree& a, const ValueTree& b);
 
-/// A subgraph without those of its first inputs that are marked. Nothing may read them.
-Subgraph without_inputs(Graph graph, const std::vector<bool>& is_dropped);
+/// A subgraph without some of its inputs, which nothing may read.
+Subgraph without_inputs(Graph graph, const std::set<NodeId>& dropped);
 
 /// An operator has a mapping with this before its name, if it does other work on strings.
 inline constexpr std::string_view on_strings = "tensor(string).";

@@ -70,7 +70,7 @@ class LoopBuilder {
       for (AnyValue* leaf : *leaves) body.output("", *results.emplace_back(leaf));
     }
     loop.joined = static_cast<int>(joined_.size());
-    loop.body = without_inputs(std::move(body), is_dropped);
+    loop.body = without_inputs(std::move(body), dropped);
     Graph& graph = node_.graph();
     const NodeImport::Values outputs = node_.emit(loop.op(), loop.inputs(graph));
     for (std::size_t i = 0; i < results.size(); ++i) *results[i] = outputs[i];
@@ -84,7 +84,7 @@ class LoopBuilder {
   ImportedLoop loop;
   Graph body;
   /// The inputs of the body that the loop does not pass.
-  std::vector<bool> is_dropped;
+  std::set<NodeId> dropped;
 
  private:
   /// For each collected sequence to which an iteration adds one array, what inference can tell of
@@ -100,7 +100,7 @@ class LoopBuilder {
       trial.output("", trial.value(elements_of(runs[0]).entry()));
       asked.push_back(&shapes[i]);
     }
-    loop.body = without_inputs(std::move(trial), is_dropped);
+    loop.body = without_inputs(std::move(trial), dropped);
     const Op op = loop.op();
     RecycledVector<std::optional<TensorType>> inputs;
     for (const AnyValue& input : loop.inputs(node_.graph())) inputs.emplace_back(input.type());
@@ -179,7 +179,6 @@ void shorten_captured_sequences(NodeImport& node) {
 
 NodeImport::Values loop_on_trees(NodeImport& node) {
   constexpr std::size_t controls = 2;
-  Graph& graph = node.graph();
   LoopBuilder builder(node);
   Graph& body = builder.body;
   builder.loop = {node.optional_input(0), node.optional_input(1)};
@@ -195,7 +194,7 @@ NodeImport::Values loop_on_trees(NodeImport& node) {
   for (ValueTree& start : starts) {
     const std::size_t i = arguments.size();
     if (i < proto.inputs.size() && is_optional_type(proto.inputs[i].type))
-      start = as_optional(graph, start);
+      start = as_optional(node.graph(), start);
     arguments.push_back(add_inputs(body, argument_name(proto, i), type_of(start)));
   }
   Trees results = node.import_into(body, proto, arguments);
@@ -207,7 +206,6 @@ NodeImport::Values loop_on_trees(NodeImport& node) {
           type_of(goes_on));
   results.erase(results.begin());
 
-  builder.is_dropped.resize(controls);
   std::vector<bool> appends;
   std::vector<bool> is_unwrapped;
   for (std::size_t i = 0; i < starts.size(); ++i) {
@@ -215,17 +213,17 @@ NodeImport::Values loop_on_trees(NodeImport& node) {
     ValueTree& next = results[i];
     appends.push_back(only_appends(argument, next, all_results));
     is_unwrapped.push_back(next.kind != TreeKind::optional);
-    builder.is_dropped.insert(builder.is_dropped.end(), leaves_of({argument}).size(), appends[i]);
     if (appends[i]) {
+      for (const AnyValue& leaf : leaves_of({argument})) builder.dropped.insert(leaf.entry().node);
       next.parts.erase(next.parts.begin());
       builder.collect(next);
-      continue;
+    } else {
+      const bool is_optional = argument.kind == TreeKind::optional;
+      next = standardised(body, is_optional ? as_optional(body, next) : held_by(next, node.name()));
+      require_same_type(type_of(argument), type_of(next));
+      forget_element_shapes(next);
+      builder.carry(standardised(node.graph(), starts[i]), next);
     }
-    next = standardised(body, argument.kind == TreeKind::optional ? as_optional(body, next)
-                                                                  : held_by(next, node.name()));
-    require_same_type(type_of(argument), type_of(next));
-    forget_element_shapes(next);
-    builder.carry(standardised(graph, starts[i]), next);
   }
   for (ValueTree& scanned : std::span(results).subspan(starts.size())) builder.stack(scanned);
   builder.finish(goes_on.tensor);

@@ -15,7 +15,7 @@ using Values = NodeImport::Values;
 std::optional<std::int64_t> constant_integer(const AnyValue& value) {
   const Tensor* known = constant_of(value);
   if (known == nullptr || known->size() != 1 || !is_integer(known->dtype())) return std::nullopt;
-  return known->to_vector<std::int64_t>()[0];
+  return known->cast(DType::i64).values<std::int64_t>()[0];
 }
 
 AnyValue as_i64(const AnyValue& value, std::string_view role) {
