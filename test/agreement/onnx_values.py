@@ -86,6 +86,14 @@ class Program:
         ]
         return self.add(scope, self.random.choice(forms))
 
+    def require_one_shape(self, scope: Scope, sequence: str) -> None:
+        """ONNX Runtime would join an empty tensor of any shape. This makes it refuse the program."""
+        first = self.add(scope, f"SequenceAt({sequence}, {self.number(scope, 0)})")
+        shape, item, same = self.add(scope, f"Shape({first})"), self.name(), self.name()
+        ports = f"({self.element}[] {item}) => ({self.element}[] {same})"
+        graph = f"g {ports} {{ {same} = Reshape<allowzero=1>({item}, {shape}) }}"
+        self.add(scope, f"SequenceMap<body={graph}>({sequence})")
+
     def tensor(self, scope: Scope) -> None:
         sequence = self.recent(scope.sequences)
         choice = self.random.random()
@@ -98,14 +106,8 @@ class Program:
         elif choice < 0.65:
             axis, new = self.random.choice([(0, 1), (1, 1), (-1, 1), (1, 0)])
             joined = self.add(scope, f"ConcatFromSequence<axis={axis}, new_axis={new}>({sequence})")
-            # ONNX Runtime leaves out an empty tensor of the wrong shape. This makes it refuse that.
-            one = self.add(scope, f"SequenceAt({sequence}, {self.number(scope, 0)})")
-            rows = self.add(
-                scope,
-                f"Mul({self.add(scope, f'Shape<end=1>({one})')}, {self.add(scope, f'SequenceLength({sequence})')})",
-            )
-            shape = self.add(scope, f"Concat<axis=0>({rows}, {self.number(scope, [2])})")
-            made = self.add(scope, f"Reshape<allowzero=1>({joined}, {shape})")
+            self.require_one_shape(scope, sequence)
+            made = self.add(scope, f"Reshape({joined}, {self.number(scope, [-1, 2])})")
         else:
             made = self.changed(scope, self.recent(scope.tensors))
         scope.tensors.append(made)
