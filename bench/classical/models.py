@@ -14,11 +14,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from classical import estimators
 from engines import Engine, OnnxRuntime, OnnxRuntimeInC, Tenon
 from environment import CACHE, ROOT, enter_environment
 from open_sizes import print_heading, print_row
 from workloads import Workload
+
+from classical import estimators
 
 # The largest batch of each.
 BATCHES = {

@@ -65,7 +65,7 @@ def rows(dice: Dice, dtype: str, features: int = 4, has_gaps: bool = False) -> A
 
 def labels(dice: Dice, count: int, integers: str) -> dict[str, Any]:
     names = {"classlabels_strings": [f"class {i}" for i in range(count)]}
-    return pick(dice, names, {integers: [7 * i + 2 for i in range(count)]})
+    return dict(pick(dice, names, {integers: [7 * i + 2 for i in range(count)]}))
 
 
 def listed_trees(dice: Dice, prefix: str, targets: list[int], low: int) -> dict[str, Any]:
