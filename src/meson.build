@@ -28,9 +28,11 @@ planning_sources = {
     'tensor',
     'vocabulary',
   ],
+  'io/onnx/classical': ['common', 'encoders', 'linear_models', 'preprocessing', 'text', 'trees'],
   'io/onnx/export': [
     'adjoints',
     'arithmetic',
+    'classical',
     'control',
     'counterparts',
     'export',
@@ -72,6 +74,8 @@ planning_sources = {
     'windows',
   ],
   'io/plan': ['checksum', 'examples', 'load', 'operators', 'reader', 'save', 'validate', 'writer'],
+  'io/onnx/values': ['branches', 'convert', 'loops', 'optionals', 'runs', 'sequences', 'strings', 'trees'],
+  'io/values': ['datum', 'datum_file', 'datum_proto', 'parts'],
   'io/symbol': ['decode', 'encode', 'origin'],
   'kit': [
     'benchmark',
@@ -145,6 +149,7 @@ planning_sources = {
     'signal',
   ],
   'ops/stateful': ['training'],
+  'ops/values': ['sequences'],
   'ops/windows': [
     'conv_gradient',
     'conv_transpose',
@@ -301,12 +306,36 @@ build_digest = custom_target(
 )
 # It is no part of a unity unit, since it changes with every source.
 digest_object = static_library('digest', build_digest).extract_all_objects(recursive: false)
+# These loop over elements too, and are a unit that only programs with such models link.
+classical_objects = static_library(
+  'classical',
+  'ops/classical/coupling.cpp',
+  'ops/classical/find_keys.cpp',
+  'ops/classical/murmur_hash.cpp',
+  'ops/classical/ngrams.cpp',
+  'ops/classical/packed_forest.cpp',
+  'ops/classical/tokenise.cpp',
+  'ops/classical/tree_ensemble.cpp',
+  cpp_args: compact + fewer_unwind_tables + fuzzed,
+  override_options: as_one_unit,
+  kwargs: library_setting,
+).extract_all_objects(recursive: false)
+# These loop over characters. They are no unity unit, so that only the first refers to RE2.
+text_objects = static_library(
+  'text',
+  'ops/values/regex.cpp',
+  'ops/values/string_access.cpp',
+  'ops/values/strings.cpp',
+  cpp_args: (re2.found() ? ['-DTENON_HAS_RE2'] : []) + fewer_unwind_tables + fuzzed,
+  include_directories: [public_headers, private_headers],
+  dependencies: [boost, re2],
+).extract_all_objects(recursive: false)
 libtenon = static_library(
   'tenon',
   hot_sources,
   cpp_args: compact + fewer_unwind_tables + fuzzed,
   override_options: as_one_unit,
-  objects: [digest_object, kernel_objects, numerical_objects, planning_objects],
+  objects: [classical_objects, digest_object, kernel_objects, numerical_objects, planning_objects, text_objects],
   install: not meson.is_subproject(),
   kwargs: library_setting,
 )
@@ -316,7 +345,7 @@ tenon_dep = declare_dependency(
   include_directories: public_headers,
   compile_args: public_args,
   link_args: public_link_args,
-  dependencies: [boost, dl, threads, xtensor],
+  dependencies: [boost, dl, re2.partial_dependency(link_args: true), threads, xtensor],
 )
 tenon_internal = declare_dependency(dependencies: [tenon_dep, protozero], include_directories: private_headers)
 

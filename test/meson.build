@@ -94,11 +94,11 @@ endif
 
 # Each file is one test.
 unit_tests = {
-  'cli': ['cli', 'page', 'quantise', 'sizes'],
+  'cli': ['cli', 'data', 'page', 'quantise', 'sizes'],
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
-  'io/onnx': ['attention', 'batch_norm', 'corners', 'export', 'flow', 'fused', 'import', 'layers', 'old_and_training'],
+  'io/onnx': ['attention', 'batch_norm', 'classical', 'corners', 'export', 'flow', 'fused', 'import', 'layers', 'old_and_training', 'values'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
   'op/loops': ['bodies', 'checkpoints', 'fusion', 'indexed', 'random'],
@@ -120,6 +120,7 @@ unit_tests = {
     'signal',
     'spatial',
     'special',
+    'trees',
   ],
   'pass': ['halves', 'pass', 'placement', 'quantise', 'tile'],
   'random/oracle': ['oracle'],

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include <tenon/io/tensor_file.hpp>
 #include <tenon/runtime/stream.hpp>
 
 #include "cli/inputs.hpp"
@@ -15,13 +14,18 @@
 #include "cli/terminal/progress.hpp"
 #include "io/draft.hpp"
 #include "io/file.hpp"
+#include "io/values/parts.hpp"
 #include "op/attributes.hpp"
 #include "runtime/interface.hpp"
 
 namespace tenon::cli {
 namespace {
 
-std::string summary(const Tensor& tensor) {
+std::string summary(const Datum& datum) {
+  if (datum.kind() == Datum::Kind::strings && !datum.strings().empty())
+    return "  first " + detail::in_quotes(datum.strings()[0].substr(0, 60));
+  if (datum.kind() != Datum::Kind::tensor) return "";
+  const Tensor& tensor = datum.tensor();
   if (is_complex(tensor.dtype()) || tensor.size() == 0) return "";
   std::vector<double> values = tensor.to_vector<double>();
   const std::size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
@@ -33,11 +37,12 @@ std::string summary(const Tensor& tensor) {
   return fmt::format("  min {:.6g}  mean {:.6g}  max {:.6g}{}", low, mean, high, warning);
 }
 
-void check_given(const std::vector<Tensor>& inputs, const std::vector<NamedType>& expected) {
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    require(static_cast<bool>(inputs[i]), "input ", detail::in_quotes(expected[i].name), " (",
-            expected[i].type, ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
-  }
+void require_inputs(std::vector<Tensor>& inputs, const std::vector<NamedType>& expected) {
+  fill_missing(inputs, expected,
+               [](const NamedDatumType& input, std::size_t /*position*/) -> Datum {
+                 fail("input ", detail::in_quotes(input.name), " (", input.type,
+                      ") needs a .npy or .pb file, or an array in a .npz or .safetensors");
+               });
 }
 
 std::vector<Tensor> compute_from_graph(Graph graph, const Arguments& arguments) {
@@ -48,8 +53,8 @@ std::vector<Tensor> compute_from_graph(Graph graph, const Arguments& arguments) 
   if (arguments.stream.empty()) model.emplace(std::exchange(graph, {}), options);
   // Inference may tell more of the inputs than the file does.
   const std::vector<NamedType> expected = model ? model->inputs() : detail::input_types(graph);
-  const std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
-  check_given(inputs, expected);
+  std::vector<Tensor> inputs = fit_inputs(std::move(given), expected);
+  require_inputs(inputs, expected);
   if (model) return model->run(inputs);
   fix_other_sizes(graph, inputs, arguments.stream);
   return Stream(std::move(graph),
@@ -66,9 +71,9 @@ std::pair<std::vector<Tensor>, std::vector<NamedType>> compute(const Arguments& 
     return {compute_from_graph(std::move(graph), arguments), names};
   }
   const Model model(load_saved_program(arguments, compile_options(arguments).backend));
-  const std::vector<Tensor> inputs =
+  std::vector<Tensor> inputs =
       read_inputs(arguments, with_shapes(model.inputs(), arguments.shapes));
-  check_given(inputs, model.inputs());
+  require_inputs(inputs, model.inputs());
   return {model.run(inputs), model.outputs()};
 }
 
@@ -94,13 +99,17 @@ int run(const Arguments& arguments) {
   const bool is_one_file = arguments.format == "safetensors";
   std::filesystem::path file = arguments.out / "outputs.safetensors";
   if (is_one_file) save_arrays(file, with_names(outputs, names));
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
+  const std::vector<NamedDatumType> types = datum_types(names);
+  const std::vector<Datum> data = to_data(names, outputs);
+  for (std::size_t i = 0; i < data.size(); ++i) {
     if (!is_one_file) {
-      file = arguments.out / fmt::format("output_{}.{}", i, arguments.format);
-      save_tensor(file, outputs[i]);
+      // NumPy has a file only for an array.
+      const std::string format = detail::is_array(types[i].type) ? arguments.format : "pb";
+      file = arguments.out / fmt::format("output_{}.{}", i, format);
+      save_datum(file, data[i], types[i].type);
     }
-    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(names[i].name),
-               to_string(outputs[i].type()), summary(outputs[i]));
+    fmt::print("{}  {} {}{}\n", file.string(), detail::in_quotes(types[i].name), to_string(data[i]),
+               summary(data[i]));
   }
   return 0;
 }

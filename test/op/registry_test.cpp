@@ -41,15 +41,15 @@ TEST_CASE("an operator documents itself, its ports and its attributes") {
 }
 
 TEST_CASE("the stock registries have no clashes, and the same operators") {
-  const auto check = [](const auto& stock) {
+  const auto check = [](const auto& stock, const Registry& expected) {
     const std::span lines = stock.listings;
     for (std::size_t i = 0; i < lines.size(); ++i) {
       CHECK(detail::find_clash(lines.data(), i, &lines[i], 1) == detail::Clash::none);
     }
-    CHECK(Registry(stock).all() == Registry(builtins).all());
+    CHECK(Registry(stock).all() == expected.all());
   };
-  check(onnx_ops::all);
-  check(mxnet_ops::all);
+  check(onnx_ops::all, builtins | onnx_ops::values | ops::text_features);
+  check(mxnet_ops::all, builtins);
 }
 
 TEST_CASE("an alias gives the same operator, under its main name") {

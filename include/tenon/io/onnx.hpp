@@ -5,6 +5,9 @@
 #include <tenon/io/mappings.hpp>
 #include <tenon/io/save_options.hpp>
 #include <tenon/ops/builtins.hpp>
+#include <tenon/ops/classical/text.hpp>
+#include <tenon/ops/values/sequences.hpp>
+#include <tenon/ops/values/strings.hpp>
 
 namespace tenon {
 namespace detail::onnx {
@@ -13,6 +16,9 @@ struct Mapping;
 
 std::vector<Mapping> structural();
 std::vector<Mapping> control();
+std::vector<Mapping> sequences();
+std::vector<Mapping> strings();
+std::vector<Mapping> regex();
 std::vector<Mapping> selection();
 std::vector<Mapping> arithmetic();
 std::vector<Mapping> quantisation();
@@ -42,6 +48,8 @@ std::vector<Mapping> linear();
 std::vector<Mapping> convolution();
 std::vector<Mapping> pooling();
 std::vector<Mapping> resizing();
+std::vector<Mapping> classical();
+std::vector<Mapping> text_features();
 
 }  // namespace detail::onnx
 
@@ -50,6 +58,12 @@ namespace onnx_ops {
 
 inline constexpr auto structural = detail::mapped(ops::structural, detail::onnx::structural);
 inline constexpr auto control = detail::mapped(ops::control, detail::onnx::control);
+/// Sequences and optionals.
+inline constexpr auto sequences = detail::mapped(ops::sequences, detail::onnx::sequences);
+inline constexpr auto strings = detail::mapped(ops::strings, detail::onnx::strings);
+inline constexpr auto regex = detail::mapped(ops::regex, detail::onnx::regex);
+/// All that deals with values other than tensors of numbers.
+inline constexpr auto values = detail::joined(sequences, strings, regex);
 inline constexpr auto selection = detail::mapped(ops::selection, detail::onnx::selection);
 inline constexpr auto arithmetic = detail::mapped(ops::arithmetic, detail::onnx::arithmetic);
 inline constexpr auto quantisation = detail::mapped(ops::quantisation, detail::onnx::quantisation);
@@ -98,13 +112,19 @@ inline constexpr auto convolution =
     detail::mapped(operators<ops::Conv, ops::ConvTranspose>, detail::onnx::convolution);
 inline constexpr auto pooling = detail::mapped(ops::pooling, detail::onnx::pooling);
 inline constexpr auto resizing = detail::mapped(ops::resizing, detail::onnx::resizing);
+/// The domain `ai.onnx.ml`, which scikit-learn, XGBoost and LightGBM export to.
+inline constexpr auto classical = detail::mapped(ops::classical, detail::onnx::classical);
+/// What scikit-learn's vectorisers of text need beside `classical` and `strings`.
+inline constexpr auto text_features =
+    detail::mapped(ops::text_features, detail::onnx::text_features);
 
 inline constexpr auto all = detail::joined(
-    structural, control, selection, arithmetic, quantisation, logic, activation, shaping, movement,
-    reduction, normalisation, linear, convolution, pooling, resizing, recurrence, transformers,
-    fusions, linear_attention, experts, opset_6, images, ops::convolution, ops::complex, loss, training, indexing,
-    rearrangement, cumulative, sampling, signals, randomness, ops::flex_attention, ops::loops,
-    ops::streaming, ops::fourier, ops::linalg, ops::special);
+    structural, control, values, selection, arithmetic, quantisation, logic, activation, shaping,
+    movement, reduction, normalisation, linear, convolution, pooling, resizing, recurrence,
+    transformers, fusions, linear_attention, experts, opset_6, images, ops::convolution,
+    ops::complex, loss, training, indexing, rearrangement, cumulative, sampling, signals,
+    randomness, ops::flex_attention, ops::loops, ops::streaming, ops::fourier, ops::linalg,
+    ops::special, classical, text_features);
 
 }  // namespace onnx_ops
 

@@ -1,5 +1,7 @@
 #include "io/onnx/proto.hpp"
 
+#include <cstring>
+
 #include "core/limits.hpp"
 #include "io/onnx/tensor.hpp"
 #include "io/onnx/wire.hpp"
@@ -17,8 +19,31 @@ struct Depth {
 
 GraphProto decode_graph(std::string_view message, const Depth& depth);
 
-AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
+/// Converters write a field for each element of a list, and a forest has millions. So this takes
+/// all the `floats` or `ints` that come next in an attribute, several times as fast as field by
+/// field.
+void take_list(std::string_view& rest, std::string& reals, std::vector<std::int64_t>& integers) {
+  // The keys of field 7 with 32 bits, and of field 8 with a varint.
+  constexpr char float_key = 7 * 8 + 5;
+  constexpr char integer_key = 8 * 8;
+  std::size_t count = 0;
+  while (5 * count + 5 <= rest.size() && rest[5 * count] == float_key) ++count;
+  std::size_t at = reals.size();
+  reals.resize(at + 4 * count);
+  for (; at < reals.size(); at += 4, rest.remove_prefix(5)) std::memcpy(&reals[at], &rest[1], 4);
+  // Most are short. The others are left to the caller.
+  while (rest.size() >= 3 && rest[0] == integer_key) {
+    const auto low = static_cast<unsigned char>(rest[1]);
+    const auto high = static_cast<unsigned char>(low < 128 ? 0 : rest[2]);
+    if (high >= 128) return;
+    integers.push_back(low % 128 + 128 * high);
+    rest.remove_prefix(low < 128 ? 2 : 3);
+  }
+}
+
+void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
   enum : std::uint8_t {
+    name_field = 1,
     f = 2,
     i = 3,
     s = 4,
@@ -27,29 +52,35 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
     floats = 7,
     ints = 8,
     strings = 9,
-    type = 20
+    tp = 14,
+    type = 20,
+    ref_attr_name = 21
   };
   // The code of each type is one less than the number of its field.
   std::int64_t held = 0;
   std::string reals;
   std::vector<std::int64_t> integers;
+  std::string_view name;
   std::string_view bytes;
   AttributeProto attribute;
-  for_each_field(message, [&](const Field& field) {
+  while (!message.empty()) {
+    const Field field = take_field(message);
     const unsigned number = field.number();
+    if (number == name_field) name = field.bytes();
+    if (number == ref_attr_name) attribute.reference = field.bytes();
     if (number == strings) attribute.texts.push_back(field.bytes());
+    if (number == tp) attribute.type = field.bytes();
     if (number == type) held = checked_add(field.integer(), 1);
-    if (number < f || number > ints) return;
+    if (number < f || number > ints) continue;
     if (held == 0) held = number;
-    if (number == f || number == floats) return field.append_to(reals);
-    if (number == i || number == ints) return field.append_to(integers);
-    bytes = field.bytes();
-  });
-  const auto numbers =
-      tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
+    if (number == f || number == floats) field.append_to(reals);
+    if (number == i || number == ints) field.append_to(integers);
+    if (number >= s && number <= g) bytes = field.bytes();
+    take_list(message, reals, integers);
+  }
+  require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
+  auto numbers = tensor_from_bytes(DType::f32, {std::ssize(reals) / 4}, reals).to_vector<double>();
 
-  constexpr unsigned ref_attr_name = 21;
-  attribute.reference = bytes_at(message, ref_attr_name);
   switch (held) {
     case f: attribute.plain = numbers.empty() ? 0.0 : numbers.back(); break;
     case i: attribute.plain = integers.empty() ? std::int64_t{0} : integers.back(); break;
@@ -59,17 +90,11 @@ AttributeProto decode_attribute(std::string_view message, const Depth& depth) {
       attribute.graph =
           std::make_shared<GraphProto>(decode_graph(bytes, {depth.limits, depth.level + 1}));
       break;
-    case floats: attribute.plain = numbers; break;
-    case ints: attribute.plain = integers; break;
+    case floats: attribute.plain = std::move(numbers); break;
+    case ints: attribute.plain = std::move(integers); break;
     default: break;
   }
-  return attribute;
-}
-
-void add_attribute(Attributes& attributes, std::string_view message, const Depth& depth) {
-  const std::string_view name = bytes_at(message, 1);
-  require(!attributes.contains(name), "a node has two attributes named ", in_quotes(name));
-  attributes[name] = decode_attribute(message, depth);
+  attributes[name] = std::move(attribute);
 }
 
 NodeProto decode_node(std::string_view message, const Depth& depth) {
@@ -119,10 +144,10 @@ GraphProto decode_graph(std::string_view message, const Depth& depth) {
   return graph;
 }
 
-/// Takes the version from an `OperatorSetIdProto`, if that is of the default domain.
-void read_opset(std::string_view message, std::int64_t& opset) {
+/// Takes the version from an `OperatorSetIdProto`, if that is of the `wanted` domain.
+void read_opset(std::string_view message, std::int64_t& opset, std::string_view wanted = "") {
   enum : std::uint8_t { domain = 1, version = 2 };
-  if (!canonical_domain(bytes_at(message, domain)).empty()) return;
+  if (canonical_domain(bytes_at(message, domain)) != wanted) return;
   for_each_field(message, [&](const Field& field) {
     if (field.number() == version) opset = field.integer();
   });
@@ -172,20 +197,28 @@ Dim decode_dim(std::string_view message) {
 
 }  // namespace
 
+Shape decode_shape(std::string_view message) {
+  enum : std::uint8_t { shape = 2, dim = 1 };
+  Shape sizes = Shape::unknown();
+  for_each_field(message, [&](const Field& field) {
+    if (field.number() != shape) return;
+    sizes = Shape();
+    for_each_field(field.bytes(), [&](const Field& axis) {
+      if (axis.number() == dim) sizes.push_back(decode_dim(axis.bytes()));
+    });
+  });
+  return sizes;
+}
+
 TensorType decode_type(std::string_view message) {
-  enum : std::uint8_t { tensor_type = 1, elem_type = 1, shape = 2, dim = 1 };
+  enum : std::uint8_t { tensor_type = 1, elem_type = 1 };
   const std::string_view tensor = bytes_at(message, tensor_type);
   if (tensor.empty() && !message.empty()) {
-    throw Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+    throw Unsupported("sequences, maps and optionals need onnx_ops::sequences");
   }
-  TensorType type;
+  TensorType type{.shape = decode_shape(tensor)};
   for_each_field(tensor, [&](const Field& field) {
     if (field.number() == elem_type) type.dtype = dtype_from_code(field.integer());
-    if (field.number() != shape) return;
-    type.shape = Shape();
-    for_each_field(field.bytes(), [&](const Field& axis) {
-      if (axis.number() == dim) type.shape.push_back(decode_dim(axis.bytes()));
-    });
   });
   return type;
 }
@@ -202,6 +235,7 @@ ModelProto decode_model(std::string_view bytes, const Limits& limits) {
     } else if (field.number() == opset_import) {
       has_imports = true;
       read_opset(field.bytes(), model.opset);
+      read_opset(field.bytes(), model.ml_opset, "ai.onnx.ml");
     } else if (field.number() == ir_version) {
       model.ir_version = field.integer();
     }

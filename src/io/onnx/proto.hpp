@@ -29,6 +29,8 @@ struct AttributeProto {
   /// of a kind that no operator of Tenon's takes.
   std::optional<AttributeValue> plain;
   std::optional<std::string_view> tensor;
+  /// A `TypeProto`.
+  std::string_view type;
   std::vector<std::string_view> texts;
   std::shared_ptr<const GraphProto> graph;
   /// Within a function: the attribute of the call that gives the value.
@@ -81,6 +83,8 @@ struct ModelProto {
   Functions functions;
   /// Of the default domain; 0 if the model does not import it.
   std::int64_t opset = 0;
+  /// Likewise, of `ai.onnx.ml`.
+  std::int64_t ml_opset = 0;
 
   /// Whether an initialiser that is also listed as an input is a default, which a caller may
   /// override. Before version 4 every initialiser had to be listed, so there it means nothing.
@@ -88,6 +92,9 @@ struct ModelProto {
 };
 
 ModelProto decode_model(std::string_view bytes, const Limits& limits);
+/// Of a `TypeProto` that is a tensor of numbers.
 TensorType decode_type(std::string_view message);
+/// Of a `TypeProto.Tensor`.
+Shape decode_shape(std::string_view message);
 
 }  // namespace tenon::detail::onnx

@@ -7,6 +7,7 @@ namespace {
 
 /// A later one might change what an operator means.
 constexpr std::int64_t newest_opset = 29;
+constexpr std::int64_t newest_ml_opset = 5;
 
 }  // namespace
 
@@ -14,10 +15,14 @@ struct Vocabulary::Search {
   std::set<std::string> missing;
   std::set<const FunctionProto*> seen;
   std::int64_t newest = 0;
+  bool has_ml = false;
 };
 
 Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
     : mappings_(mappings_of<Mapping>(registry)), functions_(functions) {
+  for (const auto& [name, mapping] : mappings_) {
+    if (mapping.trees != nullptr) trees_ = mapping.trees;
+  }
   for (const Op& op : registry.all_with_shadowed()) {
     const auto* given = registry.property<OnnxName>(op);
     if (given == nullptr) continue;
@@ -28,9 +33,9 @@ Vocabulary::Vocabulary(const Registry& registry, const Functions& functions)
   }
 }
 
-void Vocabulary::check(const GraphProto& graph, std::int64_t opset) const {
+void Vocabulary::check(const ModelProto& model) const {
   Search state;
-  search(graph, opset, state);
+  search(model.graph, model.opset, state);
   // Searching a function may add others.
   for (std::set<const FunctionProto*> done; done.size() < state.seen.size();) {
     for (const FunctionProto* function : std::set(state.seen)) {
@@ -44,6 +49,10 @@ void Vocabulary::check(const GraphProto& graph, std::int64_t opset) const {
     throw Unsupported(concat("opset ", state.newest, " is newer than ", newest_opset,
                              ", the newest that is supported"));
   }
+  if (state.has_ml && model.ml_opset > newest_ml_opset) {
+    throw Unsupported(concat("opset ", model.ml_opset, " of ai.onnx.ml is newer than ",
+                             newest_ml_opset, ", the newest that is supported"));
+  }
 }
 
 void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& state) const {
@@ -53,6 +62,7 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
       if (attribute.graph) search(*attribute.graph, opset, state);
     }
     if (named_.contains({node.domain, node.op})) continue;
+    state.has_ml = state.has_ml || node.domain == "ai.onnx.ml";
     const std::string name = qualified_name(node.domain, node.op);
     if (const FunctionProto* function = function_for(node)) {
       state.seen.insert(function);
@@ -66,10 +76,9 @@ void Vocabulary::search(const GraphProto& graph, std::int64_t opset, Search& sta
 }
 
 const Mapping* Vocabulary::mapping_for(const NodeProto& node, std::int64_t opset) const {
-  auto found = mappings_.end();
-  if (node.domain.empty() && opset <= 6) found = mappings_.find(qualified_name("opset6", node.op));
-  if (found == mappings_.end()) found = mappings_.find(qualified_name(node.domain, node.op));
-  return found != mappings_.end() ? &found->second : nullptr;
+  const Mapping* old =
+      node.domain.empty() && opset <= 6 ? find(qualified_name("opset6", node.op)) : nullptr;
+  return old != nullptr ? old : find(qualified_name(node.domain, node.op));
 }
 
 const FunctionProto* Vocabulary::function_for(const NodeProto& node) const {
@@ -83,7 +92,12 @@ NodeImport::Values Vocabulary::convert(const NodeProto& proto, NodeImport& node)
   if (named != named_.end()) return convert_directly(named->second, node);
   const Mapping* mapping = mapping_for(proto, node.opset());
   if (mapping == nullptr) throw Unsupported("the operator is not supported");
-  return mapping->convert(node);
+  return trees_ != nullptr ? trees_->convert(*mapping, node, *this) : mapping->convert(node);
+}
+
+const Mapping* Vocabulary::find(std::string_view name) const {
+  const auto found = mappings_.find(name);
+  return found != mappings_.end() ? &found->second : nullptr;
 }
 
 std::vector<std::string_view> Vocabulary::operator_names() const {

@@ -257,7 +257,10 @@ std::string error_of_loading(const std::string& op, const NodeForm& form) {
 }
 
 TEST_CASE("no operator ignores an attribute that it does not understand") {
+  // These need other inputs than numbers, which `values_test.cpp` gives them.
+  const auto on_values = detail::mappings_of<detail::onnx::Mapping>(onnx_ops::values);
   for (const auto& entry : detail::mappings_of<detail::onnx::Mapping>(onnx_ops::all)) {
+    if (on_values.contains(entry.first)) continue;
     const std::string op(entry.first);
     std::string errors;
     for (NodeForm form : forms_to_try(op)) {
@@ -288,8 +291,8 @@ TEST_CASE("what cannot be honoured is refused by name") {
   CHECK_ERROR(load(one_node(node("Selu", {"x"}, {"y"})), 5), "Selu of opset 5");
   CHECK_ERROR(load(one_node(node("Softmax", {"x", "x"}, {"y"}))), "input 1 is not understood");
   CHECK_ERROR(load(one_node(node("Dropout", {"x"}, {"z", "y"})), 9), "output 1 of Dropout \"z\"");
-  CHECK_ERROR(load(graph({}, {value("x", {}, 8)}, {value("x")})),
-              "input \"x\": tensors of strings");
+  CHECK_ERROR(load(graph({}, {value("x", {}, 99)}, {value("x")})),
+              "input \"x\": ONNX element type 99");
 }
 
 TEST_CASE("nodes may come in any order, but not in a cycle") {

@@ -13,7 +13,7 @@ const Counterpart* counterpart_of(const Op& op) {
   for (const std::span<const Counterpart> family :
        {adjoint_counterparts(), arithmetic_counterparts(), control_counterparts(),
         movement_counterparts(), quantisation_counterparts(), selection_counterparts(),
-        window_counterparts()}) {
+        window_counterparts(), classical_counterparts()}) {
     const auto found = std::ranges::find(family, op.record().tag, &Counterpart::tag);
     if (found != family.end()) return &*found;
   }
