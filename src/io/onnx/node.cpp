@@ -38,7 +38,7 @@ ValueTree& NodeImport::tree(int i) {
 }
 
 Trees NodeImport::results(const Values& returned) {
-  for (const AnyValue& tensor : returned) results_.push_back(tensor);
+  for (const AnyValue& tensor : returned) results_.emplace_back(tensor);
   return std::move(results_);
 }
 
@@ -54,7 +54,7 @@ Subgraph NodeImport::import_nested(const GraphProto& proto,
   Graph nested(graph().registry());
   Trees arguments;
   for (const TensorType& type : inputs)
-    arguments.push_back(nested.input(argument_name(proto, arguments.size()), type));
+    arguments.emplace_back(nested.input(argument_name(proto, arguments.size()), type));
   const Trees results = import_into(nested, proto, arguments);
   for (std::size_t i = 0; i < results.size(); ++i)
     nested.output(std::string(proto.outputs[i].name),
