@@ -21,8 +21,8 @@ using detail::RawTensors;
 using detail::StringReader;
 using detail::StringWriter;
 
-/// That of the least i64.
-constexpr std::int64_t longest_number = 20;
+/// That of -2.2250738585072014e-308.
+constexpr std::int64_t longest_number = 24;
 
 bool is_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
 
@@ -95,9 +95,11 @@ void write_numbers(std::span<const T> x, StringWriter& y) {
     if constexpr (std::is_integral_v<T>) {
       y.add({first, std::to_chars(first, first + digits.size(), number).ptr});
     } else if (std::isfinite(number)) {
-      y.add(
-          {first,
-           std::to_chars(first, first + digits.size(), number, std::chars_format::general, 8).ptr});
+      // The notation is that of ONNX Runtime's "%.8g".
+      const bool is_plain =
+          number == 0 || (std::abs(number) >= T(1e-4) && std::abs(number) < T(1e8));
+      const auto notation = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+      y.add({first, std::to_chars(first, first + digits.size(), number, notation).ptr});
     } else {
       y.add(std::isnan(number) ? "NaN" : number > 0 ? "INF" : "-INF");
     }
@@ -220,6 +222,7 @@ void NumberToString::compute_raw(const void* /*self*/, RawTensors inputs, RawTen
   switch (inputs[0].dtype) {
     case DType::i64: return write_numbers(elements_as<const std::int64_t>(inputs[0]), y);
     case DType::u64: return write_numbers(elements_as<const std::uint64_t>(inputs[0]), y);
+    case DType::f32: return write_numbers(elements_as<const float>(inputs[0]), y);
     default: return write_numbers(elements_as<const double>(inputs[0]), y);
   }
 }

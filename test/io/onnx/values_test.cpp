@@ -167,8 +167,8 @@ TEST_CASE("a regular expression matches a long string, and a malformed one is re
 TEST_CASE("numbers are cast to strings and back") {
   const Message to_text = graph({node("Cast", {"x"}, {"y"}, {integer("to", onnx_string)})},
                                 {value("x", {"n"})}, {value("y")});
-  CHECK(run_values(to_text, {floats({4}, {0.25, -1e20F, not_a_number, -infinity})})[0].strings() ==
-        Names{"0.25", "-1e+20", "NaN", "-INF"});
+  CHECK(run_values(to_text, {floats({4}, {0.3F, -1e20F, not_a_number, -infinity})})[0].strings() ==
+        Names{"0.3", "-1e+20", "NaN", "-INF"});
   CHECK(on_words("Cast", {integer("to", 1)}, {"+INF", " 1E-2", "3"}) ==
         floats({3}, {infinity, 0.01F, 3}));
   CHECK(on_words("Cast", {integer("to", onnx_i64)}, {"9007199254740993", "-2.9"}) ==

@@ -127,10 +127,10 @@ struct StringToNumber {
 struct NumberToString {
   static constexpr auto sig =
       signature({.name = "NumberToString",
-                 .types = {"T: {i64, u64, f64}"},
+                 .types = {"T: {i64, u64, f32, f64}"},
                  .inputs = {"x: T[...]"},
                  .outputs = {"spans: i64[...]", "characters: u8[n]"},
-                 .doc = "Writes each number in decimal, and a real one with eight digits."});
+                 .doc = "Writes each number with the fewest digits that read back as it."});
 
   void infer(Inference& types) const;
   static void compute_raw(const void* self, std::span<const detail::RawTensor> inputs,

@@ -143,8 +143,10 @@ Values cast_with_strings(NodeImport& node, std::optional<DType> to) {
     return cast_to(node, *to);
   }
   if (is_strings(x)) return node.give({x});
-  const Values parts =
-      node.emit(ops::NumberToString{}, {cast(x.tensor, widest_like(x.tensor.dtype()))});
+  // As an f64, an f32 would need more digits.
+  const DType wide = widest_like(x.tensor.dtype());
+  const DType written = wide == DType::f64 && x.tensor.dtype() != wide ? DType::f32 : wide;
+  const Values parts = node.emit(ops::NumberToString{}, {cast(x.tensor, written)});
   return node.give({strings_tree(parts[0], parts[1])});
 }
 
