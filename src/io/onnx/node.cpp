@@ -32,7 +32,9 @@ AnyValue NodeImport::optional_input(int i) {
 }
 
 AnyValue NodeImport::value_named(std::string_view name) const {
-  return tensor_of(around_.look_up(name), "", in_quotes(name));
+  const ValueTree value = around_.look_up(name);
+  require(value.kind == ValueTree::Kind::tensor, in_quotes(name), " is not a tensor of numbers");
+  return value.tensor;
 }
 
 ValueTree& NodeImport::tree(int i) {
