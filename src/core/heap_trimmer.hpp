@@ -15,7 +15,8 @@ class HeapTrimmer {
  public:
   void has_freed(std::int64_t bytes) {
     constexpr std::int64_t period = 4 << 20;
-    if ((freed_ += bytes) < period) return;
+    freed_ += bytes;
+    if (freed_ < period) return;
     freed_ = 0;
 #ifdef __GLIBC__
     malloc_trim(0);

@@ -6,12 +6,31 @@ namespace tenon {
 namespace detail {
 namespace {
 
-/// The rewrites, layouts and gradient that it inherits are for plain weights, and are left out.
+template <class D>
+Op with_own_record(const void* descriptor);
+
+/// The rewrites and the gradient that it inherits are for plain weights, and are left out.
+/// But it must ask for the layout that it has, or the pass would move transposes as if any would
+/// do.
+template <class D>
+constexpr OpRecord packed_filters_record = [] {
+  OpRecord record = running_record<WithPackedFilters<D>>;
+  record.relayout = [](const void* op, const Ports& /*ports*/, const Permutation& /*offered*/) {
+    return std::optional(Relayout{with_own_record<D>(op), {Permutation()}, {Permutation()}});
+  };
+  return record;
+}();
+
+template <class D>
+Op with_own_record(const void* descriptor) {
+  return Op(packed_filters_record<D>, descriptor);
+}
+
 template <class D>
 Op with_packed_filters(const Ints& filters) {
   WithPackedFilters<D> op;
   op.filters = filters;
-  return running_op(op);
+  return with_own_record<D>(&op);
 }
 
 }  // namespace
