@@ -43,6 +43,10 @@ void check_no_unused_weights(const std::filesystem::path& file, const Limits& li
   }
 }
 
+bool is_model_file(const std::filesystem::path& file) {
+  return has_extension(file, ".onnx") || has_extension(file, ".json");
+}
+
 bool is_list_of_arrays(const std::filesystem::path& file) {
   return has_extension(file, ".safetensors") || has_extension(file, ".params");
 }
@@ -71,8 +75,7 @@ bool is_in_place(const Arguments& arguments) {
 }
 
 void check_model_extension(const std::filesystem::path& out) {
-  require(has_extension(out, ".onnx") || has_extension(out, ".json"), out.string(),
-          ": a model can only be written as .json or .onnx");
+  require(is_model_file(out), out.string(), ": a model can only be written as .json or .onnx");
 }
 
 void save_model(const Graph& graph, const Arguments& arguments) {
@@ -108,7 +111,8 @@ int convert(const Arguments& arguments) {
     convert_arrays(in, out);
     return 0;
   }
-  check_model_extension(out);
+  require(is_model_file(out), out.string(),
+          ": a model can be written as .onnx, .json, .plan or .cpp");
   const Graph graph = load_model(arguments);
   if (is_in_place(arguments) && !has_extension(in, ".json") && !arguments.force) {
     detail::about_file(out, [&] { check_no_unused_weights(out, graph.registry().limits()); });

@@ -220,18 +220,18 @@ bool TensorType::refine(const TensorType& other) {
   return shape.refine(other.shape) || learns_dtype || learns_layout;
 }
 
-std::string to_string(const Dim& dim) {
+[[gnu::cold]] std::string to_string(const Dim& dim) {
   if (dim.expression() != nullptr) return to_string(dim.extent());
   const std::string name = detail::printable(dim.name());
   if (!dim.known()) return name.empty() ? "?" : name;
   return detail::concat(name, name.empty() ? "" : "=", dim.size());
 }
 
-std::string to_string(const Shape& shape) {
+[[gnu::cold]] std::string to_string(const Shape& shape) {
   return shape.has_rank() ? "[" + detail::join(shape, ",") + "]" : "[...]";
 }
 
-std::string to_string(const TensorType& type) {
+[[gnu::cold]] std::string to_string(const TensorType& type) {
   return (type.dtype ? to_string(*type.dtype) : "") + to_string(type.shape) +
          to_string(type.layout);
 }

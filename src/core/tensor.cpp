@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 #include <new>
 #include <numbers>
 #include <random>
@@ -45,11 +46,15 @@ Tensor Tensor::borrow(DType dtype, const Ints& shape, void* data,
   return tensor;
 }
 
-Tensor Tensor::full(DType dtype, const Ints& shape, long double value) {
+[[gnu::cold]] Tensor Tensor::full(DType dtype, const Ints& shape, long double value) {
   Tensor tensor = uninitialised(dtype, shape);
-  visit(dtype, [&]<class T>(std::type_identity<T>) {
-    std::ranges::fill(tensor.values<T>(), detail::convert<T>(value));
-  });
+  if (tensor.size() == 0) return tensor;
+  std::byte* data = tensor.data();
+  visit(dtype, [&]<class T>(std::type_identity<T>) { new (data) T(detail::convert<T>(value)); });
+  // Doubling what is there needs no loop for each type.
+  const std::int64_t bytes = tensor.byte_size();
+  for (std::int64_t done = size_of(dtype); done < bytes; done *= 2)
+    std::memcpy(data + done, data, std::min(done, bytes - done));
   return tensor;
 }
 

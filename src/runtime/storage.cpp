@@ -8,7 +8,7 @@
 
 namespace tenon::detail {
 
-Storage::Storage(Program program, std::byte* arena, const Storage* sibling)
+[[gnu::cold]] Storage::Storage(Program program, std::byte* arena, const Storage* sibling)
     : program_(std::move(program)),
       machine_(program_.plans().target()),
       ports_(program_.inputs().size() + program_.outputs().size()),
@@ -22,7 +22,7 @@ Storage::Storage(Program program, std::byte* arena, const Storage* sibling)
   reserve(plans.inputs_within_bounds());
 }
 
-void Storage::reserve(std::span<const std::vector<Tensor>> rehearsals) try {
+[[gnu::cold]] void Storage::reserve(std::span<const std::vector<Tensor>> rehearsals) try {
   if (rehearsals.empty()) return;
   bind(rehearsals.front());
   Activation& run = activation();
@@ -49,7 +49,7 @@ void Storage::touch_memory() const {
   activation().touch_slots();
 }
 
-void Storage::add_variables(const Storage* sibling) {
+[[gnu::cold]] void Storage::add_variables(const Storage* sibling) {
   const Plans& plans = program_.plans();
   const std::vector<Tensor> initial = plans.initial_values();
   for (std::size_t i = 0; i < initial.size(); ++i) {
@@ -65,7 +65,7 @@ void Storage::add_variables(const Storage* sibling) {
   }
 }
 
-void Storage::activate(std::shared_ptr<const Plan> plan, std::byte* arena) {
+[[gnu::cold]] void Storage::activate(std::shared_ptr<const Plan> plan, std::byte* arena) {
   constexpr std::size_t most_running = 4;
   if (running_.size() == most_running) {
     wait();

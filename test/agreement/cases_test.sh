@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# usage: cases_test.sh TENON models|faults|standard|suite|refusals [FLAG...]
+# usage: cases_test.sh TENON models|faults|standard|suite [FLAG...]
 # Runs `tenon check` on outside test data, whose expected outputs come from other engines.
-#   models    real models and the optimiser's cases, which must all pass
-#   faults    small models that release 0.1 got wrong, which must all pass
+# None may fail or be refused.
+#   models    real models and the optimiser's cases
+#   faults    small models that release 0.1 got wrong
 #   standard  Debian's copy of ONNX's cases, for older opsets
-#   suite     those of onnx 1.21.0, of which exactly the ones in onnx_refusals.txt may be refused
-#   refusals  prints what that file should hold
+#   suite     those of onnx 1.21.0
 # In place of these it also takes three laws, on copies of the suite that redeclare.py makes:
 #   open      the results are the same if the inputs' sizes are not declared
 #   shapeless and if not even their ranks are
@@ -46,7 +46,7 @@ case $which in
     # This release also truncates to bf16, instead of rounding.
     cases_in "$data" BFLOAT16
     ;;
-  suite | refusals | open | shapeless | ranks)
+  suite | open | shapeless | ranks)
     data=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/onnx-1.21.0/onnx/backend/test/data
     [[ -d $data ]] || skip "ONNX's test suite is not in $data; ./run test installs it"
     # docs/onnx.md says why.
@@ -68,7 +68,6 @@ if [[ $which == ranks ]]; then
   # Here a rank does depend on a size: on the last of GatherND's indices, or on which axes a Squeeze
   # without a list finds to be 1.
   for folder in "${folders[@]}"; do
-    grep -qxF "${folder#"$copies/"}" "$(dirname "$0")/onnx_refusals.txt" && continue
     [[ $folder != */test_@(gathernd_*|affine_grid_*_expanded) ]] || continue
     text=$("$tenon" inspect "$folder/model.onnx" --passes infer "$@")
     # The inputs and the outputs come before the first blank line.
@@ -82,14 +81,5 @@ if ! report=$("$tenon" check "${folders[@]}" "$@" 2>&1); then
   grep -A1 '^FAIL' <<<"$report" >&2 || echo "$report" >&2
   exit 1
 fi
-summary=${report##*$'\n'}
-echo "$summary" >&2
-refused() { sed -n 's|^skip  .*/\([^/]*/[^/]*\)$|\1|p' <<<"$report" | LC_ALL=C sort; }
-
-# A case that starts being refused is a regression too.
-case $which in
-  models | faults) refused | diff /dev/null - ;;
-  standard) ((${summary%% *} >= 967)) ;;
-  suite | open | shapeless) refused | diff -U0 --label expected --label refused "$(dirname "$0")/onnx_refusals.txt" - ;;
-  refusals) refused ;;
-esac
+echo "${report##*$'\n'}" >&2
+! grep -A1 '^skip' <<<"$report" >&2

@@ -203,7 +203,7 @@ TEST_CASE_FIXTURE(Shell, "convert writes models that run finds the arrays of, an
   CHECK(load_tensor(folder / "output_0.npy") == floats({2}, {4, 6}));
   CHECK(tenon("convert gap.json gap.onnx") == 0);
   CHECK(tenon("convert gap.json gap.txt") == 1);
-  CHECK(printed() == Contains("gap.txt: a model can only be written as .json or .onnx"));
+  CHECK(printed() == Contains("gap.txt: a model can be written as .onnx, .json, .plan or .cpp"));
 
   folder.write("m-symbol.json", R"({"arg_nodes": [0, 1], "heads": [[2, 0]], "nodes": [
       {"op": "null", "name": "data", "inputs": []}, {"op": "null", "name": "w", "inputs": []},

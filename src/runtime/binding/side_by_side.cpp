@@ -27,7 +27,7 @@ std::optional<std::int64_t> cycles_of(const Binding& binding) {
 
 }  // namespace
 
-void Activation::allow_forks() {
+[[gnu::cold]] void Activation::allow_forks() {
   const Target& target = machine_.target();
   workers_ = target.devices.size() == 1 ? target.engines(0).workers() : nullptr;
   if (workers_ == nullptr || workers_->count() == 1) return;
