@@ -184,7 +184,7 @@ planning_sources = {
   'pass/halves': ['narrow_halves', 'to_halves'],
   'pass/loops': ['formation', 'rows'],
   'pass/low_precision': ['narrow_weights', 'narrowing'],
-  'plan': ['branches', 'plan', 'plan_memory', 'print', 'probe'],
+  'plan': ['arena', 'branches', 'plan', 'plan_memory', 'print', 'probe'],
   'runtime': [
     'backend',
     'binding/bind',
@@ -254,7 +254,6 @@ hot_sources = files(
   'ops/sampling/regions.cpp',
   'ops/stateful/random.cpp',
   'ops/stateful/streaming.cpp',
-  'plan/arena.cpp',
   'runtime/activation.cpp',
   'runtime/binding/side_by_side.cpp',
   'runtime/context.cpp',
