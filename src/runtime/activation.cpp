@@ -55,9 +55,11 @@ void Activation::run_instruction(std::size_t i) {
 
 void Activation::run() {
   std::size_t i = 0;
-  for (const Fork& fork : forks_) {
+  for (const BoundFork& fork : forks_) {
+    if (fork.cycles == 0) continue;
     while (i < fork.first) run_instruction(i++);
-    if (try_side_by_side(fork)) i += fork.count;
+    run_side_by_side(fork);
+    i += fork.count;
   }
   for (const std::size_t count = states_.size(); i < count; ++i) run_instruction(i);
   finish();

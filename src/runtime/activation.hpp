@@ -54,7 +54,8 @@ class Activation {
   const std::byte* result(std::size_t i) const;
 
   /// Lets `run` take independent instructions side by side. No input may then overlap an output.
-  void allow_forks();
+  /// Each branch needs scratch space of its own, for which it `may_allocate` more than it was lent.
+  void allow_forks(bool may_allocate);
   void run();
   /// `run`, one instruction at a time.
   void run_instruction(std::size_t i);
@@ -92,8 +93,15 @@ class Activation {
     std::vector<Slot> slots;
   };
 
-  /// Runs the fork's instructions, unless it is better to run them in turn.
-  bool try_side_by_side(const Fork& fork);
+  struct BoundFork : Fork {
+    /// About what all its steps take. It is 0 if they are better run in turn.
+    std::int64_t cycles = 0;
+    /// Where each branch's part of the scratch space starts, and then where the last ends.
+    std::array<std::int64_t, most_branches + 1> scratch{};
+  };
+
+  void bind_fork(BoundFork& fork);
+  void run_side_by_side(const BoundFork& fork);
   void bind_ahead();
   void bind_instruction(std::size_t i);
   void read_sizes(const PlanInstruction& instruction);
@@ -132,7 +140,8 @@ class Activation {
   std::vector<std::byte*> signature_;
 
   const kernels::Workers* workers_ = nullptr;
-  std::vector<Fork> forks_;
+  std::vector<BoundFork> forks_;
+  bool may_allocate_for_forks_ = false;
   /// A table of the host's buffers for each branch.
   std::vector<std::byte*> branch_tables_;
 

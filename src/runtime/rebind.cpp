@@ -84,6 +84,7 @@ void Activation::bind_ahead() {
     if (!instruction.is_open()) continue;
     within([&]() -> const std::string& { return instruction.label; }, [&] { bind_instruction(i); });
   }
+  for (BoundFork& fork : forks_) bind_fork(fork);
   find_sole_device();
   if (&sizes_ != &own_sizes_) own_sizes_ = sizes_;
   is_bound_ = true;

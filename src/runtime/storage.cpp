@@ -73,12 +73,12 @@ void Storage::touch_memory() const {
   }
   Running made{{}, std::make_unique<Activation>(std::move(plan), machine_)};
   Activation& activation = *made.activation;
-  activation.allow_forks();
   for (int memory = 0; const Plan::Memory& needed : activation.plan().memories) {
     const bool is_lent = memory == host_memory && arena != nullptr;
     made.workspaces.push_back(is_lent ? nullptr : machine_.allocate(memory, needed.bytes()));
     activation.lend(memory++, is_lent ? arena : made.workspaces.back().get());
   }
+  activation.allow_forks(arena == nullptr);
   for (std::size_t i = 0; i < variables_.size(); ++i) {
     activation.address(activation.plan().variables[i].place) = variables_[i].data.get();
   }

@@ -30,6 +30,9 @@ struct ClassicalNode {
   ClassicalNode& text(const std::string& name, const std::string& value) {
     return set(name, 3, Message().add(4, value));
   }
+  ClassicalNode& tensor(const std::string& name, const Tensor& value) {
+    return set(name, 4, Message().add(5, Message{detail::onnx::encode_tensor(value)}));
+  }
   ClassicalNode& set(const std::string& name, std::int64_t type, Message field) {
     attributes[name] = std::move(field).add(1, name).add(20, type);
     return *this;
@@ -90,6 +93,18 @@ inline std::map<std::string, ClassicalNode> classical_nodes() {
         .reals("rho", {1});
   };
   return {
+      {"TreeEnsemble", numbers()
+                           .number("n_targets", 1)
+                           .ints("tree_roots", {0})
+                           .ints("nodes_featureids", {1})
+                           .tensor("nodes_modes", Tensor::of<std::uint8_t>({1}, {0}))
+                           .tensor("nodes_splits", Tensor::of<float>({1}, {2}))
+                           .ints("nodes_truenodeids", {0})
+                           .ints("nodes_trueleafs", {1})
+                           .ints("nodes_falsenodeids", {1})
+                           .ints("nodes_falseleafs", {1})
+                           .ints("leaf_targetids", {0, 0})
+                           .tensor("leaf_weights", Tensor::of<float>({2}, {5, 7}))},
       {"TreeEnsembleRegressor", listed_tree("target").reals("base_values", {10})},
       {"TreeEnsembleClassifier", listed_tree("class").texts("classlabels_strings", {"no", "yes"})},
       {"LinearRegressor", numbers().reals("coefficients", {2, 3}).reals("intercepts", {1})},

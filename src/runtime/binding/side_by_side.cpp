@@ -1,5 +1,5 @@
 /// Runs the branches of a fork at the same time, where their steps are too small to keep all
-/// threads busy one after another. That is decided in each run, from the present bindings.
+/// threads busy one after another. That is decided anew for each binding of the plan.
 
 #include <algorithm>
 
@@ -27,40 +27,46 @@ std::optional<std::int64_t> cycles_of(const Binding& binding) {
 
 }  // namespace
 
-[[gnu::cold]] void Activation::allow_forks() {
+void Activation::allow_forks(bool may_allocate) {
   const Target& target = machine_.target();
   workers_ = target.devices.size() == 1 ? target.engines(0).workers() : nullptr;
   if (workers_ == nullptr || workers_->count() == 1) return;
-  forks_ = find_forks(*plan_);
+  may_allocate_for_forks_ = may_allocate;
+  for (const Fork& fork : find_forks(*plan_)) forks_.push_back({fork});
   branch_tables_.resize(forks_.empty() ? 0 : Fork::most_branches * tables_[host_memory].size());
+  if (!is_bound_) return;
+  for (BoundFork& fork : forks_) bind_fork(fork);
 }
 
-bool Activation::try_side_by_side(const Fork& fork) {
+void Activation::bind_fork(BoundFork& fork) {
   std::array<std::int64_t, Fork::most_branches> cycles{};
-  // Each branch gets its own part of the scratch space. This holds sizes, and then ends.
-  std::array<std::int64_t, Fork::most_branches + 1> scratch{};
   std::int64_t total = 0;
+  fork.cycles = 0;
+  // Until they are summed, these are the sizes of the branches' parts.
+  fork.scratch = {};
   for (int k = 0; k < fork.count; ++k) {
     const Binding& step = binding(fork.first + k);
     const std::optional<std::int64_t> own = cycles_of(step);
-    if (!own || *own > ample_share * workers_->count()) return false;
+    if (!own || *own > ample_share * workers_->count()) return;
     total += *own;
     cycles[fork.branch_of[k]] += *own;
-    std::int64_t& bytes = scratch[fork.branch_of[k] + 1];
+    std::int64_t& bytes = fork.scratch[fork.branch_of[k] + 1];
     bytes = std::max(bytes, round_up(step.scratch_bytes[host_memory], alignment));
   }
-  for (int branch = 0; branch < fork.branches; ++branch) scratch[branch + 1] += scratch[branch];
-  if (total - std::ranges::max(cycles) < least_overlap ||
-      scratch[fork.branches] > scratch_[host_memory].capacity()) {
-    return false;
-  }
+  if (total - std::ranges::max(cycles) < least_overlap) return;
+  for (int i = 0; i < fork.branches; ++i) fork.scratch[i + 1] += fork.scratch[i];
+  const std::int64_t needed = fork.scratch[fork.branches];
+  if (may_allocate_for_forks_ && !is_reserved_) reserve_scratch(needed);
+  if (needed <= scratch_[host_memory].capacity()) fork.cycles = total;
+}
 
+void Activation::run_side_by_side(const BoundFork& fork) {
   poll_for_cancellation();
   const std::vector<std::byte*>& shared = tables_[host_memory];
-  workers_->for_cost(total).side_by_side(fork.branches, [&](std::int64_t branch) {
+  workers_->for_cost(fork.cycles).side_by_side(fork.branches, [&](std::int64_t branch) {
     std::byte** table = &branch_tables_[branch * shared.size()];
     std::ranges::copy(shared, table);
-    table[scratch_buffer] += scratch[branch];
+    table[scratch_buffer] += fork.scratch[branch];
     const Frame frame{table, nullptr, &frame};
     for (int k = 0; k < fork.count; ++k) {
       if (fork.branch_of[k] != branch) continue;
@@ -70,7 +76,6 @@ bool Activation::try_side_by_side(const Fork& fork) {
              });
     }
   });
-  return true;
 }
 
 }  // namespace tenon::detail

@@ -49,6 +49,15 @@ TEST_CASE("a binary tree classifier with a negative weight has margins, not prob
   CHECK(y[1] == floats({2, 2}, {1, -1, -0.25F, 0.25F}));
 }
 
+TEST_CASE("ONNX's newer tree ensemble lists its leaves apart") {
+  check_classical("TreeEnsemble", floats({2, 2}, {0, 2, 0, 3}), floats({2, 1}, {5, 7}));
+}
+
+TEST_CASE("no classical operator ignores an attribute that it does not understand") {
+  for (auto& [op, use] : classical_nodes())
+    CHECK_ERROR(load_classical(op, use.number("mystery", 1)), "\"mystery\" is not understood");
+}
+
 TEST_CASE("a chain of equalities tests a set") {
   const ClassicalNode use =
       listed_tree("target")

@@ -2,6 +2,7 @@
 
 #include "io/file.hpp"
 #include "io/onnx/node.hpp"
+#include "support/classical_nodes.hpp"
 #include "support/onnx_writer.hpp"
 #include "support/support.hpp"
 
@@ -182,6 +183,7 @@ std::vector<NodeForm> forms_to_try(std::string_view op) {
       {"QLinearConv", {"qszqszsz"}},
       {"QLinearMatMul", {"uszuszsz"}},
       {"SoftmaxCrossEntropyLoss", {"ml"}},
+      {"ai.onnx.ml.ArrayFeatureExtractor", {"ml"}},
       {"com.microsoft.Attention", {"xwb", {one_head}}},
       {"com.microsoft.GroupNorm", {"xvv"}},
       {"com.microsoft.SkipGroupNorm", {"xvvx"}},
@@ -262,6 +264,8 @@ TEST_CASE("no operator ignores an attribute that it does not understand") {
   for (const auto& entry : detail::mappings_of<detail::onnx::Mapping>(onnx_ops::all)) {
     if (on_values.contains(entry.first)) continue;
     const std::string op(entry.first);
+    // These need attributes of their own, which `classical_test.cpp` gives them.
+    if (classical_nodes().contains(op.substr(op.rfind('.') + 1))) continue;
     std::string errors;
     for (NodeForm form : forms_to_try(op)) {
       form.attributes.push_back(integer("mystery", 1));
