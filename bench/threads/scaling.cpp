@@ -99,6 +99,14 @@ class TimingPool final : public detail::kernels::Pool {
     return true;
   }
 
+  bool try_run_branches(const Job& job) override {
+    branches += job.tasks;
+    return false;
+  }
+
+  /// How many a real pool would have run side by side.
+  std::int64_t branches = 0;
+
  private:
   TimedStep* step_ = nullptr;
   std::size_t jobs_ = 0;
@@ -150,6 +158,10 @@ std::vector<TimedStep> time_steps(const Graph& graph, int threads,
 
   std::vector<TimedStep> steps(activation.plan().instructions.size());
   storage.run_from_host([&] { storage.run_plan(); });
+  if (threads > 1) {
+    std::printf("%lld branches run side by side. The prediction takes them in turn.\n",
+                static_cast<long long>(pool->branches));
+  }
   describe(steps, activation);
   for (int run = 0; run < runs; ++run) {
     storage.run_from_host([&] {
