@@ -22,7 +22,9 @@ TEST_CASE("no built-in operator falls back to the CPU, but for a few that belong
   // Entropy asks the operating system, and History serves a Stream, which runs on the CPU. The
   // generator of DropoutMask and the decoders of images are sequential.
   std::ranges::sort(on_host);
-  CHECK(detail::join(on_host, " ") == "DecodeImage DropoutMask Entropy History ImageSize");
+  CHECK(detail::join(on_host, " ") ==
+        "DecodeImage DropoutMask Entropy FindKeys History ImageSize PairwiseCoupling "
+        "TreeEnsemble");
 }
 
 /// Few distinct values, so that many are equal, and among reals all the odd ones.
