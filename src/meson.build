@@ -142,6 +142,7 @@ planning_sources = {
     'group_query_attention',
     'heads',
     'multi_head_attention',
+    'packed_recurrent',
     'raise_attention',
     'raise_rotary',
     'recurrent',
@@ -183,7 +184,7 @@ planning_sources = {
   # These are units of their own, which only programs that use them link.
   'pass/halves': ['narrow_halves', 'to_halves'],
   'pass/loops': ['formation', 'rows'],
-  'pass/low_precision': ['narrow_weights', 'narrowing'],
+  'pass/low_precision': ['narrow_weights', 'narrowing', 'tied_codes'],
   'plan': ['branches', 'plan', 'plan_memory', 'print', 'probe'],
   'runtime': [
     'backend',

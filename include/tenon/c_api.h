@@ -179,6 +179,10 @@ typedef struct tenon_model tenon_model;
 /* Options: optimise, bound.NAME. */
 tenon_error* tenon_model_create(const tenon_graph* graph, const tenon_backend* backend,
                                 const tenon_options* options, tenon_model** model);
+/* The same, but it takes the graph's weights, and frees each as soon as it is packed. That halves
+ * the peak of memory. The graph may be left empty even by an error, and must still be released. */
+tenon_error* tenon_model_create_taking(tenon_graph* graph, const tenon_backend* backend,
+                                       const tenon_options* options, tenon_model** model);
 /* Maps a plan that `tenon convert MODEL OUT.plan` has saved. */
 tenon_error* tenon_model_load(const char* plan, const tenon_backend* backend, tenon_model** model);
 tenon_error* tenon_model_inputs(const tenon_model* model, const tenon_port** ports, size_t* count);

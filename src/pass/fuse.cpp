@@ -49,9 +49,8 @@ class Grouping {
 
  private:
   void place(NodeId id, int epoch) {
-    const detail::Body body = detail::body_of(graph_[id].op, graph_.registry());
-    const bool is_formula = body == detail::Body::formula;
-    if (!is_formula && (body != detail::Body::engine || !is_contraction(id))) return;
+    const bool is_formula = body_at(id) == detail::Body::formula;
+    if (!is_formula && !is_contraction(id)) return;
 
     const int index = sole_reader(id);
     if (index >= 0 && can_join(id, groups_[index], epoch) &&
@@ -65,7 +64,11 @@ class Grouping {
     }
   }
 
+  detail::Body body_at(NodeId id) const {
+    return detail::body_of(graph_[id].op, graph_.registry());
+  }
   bool is_contraction(NodeId id) const {
+    if (body_at(id) != detail::Body::engine) return false;
     const std::optional<AxisMap> map = detail::axis_map(graph_[id].op, graph_.ports(id));
     return map && map->outputs.size() == 1 && detail::is_contraction(*map);
   }
@@ -81,12 +84,30 @@ class Grouping {
     return index >= 0 && std::ranges::all_of(readers, is_member) ? index : -1;
   }
 
+  /// Whether a formula combines a contraction that only it reads with another tensor as large, as a
+  /// residual connection does. As that contraction's epilogue it leaves one tensor to keep, not
+  /// two.
+  bool merges_into_contraction(NodeId id) const {
+    bool has_contraction = false;
+    int whole_inputs = 0;
+    for (const Entry input : graph_[id].inputs) {
+      if (!input || graph_[input.node].is_constant ||
+          graph_.type(input).shape != graph_.type({id}).shape)
+        continue;
+      ++whole_inputs;
+      has_contraction =
+          has_contraction || (graph_.readers(input).size() == 1 && is_contraction(input.node));
+    }
+    return has_contraction && whole_inputs > 1;
+  }
+
   bool can_join(NodeId id, const Group& group, int epoch) const {
     const auto is_variable = [&](Entry in) { return in && graph_[in.node].op.is<Variable>(); };
     if (epoch != group.epoch && std::ranges::any_of(graph_[id].inputs, is_variable)) return false;
     // Bytes are cheap to store, and their formula may then be the epilogue of its own contraction.
     const std::optional<DType> dtype = graph_.type({id}).dtype;
     if (group.contraction >= 0 && (dtype == DType::u8 || dtype == DType::i8)) return false;
+    if (group.contraction >= 0 && merges_into_contraction(id)) return false;
     // A smaller tensor would be computed again for each position that it is broadcast to.
     const Shape& own = graph_.type({id}).shape;
     const Shape& root = graph_.type({group.root}).shape;

@@ -133,36 +133,38 @@ class Planner {
     plan_.live_bytes += detail::peak_live_bytes(blocks);
   }
 
-  /// Buffers of open sizes take turns in slots. Each gets the free one that is likeliest to fit.
+  /// Buffers of open sizes take turns in slots, and a slot grows to the largest of its own. So they
+  /// choose from the largest down, and no small one keeps a large one out of a slot that would fit.
   void assign_slots() {
+    // A huge graph may need thousands, so only this many of the first and of the last are tried.
+    constexpr std::size_t most_tried = 64;
     struct Slot {
-      std::int64_t number;
       int device;
-      double estimate;
+      /// The first step of each of its buffers, by the last.
+      std::map<int, int> busy{};
     };
-    std::multimap<int, Slot> busy_until;
-    std::multimap<std::pair<int, double>, std::int64_t> free;
-    std::int64_t count = 0;
+    std::vector<Buffer*> open;
     for (Buffer& each : buffers_) {
-      if (each.place.space != Space::unplanned) continue;
-      while (!busy_until.empty() && busy_until.begin()->first < each.life.first) {
-        const Slot done = busy_until.extract(busy_until.begin()).mapped();
-        free.emplace(std::pair(done.device, done.estimate), done.number);
-      }
-      const auto is_usable = [&](auto slot) {
-        return slot != free.end() && slot->first.first == each.device;
+      if (each.place.space == Space::unplanned) open.push_back(&each);
+    }
+    const auto rank = [](const Buffer* each) { return std::pair(-each->estimate, each); };
+    // A heap sort is the least code.
+    std::ranges::make_heap(open, {}, rank);
+    std::ranges::sort_heap(open, {}, rank);
+
+    std::vector<Slot> slots;
+    for (Buffer* each : open) {
+      const auto is_free = [&](const Slot& slot) {
+        const auto next = slot.busy.lower_bound(each->life.first);
+        return slot.device == each->device &&
+               (next == slot.busy.end() || next->second > each->life.last);
       };
-      auto found = free.lower_bound({each.device, each.estimate});
-      if (!is_usable(found) && found != free.begin()) --found;
-      Slot slot{count, each.device, each.estimate};
-      if (is_usable(found)) {
-        slot = {found->second, each.device, std::max(each.estimate, found->first.second)};
-        free.erase(found);
-      } else {
-        ++count;
-      }
-      each.place.where = slot.number;
-      busy_until.emplace(each.life.last, slot);
+      std::size_t i = 0;
+      while (i < slots.size() && !is_free(slots[i]))
+        i = i + 1 == most_tried ? std::max(most_tried, slots.size() - most_tried) : i + 1;
+      if (i == slots.size()) slots.push_back({each->device});
+      slots[i].busy.emplace(each->life.last, each->life.first);
+      each->place.where = static_cast<std::int64_t>(i);
     }
   }
 

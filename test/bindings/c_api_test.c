@@ -66,6 +66,24 @@ static const int64_t x_shape[] = {2, 4};
 static const int64_t y_shape[] = {2, 3};
 static const float y[] = {11, 2, -7, 2.5F, 2.5F, 2.5F};
 
+static void a_model_may_take_the_weights_of_its_graph(void) {
+  tenon_graph* graph = load("affine");
+  tenon_model* model;
+  char* text;
+  OK(tenon_model_create_taking(graph, NULL, NULL, &model));
+  OK(tenon_graph_describe(graph, "text", &text));
+  CHECK(strstr(text, "Constant") == NULL);
+  tenon_text_release(text);
+  tenon_graph_release(graph);
+
+  const tenon_tensor input = floats(x, 2, x_shape);
+  float data[6];
+  const tenon_tensor output = floats(data, 2, y_shape);
+  OK(tenon_model_run_into(model, &input, NULL, 1, &output, 1));
+  CHECK(are_close(data, y, 6));
+  tenon_model_release(model);
+}
+
 static void a_model_describes_itself_and_its_results_outlive_it(void) {
   tenon_model* model = compile(load("affine"));
   const tenon_port* ports;
@@ -197,6 +215,7 @@ static void a_null_handle_gives_a_status(void) {
   NEEDS(tenon_graph_describe(NULL, "dot", &text), "graph");
   NEEDS(tenon_describe_operators(NULL), "text");
   NEEDS(tenon_model_create(NULL, NULL, NULL, &model), "graph");
+  NEEDS(tenon_model_create_taking(NULL, NULL, NULL, &model), "graph");
   NEEDS(tenon_model_inputs(NULL, &ports, &count), "model");
   NEEDS(tenon_model_outputs(NULL, &ports, &count), "model");
   NEEDS(tenon_model_plan_count(NULL, &plans), "model");
@@ -350,6 +369,7 @@ int main(int argc, char** argv) {
   CHECK(argc == 2 && tenon_api_version() == TENON_API_VERSION);
   folder = argv[1];
   a_model_describes_itself_and_its_results_outlive_it();
+  a_model_may_take_the_weights_of_its_graph();
   inputs_may_have_any_strides_and_alignment();
   tensors_are_laid_out_as_in_dlpack();
   mistakes_are_values_that_name_their_cause();

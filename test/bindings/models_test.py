@@ -53,6 +53,29 @@ def test_a_saved_plan_loads_as_a_model(model: tenon.Model, tmp_path: Path) -> No
         tenon.load(plan)
 
 
+@pytest.mark.parametrize("load", ["load", "InferenceSession"])
+def test_loading_never_holds_the_weights_twice(load: str, tmp_path: Path) -> None:
+    layers, side = 32, 1024
+    ports = [onnx_models.port(f"x{i}", onnx_models.F32, "n", side) for i in (0, layers)]
+    nodes = [onnx_models.node("MatMul", f"x{i},w{i}", f"x{i + 1}") for i in range(layers)]
+    field, shape = onnx_models.field, onnx_models.field(1, side, side)
+    weights = [
+        shape + field(2, onnx_models.F32) + field(8, f"w{i}") + field(9, bytes([i]) * 4 * side**2)
+        for i in range(layers)
+    ]
+    file = tmp_path / "deep.onnx"
+    file.write_bytes(onnx_models.model(onnx_models.graph(ports[:1], nodes, ports[1:], weights)))
+    script = f"""
+import re, sys, tenon
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+tenon.{load}(sys.argv[1])
+print(1024 * (peak() - before))
+"""
+    growth = int(subprocess.check_output([sys.executable, "-c", script, file]))
+    assert growth < 1.5 * file.stat().st_size
+
+
 def unusual_arrays() -> dict[str, Any]:
     read_only = X.copy()
     read_only.flags.writeable = False

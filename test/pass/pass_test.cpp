@@ -58,6 +58,19 @@ TEST_CASE("passes run by name, and a missing or outdated analysis names its pass
   CHECK_ERROR(lower(cpu())(planned), "needs the plan_memory pass");
 }
 
+TEST_CASE("each product keeps its own residual connection, though all are summed") {
+  Graph g;
+  const auto branch = [&](const char* name) {
+    const AnyValue x = g.input<float>(name, {3, 8});
+    return x + g.add(MatMul{}, x, weights(g, {8, 8}));
+  };
+  const AnyValue first = branch("a");
+  g.output("y", first + branch("b"));
+  const Graph fused = fuse(infer(g));
+  CHECK(outline(fused) == "MatMul+Add MatMul+Add+Add");
+  check_equivalent(g, fused);
+}
+
 TEST_CASE("prune drops what nothing needs, but keeps the inputs") {
   Graph g;
   const auto x = g.input<float>("x", {2});

@@ -96,6 +96,59 @@ TEST_CASE("packed weights may be transposed, shared, or read by something else a
               1e-3);
 }
 
+TEST_CASE("the weights of a recurrent layer are kept only packed") {
+  constexpr std::int64_t units = 67;
+  constexpr std::int64_t width = 4000;
+  using enum Recurrent::Direction;
+  for (const Recurrent& layer :
+       {Recurrent{Cell::lstm, both}, Recurrent{Cell::gru, reverse},
+        Recurrent{.cell = Cell::gru, .direction = both, .reset_first = true}}) {
+    const std::int64_t directions = layer.direction == both ? 2 : 1;
+    const std::int64_t rows = (layer.cell == Cell::lstm ? 4 : 3) * units;
+    std::vector<std::weak_ptr<std::byte>> given;
+    const auto network = [&](const Shape& leading) {
+      Graph g;
+      const auto matrices = [&](std::int64_t depth) {
+        const Tensor tensor = Tensor::random(DType::f32, {directions, rows, depth}, depth, 0.02);
+        given.emplace_back(tensor.storage());
+        return g.constant(tensor);
+      };
+      const std::vector<AnyValue> inputs{g.input<float>("x", leading + Shape{width}),
+                                         matrices(width),
+                                         matrices(units),
+                                         weights(g, {directions, 2, rows}),
+                                         {},
+                                         {},
+                                         g.input<std::int32_t>("lengths", {leading[1]})};
+      for (const AnyValue& output : g.values(g.add_node(layer, inputs))) g.output("", output);
+      return g;
+    };
+    const Model model(network({"steps", "batch"}));
+    for (const auto& each : given)
+      CHECK(each.expired() == (cpu().engines().shortcuts() != nullptr));
+    for (const int steps : {3, 1}) {
+      const Tensors inputs{Tensor::random(DType::f32, {steps, 2, width}, 1),
+                           Tensor::of<std::int32_t>({2}, {steps, steps - 1})};
+      check_close(model.run(inputs), run_reference(network({steps, 2}), inputs), 1e-4);
+    }
+  }
+}
+
+TEST_CASE("a small tensor of open size keeps no large one out of a slot") {
+  // Each round has one large tensor, and leaves a small one that lives to the end.
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"n", 1});
+  std::vector<AnyValue> kept{x};
+  for (int round = 0; round < 5; ++round) {
+    const AnyValue large = g.add(Concat{1}, std::vector(64, kept.back()));
+    kept.push_back(g.add(Exp{}, g.add(CumSum{0}, g.add(ReduceMin{{1}, true}, large))));
+  }
+  g.output("y", g.add(Concat{1}, kept));
+  Context context(compile(g, {cpu({.threads = 1}), false}));
+  context.run({Tensor(DType::f32, {1000, 1})});
+  CHECK(context.allocated_bytes() < 2 * 1000 * 64 * 4);
+}
+
 TEST_CASE("a huge product by packed weights is still tiled") {
   Graph g;
   const AnyValue x = g.input<float>("x", {"n", 64});

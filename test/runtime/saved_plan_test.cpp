@@ -1,5 +1,7 @@
 /// A saved plan gives the bits of the program that it was saved from, or is refused.
 
+#include <random>
+
 #include <tenon/graph/repeat.hpp>
 #include <tenon/io/plan_file.hpp>
 #include <tenon/runtime/quantise.hpp>
@@ -162,6 +164,59 @@ TEST_CASE_FIXTURE(PlanFile, "so is a tied table of halves") {
   check_close(Model(load_plan(file)).run(ids), run_reference(g, ids), 2e-3);
   if (supported_isas().back() != Isa::portable)
     CHECK(std::filesystem::file_size(file) < 1.2 * table.byte_size());
+}
+
+TEST_CASE_FIXTURE(PlanFile, "so is a tied table of codes") {
+  constexpr std::int64_t tokens = 8203;
+  constexpr std::int64_t row_bytes = 144;
+  const Tensors ids{Tensor::of<std::int64_t>({1, 4}, {0, tokens - 1, 17, -2})};
+  const auto bytes = [](const Ints& shape) {
+    const Tensor all(DType::u8, shape);
+    std::ranges::generate(all.values<std::uint8_t>(), std::mt19937(shape.back()));
+    return all;
+  };
+  struct Form {
+    std::int64_t bits, block_size;
+    bool has_zeros, is_tied = true;
+  };
+  for (const auto& [bits, block_size, has_zeros, is_tied] :
+       {Form{4, 32, false}, Form{4, 32, true}, Form{8, 16, true}, Form{2, 64, true},
+        Form{4, 32, true, false}}) {
+    const std::int64_t depth = row_bytes * 8 / bits;
+    const std::int64_t blocks = depth / block_size;
+    const Tensor factors = Tensor::random(DType::f32, {tokens, blocks}, 1, 0.1 / (1 << bits));
+    const Tensor own_factors = factors.clone();
+    if (!is_tied) own_factors.values<float>().back() += 1;
+    Graph g;
+    const AnyValue codes = g.constant(bytes({tokens, blocks, row_bytes / blocks}));
+    AnyValue zeros;
+    if (has_zeros) zeros = g.constant(bytes({tokens, (blocks * bits + 7) / 8}));
+    const AnyValue rows =
+        g.add(GatherBlockQuantised{0, 1, block_size, bits}, g.add(Reshape{{tokens, -1}}, codes),
+              g.input<std::int64_t>("ids", {"batch", "length"}), g.constant(own_factors), zeros);
+    g.output("rows", rows);
+    g.output("logits", g.add(MatMulNBits{depth, tokens, bits, block_size}, rows, codes,
+                             g.constant(factors), zeros));
+    check_same_bits(g, {ids});
+    const Model model(load_plan(file));
+    const Tensors results = model.run(ids);
+    const Tensors expected = run_reference(g, ids);
+    CHECK(results[0] == expected[0]);
+    check_close(results, expected, 1e-4);
+    CHECK_ERROR(model.run({Tensor::of<std::int64_t>({1, 1}, {tokens})}), "out of range");
+    if (supported_isas().back() == Isa::portable) continue;
+    const auto once = static_cast<double>(tokens * (row_bytes + 5 * blocks));
+    CHECK((std::filesystem::file_size(file) < 1.3 * once) == is_tied);
+  }
+}
+
+TEST_CASE_FIXTURE(PlanFile, "the packed weights of a recurrent layer are saved once") {
+  Graph g;
+  const AnyValue x = g.input<float>("x", {"steps", 1, 300});
+  g.output("y", g.add(Recurrent{Cell::lstm}, x, weights(g, {1, 1024, 300}),
+                      weights(g, {1, 1024, 256}))[0]);
+  check_same_bits(g, {normal_input({5, 1, 300})});
+  CHECK(std::filesystem::file_size(file) < 1.2 * 1024 * (300 + 256) * 4);
 }
 
 TEST_CASE_FIXTURE(PlanFile, "branches, loops, variables and sizes from data are saved") {

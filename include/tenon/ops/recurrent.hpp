@@ -59,6 +59,7 @@ struct Recurrent {
   std::vector<AnyValue> compose(AnyValue x, AnyValue input_weights, AnyValue state_weights,
                                 AnyValue bias, AnyValue state, AnyValue memory, AnyValue lengths,
                                 AnyValue peepholes) const;
+  static Op for_packed_weights(const Ints& sides);
 };
 
 struct RecurrentStack {

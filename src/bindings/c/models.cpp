@@ -34,6 +34,16 @@ tenon_backend cuda_backend(OptionReader& options) {
   return {cuda(chosen), chosen.device};
 }
 
+tenon_model model_of(Graph graph, const tenon_backend* backend, const tenon_options* options) {
+  const tenon_backend target = backend != nullptr ? *backend : tenon_backend{cpu()};
+  CompileOptions chosen{target.backend};
+  OptionReader reader(options);
+  reader.read("optimise", chosen.optimise);
+  chosen.bounds = reader.integers_under("bound.");
+  reader.finish();
+  return {Runner(compile(std::move(graph), chosen)), target.gpu};
+}
+
 std::vector<Tensor> inputs_of(const tenon_model& model, const tenon_tensor* views,
                               const char* const* names, std::size_t count, const Borrow& borrow) {
   std::vector<Tensor> tensors;
@@ -69,15 +79,13 @@ void tenon_backend_release(tenon_backend* backend) { delete backend; }
 
 tenon_error* tenon_model_create(const tenon_graph* graph, const tenon_backend* backend,
                                 const tenon_options* options, tenon_model** model) {
+  return created(model, [&] { return model_of(given(graph, "graph").graph, backend, options); });
+}
+
+tenon_error* tenon_model_create_taking(tenon_graph* graph, const tenon_backend* backend,
+                                       const tenon_options* options, tenon_model** model) {
   return created(model, [&] {
-    const Graph& source = given(graph, "graph").graph;
-    const tenon_backend target = backend != nullptr ? *backend : tenon_backend{cpu()};
-    CompileOptions chosen{target.backend};
-    OptionReader reader(options);
-    reader.read("optimise", chosen.optimise);
-    chosen.bounds = reader.integers_under("bound.");
-    reader.finish();
-    return tenon_model{Runner(compile(source, chosen)), target.gpu};
+    return model_of(std::exchange(given(graph, "graph").graph, Graph()), backend, options);
   });
 }
 

@@ -26,6 +26,7 @@ namespace nb = nanobind;
   X(graph_outputs) X(graph_describe) X(graph_release) X(backend_create) X(backend_release) \
   X(model_create) X(model_inputs) X(model_outputs) X(model_plan_count) X(model_run) \
   X(model_load) X(model_infer) X(model_enqueue) X(model_wait) X(model_release) \
+  X(model_create_taking) \
   X(model_input_data) X(model_output_data) X(model_run_data) X(datum_release) \
   X(stream_create) X(stream_inputs) X(stream_outputs) X(stream_stride) X(stream_run) \
   X(stream_reset) X(stream_release) \

@@ -184,6 +184,7 @@ void define_graph(nb::module_& module) {
              });
            })
       .def("model", compiled<&Library::model_create, &Library::model_release>)
+      .def("into_model", compiled<&Library::model_create_taking, &Library::model_release>)
       .def("stream", compiled<&Library::stream_create, &Library::stream_release>)
       .def("generator", compiled<&Library::generator_create, &Library::generator_release>);
 }

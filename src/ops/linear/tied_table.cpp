@@ -10,13 +10,11 @@
 namespace tenon::detail {
 
 const Tensor* table_looked_up(const Graph& graph, NodeId id) {
-  // A smaller table is not worth the slower lookup.
-  constexpr std::int64_t least_bytes = 1 << 20;
   const auto* gather = graph[id].op.as<ops::Gather>();
   if (gather == nullptr || gather->axis != 0) return nullptr;
   const auto* table = graph[graph[id].inputs[0].node].op.as<Constant>();
   const bool suits = table != nullptr && table->value.shape().size() == 2 &&
-                     table->value.byte_size() >= least_bytes;
+                     table->value.byte_size() >= least_tied_bytes;
   return suits ? &table->value : nullptr;
 }
 

@@ -9,6 +9,9 @@
 
 namespace tenon::detail {
 
+/// A smaller table is not worth the slower lookup.
+inline constexpr std::int64_t least_tied_bytes = 1 << 20;
+
 /// The constant table if the node looks up its rows, and otherwise null.
 const Tensor* table_looked_up(const Graph& graph, NodeId id);
 /// Whether `matrix`, a constant, is the transpose of `table`, bit for bit.

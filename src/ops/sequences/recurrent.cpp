@@ -14,6 +14,7 @@
 #include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/cell_activations.hpp"
 #include "ops/sequences/heads.hpp"
+#include "ops/sequences/recurrent_layer.hpp"
 
 namespace tenon {
 
@@ -23,8 +24,8 @@ namespace ops {
 namespace {
 
 using Values = std::vector<AnyValue>;
-
-int gate_count(Cell cell) { return std::array{1, 1, 4, 3}[static_cast<int>(cell)]; }
+using detail::gate_count;
+using detail::StateProjections;
 
 AnyValue range(AnyValue x, std::int64_t first, std::int64_t count) {
   return x ? detail::part_of(x, 0, first, count) : x;
@@ -50,20 +51,6 @@ void append_joined(Values& results, const std::vector<Values>& runs, std::size_t
   }
 }
 
-/// x times the transpose of weights[rows, columns], plus bias[rows] if there is one.
-struct Projection {
-  AnyValue weights;
-  AnyValue bias;
-
-  Projection rows(std::int64_t first, std::int64_t count) const {
-    return {range(weights, first, count), range(bias, first, count)};
-  }
-  AnyValue operator()(AnyValue x) const {
-    const AnyValue product = x.graph().add(MatMul{.transpose_b = true}, x, weights);
-    return bias ? product + bias : product;
-  }
-};
-
 struct States {
   AnyValue state;
   AnyValue memory;
@@ -72,18 +59,14 @@ struct States {
 /// One direction of a layer.
 class Pass {
  public:
-  Pass(const Recurrent& op, std::vector<detail::Activation> activations, const Projection& recur,
-       const AnyValue& peepholes)
+  Pass(const Recurrent& op, std::vector<detail::Activation> activations,
+       const StateProjections& recur, const AnyValue& peepholes)
       : op_(op), activations_(std::move(activations)), recur_(recur) {
     for (int i = 0; i < 3; ++i) peepholes_.push_back(range(peepholes, i, 1));
-    if (op.cell != Cell::gru || !op.reset_first) return;
-    const std::int64_t units = recur.weights.shape()[1].size();
-    recur_ = recur.rows(0, 2 * units);
-    recur_after_reset_ = recur.rows(2 * units, units);
   }
 
   States step(const AnyValue& from_input, const States& before) const {
-    const AnyValue from_state = recur_(before.state);
+    const AnyValue from_state = recur_.gates(before.state);
     if (op_.cell == Cell::lstm) return lstm(split(from_input + from_state, 4), before.memory);
     if (op_.cell == Cell::gru) return {gru(split(from_input, 3), from_state, before.state), {}};
     return {gate(from_input + from_state), {}};
@@ -116,15 +99,14 @@ class Pass {
     const Values state = split(from_state, op_.reset_first ? 2 : 3);
     const AnyValue reset = gate(input[0] + state[0]);
     const AnyValue fresh = candidate(
-        input[2] + (op_.reset_first ? recur_after_reset_(reset * before) : reset * state[2]));
+        input[2] + (op_.reset_first ? recur_.after_reset(reset * before) : reset * state[2]));
     const AnyValue update = gate(input[1] + state[1]);
     return fresh + update * (before - fresh);
   }
 
   const Recurrent& op_;
   std::vector<detail::Activation> activations_;
-  Projection recur_;
-  Projection recur_after_reset_;
+  StateProjections recur_;
   Values peepholes_;
 };
 
@@ -134,7 +116,7 @@ struct StepInputs {
   AnyValue projected;
   /// Whether a step is beyond its sequence's length, if lengths are given.
   AnyValue has_ended;
-  Projection recur;
+  StateProjections recur;
   AnyValue peepholes;
 };
 
@@ -165,14 +147,17 @@ Values all_steps(const Recurrent& op, int direction, const StepInputs& inputs, V
     const auto slice = [&](const AnyValue& x) -> AnyValue {
       return x ? x.graph().add(Gather{}, x, position) : x;
     };
-    return one_step(op, direction,
-                    {slice(given[0]), slice(given[1]), {given[2], given[3]}, given[4]}, before);
+    const StateProjections recur{{given[2], inputs.recur.gates.packed, given[3]},
+                                 {given[4], inputs.recur.after_reset.packed, given[5]}};
+    return one_step(op, direction, {slice(given[0]), slice(given[1]), recur, given[6]}, before);
   };
   const auto& [projected, has_ended, recur, peepholes] = inputs;
   for (AnyValue& state : states) state = item(state, 0);
-  Values results = detail::add_counted_loop(
-      projected.graph(), steps, states,
-      {projected, has_ended, recur.weights, recur.bias, peepholes}, iterate);
+  Values results =
+      detail::add_counted_loop(projected.graph(), steps, states,
+                               {projected, has_ended, recur.gates.weights, recur.gates.bias,
+                                recur.after_reset.weights, recur.after_reset.bias, peepholes},
+                               iterate);
   for (std::size_t i = 0; i < states.size(); ++i) {
     results[i] = projected.graph().add(Unsqueeze{{0}}, results[i]);
   }
@@ -214,7 +199,7 @@ struct Packing {
 void Recurrent::infer(Inference& types) const {
   require(cell == Cell::lstm || !(types.has_input(5) || types.has_input(7)),
           "only an LSTM has a memory");
-  const int directions = direction == Direction::both ? 2 : 1;
+  const int directions = detail::direction_count(*this);
   detail::cell_activations(*this, 0);
   types.refine_input(2, {directions, {}, {}});
   const std::int64_t units = types.input(2)[2].size();
@@ -226,51 +211,85 @@ void Recurrent::infer(Inference& types) const {
 Values Recurrent::compose(AnyValue x, AnyValue input_weights, AnyValue state_weights, AnyValue bias,
                           AnyValue state, AnyValue memory, AnyValue lengths,
                           AnyValue peepholes) const {
+  const std::int64_t units = state_weights.shape()[2].size();
+  const auto weights_of = [&](int d) -> detail::DirectionWeights {
+    const detail::Projection input{detail::widened(item(input_weights, d))};
+    const AnyValue all = as_step_weights(item(state_weights, d));
+    if (!detail::resets_first(*this)) return {input, {{all}}};
+    return {input, {{range(all, 0, 2 * units)}, {range(all, 2 * units, units)}}};
+  };
+  return detail::add_recurrent_layer(*this, units, {x, bias, state, memory, lengths, peepholes},
+                                     weights_of);
+}
+
+}  // namespace ops
+
+AnyValue detail::Projection::operator()(const AnyValue& x) const {
+  Graph& g = x.graph();
+  const AnyValue product = packed ? AnyValue(g.add(*packed, x, weights))
+                                  : AnyValue(g.add(ops::MatMul{.transpose_b = true}, x, weights));
+  return bias ? product + bias : product;
+}
+
+std::vector<AnyValue> detail::add_recurrent_layer(
+    const ops::Recurrent& op, std::int64_t units, RecurrentInputs inputs,
+    const std::function<DirectionWeights(int)>& weights_of) {
+  using ops::Values;
+  auto& [x, bias, state, memory, lengths, peepholes] = inputs;
   Graph& g = x.graph();
   const DType dtype = x.dtype();
   const Size steps = x.shape()[0].extent();
-  const Shape state_shape{1, x.shape()[1].extent(), state_weights.shape()[2].size()};
+  const Shape state_shape{1, x.shape()[1].extent(), units};
   // A loop rounds what it carries to its type, so half types are widened here.
-  x = detail::widened(x);
+  x = widened(x);
   AnyValue has_ended;
   AnyValue is_empty;
   if (lengths && !same_size(steps, 0)) {
-    lengths = g.add(Unsqueeze{{1}}, detail::checked_up_to(lengths, steps));
-    has_ended = detail::counting(g, {steps, 1, 1}) >= lengths;
+    lengths = g.add(ops::Unsqueeze{{1}}, checked_up_to(lengths, steps));
+    has_ended = counting(g, {steps, 1, 1}) >= lengths;
     // The steps beyond a length are computed and then dropped. A NaN in them would still reach the
     // weights' gradients, since 0 * NaN is NaN.
-    x = detail::masked_fill(x, has_ended, 0);
-    if (zero_if_empty) is_empty = lengths <= 0;
-  } else if (zero_if_empty && (state || memory) && !(steps.is_constant() && steps > 0)) {
-    is_empty = detail::size_value(g, steps) <= 0;
+    x = masked_fill(x, has_ended, 0);
+    if (op.zero_if_empty) is_empty = lengths <= 0;
+  } else if (op.zero_if_empty && (state || memory) && !(steps.is_constant() && steps > 0)) {
+    is_empty = size_value(g, steps) <= 0;
   }
   std::vector<Values> runs;
   Values sequences;
-  for (int d = 0; d < state_weights.shape()[0].size(); ++d) {
+  for (int d = 0; d < direction_count(op); ++d) {
     const auto initial = [&](AnyValue given) {
-      if (!given) return detail::full(g, {x.dtype(), state_shape}, 0);
-      given = detail::widened(range(given, d, 1));
-      return is_empty ? detail::masked_fill(given, is_empty, 0) : given;
+      if (!given) return full(g, {inputs.x.dtype(), state_shape}, 0);
+      given = widened(ops::range(given, d, 1));
+      return is_empty ? masked_fill(given, is_empty, 0) : given;
     };
-    const AnyValue biases = in_compute_type(item(bias, d));
-    Projection project{detail::widened(item(input_weights, d)), item(biases, 0)};
-    Projection recur{as_step_weights(item(state_weights, d)), item(biases, 1)};
+    const AnyValue biases = ops::in_compute_type(ops::item(bias, d));
+    auto [project, recur] = weights_of(d);
+    project.bias = ops::item(biases, 0);
+    recur.gates.bias = ops::item(biases, 1);
     // Only a GRU does anything to the state's part before it is added to the input's.
-    if (biases && cell != Cell::gru) project.bias = project.bias + std::exchange(recur.bias, {});
+    if (biases && op.cell != ops::Cell::gru)
+      project.bias = project.bias + std::exchange(recur.gates.bias, {});
+    if (resets_first(op)) {
+      recur.after_reset.bias = ops::range(recur.gates.bias, 2 * units, units);
+      recur.gates.bias = ops::range(recur.gates.bias, 0, 2 * units);
+    }
 
     Values states{initial(state)};
-    if (cell == Cell::lstm) states.push_back(initial(memory));
-    Values run = all_steps(
-        *this, d, {project(x), has_ended, recur, in_compute_type(item(peepholes, d))}, states);
-    for (AnyValue& result : run) result = detail::cast(result, dtype);
+    if (op.cell == ops::Cell::lstm) states.push_back(initial(memory));
+    Values run = ops::all_steps(
+        op, d, {project(x), has_ended, recur, ops::in_compute_type(ops::item(peepholes, d))},
+        states);
+    for (AnyValue& result : run) result = cast(result, dtype);
     sequences.push_back(run.back());
     run.pop_back();
     runs.push_back(std::move(run));
   }
-  Values results{joined(sequences, 2)};
-  append_joined(results, runs, 0);
+  Values results{ops::joined(sequences, 2)};
+  ops::append_joined(results, runs, 0);
   return results;
 }
+
+namespace ops {
 
 void RecurrentStack::infer(Inference& types) const {
   require(cell == Cell::lstm || !types.has_input(3), "only an LSTM has a memory");

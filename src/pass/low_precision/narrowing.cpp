@@ -13,6 +13,7 @@
 #include "ops/elementwise/formula.hpp"
 #include "ops/linear/tied_table.hpp"
 #include "pass/low_precision/narrow_weights.hpp"
+#include "pass/low_precision/tied_codes.hpp"
 #include "pass/nested.hpp"
 
 namespace tenon {
@@ -56,31 +57,42 @@ struct PackedMatrix {
   AnyValue value{};
 };
 
-/// For each lookup in a table of halves, a product whose matrix is that table's transpose.
+bool has_same_halves(const Graph& graph, const Tensor& table, const NarrowWeights& weights) {
+  // With an odd depth, there are gaps between the panels.
+  if (weights.product.bits != 16 || table.shape()[1] % 2 != 0) return false;
+  const Operand given =
+      constant_operand(*constant_at(graph, {static_cast<NodeId>(weights.identity[0])}));
+  const bool is_transposed = weights.identity[1] != 0;
+  return are_tied(table, is_transposed ? transposed(given, Permutation({1, 0})) : given);
+}
+
+/// For each lookup in a table of halves or of codes, a product whose matrix is its transpose.
 std::map<NodeId, NodeId> tied_lookups(const Graph& graph,
                                       const std::map<NodeId, NarrowWeights>& products) {
   std::map<NodeId, NodeId> tied;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Tensor* table = table_looked_up(graph, id);
-    // With an odd depth, there are gaps between the panels.
-    if (table == nullptr || table->shape()[1] % 2 != 0 || graph.is_pinned(id)) continue;
+    if ((table == nullptr && !graph[id].op.is<ops::GatherBlockQuantised>()) || graph.is_pinned(id))
+      continue;
     for (const auto& [product, weights] : products) {
-      if (weights.product.bits != 16) continue;
-      const Operand given =
-          constant_operand(*constant_at(graph, {static_cast<NodeId>(weights.identity[0])}));
-      const bool is_transposed = weights.identity[1] != 0;
-      if (are_tied(*table, is_transposed ? transposed(given, Permutation({1, 0})) : given))
+      if (table != nullptr
+              ? has_same_halves(graph, *table, weights)
+              : have_same_codes(graph, graph[id], graph[product], weights.product.layout()))
         tied.emplace(id, product);
     }
   }
   return tied;
 }
 
-AnyValue rows_from_halves(const AnyValue& panels, const NarrowLayout& layout,
-                          const AnyValue& indices) {
+/// What a tied lookup gave, in `dtype`, from the bytes of the packed matrix.
+AnyValue tied_rows(const Tensor& packed, const NarrowLayout& layout, const AnyValue& indices,
+                   DType dtype) {
+  if (layout.bits < 16) return converted(rows_from_codes(packed, layout, indices), dtype);
+  const Tensor halves = Tensor::borrow(dtype, {layout.bytes / 2}, packed.data(), packed.storage());
   std::vector<std::int64_t> edges;
   for (std::int64_t i = 0; i <= layout.panels; ++i) edges.push_back(i * NarrowLayout::panel_width);
-  return rows_from_panels(panels, edges, {layout.columns, layout.depth}, indices);
+  return rows_from_panels(indices.graph().constant(halves), edges, {layout.columns, layout.depth},
+                          indices);
 }
 
 Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
@@ -111,23 +123,22 @@ Graph with_narrow_products(Graph graph, bool multiplies_halves = false) {
   }
   const auto memory = std::make_shared<Tensor>(Tensor::uninitialised(DType::u8, {bytes}));
   std::uint8_t* const first_byte = memory->values<std::uint8_t>().data();
+  const auto bytes_of = [&](const PackedMatrix& matrix) {
+    return Tensor::borrow(DType::u8, {matrix.bytes}, first_byte + matrix.offset, memory);
+  };
   graph = prune(rebuild(graph, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
     if (const auto lookup = lookups.find(id); lookup != lookups.end()) {
       const NarrowWeights& weights = products.at(lookup->second);
-      const PackedMatrix& matrix = matrices.at(weights.identity);
-      const Tensor halves = Tensor::borrow(graph.type({id}).element(), {matrix.bytes / 2},
-                                           first_byte + matrix.offset, memory);
-      return std::vector{
-          rows_from_halves(target.constant(halves), weights.product.layout(), inputs[1])};
+      return std::vector{tied_rows(bytes_of(matrices.at(weights.identity)),
+                                   weights.product.layout(), inputs[1],
+                                   graph.type({id}).element())};
     }
     const auto found = products.find(id);
     if (found == products.end()) return target.values(target.copy_node(graph[id], inputs));
     const NarrowMatMul& product = found->second.product;
     PackedMatrix& matrix = matrices.at(found->second.identity);
     const NodeId first = target.size();
-    if (!matrix.value)
-      matrix.value = target.constant(
-          Tensor::borrow(DType::u8, {matrix.bytes}, first_byte + matrix.offset, memory));
+    if (!matrix.value) matrix.value = target.constant(bytes_of(matrix));
     const AnyValue y = add_narrow_product(graph[id], product, matrix.value, inputs);
     for (NodeId added = first; added < target.size(); ++added)
       target.place(added, graph[id].device);

@@ -12,10 +12,14 @@
 #include "op/body.hpp"
 #include "op/lowering.hpp"
 #include "ops/linear/tied_table.hpp"
+#include "ops/sequences/recurrent_layer.hpp"
 #include "ops/windows/packed_filters.hpp"
 
 namespace tenon::detail {
 namespace {
+
+/// A product might not want a smaller matrix on its right.
+constexpr std::int64_t least_side = 64;
 
 bool has_last_channels(const Op& op) {
   if (const auto* conv = op.as<ops::Conv>()) return conv->channels == ops::Channels::last;
@@ -42,7 +46,10 @@ class WeightPacker {
       matrix.address.constant.reset();
       release(id);
     }
-    for (NodeId id = 0; id < graph_.size(); ++id) pack_filters(id);
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      pack_filters(id);
+      find_recurrent_weights(id);
+    }
     if (packed_.empty()) return std::move(graph_);
     return rebuild(graph_, [&](Graph& target, NodeId id, const std::vector<AnyValue>& inputs) {
       return translate(target, id, inputs);
@@ -62,6 +69,10 @@ class WeightPacker {
                        std::ssize(graph_.readers({id})) == uses_[graph_.entry_index({id})];
     return suits ? &constant->value : nullptr;
   }
+  /// The same for one that a single node reads.
+  const Tensor* own_weights(Entry entry) const {
+    return uses_[graph_.entry_index(entry)] == 1 ? weights_at(entry.node) : nullptr;
+  }
   bool is_lookup(const Graph::Reader& reader) const {
     return reader.input == 0 && table_looked_up(graph_, reader.node) != nullptr;
   }
@@ -74,10 +85,8 @@ class WeightPacker {
            graph_.type(node.inputs[0]).shape.has_rank();
   }
 
-  /// Notes a constant that products all read in one orientation, and nothing else but lookups. One
-  /// that is so small that a product might not want it on the right is left alone.
+  /// Notes a constant that products all read in one orientation, and nothing else but lookups.
   void find_matrix(NodeId id) {
-    constexpr std::int64_t least_side = 64;
     const Tensor* weights = weights_at(id);
     if (weights == nullptr || weights->shape().size() != 2 ||
         std::ranges::min(weights->shape()) < least_side) {
@@ -117,9 +126,8 @@ class WeightPacker {
     const Node& node = graph_[id];
     if (!has_last_channels(node.op) || !runs_on_engines(node)) return;
     const Entry source = node.inputs[1];
-    const Tensor* filters = weights_at(source.node);
-    if (filters == nullptr || filters->size() < least_size || uses_[graph_.entry_index(source)] > 1)
-      return;
+    const Tensor* filters = own_weights(source);
+    if (filters == nullptr || filters->size() < least_size) return;
     Operand x{{.buffer = 1}};
     for (const Dim& dim : graph_.type(node.inputs[0]).shape)
       x.shape.push_back(dim.known() ? dim.size() : x.shape.empty() ? 1 : usual_side);
@@ -141,8 +149,46 @@ class WeightPacker {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it takes no such image.
   }
 
+  void find_recurrent_weights(NodeId id) {
+    const Node& node = graph_[id];
+    if (!node.op.is<ops::Recurrent>()) return;
+    const Tensor* input = own_weights(node.inputs[1]);
+    const Tensor* state = own_weights(node.inputs[2]);
+    if (input == nullptr || state == nullptr || input->size() == 0 ||
+        state->shape()[2] < least_side)
+      return;
+    packed_[node.inputs[1].node] = packed_[node.inputs[2].node] = {};
+  }
+
+  /// Moves a layer's weights to the end of its inputs, as one packed matrix for each of its
+  /// products. Returns its numbers of features and of units.
+  Ints pack_recurrent(Graph& target, const Node& node, std::vector<AnyValue>& inputs) {
+    const ops::Recurrent& layer = *node.op.as<ops::Recurrent>();
+    const Tensor& input = *weights_at(node.inputs[1].node);
+    const Tensor& state = *weights_at(node.inputs[2].node);
+    const Ints sides{input.shape()[2], state.shape()[2]};
+    const std::int64_t rows = state.shape()[1];
+    const std::int64_t after_reset = resets_first(layer) ? sides[1] : 0;
+    inputs.erase(inputs.begin() + 1, inputs.begin() + 3);
+    inputs.resize(ops::Recurrent::sig.inputs.size() - 2);
+    const auto pack = [&](const Tensor& weights, std::int64_t first, std::int64_t count) {
+      const std::int64_t depth = weights.shape()[2];
+      const Address start{0, first * depth * size_of(DType::f32), weights.storage()};
+      inputs.push_back(
+          target.constant(shortcuts_.packed({start, DType::f32, {depth, count}, {1, depth}})));
+    };
+    for (std::int64_t first = 0; first < direction_count(layer) * rows; first += rows) {
+      pack(input, first, rows);
+      pack(state, first, rows - after_reset);
+      if (after_reset > 0) pack(state, first + rows - after_reset, after_reset);
+    }
+    release(node.inputs[1].node);
+    release(node.inputs[2].node);
+    return sides;
+  }
+
   /// Constants get their nodes from their first readers, since a table may precede its matrix.
-  std::vector<AnyValue> translate(Graph& target, NodeId id, std::vector<AnyValue> inputs) const {
+  std::vector<AnyValue> translate(Graph& target, NodeId id, std::vector<AnyValue> inputs) {
     if (packed_.contains(id) || tables_.contains(id)) return {};
     Node node = graph_[id];
     const auto table = node.inputs.empty() ? tables_.end() : tables_.find(node.inputs[0].node);
@@ -157,12 +203,16 @@ class WeightPacker {
     }
     if (node.inputs.size() > 1 && packed_.contains(node.inputs[1].node)) {
       const Entry weights = node.inputs[1];
-      inputs[1] = target.constant(packed_.at(weights.node));
       const auto matrix = matrices_.find(weights.node);
       const bool is_product = matrix != matrices_.end();
+      Ints sides = is_product ? matrix->second.shape : graph_.type(weights).shape.sizes();
+      if (const Tensor& packed = packed_.at(weights.node)) {
+        inputs[1] = target.constant(packed);
+      } else {
+        sides = pack_recurrent(target, node, inputs);
+      }
       const Op plain = node.op;
-      node.op = plain.record().for_packed_weights(is_product ? matrix->second.shape
-                                                             : graph_.type(weights).shape.sizes());
+      node.op = plain.record().for_packed_weights(sides);
       if (!is_product) {
         for (const std::string_view name : plain.attribute_names())
           node.op = node.op.with(name, plain.attribute(name));
@@ -180,6 +230,7 @@ class WeightPacker {
   std::map<NodeId, Operand> matrices_;
   /// The matrix that each table is tied to, which may be the same constant.
   std::map<NodeId, NodeId> tables_;
+  /// It is null for the weights of a recurrent layer, which become several matrices.
   std::map<NodeId, Tensor> packed_;
 };
 

@@ -2,7 +2,8 @@
 
 /// A program with open sizes keeps its graph, to make plans from. If that held weights as they were
 /// given, and the steps held them packed, they would take twice their size. So the graph itself
-/// holds the packed form of the weights that only products or a convolution read:
+/// holds the packed form of the weights that only products, a convolution or a recurrent layer
+/// read:
 ///
 ///     %w: f32[384,1536] = Constant()          %w: f32[589824] = Constant()
 ///     %y = MatMul(%x, %w)                =>   %y = MatMul(%x, %w, rows=384, columns=1536)

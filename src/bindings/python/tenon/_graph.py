@@ -15,8 +15,14 @@ class Graph:
         """Internal: use `load_graph`, or an operator's `graph`."""
         self._library = library
         self._native = native
+        self._is_spare = False
         self.inputs = _arrays.ports(native.inputs())
         self.outputs = _arrays.ports(native.outputs())
+
+    def _spare(self) -> "Graph":
+        """Lets a model take its weights and free each once it is packed, which leaves it empty."""
+        self._is_spare = True
+        return self
 
     def gradient(self, *, of: Names = (), with_respect_to: Names = ()) -> "Graph":
         """Appends an output `<x>_gradient` for each x: the gradient of the sum of the outputs `of`.

@@ -71,4 +71,4 @@ def load(
             raise ValueError("params, expose and limits cannot change a saved plan")
         return Model._from_plan(library_of(operators), encoded(source), **settings)
     graph = load_graph(source, operators=operators, params=params, expose=expose, limits=limits)
-    return Model(graph, **settings)
+    return Model(graph._spare(), **settings)

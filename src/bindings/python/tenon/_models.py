@@ -58,10 +58,13 @@ class Model(Runnable):
         **settings: Any,
     ) -> None:
         bounded = {f"bound.{name}": most for name, most in (bounds or {}).items()}
-        self._native = graph._native.model(
-            backend(graph._library, device, **settings), options(optimise=optimise, **bounded)
-        )
-        super().__init__(self._native)
+        create = graph._native.into_model if graph._is_spare else graph._native.model
+        target = backend(graph._library, device, **settings)
+        self._adopt(create(target, options(optimise=optimise, **bounded)))
+
+    def _adopt(self, native: _core.Model) -> None:
+        super().__init__(native)
+        self._native = native
         self._input_types = _data.types(self._native.input_data())
         self._output_types = _data.types(self._native.output_data())
         self._has_only_tensors = all(
@@ -80,8 +83,7 @@ class Model(Runnable):
         cls, library: _core.Library, file: bytes, device: str = "cpu", **settings: Any
     ) -> "Model":
         model = cls.__new__(cls)
-        model._native = library.load_plan(file, backend(library, device, **settings))
-        Runnable.__init__(model, model._native)
+        model._adopt(library.load_plan(file, backend(library, device, **settings)))
         return model
 
     @property

@@ -97,7 +97,7 @@ class InferenceSession:
         self._metadata = graph.metadata
         self._device = chosen_device(providers or (), provider_options or ())
         self._model = Model(
-            graph,
+            graph._spare(),
             device=self._device,
             optimise=chosen.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             threads=chosen.intra_op_num_threads if self._device == "cpu" else None,
