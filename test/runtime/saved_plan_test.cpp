@@ -213,8 +213,8 @@ TEST_CASE_FIXTURE(PlanFile, "so is a tied table of codes") {
 TEST_CASE_FIXTURE(PlanFile, "the packed weights of a recurrent layer are saved once") {
   Graph g;
   const AnyValue x = g.input<float>("x", {"steps", 1, 300});
-  g.output("y", g.add(Recurrent{Cell::lstm}, x, weights(g, {1, 1024, 300}),
-                      weights(g, {1, 1024, 256}))[0]);
+  g.output("y", std::get<0>(g.add(Recurrent{Cell::lstm}, x, weights(g, {1, 1024, 300}),
+                                  weights(g, {1, 1024, 256}))));
   check_same_bits(g, {normal_input({5, 1, 300})});
   CHECK(std::filesystem::file_size(file) < 1.2 * 1024 * (300 + 256) * 4);
 }
