@@ -142,7 +142,7 @@ foreach name, sources : kernel_sources
   ).extract_all_objects(recursive: false)
 endforeach
 inner_sources = {
-  'tenon_': [instruction_sets, files('cpu/isa/flex_loops.cpp', 'cpu/isa/inner_loops.cpp', 'cpu/isa/machine.cpp')],
+  'tenon_': [instruction_sets, files('cpu/isa/flex_loops.cpp', 'cpu/isa/inner_loops.cpp', 'cpu/isa/linear_attention.cpp', 'cpu/isa/machine.cpp')],
   'tenon_low_precision_': [integer_sets, files('cpu/low_precision/isa/integer_loops.cpp', 'cpu/low_precision/isa/narrow_loops.cpp')],
 }
 foreach prefix, group : inner_sources

@@ -98,7 +98,7 @@ unit_tests = {
   'core': ['compact', 'core', 'dlpack', 'size'],
   'graph': ['effects', 'graph', 'layout', 'ranks', 'symbol'],
   'io': ['arrays', 'graph_file', 'limits', 'loading', 'mxnet', 'safetensors', 'saving'],
-  'io/onnx': ['attention', 'batch_norm', 'classical', 'corners', 'export', 'flow', 'fused', 'import', 'layers', 'old_and_training', 'values'],
+  'io/onnx': ['attention', 'batch_norm', 'classical', 'corners', 'export', 'flow', 'fused', 'import', 'layers', 'old_and_training', 'recurrent', 'values'],
   'kit': ['checker'],
   'op': ['descriptor', 'formula', 'kernel', 'registry', 'shadowing'],
   'op/loops': ['bodies', 'checkpoints', 'fusion', 'indexed', 'random'],

@@ -174,16 +174,24 @@ def attention(draw: Draw) -> Node:
 def lstm(draw: Draw) -> Node:
     direction = draw.one_of("forward", "reverse", "bidirectional")
     count = 2 if direction == "bidirectional" else 1
-    features, units = draw.size(20), draw.size(20)
+    steps, batch, features, units = draw.size(), draw.size(6), draw.size(20), draw.size(20)
+    dtype = draw.dtype
     each = draw.one_of((count,), (count, 4 * units))
-    w, w_scale, w_zero = draw.weights(count, features, 4 * units, each=each, dtype="int8")
-    r, r_scale, r_zero = draw.weights(count, units, 4 * units, each=each, dtype="int8")
-    inputs = [draw.reals(draw.size(), 2, features), w, r, draw.reals(count, 8 * units)]
-    inputs += [None, draw.reals(count, 2, units), None, None]
-    inputs += [w_scale, w_zero * 0, r_scale, r_zero * 0]
+    w, w_scale, w_zero = draw.weights(count, features, 4 * units, each=each, dtype=dtype)
+    r, r_scale, r_zero = draw.weights(count, units, 4 * units, each=each, dtype=dtype)
+    for zero_points in (w_zero, r_zero):
+        # ONNX Runtime wants the same for all the columns, and then 0 if they are signed.
+        if len(each) == 2:
+            zero_points[:] = 0 if dtype == "int8" else zero_points[0, 0]
+    lengths = draw.reals(batch, low=0, high=steps + 1).astype("int32")
+    states = [draw.reals(count, batch, units) for _ in range(2)]
+    optional = [draw.reals(count, 8 * units), lengths, *states, draw.reals(count, 3 * units)]
+    inputs = [draw.reals(steps, batch, features), w, r, *(draw.one_of(None, x) for x in optional)]
+    inputs += [w_scale, w_zero, r_scale, r_zero]
     attributes = {"direction": direction, "hidden_size": units}
-    # ONNX Runtime rounds the input and the states to 8 bits, and Tenon does not.
-    return Node("DynamicQuantizeLSTM", inputs, attributes, (0, 5), 3, tolerance=1e-2)
+    attributes |= draw.one_of({}, {"clip": 0.5}, {"input_forget": 1})
+    fed = draw.one_of((0, 4, 5, 6), tuple(range(12)))
+    return Node("DynamicQuantizeLSTM", inputs, attributes, fed, 3, tolerance=1e-5)
 
 
 FAMILIES: list[Callable[[Draw], Node]] = [

@@ -49,7 +49,8 @@ inline constexpr auto all = detail::joined(
     normalisation, linear, convolution, pooling, resizing, recurrence, ops::control, ops::selection,
     ops::complex, ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative,
     ops::sampling, ops::signals, ops::randomness, ops::images, ops::attention, ops::flex_attention,
-    ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special, ops::classical);
+    ops::linear_attention, ops::loops, ops::streaming, ops::fourier, ops::linalg, ops::special,
+    ops::classical);
 
 }  // namespace mxnet_ops
 

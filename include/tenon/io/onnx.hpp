@@ -93,9 +93,8 @@ inline constexpr auto fusions = detail::joined(
     ops::linear,
     with<ops::Gemm>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::microsoft_fusions}));
 /// `LinearAttention`, `CausalConvWithState` and the gates around them.
-inline constexpr auto linear_attention = detail::joined(
-    ops::activation,
-    with<ops::Softplus>(detail::Mappings<detail::onnx::Mapping>{detail::onnx::linear_attention}));
+inline constexpr auto linear_attention =
+    detail::mapped(ops::linear_attention, detail::onnx::linear_attention);
 /// Mixtures of experts, and gated activations.
 inline constexpr auto experts =
     detail::joined(ops::selection,

@@ -34,6 +34,7 @@ namespace ops {
 struct Attention;
 struct Conv;
 struct ConvTranspose;
+struct LinearAttention;
 struct MatMul;
 struct MatMulInteger;
 struct MatMulNBits;
@@ -48,6 +49,7 @@ inline Records planned_forms(const void* /*other*/) { return {}; }
 Records planned_forms(const ops::Attention* op);
 Records planned_forms(const ops::Conv* op);
 Records planned_forms(const ops::ConvTranspose* op);
+Records planned_forms(const ops::LinearAttention* op);
 Records planned_forms(const ops::MatMul* op);
 Records planned_forms(const ops::MatMulInteger* op);
 Records planned_forms(const ops::MatMulNBits* op);

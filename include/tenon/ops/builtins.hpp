@@ -31,6 +31,7 @@
 #include <tenon/ops/resize.hpp>
 #include <tenon/ops/sampling.hpp>
 #include <tenon/ops/selection.hpp>
+#include <tenon/ops/sequences/linear_attention.hpp>
 #include <tenon/ops/shaping.hpp>
 #include <tenon/ops/signal.hpp>
 #include <tenon/ops/streaming.hpp>
@@ -46,6 +47,6 @@ inline constexpr auto builtins = detail::joined(
     ops::linear, ops::convolution, ops::pooling, ops::resizing, ops::recurrence, ops::complex,
     ops::loss, ops::training, ops::indexing, ops::rearrangement, ops::cumulative, ops::sampling,
     ops::signals, ops::randomness, ops::images, ops::attention, ops::flex_attention, ops::streaming,
-    ops::fourier, ops::linalg, ops::special, ops::classical);
+    ops::fourier, ops::linalg, ops::special, ops::classical, ops::linear_attention);
 
 }  // namespace tenon

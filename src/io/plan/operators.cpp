@@ -9,6 +9,7 @@
 #include "ops/integer/packed_operators.hpp"
 #include "ops/low_precision/narrow_product.hpp"
 #include "ops/movement/open_sizes.hpp"
+#include "ops/sequences/linear_attention_kernel.hpp"
 #include "ops/sequences/planned_attention.hpp"
 #include "ops/windows/packed_filters.hpp"
 #include "runtime/decoding/steps.hpp"
@@ -36,7 +37,8 @@ std::vector<const OpRecord*> all_planned_forms() {
   const auto add_forms = [&](const auto*... ops) { (add(planned_forms(ops)), ...); };
   add_forms(static_cast<ops::Attention*>(nullptr), static_cast<ops::Conv*>(nullptr),
             static_cast<ops::ConvTranspose*>(nullptr), static_cast<ops::MatMul*>(nullptr),
-            static_cast<ops::MatMulInteger*>(nullptr), static_cast<ops::MatMulNBits*>(nullptr));
+            static_cast<ops::MatMulInteger*>(nullptr), static_cast<ops::MatMulNBits*>(nullptr),
+            static_cast<ops::LinearAttention*>(nullptr));
   return all;
 }
 
@@ -50,6 +52,9 @@ Records planned_forms(const ops::Conv* /*op*/) {
 }
 Records planned_forms(const ops::ConvTranspose* /*op*/) {
   return running_records<WithPackedFilters<ops::ConvTranspose>>;
+}
+Records planned_forms(const ops::LinearAttention* /*op*/) {
+  return running_records<LinearAttentionKernel>;
 }
 Records planned_forms(const ops::MatMul* /*op*/) { return running_records<PackedMatMul>; }
 Records planned_forms(const ops::MatMulInteger* /*op*/) {

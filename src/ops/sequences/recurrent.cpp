@@ -14,6 +14,7 @@
 #include "ops/movement/open_sizes.hpp"
 #include "ops/sequences/cell_activations.hpp"
 #include "ops/sequences/heads.hpp"
+#include "ops/sequences/lstm_cell.hpp"
 
 namespace tenon {
 
@@ -64,10 +65,7 @@ struct Projection {
   }
 };
 
-struct States {
-  AnyValue state;
-  AnyValue memory;
-};
+using States = detail::CellStates;
 
 /// One direction of a layer.
 class Pass {
@@ -89,17 +87,6 @@ class Pass {
     return {gate(from_input + from_state), {}};
   }
 
- private:
-  static Values split(const AnyValue& x, int count) {
-    return x.graph().values(x.graph().add_node(Split{.axis = -1, .count = count}, {x}));
-  }
-  AnyValue clipped(const AnyValue& x) const {
-    return op_.clip > 0 ? x.graph().add(Clip{-op_.clip, op_.clip}, x) : x;
-  }
-  AnyValue gate(const AnyValue& x) const { return activations_[0](clipped(x)); }
-  AnyValue candidate(const AnyValue& x) const { return activations_[1](clipped(x)); }
-
-  /// `sums` are what the input, forget, candidate and output gates are made from.
   States lstm(const Values& sums, const AnyValue& before) const {
     const auto gate_with_peephole = [&](const AnyValue& sum, int which, const AnyValue& memory) {
       return gate(peepholes_[which] ? sum + peepholes_[which] * memory : sum);
@@ -111,6 +98,16 @@ class Pass {
     const AnyValue shown = activations_[2](memory);
     return {gate_with_peephole(sums[3], 2, memory) * shown, memory};
   }
+
+ private:
+  static Values split(const AnyValue& x, int count) {
+    return x.graph().values(x.graph().add_node(Split{.axis = -1, .count = count}, {x}));
+  }
+  AnyValue clipped(const AnyValue& x) const {
+    return op_.clip > 0 ? x.graph().add(Clip{-op_.clip, op_.clip}, x) : x;
+  }
+  AnyValue gate(const AnyValue& x) const { return activations_[0](clipped(x)); }
+  AnyValue candidate(const AnyValue& x) const { return activations_[1](clipped(x)); }
 
   AnyValue gru(const Values& input, const AnyValue& from_state, const AnyValue& before) const {
     const Values state = split(from_state, op_.reset_first ? 2 : 3);
@@ -314,4 +311,11 @@ Values RecurrentStack::compose(AnyValue x, AnyValue parameters, AnyValue state,
 }
 
 }  // namespace ops
+
+detail::CellStates detail::lstm_cell(const ops::Recurrent& layer, int direction,
+                                     const std::vector<AnyValue>& sums, const AnyValue& memory,
+                                     const AnyValue& peepholes) {
+  return ops::Pass(layer, cell_activations(layer, direction), {}, peepholes).lstm(sums, memory);
+}
+
 }  // namespace tenon

@@ -12,9 +12,8 @@ Op convolution_of(NodeImport& node);
 /// Likewise, the AveragePool.
 Op average_pool_of(NodeImport& node);
 
-/// An LSTM on these weights, which are laid out as ONNX's.
-NodeImport::Values lstm_with(NodeImport& node, const AnyValue& input_weights,
-                             const AnyValue& state_weights);
+/// DynamicQuantizeLSTM.
+NodeImport::Values quantised_lstm(NodeImport& node);
 
 /// `sums * (a_scale * b_scale) + bias`, in the type of the scales. The bias may be empty.
 AnyValue scaled_sums(NodeImport& node, const AnyValue& sums, const AnyValue& a_scale,

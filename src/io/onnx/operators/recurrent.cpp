@@ -1,8 +1,9 @@
 /// ONNX's RNN, GRU and LSTM.
 
+#include "io/onnx/operators/recurrent.hpp"
+
 #include <tenon/io/onnx.hpp>
 
-#include "io/onnx/operators/quantisation.hpp"
 #include "op/attributes.hpp"
 
 namespace tenon::detail::onnx {
@@ -35,15 +36,26 @@ Recurrent::Direction direction_of(NodeImport& node) {
   return Recurrent::Direction::forward;
 }
 
-/// `gates` has ONNX's position of each of Tenon's gates.
-Values layer(NodeImport& node, Recurrent op, const Ints& gates, const AnyValue& input_weights,
-             const AnyValue& state_weights) {
+/// `op`, with the attributes that all layers have.
+Op layer_of(NodeImport& node, Recurrent op) {
   op.direction = direction_of(node);
   op.activations = join(node.texts("activations"), " ");
   // ONNX does not say what an empty sequence ends in, and ONNX Runtime gives zeros.
   op.zero_if_empty = true;
   // To Recurrent, 0 would mean no clipping at all.
   require(node.get("clip", 1.0) > 0, "clip must be positive");
+  Op found = op;
+  for (const Source& source :
+       {Source{"clip"}, Source{"alphas", "activation_alpha"}, Source{"betas", "activation_beta"}}) {
+    if (const auto value = node.find(source.attribute)) found = found.with(source.field, *value);
+  }
+  return found;
+}
+
+/// `gates` has ONNX's position of each of Tenon's gates.
+Values layer(NodeImport& node, const Op& op, const Ints& gates) {
+  const AnyValue input_weights = node.input(1);
+  const AnyValue state_weights = node.input(2);
   const bool batch_first = node.get("layout", false);
   const auto swapped = [&](const AnyValue& x) {
     return x && batch_first ? node.apply(Transpose{{1, 0, 2}}, {x}) : x;
@@ -54,7 +66,6 @@ Values layer(NodeImport& node, Recurrent op, const Ints& gates, const AnyValue& 
             state_weights.shape());
   }
   const AnyValue bias = in_rows(node, node.optional_input(3), 2);
-  const AnyValue peepholes = in_rows(node, node.optional_input(7), 3);
   const Values ports{swapped(node.input(0)),
                      reordered(node, input_weights, 1, gates),
                      reordered(node, state_weights, 1, gates),
@@ -62,33 +73,34 @@ Values layer(NodeImport& node, Recurrent op, const Ints& gates, const AnyValue& 
                      swapped(node.optional_input(5)),
                      swapped(node.optional_input(6)),
                      node.optional_input(4),
-                     peepholes ? reordered(node, peepholes, 1, {0, 2, 1}) : peepholes};
-  Values outputs = node.emit(
-      op, ports, {{"clip"}, {"alphas", "activation_alpha"}, {"betas", "activation_beta"}});
+                     peepholes_of(node)};
+  Values outputs = node.emit(op, ports);
 
-  const int directions = op.direction == Recurrent::Direction::both ? 2 : 1;
+  const int directions = op.as<Recurrent>()->direction == Recurrent::Direction::both ? 2 : 1;
   const AnyValue y = node.apply(Regroup{{0, 0, -4, directions, -1}}, {outputs[0]});
   outputs[0] = node.apply(Transpose{batch_first ? Ints{1, 0, 2, 3} : Ints{0, 2, 1, 3}}, {y});
   for (std::size_t i = 1; i < outputs.size(); ++i) outputs[i] = swapped(outputs[i]);
   return outputs;
 }
 
-Values rnn(NodeImport& node) {
-  return layer(node, {Cell::tanh}, {0}, node.input(1), node.input(2));
-}
+Values rnn(NodeImport& node) { return layer(node, layer_of(node, {Cell::tanh}), {0}); }
 
 Values gru(NodeImport& node) {
-  return layer(node, {.cell = Cell::gru, .reset_first = !node.get("linear_before_reset", false)},
-               {1, 0, 2}, node.input(1), node.input(2));
+  const Recurrent op{.cell = Cell::gru, .reset_first = !node.get("linear_before_reset", false)};
+  return layer(node, layer_of(node, op), {1, 0, 2});
 }
 
-Values lstm(NodeImport& node) { return lstm_with(node, node.input(1), node.input(2)); }
+Values lstm(NodeImport& node) { return layer(node, lstm_of(node), lstm_gates); }
 
 }  // namespace
 
-Values lstm_with(NodeImport& node, const AnyValue& input_weights, const AnyValue& state_weights) {
-  return layer(node, {.cell = Cell::lstm, .coupled = node.get("input_forget", false)}, {0, 2, 3, 1},
-               input_weights, state_weights);
+Op lstm_of(NodeImport& node) {
+  return layer_of(node, {.cell = Cell::lstm, .coupled = node.get("input_forget", false)});
+}
+
+AnyValue peepholes_of(NodeImport& node) {
+  const AnyValue rows = in_rows(node, node.optional_input(7), 3);
+  return rows ? reordered(node, rows, 1, {0, 2, 1}) : rows;
 }
 
 std::vector<Mapping> recurrence() { return {{"RNN", rnn, 7}, {"GRU", gru, 7}, {"LSTM", lstm, 7}}; }

@@ -14,46 +14,6 @@ namespace {
 using namespace ops;
 using Values = NodeImport::Values;
 
-/// The sequences of a linear attention, whose state is [batch, heads, key size, value size]. Each
-/// has the axes batch, step and head, and then these. The last two may be empty.
-struct LinearSequences {
-  /// [queries for each head, key size]
-  AnyValue queries;
-  /// [1, key size]
-  AnyValue keys;
-  /// [1, value size]
-  AnyValue values;
-  /// [1, key size or 1]: how much of the state is left after a step.
-  AnyValue decays;
-  /// [1, 1]: how far a step corrects what the state recalls of its key.
-  AnyValue rates;
-
-  Values all() const { return {queries, keys, values, decays, rates}; }
-};
-
-/// One step, which gives the next state and its output, and if asked the state again.
-Graph linear_attention_step(const LinearSequences& whole, bool stacks_states) {
-  Graph g(whole.keys.graph().registry());
-  const auto input = [&](const char* name, const AnyValue& like) {
-    return like ? g.input(name, {like.dtype(), Shape::of_rank(4)}) : AnyValue();
-  };
-  const auto column = [&](const AnyValue& row) { return g.add(SwapAxes{-1, -2}, row); };
-  const AnyValue state = input("state", whole.keys);
-  const AnyValue query = input("query", whole.queries);
-  const AnyValue key = input("key", whole.keys);
-  AnyValue value = input("value", whole.values);
-  const AnyValue decay = input("decay", whole.decays);
-  if (const AnyValue rate = input("rate", whole.rates)) {
-    // Decaying the key in place of the state spares a pass over the state.
-    value = rate * (value - g.add(MatMul{}, decay ? AnyValue(key * decay) : key, state));
-  }
-  const AnyValue next = (decay ? AnyValue(state * column(decay)) : state) + column(key) * value;
-  g.output("state", next);
-  g.output("y", g.add(MatMul{}, query, next));
-  if (stacks_states) g.output("states", next);
-  return g;
-}
-
 /// [batch, steps, `own` heads times size] as [batch, steps, `heads`, rows, size]. With more heads
 /// of its own, neighbours become rows. With fewer, each is repeated.
 AnyValue by_state_heads(const AnyValue& x, std::int64_t own, std::int64_t heads) {
@@ -92,32 +52,22 @@ Values linear_attention_layer(NodeImport& node) {
 
   const Graph::Scope scope = node.scope();
   Graph& g = node.graph();
-  const LinearSequences in{
-      by_state_heads(node.input(0), query_heads, heads),
-      by_state_heads(node.input(1), heads_of_keys(node, query_heads, key_heads), heads),
-      by_state_heads(node.input(2), heads, heads),
-      decays ? AnyValue(g.add(Exp{}, by_state_heads(node.input(4), heads, heads))) : AnyValue(),
-      corrects ? AnyValue(g.add(Unsqueeze{{3, 4}}, widened(node.input(5)))) : AnyValue()};
+  const auto by_heads = [&](int input, std::int64_t own) -> AnyValue {
+    return g.add(Squeeze{{3}}, by_state_heads(node.input(input), own, heads));
+  };
+  const AnyValue keys = by_heads(1, heads_of_keys(node, query_heads, key_heads));
   const AnyValue past = node.optional_input(3);
-  const AnyValue key_size = size_along(in.keys, -1);
-  const AnyValue state_shape = g.add(Concat{}, Values{size_along(in.keys, 0), size_of_one(g, heads),
-                                                      key_size, size_along(in.values, -1)});
-  const AnyValue zero = g.constant(Tensor(in.keys.dtype(), {}));
+  Values outputs =
+      g.values(g.add_node(LinearAttention{.stacks_states = node.has_output(2)},
+                          {by_state_heads(node.input(0), query_heads, heads), keys,
+                           by_heads(2, heads), past ? widened(past) : past,
+                           decays ? AnyValue(g.add(Exp{}, by_heads(4, heads))) : AnyValue(),
+                           corrects ? widened(node.input(5)) : AnyValue()}));
 
-  Values arguments = in.all();
-  std::erase_if(arguments, std::logical_not());
-  const Scan scan{std::make_shared<const Graph>(linear_attention_step(in, node.has_output(2))), 1,
-                  std::vector<std::int64_t>(arguments.size(), 1),
-                  std::vector<std::int64_t>(node.has_output(2) ? 2 : 1, 1)};
-  arguments.insert(arguments.begin(),
-                   past ? widened(past) : add_deferring(Expand{}, "shape", {zero, state_shape}));
-  const Values results = g.values(g.add_node(scan, arguments));
-
-  const AnyValue y = g.add(Regroup{{0, 0, -3}}, g.add(Regroup{{0, 0, -3, 0}}, results[1]));
-  const AnyValue scaled = scale != 0 ? y * scale : y / g.add(Sqrt{}, cast(key_size, y.dtype()));
-  const DType state_type = (past ? past : node.input(0)).dtype();
-  Values outputs{cast(scaled, node.input(0).dtype()), cast(results[0], state_type)};
-  if (node.has_output(2)) outputs.push_back(cast(results[2], state_type));
+  const AnyValue y = g.add(Regroup{{0, 0, -3}}, g.add(Regroup{{0, 0, -3, 0}}, outputs[0]));
+  outputs[0] = scale != 0 ? y * scale : y / g.add(Sqrt{}, cast(size_along(keys, -1), y.dtype()));
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = cast(outputs[i], (i > 0 && past ? past : node.input(0)).dtype());
   return outputs;
 }
 

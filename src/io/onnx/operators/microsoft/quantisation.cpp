@@ -109,23 +109,6 @@ Values dynamic_product(NodeImport& node) {
   return {scaled_sums(node, sums, a[1], node.input(2), node.optional_input(4))};
 }
 
-/// ONNX Runtime rounds the input and each state to 8 bits. The operator's definition leaves that
-/// open, so this keeps them as they are.
-Values dynamic_lstm(NodeImport& node) {
-  const auto weights = [&](int i, int scale) {
-    // There is one number for each direction, or for each of its columns.
-    const auto spread = [&](int j) {
-      return node.apply(Unsqueeze{{1}}, {node.apply(Flatten{1}, {node.input(j)})});
-    };
-    const auto real = [](auto scale, auto code, auto zero) { return (code - zero) * scale; };
-    const Graph::Scope scope = node.scope();
-    return node.graph().add(Transpose{{0, 2, 1}},
-                            formula(real, spread(scale), node.input(i), spread(scale + 1)));
-  };
-  const AnyValue input_weights = weights(1, 8);
-  return lstm_with(node, input_weights, weights(2, 10));
-}
-
 }  // namespace
 
 AnyValue scaled_sums(NodeImport& node, const AnyValue& sums, const AnyValue& a_scale,
@@ -148,7 +131,7 @@ std::vector<Mapping> microsoft_quantisation() {
           {"com.microsoft.QGemm", quantised_gemm},
           {"com.microsoft.MatMulIntegerToFloat", integer_product_to_float},
           {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
-          {"com.microsoft.DynamicQuantizeLSTM", dynamic_lstm}};
+          {"com.microsoft.DynamicQuantizeLSTM", quantised_lstm}};
 }
 
 }  // namespace tenon::detail::onnx
