@@ -49,7 +49,7 @@ ValueTree stack_run(const ValueTree& array, std::int64_t axis) {
   return run;
 }
 
-AnyValue size_along(const AnyValue& x, std::int64_t axis) {
+AnyValue scalar_size(const AnyValue& x, std::int64_t axis) {
   const AnyValue shape = x.graph().add(ops::ShapeOf{}, x);
   return shape[axis];
 }
@@ -133,7 +133,7 @@ AnyValue sequence_length(Graph& graph, const ValueTree& sequence) {
   AnyValue length = graph.constant(Tensor::scalar(arrays));
   for (const ValueTree& run : sequence.parts) {
     // The first part of a packed run is its table, and its `axis` is 0.
-    if (!is_array(run)) length = length + size_along(elements_of(run.parts[0]), run.axis);
+    if (!is_array(run)) length = length + scalar_size(elements_of(run.parts[0]), run.axis);
   }
   return length;
 }

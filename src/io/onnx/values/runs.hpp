@@ -20,7 +20,7 @@ ValueTree sequence_of(const ValueTree& array);
 ValueTree stack_run(const ValueTree& array, std::int64_t axis);
 
 /// The size of an axis, as an i64 scalar.
-AnyValue size_along(const AnyValue& x, std::int64_t axis);
+AnyValue scalar_size(const AnyValue& x, std::int64_t axis);
 ValueTree flat_array(const ValueTree& array);
 /// The Concat of one or more arrays.
 ValueTree joined_along(Trees arrays, std::int64_t axis, const std::string& name = {});

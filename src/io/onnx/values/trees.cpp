@@ -59,7 +59,7 @@ void share_characters(Trees& arrays) {
     const AnyValue& own = characters_of(array);
     const auto [start, is_new] = starts.try_emplace(own.entry());
     if (is_new && !pools.empty()) {
-      const AnyValue length = size_along(pools.back(), 0);
+      const AnyValue length = scalar_size(pools.back(), 0);
       const AnyValue& before = starts[pools.back().entry()];
       start->second = before ? before + length : length;
     }

@@ -69,6 +69,12 @@ class QuantisedLstm {
     require_type("X", x_, {DType::f32, Shape::of_rank(3)});
     require_type("W", input_weights_.codes, {{}, {directions(), {}, {}}});
     require_type("R", state_weights_.codes, {{}, {directions(), units, {}}});
+    require_type("B", bias_, {DType::f32, {directions(), {}}});
+    require_type("sequence_lens", lengths_, {DType::i32, {x_.shape()[1]}});
+    const TensorType states{DType::f32, {directions(), x_.shape()[1], units}};
+    require_type("initial_h", first_.state, states);
+    require_type("initial_c", first_.memory, states);
+    require_type("P", peepholes_, {DType::f32, {directions(), 3, units}});
     const AnyValue steps = reshape(size_along(x_, 0), {});
     if (lengths_) hide_padding(steps);
     is_empty_ = lengths_ ? g_.add(Unsqueeze{{1}}, lengths_) <= 0 : steps <= 0;
@@ -87,7 +93,7 @@ class QuantisedLstm {
   int directions() const { return layer_.direction == Recurrent::Direction::both ? 2 : 1; }
 
   void require_type(std::string_view name, const AnyValue& x, const TensorType& type) const {
-    within([&] { return std::string(name); }, [&] { g_.refine(x.entry(), type); });
+    if (x) within([&] { return std::string(name); }, [&] { g_.refine(x.entry(), type); });
   }
 
   /// Also makes a length fail the run unless it is from 0 to `steps`.
@@ -124,6 +130,8 @@ class QuantisedLstm {
       const Values halves = g_.values(g_.add_node(Split{.axis = 0, .count = 2}, {own(bias_)}));
       projected = projected + (halves[0] + halves[1]);
     }
+    // The rank of the scales may be unknown.
+    g_.refine(projected.entry(), {{}, Shape::of_rank(3)});
 
     const AnyValue state = initial(first_.state);
     Values arguments{masked_fill(state, is_empty_, 0),
