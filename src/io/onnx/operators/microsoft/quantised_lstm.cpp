@@ -46,7 +46,10 @@ struct QuantisedMatrix {
     const Values quantised = g.values(g.add_node(QuantiseDynamically{}, {x}));
     const NodeId sums =
         g.add_node(MatMulInteger{}, {quantised[0], codes, quantised[2], zero_point});
-    return cast(g.value({sums}), DType::f32) * (quantised[1] * scale);
+    const AnyValue y = cast(g.value({sums}), DType::f32) * (quantised[1] * scale);
+    // The rank of the scale may be unknown.
+    g.refine(y.entry(), {{}, Shape::of_rank(x.shape().rank())});
+    return y;
   }
 };
 
@@ -130,8 +133,6 @@ class QuantisedLstm {
       const Values halves = g_.values(g_.add_node(Split{.axis = 0, .count = 2}, {own(bias_)}));
       projected = projected + (halves[0] + halves[1]);
     }
-    // The rank of the scales may be unknown.
-    g_.refine(projected.entry(), {{}, Shape::of_rank(3)});
 
     const AnyValue state = initial(first_.state);
     Values arguments{masked_fill(state, is_empty_, 0),
