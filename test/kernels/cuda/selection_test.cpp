@@ -20,7 +20,8 @@ TEST_CASE("no built-in operator falls back to the CPU, but for a few that belong
     if (detail::needs_host(op, target, 0)) on_host.emplace_back(op.name());
   }
   // Entropy asks the operating system, and History serves a Stream, which runs on the CPU. The
-  // generator of DropoutMask and the decoders of images are sequential.
+  // generator of DropoutMask and the decoders of images are sequential. The rest serve classical
+  // models.
   std::ranges::sort(on_host);
   CHECK(detail::join(on_host, " ") ==
         "DecodeImage DropoutMask Entropy FindKeys History ImageSize PairwiseCoupling "
