@@ -58,22 +58,22 @@ class Columns {
   /// that recalls of the step's key.
   TENON_INLINE auto passing_to(std::int64_t step) {
     each_vector([&](int v) TENON_LAMBDA { recalled_[v] = Floats(0.0F); });
-    return [this, key = at_step(strip_.keys, step), decay = at_step(strip_.decays, step),
-            factor = Floats(0.0F),
-            weight = Floats(0.0F)](std::int64_t row, int v, Floats state) mutable TENON_LAMBDA {
+    const float* key = at_step(strip_.keys, step);
+    const float* decay = at_step(strip_.decays, step);
+    return [this, key, decay](std::int64_t row, int v, Floats state) TENON_LAMBDA {
       // The compiler cannot tell that the stores leave these alone.
       if (v == 0) {
-        factor = Floats(decay[row * strip_.decay_pitch]);
-        weight = Floats(key[row]);
+        decay_ = Floats(decay[row * strip_.decay_pitch]);
+        key_ = Floats(key[row]);
       }
-      const Floats decayed = state * factor;
+      const Floats decayed = state * decay_;
       store(kept(row, v), decayed);
-      recalled_[v] = multiply_add(weight, decayed, recalled_[v]);
+      recalled_[v] = multiply_add(key_, decayed, recalled_[v]);
     };
   }
 
   TENON_INLINE void start() {
-    auto pass_on = passing_to(0);
+    const auto pass_on = passing_to(0);
     for (std::int64_t row = 0; row < strip_.rows; ++row) {
       each_vector([&](int v) TENON_LAMBDA {
         pass_on(row, v,
@@ -92,7 +92,7 @@ class Columns {
 
   /// Writes the output for one query, and hands each vector of the updated state to `take`.
   template <class Take>
-  TENON_INLINE void answer(std::int64_t step, std::int64_t which, Take take) const {
+  TENON_INLINE void answer(std::int64_t step, std::int64_t which, const Take& take) const {
     const float* key = at_step(strip_.keys, step);
     const float* query = at_step(strip_.queries, step) + which * strip_.rows;
     Floats sums[Count];
@@ -125,6 +125,9 @@ class Columns {
   /// A copy, whose members can stay in registers.
   StateStrip strip_;
   std::int64_t first_;
+  /// The next step's, for the row at hand.
+  Floats decay_;
+  Floats key_;
   Floats recalled_[Count];
   /// What the step's key is multiplied by.
   Floats value_[Count];
