@@ -11,7 +11,17 @@ cd "$work"
 # An operator library has a registry of its own.
 ar x "$c_api"
 rm ./*stock*.o
-ld -r -o tenon.o ./*.o --whole-archive "$library"
+# Sections are joined too, since each has a long name. An operator library needs nearly all of them.
+echo 'SECTIONS {
+  .text : { *(.text .text.*) }
+  .rodata : { *(.rodata .rodata._Z*) }
+  .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
+  .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) }
+}' >joined.ld
+ld -r --force-group-allocation -T joined.ld -o tenon.o ./*.o --whole-archive "$library"
+# A user's object has its own copy of each inline variable, which must not count as a second one.
+nm tenon.o | awk '$2 == "u" { print $3 }' >unique.txt
+[[ ! -s unique.txt ]] || objcopy --weaken-symbols=unique.txt tenon.o
 strip --strip-unneeded tenon.o
 rm -f "$output"
 ar rcsD "$output" tenon.o

@@ -5,7 +5,7 @@
 
 namespace tenon::detail::kernels {
 
-constinit thread_local Branching::Branch* Branching::led_ = nullptr;
+constinit thread_local Branching::Branch* Branching::led = nullptr;
 
 void Branching::Branch::work(const Job& posted, int worker) {
   failure->watch([&] {
@@ -31,9 +31,9 @@ bool Branching::Branch::try_help() {
 void Branching::take_part() {
   for (int i = started_++; i < branches_.tasks; i = started_++) {
     state_[i].pool = &pool_;
-    Branch* outer = std::exchange(led_, &state_[i]);
+    Branch* outer = std::exchange(led, &state_[i]);
     failure_.watch([&] { branches_.call(branches_.closure, i, 0); });
-    led_ = outer;
+    led = outer;
     ++ended_;
   }
   const auto help_until_ended = [&] {
@@ -48,9 +48,9 @@ void Branching::take_part() {
 }
 
 bool Branching::try_post(const Pool& pool, const Job& job) {
-  if (led_ == nullptr || led_->pool != &pool) return false;
+  if (led == nullptr || led->pool != &pool) return false;
   // A job inside this one stays on its worker.
-  Branch& branch = *std::exchange(led_, nullptr);
+  Branch& branch = *std::exchange(led, nullptr);
   Failure failure;
   branch.failure = &failure;
   branch.next_task = 0;
@@ -60,7 +60,7 @@ bool Branching::try_post(const Pool& pool, const Job& job) {
   branch.job = nullptr;
   while (!spin_until([&] { return branch.visitors == 0; })) {
   }
-  led_ = &branch;
+  led = &branch;
   failure.rethrow();
   return true;
 }

@@ -38,7 +38,7 @@ class Branching {
   };
 
   /// The branch whose steps this thread is between, if any.
-  static constinit thread_local Branch* led_;
+  static constinit thread_local Branch* led;
 
   const Pool& pool_;
   const Job& branches_;

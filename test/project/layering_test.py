@@ -18,7 +18,15 @@ root = Path(__file__).parents[2]
 table = (root / "docs/architecture.md").read_text().split("## Layers")[1].split("\n\n")[2]
 layers = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
 # Within the kernels, from the top down.
-layers[layers.index("kernels") : -1] = ["ahead", "cuda", "print", "cpu", "loops", "portable", "engine"]
+layers[layers.index("kernels") : -1] = [
+    "ahead",
+    "cuda",
+    "print",
+    "cpu",
+    "loops",
+    "portable",
+    "engine",
+]
 assert len(layers) > 15, layers
 
 folders = [root / "include/tenon", root / "src", root / "kernels"]
