@@ -139,7 +139,7 @@ Shape Shape::slice(int first, int last) const {
   return part;
 }
 
-Shape Shape::merged(const Ints& cuts) const {
+[[gnu::cold]] Shape Shape::merged(const Ints& cuts) const {
   const auto counts = [](const Dim& dim) { return !dim.is(1); };
   Shape result;
   int first = 0;

@@ -283,7 +283,9 @@ class PlanBuilder {
     if (instruction.memory != host_memory && needs_host(op, target_, instruction.device)) {
       plan_->fallbacks.push_back(instruction.label);
     }
-    instruction.has_effects = Node{op, ""}.has_effects();
+    const auto writes = [](const Port& port) { return port.access == Port::Access::mutated; };
+    instruction.has_effects =
+        Node{op, ""}.has_effects() || std::ranges::any_of(op.sig().inputs, writes);
     if (const auto* loop = op.as<ops::Loop>()) instruction.can_break = !never_breaks(*loop->body);
     const bool is_fixed = has_fixed_sizes(instruction, op);
     if (!is_fixed) instruction.is_checked_by_guards = is_checked_by_guards(instruction, op);

@@ -50,6 +50,16 @@ TEST_CASE("small independent steps run side by side, and large or tiny ones in t
   CHECK(branches("n", 0) == 0);
 }
 
+TEST_CASE("a write to a variable overtakes no read of it") {
+  Graph g;
+  const Value<float> x = g.input<float>("x", {256, 256});
+  const Value<float> v = g.variable<float>("v", Tensor::random(DType::f32, {256, 256}, 2));
+  g.output("before", math::sin(v));
+  g.add(ops::Assign{}, v, x);
+  g.output("after", math::cos(v));
+  CHECK(branches_in_run(g, {Tensor::random(DType::f32, {256, 256}, 1)}) == 0);
+}
+
 TEST_CASE("branches never share memory, in tangled graphs") {
   std::mt19937 random(1);
   int branches = 0;

@@ -8,7 +8,7 @@ template detail::Records detail::records(decltype(ops::streaming)&);
 
 namespace ops {
 
-void History::infer(Inference& types) const {
+[[gnu::cold]] void History::infer(Inference& types) const {
   Shape shape = types.input(1);
   shape[axis] = Dim();
   types.refine_input(0, shape);

@@ -117,9 +117,8 @@ class Binder {
     const auto is_empty = [](const std::optional<Extent>& each) {
       return each && each->bytes() == 0;
     };
-    const auto writes = [](const Port& port) { return port.access == Port::Access::mutated; };
     return !binding_.outputs.empty() && std::ranges::all_of(binding_.outputs, is_empty) &&
-           std::ranges::none_of(op_.sig().inputs, writes) && !instruction_.has_effects;
+           !instruction_.has_effects;
   }
 
   std::optional<Shortcut> shortcut_for(const Lowering& node, const Shortcuts& shortcuts) const {
