@@ -163,7 +163,8 @@ std::string encode_npy_strings(const Datum& array) {
     require(!text.ends_with('\0'),
             "NumPy would cut the zero from the end of a string; use a .pb file");
     std::u32string& points = texts.emplace_back();
-    for (auto next = text.begin(); next != text.end();) points += NpyUtf8::decode_valid(next);
+    for (auto next = text.begin(); next != text.end();)
+      points += static_cast<char32_t>(NpyUtf8::decode_valid(next));
     width = std::max(width, points.size());
   }
   std::string bytes = npy_header(concat("<U", width), array.shape());

@@ -1,5 +1,6 @@
 import gc
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -72,7 +73,9 @@ before = peak()
 tenon.{load}(sys.argv[1])
 print(1024 * (peak() - before))
 """
-    growth = int(subprocess.check_output([sys.executable, "-c", script, file]))
+    # Meson has malloc fill each block, which would make unused and freed pages resident.
+    plain = os.environ | {"MALLOC_PERTURB_": "0"}
+    growth = int(subprocess.check_output([sys.executable, "-c", script, file], env=plain))
     assert growth < 1.5 * file.stat().st_size
 
 
