@@ -175,10 +175,14 @@ void StageInterpreter::run(std::int64_t task, std::int64_t chunk, std::byte* spa
       space + buffers_,
       reinterpret_cast<std::int64_t*>(space + offsets_),
       space + row_};
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const bool is_time = axes[i].id == schedule_.blocking.time;
-    state.cursors[i] = {0, axes[i].block, 0, is_time ? chunk : task % axes[i].parts};
-    if (!is_time) task /= axes[i].parts;
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    state.cursors[i] = {0, axes[i].block, 0, axes[i].id == schedule_.blocking.time ? chunk : 0};
+  // The outermost axis changes most slowly. A worker then has the same part of it in every stage,
+  // and finds a chunk's states in its own cache.
+  for (auto id = schedule_.blocking.outer.rbegin(); id != schedule_.blocking.outer.rend(); ++id) {
+    const int i = schedule_.blocking.number_of(*id);
+    state.cursors[i].part = task % axes[i].parts;
+    task /= axes[i].parts;
   }
   for (std::size_t i = 0; i < schedule_.buffers.size(); ++i)
     state.views[i] = {state.memory + schedule_.buffers[i].offset,
